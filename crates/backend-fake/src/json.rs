@@ -1,0 +1,99 @@
+//! Reading, editing and patching objects whose shape cannot be trusted.
+
+use serde_json::{Map, Value, json};
+
+pub fn text<'a>(value: &'a Value, pointer: &str) -> &'a str {
+    value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+}
+
+pub fn number(value: &Value, pointer: &str) -> i64 {
+    value.pointer(pointer).and_then(Value::as_i64).unwrap_or_default()
+}
+
+pub fn items<'a>(value: &'a Value, pointer: &str) -> &'a [Value] {
+    value.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+}
+
+/// Sets a field, making the objects on the way; `null` removes it.
+pub fn set(value: &mut Value, path: &[&str], new: Value) {
+    let Some((field, rest)) = path.split_first() else { return *value = new };
+    if !value.is_object() {
+        if new.is_null() {
+            return;
+        }
+        *value = json!({});
+    }
+    let Some(fields) = value.as_object_mut() else { return };
+    match fields.get_mut(*field) {
+        Some(_) if rest.is_empty() && new.is_null() => drop(fields.remove(*field)),
+        Some(inner) => set(inner, rest, new),
+        None if new.is_null() => {}
+        None => set(fields.entry(*field).or_insert(Value::Null), rest, new),
+    }
+}
+
+/// Removes fields that are `0`, `""`, `[]` or `{}`, as Go's `omitempty` does.
+pub fn omit_empty(object: Option<&mut Value>, fields: &[&str]) {
+    let empty = |value: &Value| match value {
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.is_empty(),
+        other => *other == 0 || *other == "",
+    };
+    if let Some(object) = object.and_then(Value::as_object_mut) {
+        object.retain(|field, value| !(fields.contains(&field.as_str()) && empty(value)));
+    }
+}
+
+/// Applies a strategic merge patch, as far as workloads and pods need one.
+pub fn strategic_merge(target: &mut Value, patch: &Value) {
+    let (Some(fields), Some(changes)) = (target.as_object_mut(), patch.as_object()) else {
+        return *target = bare(patch);
+    };
+    if patch["$patch"] == "replace" {
+        return *target = bare(patch);
+    }
+    for (field, change) in changes {
+        match (field.strip_prefix("$deleteFromPrimitiveList/"), change) {
+            (Some(list), Value::Array(gone)) => {
+                fields
+                    .get_mut(list)
+                    .and_then(Value::as_array_mut)
+                    .into_iter()
+                    .for_each(|list| list.retain(|item| !gone.contains(item)));
+            }
+            _ if field.starts_with('$') => {}
+            (_, Value::Null) => drop(fields.remove(field)),
+            (_, Value::Array(changes)) => merge_list(fields, field, changes),
+            _ => strategic_merge(fields.entry(field).or_insert(Value::Null), change),
+        }
+    }
+}
+
+fn merge_list(fields: &mut Map<String, Value>, field: &str, changes: &[Value]) {
+    let key = match field {
+        "ownerReferences" => Some("uid"),
+        "conditions" => Some("type"),
+        "containers" | "initContainers" | "volumes" | "env" => Some("name"),
+        "finalizers" => None,
+        _ => return drop(fields.insert(field.into(), changes.into())),
+    };
+    let mut list = fields.get(field).and_then(Value::as_array).cloned().unwrap_or_default();
+    for change in changes {
+        let same = |item: &Value| key.map_or(item == change, |key| item[key] == change[key]);
+        match list.iter().position(same) {
+            found if change["$patch"] == "delete" => drop(found.map(|at| list.remove(at))),
+            Some(at) => strategic_merge(&mut list[at], change),
+            None => list.push(bare(change)),
+        }
+    }
+    fields.insert(field.into(), list.into());
+}
+
+/// A piece of a patch without its directives.
+fn bare(patch: &Value) -> Value {
+    let mut value = patch.clone();
+    if let Some(fields) = value.as_object_mut() {
+        fields.retain(|field, _| !field.starts_with('$'));
+    }
+    value
+}

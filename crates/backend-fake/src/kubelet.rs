@@ -1,0 +1,240 @@
+//! A scheduler and kubelet that run no containers, and report what a script says.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::future::{AbortHandle, abortable};
+use futures::stream::FuturesUnordered;
+use oarsman_core::internal::{Cached, Interner, Pod, Str};
+use oarsman_core::{
+    ApiClient, ApiError, Client, Clock, Request, ResourceType, Subresource, Verb, WatchEvent, WatchEventKind,
+    WatchRequest,
+};
+use serde_json::{Value, json};
+use tokio::sync::{Notify, Semaphore};
+use tokio::time::sleep;
+
+use crate::PodState;
+use crate::json::text;
+use crate::pod_state::Target;
+
+const NODE: &str = "scripted";
+const IN_FLIGHT: usize = 16;
+const RETRY: Duration = Duration::from_millis(200);
+
+/// What becomes of a pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fate {
+    /// It becomes ready and stays so.
+    Ready,
+    /// It runs and never becomes ready.
+    Unready,
+    /// It succeeds.
+    Succeed,
+    /// Its containers exit with this code. Unless its `restartPolicy` is `Never` they restart, again and again.
+    Fail(i32),
+    /// The kubelet refuses it.
+    Reject,
+    /// It stays Pending, since its image cannot be pulled.
+    Pending,
+    /// Its status is left to the test. The kubelet only stops it when it is deleted.
+    Manual,
+}
+
+/// A pod's fate and its timing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PodScript {
+    /// What becomes of it.
+    pub fate: Fate,
+    /// From creation until it starts, or is rejected.
+    pub start: Duration,
+    /// From its start until it becomes ready or ends.
+    pub run: Duration,
+    /// From its deletion until it has stopped.
+    pub stop: Duration,
+}
+
+impl From<Fate> for PodScript {
+    /// Everything happens at once.
+    fn from(fate: Fate) -> Self {
+        Self { fate, start: Duration::ZERO, run: Duration::ZERO, stop: Duration::ZERO }
+    }
+}
+
+/// Binds pods to a node that does not exist, and plays their lives through the API.
+#[derive(Debug)]
+pub struct Kubelet {
+    client: Client,
+    clock: Clock,
+    namespace: String,
+    in_flight: Semaphore,
+}
+
+struct Life {
+    deleted: Arc<Notify>,
+    gone: AbortHandle,
+}
+
+impl Kubelet {
+    /// A kubelet for the pods of every namespace.
+    pub fn new(client: impl ApiClient, clock: Clock) -> Self {
+        Self { client: Client::new(client), clock, namespace: String::new(), in_flight: Semaphore::new(IN_FLIGHT) }
+    }
+
+    /// Serves this namespace alone.
+    pub fn namespace(self, namespace: impl Into<String>) -> Self {
+        Self { namespace: namespace.into(), ..self }
+    }
+
+    /// Asks `script` once about each pod, given as JSON, and plays the answer. Never returns.
+    ///
+    /// A pod behind scheduling gates, or for another scheduler and without a node, is not started.
+    pub async fn run(self, mut script: impl FnMut(&Value) -> PodScript + Send) {
+        let (mut lives, mut running, mut interner) =
+            (HashMap::<Str, Life>::new(), FuturesUnordered::new(), Interner::default());
+        let mut events = std::pin::pin!(self.events());
+        loop {
+            let event = tokio::select! {
+                biased;
+                Some(_) = running.next() => continue,
+                Some(event) = events.next() => event,
+            };
+            let Ok(pod) = Pod::decode(&event.object, &mut interner) else { continue };
+            let (uid, deleted) = (&pod.meta.uid, pod.meta.deleted.is_some());
+            if event.kind == WatchEventKind::Deleted {
+                lives.remove(uid).inspect(|life| life.gone.abort());
+                continue;
+            }
+            let gated = pod.pending.as_ref().is_some_and(|pending| pending.gated);
+            if !lives.contains_key(uid) && (deleted || !gated && !pod.is_terminal()) {
+                let (json, deleted) =
+                    (serde_json::from_slice(&event.object).unwrap_or_default(), Arc::new(Notify::new()));
+                let (life, gone) = abortable(self.live(Resident::new(&json, &pod, script(&json)), deleted.clone()));
+                running.push(life);
+                lives.insert(uid.clone(), Life { deleted, gone });
+            }
+            if let Some(life) = lives.get(uid).filter(|_| deleted) {
+                life.deleted.notify_one();
+            }
+        }
+    }
+
+    /// Every pod, then every change, through any number of broken watches.
+    fn events(&self) -> impl futures::Stream<Item = WatchEvent> + Send {
+        let watches = futures::stream::iter(0_u64..).then(move |attempt| async move {
+            if attempt > 0 {
+                sleep(RETRY).await;
+            }
+            futures::stream::iter(self.client.watch(WatchRequest::new(&ResourceType::POD, &self.namespace)).await)
+                .flatten()
+        });
+        watches
+            .flatten()
+            .filter_map(|event| async { event.ok().filter(|event| event.kind != WatchEventKind::Bookmark) })
+    }
+
+    async fn live(&self, mut pod: Resident, deleted: Arc<Notify>) {
+        tokio::select! {
+            biased;
+            () = deleted.notified() => {}
+            () = async { self.play(&mut pod).await; std::future::pending().await } => {}
+        }
+        let current = || self.send(Request::get(&ResourceType::POD, &pod.target.key));
+        let running = |json: &[u8]| Pod::decode(json, &mut Interner::default()).is_ok_and(|pod| !pod.is_terminal());
+        if !pod.ended && !pod.script.stop.is_zero() {
+            sleep(pod.script.stop).await;
+        }
+        // The test may have ended it by hand.
+        if !pod.ended && current().await.is_some_and(|json| running(&json)) {
+            self.report(&mut pod, PodState::Failed(143)).await;
+        }
+        let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod.target.uid}});
+        self.send(Request::new(Verb::Delete, &ResourceType::POD, &pod.target.key, options.to_string())).await;
+    }
+
+    async fn play(&self, pod: &mut Resident) {
+        let PodScript { fate, start, run, .. } = pod.script;
+        match pod.placement {
+            Placement::Elsewhere => return,
+            Placement::Unbound => {
+                let (key, uid) = (&pod.target.key, &pod.target.uid);
+                let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": key.name(), "uid": uid}, "target": {"name": NODE}});
+                self.send(Request::create(&ResourceType::POD, key, binding.to_string()).on(Subresource::Binding)).await;
+            }
+            Placement::Bound => {}
+        }
+        if !start.is_zero() {
+            sleep(start).await;
+        }
+        let (meanwhile, last) = match fate {
+            Fate::Manual => return,
+            Fate::Reject => return self.report(pod, PodState::Rejected).await,
+            Fate::Pending => return self.report(pod, PodState::PullingImage).await,
+            Fate::Unready => return self.report(pod, PodState::Unready).await,
+            Fate::Fail(_) if pod.restarts => return self.crash_loop(pod).await,
+            Fate::Ready => (PodState::Unready, PodState::Ready),
+            Fate::Succeed => (PodState::Ready, PodState::Succeeded),
+            Fate::Fail(code) => (PodState::Ready, PodState::Failed(code)),
+        };
+        if !run.is_zero() {
+            self.report(pod, meanwhile).await;
+            sleep(run).await;
+        }
+        self.report(pod, last).await;
+    }
+
+    async fn crash_loop(&self, pod: &mut Resident) {
+        let mut back_off = Duration::from_secs(10);
+        for restarts in 0..u32::MAX {
+            self.report(pod, PodState::Restarted(restarts)).await;
+            sleep(pod.script.run.saturating_add(back_off)).await;
+            back_off = (back_off * 2).min(Duration::from_secs(300));
+        }
+    }
+
+    async fn report(&self, pod: &mut Resident, state: PodState) {
+        self.send(pod.target.report(state, self.clock.time())).await;
+        pod.ended = state.is_terminal();
+    }
+
+    /// Outlasts an outage. A refusal means that the pod has moved on.
+    async fn send(&self, request: Request) -> Option<bytes::Bytes> {
+        let _slot = self.in_flight.acquire().await;
+        loop {
+            match self.client.send(request.clone()).await {
+                Err(error) if error.is_outage() || matches!(error, ApiError::Throttled(_)) => sleep(RETRY).await,
+                other => return other.ok(),
+            }
+        }
+    }
+}
+
+struct Resident {
+    target: Target,
+    script: PodScript,
+    placement: Placement,
+    restarts: bool,
+    ended: bool,
+}
+
+enum Placement {
+    Bound,
+    Unbound,
+    Elsewhere,
+}
+
+impl Resident {
+    fn new(json: &Value, pod: &Pod, script: PodScript) -> Self {
+        let placement = match (&pod.node, text(json, "/spec/schedulerName")) {
+            (Some(_), _) => Placement::Bound,
+            (None, "default-scheduler") => Placement::Unbound,
+            (None, _) => Placement::Elsewhere,
+        };
+        let restarts = text(json, "/spec/restartPolicy") != "Never";
+        Self { target: Target::of(json), script, placement, restarts, ended: pod.is_terminal() }
+    }
+}

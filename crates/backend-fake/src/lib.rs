@@ -1,0 +1,33 @@
+//! An in-memory Kubernetes API server on tokio's clock, for tests that take milliseconds on paused time.
+//!
+//! [`FakeServer`] keeps resource versions, finalizers, graceful deletion, garbage collection and pod quota, and refuses
+//! what a real server refuses of Jobs, StatefulSets and ReplicaSets. Any custom resource works without registration.
+//! [`Kubelet`] and [`Faults`] work on any [`ApiClient`](oarsman_core::ApiClient), a real one included.
+//!
+//! ```
+//! use oarsman_backend_fake::FakeServer;
+//! use oarsman_core::{ApiClient, ApiError, ObjectKey, Request, ResourceType};
+//! use serde_json::json;
+//!
+//! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+//! let server = FakeServer::new();
+//! let (widgets, key) = (ResourceType::namespaced("example.com/v1", "Widget", "widgets"), ObjectKey::new("default", "w"));
+//! server.create(&widgets, json!({"metadata": {"namespace": "default", "name": "w"}})).unwrap();
+//!
+//! let stale = json!({"metadata": {"resourceVersion": "1"}, "spec": {"size": 2}});
+//! let refusal = server.send(Request::merge_patch(&widgets, &key, &stale)).await;
+//! assert!(matches!(refusal, Err(ApiError::Conflict(_))));
+//! # }
+//! ```
+
+mod faults;
+mod json;
+mod kubelet;
+mod pod_state;
+mod rules;
+mod server;
+
+pub use faults::{Exchange, Fault, FaultHandle, Faults, Faulty};
+pub use kubelet::{Fate, Kubelet, PodScript};
+pub use pod_state::PodState;
+pub use server::{FakeServer, Write};

@@ -1,0 +1,96 @@
+//! Defaults, and the fields that the server omits when empty.
+
+use oarsman_core::ResourceType;
+use oarsman_core::internal::defaults::{each, fill, pod_spec};
+use serde_json::{Value, json};
+
+use crate::json::{omit_empty, set, text};
+
+/// For an object being created.
+pub fn default_new(resource: &ResourceType, object: &mut Value) {
+    if *resource == ResourceType::JOB && object["spec"]["manualSelector"] != true {
+        let (name, uid) = (text(object, "/metadata/name").to_owned(), text(object, "/metadata/uid").to_owned());
+        for prefix in ["", "batch.kubernetes.io/"] {
+            for (label, value) in [("controller-uid", &uid), ("job-name", &name)] {
+                set(object, &["spec", "template", "metadata", "labels", &format!("{prefix}{label}")], json!(value));
+            }
+        }
+        set(object, &["spec", "selector", "matchLabels", "batch.kubernetes.io/controller-uid"], uid.into());
+    }
+    default(resource, object);
+}
+
+pub fn default(resource: &ResourceType, object: &mut Value) {
+    omit_empty(object.get_mut("metadata"), &["namespace", "labels", "annotations", "finalizers", "ownerReferences"]);
+    let (spec_defaults, status): (fn(&mut Value), _) = match (resource.group(), resource.kind()) {
+        ("", "Pod") => {
+            pod_spec(object);
+            return default_status(object, json!({"phase": "Pending"}));
+        }
+        ("", "PersistentVolumeClaim") => return claim(object),
+        ("batch", "Job") => (job, json!({})),
+        ("apps", "StatefulSet") => (stateful_set, json!({"replicas": 0, "availableReplicas": 0})),
+        ("apps", "ReplicaSet") => (|spec| fill(spec, json!({"replicas": 1})), json!({"replicas": 0})),
+        _ => return,
+    };
+    if let Some(spec) = object.get_mut("spec") {
+        spec_defaults(spec);
+        spec.get_mut("template").into_iter().for_each(pod_spec);
+    }
+    let counters = ["active", "succeeded", "failed", "completedIndexes", "conditions", "observedGeneration"];
+    let replicas = ["readyReplicas", "availableReplicas", "fullyLabeledReplicas", "currentReplicas", "updatedReplicas"];
+    omit_empty(object.get_mut("status"), &[&counters[..], &replicas].concat());
+    omit_empty(object.pointer_mut("/status/uncountedTerminatedPods"), &["succeeded", "failed"]);
+    default_status(object, status);
+}
+
+fn default_status(object: &mut Value, defaults: Value) {
+    fill(object, json!({"status": {}}));
+    if let Some(status) = object.get_mut("status") {
+        fill(status, defaults);
+    }
+}
+
+fn job(spec: &mut Value) {
+    if spec["parallelism"].is_null() {
+        fill(spec, json!({"completions": 1}));
+    }
+    let backoff_limit = if spec["backoffLimitPerIndex"].is_null() { 6 } else { i32::MAX };
+    let replacement = if spec["podFailurePolicy"].is_null() { "TerminatingOrFailed" } else { "Failed" };
+    fill(
+        spec,
+        json!({
+            "parallelism": 1, "backoffLimit": backoff_limit, "completionMode": "NonIndexed", "suspend": false,
+            "podReplacementPolicy": replacement, "manualSelector": false,
+        }),
+    );
+    for rule in spec.get_mut("podFailurePolicy").into_iter().flat_map(|policy| each(policy, "rules")) {
+        each(rule, "onPodConditions").for_each(|pattern| fill(pattern, json!({"status": "True"})));
+    }
+}
+
+fn stateful_set(spec: &mut Value) {
+    fill(
+        spec,
+        json!({
+            "replicas": 1, "podManagementPolicy": "OrderedReady", "revisionHistoryLimit": 10, "serviceName": "",
+            "persistentVolumeClaimRetentionPolicy": {}, "updateStrategy": {},
+        }),
+    );
+    if let Some(retention) = spec.get_mut("persistentVolumeClaimRetentionPolicy") {
+        fill(retention, json!({"whenDeleted": "Retain", "whenScaled": "Retain"}));
+    }
+    if let Some(strategy) = spec.get_mut("updateStrategy") {
+        if strategy["type"].is_null() {
+            fill(strategy, json!({"type": "RollingUpdate", "rollingUpdate": {}}));
+        }
+        strategy.get_mut("rollingUpdate").into_iter().for_each(|rolling| fill(rolling, json!({"partition": 0})));
+    }
+    each(spec, "volumeClaimTemplates").for_each(claim);
+}
+
+fn claim(claim: &mut Value) {
+    fill(claim, json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim"}));
+    claim.get_mut("spec").into_iter().for_each(|spec| fill(spec, json!({"volumeMode": "Filesystem"})));
+    default_status(claim, json!({"phase": "Pending"}));
+}

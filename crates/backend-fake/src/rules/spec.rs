@@ -1,0 +1,172 @@
+//! What the server refuses in the spec of a workload, a pod or a revision.
+
+use oarsman_core::ResourceType;
+use oarsman_core::internal::Selector;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::job_status::parse_indexes;
+use super::{Findings, check_labels, is_dns_word};
+use crate::json::{items, number, text};
+
+pub(super) fn check(findings: &mut Findings, resource: &ResourceType, old: Option<&Value>, new: &Value) {
+    let immutable: &[&str] = match (resource.group(), resource.kind()) {
+        ("", "Pod") => {
+            pod(findings, &new["spec"], "spec");
+            &["spec.nodeName", "spec.volumes", "spec.hostname", "spec.subdomain", "spec.restartPolicy"]
+        }
+        ("batch", "Job") => {
+            workload(findings, new, &["Never", "OnFailure"]);
+            job(findings, old, new);
+            &[
+                "spec.selector",
+                "spec.completionMode",
+                "spec.podFailurePolicy",
+                "spec.backoffLimitPerIndex",
+                "spec.successPolicy",
+                "spec.managedBy",
+            ]
+        }
+        ("apps", "ReplicaSet") => {
+            workload(findings, new, &["Always"]);
+            &["spec.selector"]
+        }
+        ("apps", "StatefulSet") => {
+            workload(findings, new, &["Always"]);
+            stateful_set(findings, new);
+            &["spec.selector", "spec.serviceName", "spec.podManagementPolicy", "spec.volumeClaimTemplates"]
+        }
+        ("apps", "ControllerRevision") => &["data"],
+        _ => &[],
+    };
+    for field in immutable {
+        findings.refuse_if(old.is_some_and(|old| at(old, field) != at(new, field)), field, "field is immutable");
+    }
+}
+
+fn at<'a>(object: &'a Value, field: &str) -> &'a Value {
+    field.split('.').fold(object, |value, step| &value[step])
+}
+
+fn one_of(findings: &mut Findings, object: &Value, field: &str, allowed: &[&str]) {
+    let value = at(object, field);
+    let unsupported = !value.is_null() && !allowed.iter().any(|allowed| value == allowed);
+    findings.refuse_if(unsupported, field, &format!("{value} is not supported; use {}", allowed.join(" or ")));
+}
+
+fn pod(findings: &mut Findings, spec: &Value, field: &str) {
+    let containers = items(spec, "/containers");
+    findings.refuse_if(containers.is_empty(), &format!("{field}.containers"), "at least one container is required");
+    for (position, container) in containers.iter().enumerate() {
+        let (name, field) = (text(container, "/name"), format!("{field}.containers[{position}].name"));
+        findings.refuse_if(
+            !is_dns_word(name),
+            &field,
+            "must be lower-case letters, digits and '-', and cannot be empty",
+        );
+    }
+    findings.refuse_if(
+        text(spec, "/hostname").len() > 63,
+        &format!("{field}.hostname"),
+        "must be no more than 63 characters",
+    );
+}
+
+fn workload(findings: &mut Findings, object: &Value, restart_policies: &[&str]) {
+    let (spec, labels) = (&object["spec"], at(object, "spec.template.metadata.labels"));
+    findings.non_negative(object, "spec", &["replicas", "minReadySeconds"]);
+    match Selector::deserialize(&spec["selector"]) {
+        Ok(selector) if !selector.is_empty() => {
+            let missed = !selector.matches_with(|key| labels[key].as_str());
+            findings.refuse_if(missed, "spec.template.metadata.labels", "`selector` does not match template `labels`");
+        }
+        _ => findings.refuse_if(true, "spec.selector", "a valid selector that is not empty is required"),
+    }
+    check_labels(findings, labels, "spec.template.metadata.labels");
+    pod(findings, at(spec, "template.spec"), "spec.template.spec");
+    one_of(findings, object, "spec.template.spec.restartPolicy", restart_policies);
+}
+
+fn job(findings: &mut Findings, old: Option<&Value>, new: &Value) {
+    let counts = [
+        "parallelism",
+        "completions",
+        "backoffLimit",
+        "backoffLimitPerIndex",
+        "maxFailedIndexes",
+        "activeDeadlineSeconds",
+    ];
+    findings.non_negative(new, "spec", &counts);
+    one_of(findings, new, "spec.completionMode", &["NonIndexed", "Indexed"]);
+    let spec = &new["spec"];
+    let (has, indexed) = (|field: &str| !spec[field].is_null(), spec["completionMode"] == "Indexed");
+    findings.refuse_if(
+        indexed && !has("completions"),
+        "spec.completions",
+        "is required when the completion mode is Indexed",
+    );
+    for field in ["backoffLimitPerIndex", "maxFailedIndexes", "successPolicy"] {
+        findings.refuse_if(has(field) && !indexed, &format!("spec.{field}"), "requires the Indexed completion mode");
+    }
+    findings.refuse_if(
+        has("maxFailedIndexes") && !has("backoffLimitPerIndex"),
+        "spec.backoffLimitPerIndex",
+        "is required by maxFailedIndexes",
+    );
+    let last_host = format!("{}-{}", text(new, "/metadata/name"), number(spec, "/completions").max(1) - 1);
+    findings.refuse_if(
+        indexed && (last_host.len() > 63 || !is_dns_word(&last_host)),
+        "metadata.name",
+        "with an index, it must be a DNS label",
+    );
+    match has("podFailurePolicy") {
+        true => {
+            one_of(findings, new, "spec.template.spec.restartPolicy", &["Never"]);
+            one_of(findings, new, "spec.podReplacementPolicy", &["Failed"]);
+        }
+        false => one_of(findings, new, "spec.podReplacementPolicy", &["Failed", "TerminatingOrFailed"]),
+    }
+    for (position, rule) in items(spec, "/podFailurePolicy/rules").iter().enumerate() {
+        let action = text(rule, "/action");
+        let known =
+            ["FailJob", "Ignore", "Count"].contains(&action) || action == "FailIndex" && has("backoffLimitPerIndex");
+        let message = "must be FailJob, Ignore, Count or, with backoffLimitPerIndex, FailIndex";
+        findings.refuse_if(!known, &format!("spec.podFailurePolicy.rules[{position}].action"), message);
+    }
+    for (position, rule) in items(spec, "/successPolicy/rules").iter().enumerate() {
+        let invalid = parse_indexes(text(rule, "/succeededIndexes"), number(spec, "/completions")).is_none();
+        let field = format!("spec.successPolicy.rules[{position}].succeededIndexes");
+        findings.refuse_if(invalid, &field, "must be increasing indexes below completions");
+    }
+    let Some(old) = old else { return };
+    let resized = old["spec"]["completions"] != spec["completions"];
+    let elastic = indexed && spec["completions"] == spec["parallelism"];
+    findings.refuse_if(
+        resized && !elastic,
+        "spec.completions",
+        "can only change on an Indexed Job, in tandem with parallelism",
+    );
+    let at_rest = old["spec"]["suspend"] == true && old["status"]["startTime"].is_null();
+    findings.refuse_if(old["spec"]["template"] != spec["template"] && !at_rest, "spec.template", "field is immutable");
+}
+
+fn stateful_set(findings: &mut Findings, set: &Value) {
+    findings.non_negative(set, "spec", &["ordinals.start", "updateStrategy.rollingUpdate.partition"]);
+    one_of(findings, set, "spec.podManagementPolicy", &["OrderedReady", "Parallel"]);
+    one_of(findings, set, "spec.updateStrategy.type", &["RollingUpdate", "OnDelete", "Recreate"]);
+    for when in ["whenDeleted", "whenScaled"] {
+        one_of(findings, set, &format!("spec.persistentVolumeClaimRetentionPolicy.{when}"), &["Retain", "Delete"]);
+    }
+    let strategy = at(set, "spec.updateStrategy");
+    let misplaced = strategy["type"] != "RollingUpdate" && !strategy["rollingUpdate"].is_null();
+    findings.refuse_if(misplaced, "spec.updateStrategy.rollingUpdate", "is only allowed for type RollingUpdate");
+    let budget = &strategy["rollingUpdate"]["maxUnavailable"];
+    let percent =
+        budget.as_str().and_then(|text| text.strip_suffix('%')?.parse::<i64>().ok()).filter(|percent| *percent <= 100);
+    let invalid = !budget.is_null() && budget.as_i64().or(percent).is_none_or(|amount| amount <= 0);
+    findings.refuse_if(
+        invalid,
+        "spec.updateStrategy.rollingUpdate.maxUnavailable",
+        "must be a count or a percentage above 0",
+    );
+}

@@ -1,0 +1,170 @@
+//! The server's outside: handles, requests and the log of writes.
+
+mod collector;
+mod labels;
+mod quota;
+mod store;
+mod writes;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use oarsman_core::internal::{Random, Time};
+use oarsman_core::{
+    ApiClient, ApiError, BoxFuture, Clock, EventStream, ObjectKey, Request, ResourceType, Subresource, Verb,
+    WatchRequest,
+};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use self::store::Store;
+use crate::json::text;
+
+/// 2030-01-01, at which every fake clock starts.
+const EPOCH: Time = Time::from_seconds(1_893_456_000);
+
+/// Each request takes this long, so that even a busy loop lets paused time advance.
+const LATENCY: Duration = Duration::from_millis(1);
+
+/// An API server in memory. Clones are handles on the same server. Make it inside the runtime that will use it.
+#[derive(Clone)]
+pub struct FakeServer {
+    state: Arc<Mutex<State>>,
+    user: Arc<str>,
+}
+
+/// A change to the store. Refused writes and writes that change nothing make none.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Write {
+    /// Who made it: a name given to [`FakeServer::as_user`], `admin`, or `system` for garbage collection and quota.
+    pub user: Arc<str>,
+    /// The verb of the request.
+    pub verb: Verb,
+    /// The kind of object.
+    pub resource: ResourceType,
+    /// The object.
+    pub key: ObjectKey,
+    /// The part of it that was addressed.
+    pub subresource: Option<Subresource>,
+    /// The server's time.
+    pub time: SystemTime,
+    /// `None` for a creation.
+    pub before: Option<Value>,
+    /// `None` if the object is now gone.
+    pub after: Option<Value>,
+}
+
+type Observer = Box<dyn FnMut(&Write) + Send>;
+
+struct State {
+    store: Store,
+    clock: Clock,
+    random: Random,
+    observers: Vec<Observer>,
+    /// Objects that the garbage collector has to look at.
+    suspects: Vec<store::Id>,
+    /// Objects just written, whose dependents need a look if they are gone.
+    former_owners: Vec<(store::Id, Arc<str>)>,
+    usage: quota::Usage,
+}
+
+impl FakeServer {
+    /// An empty server. Its names and UIDs are the same in every run.
+    pub fn new() -> Self {
+        Self::seeded(0)
+    }
+
+    /// An empty server that draws names and UIDs from `seed`.
+    pub fn seeded(seed: u64) -> Self {
+        let state = State {
+            store: Store::default(),
+            clock: Clock::starting_at(EPOCH.into()),
+            // Another stream than that of a manager with the same seed.
+            random: Random::seeded(!seed),
+            observers: Vec::new(),
+            suspects: Vec::new(),
+            former_owners: Vec::new(),
+            usage: quota::Usage::default(),
+        };
+        Self { state: Arc::new(Mutex::new(state)), user: "admin".into() }
+    }
+
+    /// A handle whose writes are logged under `user`.
+    pub fn as_user(&self, user: &str) -> Self {
+        Self { state: self.state.clone(), user: user.into() }
+    }
+
+    /// The server's clock, to hand to the controllers under test.
+    pub fn clock(&self) -> Clock {
+        self.state.lock().clock
+    }
+
+    /// Calls `observer` with every later write, in order. It must not call the server.
+    pub fn on_write(&self, observer: impl FnMut(&Write) + Send + 'static) {
+        self.state.lock().observers.push(Box::new(observer));
+    }
+
+    /// Handles a request at once, with no time passing.
+    pub fn handle(&self, request: &Request) -> Result<Bytes, ApiError> {
+        request.check_fence()?;
+        let mut state = self.state.lock();
+        let reply = state.handle(&self.user, request);
+        state.collect_garbage();
+        reply
+    }
+
+    /// Creates an object at once, in the namespace that it names.
+    pub fn create(&self, resource: &ResourceType, object: Value) -> Result<Value, ApiError> {
+        let key = ObjectKey::new(text(&object, "/metadata/namespace"), "");
+        Ok(serde_json::from_slice(&self.handle(&Request::create(resource, &key, object.to_string()))?)?)
+    }
+
+    /// The stored object.
+    pub fn get(&self, resource: &ResourceType, key: &ObjectKey) -> Option<Value> {
+        self.state.lock().store.get(&(resource.clone(), key.clone())).map(|stored| stored.value())
+    }
+
+    /// Every stored object of a resource, by namespace and name.
+    pub fn list(&self, resource: &ResourceType) -> Vec<Value> {
+        self.state.lock().store.scan(resource, "").map(|(_, stored)| stored.value()).collect()
+    }
+
+    /// Forgets all history: resuming a watch or a paged list from before now gets 410.
+    pub fn compact(&self) {
+        self.state.lock().store.compact();
+    }
+
+    /// Sends a bookmark to every open watch.
+    pub fn bookmark(&self) {
+        self.state.lock().store.bookmark();
+    }
+}
+
+impl Default for FakeServer {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl ApiClient for FakeServer {
+    fn send(&self, request: Request) -> BoxFuture<'_, Result<Bytes, ApiError>> {
+        Box::pin(async move {
+            let reply = self.handle(&request);
+            tokio::time::sleep(LATENCY).await;
+            reply
+        })
+    }
+
+    fn watch(&self, request: WatchRequest) -> BoxFuture<'_, Result<EventStream, ApiError>> {
+        Box::pin(async move { self.state.lock().store.watch(request) })
+    }
+}
+
+impl fmt::Debug for FakeServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FakeServer").field("user", &self.user).finish_non_exhaustive()
+    }
+}

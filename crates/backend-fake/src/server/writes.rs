@@ -1,0 +1,255 @@
+//! What each verb does to the store.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use oarsman_core::internal::defaults::drop_nulls;
+use oarsman_core::internal::seconds;
+use oarsman_core::{ApiError, ObjectKey, PatchKind, Propagation, Request, ResourceType, Subresource, Verb};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::collector::{FOREGROUND, ORPHAN};
+use super::store::Id;
+use super::{State, Write};
+use crate::json::{items, number, set, strategic_merge, text};
+use crate::rules;
+
+/// Metadata that only the server sets.
+const SERVER_SET: [&str; 6] =
+    ["uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"];
+
+impl State {
+    pub(super) fn handle(&mut self, user: &Arc<str>, request: &Request) -> Result<Bytes, ApiError> {
+        let id = (request.resource.clone(), request.key.clone());
+        match (&request.verb, request.subresource) {
+            (Verb::List(options), _) => return self.store.list(&id.0, id.1.namespace(), options),
+            (Verb::Create, None) => return self.create(user, request),
+            _ => {}
+        }
+        let stored = self.store.get(&id).ok_or_else(|| failure(404, "NotFound", &id, "not found"))?;
+        if request.verb == Verb::Get && request.subresource != Some(Subresource::Scale) {
+            return Ok(stored.json.clone());
+        }
+        let old = stored.value();
+        let before = match request.subresource {
+            Some(Subresource::Scale) => scale_of(&old),
+            _ => old.clone(),
+        };
+        let mut new = match request.verb {
+            Verb::Get => return Ok(before.to_string().into()),
+            Verb::Delete => return self.delete(user, request, old),
+            Verb::Patch(kind) => patched(before, kind, request)?,
+            _ => body(request)?,
+        };
+        check_preconditions(&id, &old, &new["metadata"], &request.verb)?;
+        match request.subresource {
+            Some(Subresource::Scale) => new = with(&old, &["spec", "replicas"], json!(number(&new, "/spec/replicas"))),
+            Some(Subresource::Binding) if !text(&old, "/spec/nodeName").is_empty() => {
+                return Err(failure(409, "Conflict", &id, "is already assigned to a node"));
+            }
+            Some(Subresource::Binding) => new = with(&old, &["spec", "nodeName"], new["target"]["name"].clone()),
+            Some(_) => new = with(&old, &["status"], new["status"].take()),
+            None if rules::has_status(&id.0) => set(&mut new, &["status"], old["status"].clone()),
+            None => {}
+        }
+        self.update(user, request, old, new)
+    }
+
+    fn create(&mut self, user: &Arc<str>, request: &Request) -> Result<Bytes, ApiError> {
+        let (resource, mut object) = (&request.resource, body(request)?);
+        let name = match (text(&object, "/metadata/name"), text(&object, "/metadata/generateName")) {
+            ("", prefix) if !prefix.is_empty() => self.random.name(prefix),
+            (name, _) => name.to_owned(),
+        };
+        let id = (resource.clone(), ObjectKey::new(request.key.namespace(), name));
+        if resource.is_namespaced() == id.1.namespace().is_empty() {
+            return Err(ApiError::new(400, "BadRequest", "the namespace does not fit the resource's scope"));
+        }
+        SERVER_SET.iter().for_each(|field| set(&mut object, &["metadata", field], Value::Null));
+        set(&mut object, &["metadata", "uid"], self.random.uuid().into());
+        set(&mut object, &["metadata", "creationTimestamp"], json!(self.clock.time()));
+        if rules::has_status(resource) {
+            set(&mut object, &["metadata", "generation"], 1.into());
+            set(&mut object, &["status"], Value::Null);
+        }
+        identify(&mut object, &id);
+        self.admit_to_namespace(&id)?;
+        rules::default_new(resource, &mut object);
+        rules::validate(resource, None, &object, None)?;
+        self.admit_to_quota(&id)?;
+        if self.store.get(&id).is_some() {
+            return Err(failure(409, "AlreadyExists", &id, "already exists"));
+        }
+        Ok(self.commit(user, request, &id, None, Some(object)))
+    }
+
+    fn update(&mut self, user: &Arc<str>, request: &Request, old: Value, mut new: Value) -> Result<Bytes, ApiError> {
+        let id = (request.resource.clone(), request.key.clone());
+        SERVER_SET.iter().for_each(|field| set(&mut new, &["metadata", field], old["metadata"][field].clone()));
+        identify(&mut new, &id);
+        rules::default(&id.0, &mut new);
+        if new == old {
+            return Ok(old.to_string().into());
+        }
+        rules::validate(&id.0, Some(&old), &new, request.subresource)?;
+        let fields = old.as_object().into_iter().chain(new.as_object()).flat_map(|fields| fields.keys());
+        let mut content = fields.filter(|field| !["metadata", "status"].contains(&field.as_str()));
+        if content.any(|field| old[field] != new[field]) && request.subresource != Some(Subresource::Binding) {
+            next_generation(&mut new);
+        }
+        if is_finalized(&new) {
+            // Like the real server, this replies with the version that the object had before.
+            self.commit(user, request, &id, Some(old), None);
+            return Ok(new.to_string().into());
+        }
+        Ok(self.commit(user, request, &id, Some(old), Some(new)))
+    }
+
+    fn delete(&mut self, user: &Arc<str>, request: &Request, old: Value) -> Result<Bytes, ApiError> {
+        let id = (request.resource.clone(), request.key.clone());
+        let options = if request.body.is_empty() { json!({}) } else { body(request)? };
+        check_preconditions(&id, &old, &options["preconditions"], &request.verb)?;
+        let mut new = old.clone();
+        let default = (id.0 == ResourceType::JOB && old.pointer("/metadata/deletionTimestamp").is_none())
+            .then_some(Propagation::Orphan);
+        if let Some(policy) = Propagation::deserialize(&options["propagationPolicy"]).ok().or(default) {
+            let mut finalizers = items(&old, "/metadata/finalizers").to_vec();
+            finalizers.retain(|finalizer| finalizer != ORPHAN && finalizer != FOREGROUND);
+            finalizers.extend((policy == Propagation::Orphan).then(|| ORPHAN.into()));
+            finalizers.extend((policy == Propagation::Foreground).then(|| FOREGROUND.into()));
+            set(&mut new, &["metadata", "finalizers"], finalizers.into());
+        }
+        let grace = grace_period(&id.0, &old, &options);
+        let granted = old.pointer("/metadata/deletionGracePeriodSeconds").and_then(Value::as_i64);
+        if granted.is_none_or(|granted| grace < granted) {
+            set(&mut new, &["metadata", "deletionTimestamp"], json!(self.clock.time() + seconds(grace)));
+            set(&mut new, &["metadata", "deletionGracePeriodSeconds"], grace.into());
+        }
+        if granted.is_none() {
+            next_generation(&mut new);
+        }
+        rules::default(&id.0, &mut new);
+        let is_namespace = id.0.plural() == "namespaces";
+        let after = (!is_finalized(&new) || is_namespace && !self.contents(id.1.name()).is_empty()).then_some(new);
+        if after.as_ref() == Some(&old) {
+            return Ok(old.to_string().into());
+        }
+        Ok(self.commit(user, request, &id, Some(old), after))
+    }
+
+    fn commit(
+        &mut self,
+        user: &Arc<str>,
+        request: &Request,
+        id: &Id,
+        before: Option<Value>,
+        mut after: Option<Value>,
+    ) -> Bytes {
+        let stamp = json!((self.store.version() + 1).to_string());
+        self.suspect_around(id);
+        let json = match &mut after {
+            Some(object) => {
+                set(object, &["metadata", "resourceVersion"], stamp);
+                self.store.put(id, object)
+            }
+            None => {
+                let last = with(before.as_ref().unwrap_or(&Value::Null), &["metadata", "resourceVersion"], stamp);
+                self.store.remove(id, &last);
+                last.to_string().into()
+            }
+        };
+        let write = Write {
+            user: user.clone(),
+            verb: request.verb.clone(),
+            resource: id.0.clone(),
+            key: id.1.clone(),
+            subresource: request.subresource,
+            time: self.clock.now(),
+            before,
+            after,
+        };
+        self.observers.iter_mut().for_each(|observer| observer(&write));
+        self.account_for(&write);
+        json
+    }
+}
+
+pub(super) fn failure(code: u16, reason: &str, id: &Id, what: &str) -> ApiError {
+    let group = if id.0.group().is_empty() { String::new() } else { format!(".{}", id.0.group()) };
+    ApiError::new(code, reason, format!("{}{group} {:?} {what}", id.0.plural(), id.1.name()))
+}
+
+fn body(request: &Request) -> Result<Value, ApiError> {
+    let parsed = serde_json::from_slice(&request.body).map(Value::Object);
+    parsed.map_err(|error| ApiError::new(400, "BadRequest", format!("the body is not a JSON object: {error}")))
+}
+
+fn patched(mut object: Value, kind: PatchKind, request: &Request) -> Result<Value, ApiError> {
+    match kind {
+        PatchKind::Merge => json_patch::merge(&mut object, &body(request)?),
+        PatchKind::Strategic if !rules::is_custom(&request.resource) => strategic_merge(&mut object, &body(request)?),
+        _ => {
+            return Err(ApiError::new(415, "UnsupportedMediaType", "the body of the request was in an unknown format"));
+        }
+    }
+    Ok(object)
+}
+
+fn check_preconditions(id: &Id, old: &Value, given: &Value, verb: &Verb) -> Result<(), ApiError> {
+    let differs =
+        |field: &str| given[field].as_str().is_some_and(|given| !given.is_empty() && old["metadata"][field] != given);
+    match (differs("resourceVersion"), differs("uid"), verb) {
+        (true, _, _) => Err(failure(409, "Conflict", id, "cannot be changed: the object has been modified")),
+        (_, true, Verb::Patch(_)) => Err(failure(422, "Invalid", id, "is invalid: metadata.uid: field is immutable")),
+        (_, true, _) => Err(failure(409, "Conflict", id, "has another UID than the precondition")),
+        _ => Ok(()),
+    }
+}
+
+fn identify(object: &mut Value, (resource, key): &Id) {
+    drop_nulls_outside_data(object);
+    set(object, &["apiVersion"], resource.api_version().into());
+    set(object, &["kind"], resource.kind().into());
+    set(object, &["metadata", "name"], key.name().into());
+    set(object, &["metadata", "namespace"], key.namespace().into());
+}
+
+/// A ControllerRevision's `data` is stored as it came.
+fn drop_nulls_outside_data(object: &mut Value) {
+    let data = object.get_mut("data").map(Value::take).unwrap_or_default();
+    drop_nulls(object);
+    set(object, &["data"], data);
+}
+
+fn with(object: &Value, path: &[&str], value: Value) -> Value {
+    let mut object = object.clone();
+    set(&mut object, path, value);
+    object
+}
+
+fn scale_of(object: &Value) -> Value {
+    let (meta, replicas) = (&object["metadata"], number(object, "/spec/replicas"));
+    json!({
+        "apiVersion": "autoscaling/v1", "kind": "Scale",
+        "metadata": {"name": meta["name"], "uid": meta["uid"], "resourceVersion": meta["resourceVersion"]},
+        "spec": {"replicas": replicas}, "status": {"replicas": number(object, "/status/replicas")},
+    })
+}
+
+fn next_generation(object: &mut Value) {
+    if let generation @ 1.. = number(object, "/metadata/generation") {
+        set(object, &["metadata", "generation"], (generation + 1).into());
+    }
+}
+
+/// Only a pod that a kubelet may be running gets time to stop.
+fn grace_period(resource: &ResourceType, object: &Value, options: &Value) -> i64 {
+    let running = !text(object, "/spec/nodeName").is_empty() && !rules::is_terminal(object);
+    let asked = options["gracePeriodSeconds"].as_i64().unwrap_or(number(object, "/spec/terminationGracePeriodSeconds"));
+    if *resource == ResourceType::POD && running { asked.max(0) } else { 0 }
+}
+
+fn is_finalized(object: &Value) -> bool {
+    object["metadata"]["deletionGracePeriodSeconds"] == 0 && items(object, "/metadata/finalizers").is_empty()
+}

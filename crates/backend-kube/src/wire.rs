@@ -1,0 +1,89 @@
+//! From requests to HTTP.
+
+use std::time::Duration;
+
+use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
+use http::{Method, request};
+use kube::client::Body;
+use oarsman_core::{ApiError, ObjectKey, Reply, Request, ResourceType, Verb, WatchRequest};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+const AGENT: &str = concat!("oarsman/", env!("CARGO_PKG_VERSION"));
+const JSON: &str = "application/json";
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const UNSAFE_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+
+type Http = Result<http::Request<Body>, ApiError>;
+
+/// `patience` tells the server when to give up, so that it stores nothing after we have stopped waiting.
+pub(crate) fn request(request: &Request, patience: Duration) -> Http {
+    let mut path = collection(&request.resource, &request.key);
+    let addresses_one = !matches!(request.verb, Verb::List(_) | Verb::Create) || request.subresource.is_some();
+    if addresses_one {
+        if request.key.name().is_empty() {
+            // The bare path would address the whole collection.
+            return Err(ApiError::new(400, "BadRequest", "the object has no name"));
+        }
+        path.extend(["/".into(), segment(request.key.name())]);
+        path.extend(request.subresource.iter().flat_map(|part| ["/", part.as_str()]));
+    }
+    let mut query = form_urlencoded::Serializer::new(String::new());
+    query.append_pair("timeout", &format!("{}s", patience.as_secs()));
+    let (method, content_type) = match &request.verb {
+        Verb::Get => (Method::GET, JSON),
+        Verb::List(options) => {
+            query.extend_pairs(options.label_selector.iter().map(|selector| ("labelSelector", selector)));
+            query.extend_pairs(options.limit.map(|limit| ("limit", limit.to_string())));
+            query.extend_pairs(options.continue_token.iter().map(|token| ("continue", token)));
+            (Method::GET, JSON)
+        }
+        Verb::Create => (Method::POST, JSON),
+        Verb::Replace => (Method::PUT, JSON),
+        Verb::Patch(kind) => (Method::PATCH, kind.content_type()),
+        Verb::Delete => (Method::DELETE, JSON),
+    };
+    let slim = request.reply == Reply::Metadata && !matches!(request.verb, Verb::List(_));
+    let head = head(method, &format!("{path}?{}", query.finish()), if slim { METADATA } else { JSON });
+    finish(head.header(CONTENT_TYPE, content_type), request.body.clone().into())
+}
+
+pub(crate) fn watch(request: &WatchRequest, length: Duration) -> Http {
+    let mut query = form_urlencoded::Serializer::new(String::new());
+    query.extend_pairs([
+        ("watch", "true"),
+        ("allowWatchBookmarks", "true"),
+        ("timeoutSeconds", &length.as_secs().to_string()),
+    ]);
+    query.extend_pairs(request.since.iter().map(|version| ("resourceVersion", version)));
+    query.extend_pairs(request.label_selector.iter().map(|selector| ("labelSelector", selector)));
+    if !request.key.name().is_empty() {
+        query.append_pair("fieldSelector", &format!("metadata.name={}", request.key.name()));
+    }
+    get(&format!("{}?{}", collection(&request.resource, &request.key), query.finish()))
+}
+
+pub(crate) fn get(path: &str) -> Http {
+    finish(head(Method::GET, path, JSON), Body::empty())
+}
+
+fn head(method: Method, uri: &str, accept: &'static str) -> request::Builder {
+    http::Request::builder().method(method).uri(uri).header(ACCEPT, accept).header(USER_AGENT, AGENT)
+}
+
+fn finish(head: request::Builder, body: Body) -> Http {
+    head.body(body).map_err(|error| ApiError::new(400, "BadRequest", error.to_string()))
+}
+
+fn collection(resource: &ResourceType, key: &ObjectKey) -> String {
+    let root = if resource.group().is_empty() { "api" } else { "apis" };
+    match key.namespace() {
+        "" => format!("/{root}/{}/{}", resource.api_version(), resource.plural()),
+        namespace => {
+            format!("/{root}/{}/namespaces/{}/{}", resource.api_version(), segment(namespace), resource.plural())
+        }
+    }
+}
+
+fn segment(text: &str) -> String {
+    utf8_percent_encode(text, UNSAFE_IN_PATH).to_string()
+}

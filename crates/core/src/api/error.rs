@@ -1,0 +1,202 @@
+//! Why a request failed, and whether it may have taken effect.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde_json::json;
+
+/// A failed request. A write took no effect unless [`may_have_applied`](Self::may_have_applied) says so.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ApiError {
+    /// 404.
+    #[error("{0}")]
+    NotFound(Status),
+    /// 409: a `resourceVersion` or UID precondition did not hold.
+    #[error("{0}")]
+    Conflict(Status),
+    /// 409: the name is taken.
+    #[error("{0}")]
+    AlreadyExists(Status),
+    /// 401: the credential was refused.
+    #[error("{0}")]
+    Unauthorized(Status),
+    /// 403: RBAC, quota or admission said no.
+    #[error("{0}")]
+    Forbidden(Status),
+    /// 422.
+    #[error("{0}")]
+    Invalid(Status),
+    /// 410: the `resourceVersion` or continue token is too old.
+    #[error("{0}")]
+    Expired(Status),
+    /// 429.
+    #[error("{0}")]
+    Throttled(Status),
+    /// Any other 4xx.
+    #[error("{0}")]
+    Refused(Status),
+    /// A 5xx, or no reply at all (code 0).
+    #[error("{0}")]
+    OutcomeUnknown(Status),
+    /// No connection could be made, so nothing was sent.
+    #[error("cannot reach the API server: {0}")]
+    Unreachable(String),
+    /// Not sent, because the sender is stopping or no longer leads.
+    #[error("not sent: this controller is stopping or no longer leads")]
+    Fenced,
+    /// The request succeeded, but its reply or the object in hand is not of the expected form.
+    #[error("cannot decode the object: {0}")]
+    Undecodable(String),
+}
+
+/// The server's account of a failure.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Status {
+    /// The HTTP status code, or 0 if there was no reply.
+    pub code: u16,
+    /// Such as `AlreadyExists`.
+    pub reason: String,
+    /// For people. Only its first line is displayed, since later lines can quote a pod's spec.
+    pub message: String,
+    /// The fields at fault, if any.
+    pub causes: Vec<Cause>,
+}
+
+/// One entry of a [`Status`]'s causes.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cause {
+    /// Such as `FieldValueInvalid` or `NamespaceTerminating`.
+    pub reason: String,
+    /// Such as `spec.replicas`.
+    pub field: String,
+    /// For people.
+    pub message: String,
+}
+
+impl ApiError {
+    /// The error that a server would send with this code, reason and message.
+    pub fn new(code: u16, reason: &str, message: impl Into<String>) -> Self {
+        Status::new(code, reason, message).into()
+    }
+
+    /// A request that was sent and got no reply.
+    pub fn no_reply(message: impl Into<String>) -> Self {
+        Self::new(0, "", message)
+    }
+
+    /// The server's account, if the request got that far.
+    pub fn status(&self) -> Option<&Status> {
+        match self {
+            Self::NotFound(status)
+            | Self::Conflict(status)
+            | Self::AlreadyExists(status)
+            | Self::Unauthorized(status)
+            | Self::Forbidden(status)
+            | Self::Invalid(status)
+            | Self::Expired(status)
+            | Self::Throttled(status)
+            | Self::Refused(status)
+            | Self::OutcomeUnknown(status) => Some(status),
+            Self::Unreachable(_) | Self::Fenced | Self::Undecodable(_) => None,
+        }
+    }
+
+    /// Whether a write that failed this way may have been stored all the same.
+    pub fn may_have_applied(&self) -> bool {
+        matches!(self, Self::OutcomeUnknown(_) | Self::Undecodable(_))
+    }
+
+    /// Whether the fault lies with the way to the server, and says nothing about the request.
+    pub fn is_outage(&self) -> bool {
+        match self {
+            Self::OutcomeUnknown(status) => {
+                matches!(status.code, 0 | 502..=504) || status.message.starts_with("etcdserver:")
+            }
+            other => matches!(other, Self::Unreachable(_) | Self::Fenced),
+        }
+    }
+
+    /// Whether a ResourceQuota refused it.
+    pub fn is_quota(&self) -> bool {
+        matches!(self, Self::Forbidden(status)
+            if status.message.contains("exceeded quota") || status.message.contains("status unknown for quota"))
+    }
+
+    /// Whether it was refused because the namespace is being deleted.
+    pub fn is_namespace_terminating(&self) -> bool {
+        self.status().is_some_and(|status| status.causes.iter().any(|cause| cause.reason == "NamespaceTerminating"))
+    }
+}
+
+impl From<Status> for ApiError {
+    fn from(status: Status) -> Self {
+        match status.code {
+            401 => Self::Unauthorized(status),
+            403 => Self::Forbidden(status),
+            404 => Self::NotFound(status),
+            409 if status.reason == "AlreadyExists" => Self::AlreadyExists(status),
+            409 => Self::Conflict(status),
+            410 => Self::Expired(status),
+            422 => Self::Invalid(status),
+            429 => Self::Throttled(status),
+            408 => Self::OutcomeUnknown(status),
+            300..=499 => Self::Refused(status),
+            _ => Self::OutcomeUnknown(status),
+        }
+    }
+}
+
+impl From<serde_json::Error> for ApiError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Undecodable(error.to_string())
+    }
+}
+
+impl Status {
+    /// A status without causes.
+    pub fn new(code: u16, reason: &str, message: impl Into<String>) -> Self {
+        Self { code, reason: reason.to_owned(), message: message.into(), causes: Vec::new() }
+    }
+
+    /// Reads a `Status` object. Any other body, such as a load balancer's error page, gives a status with `code`.
+    pub fn from_json(code: u16, body: &[u8]) -> Self {
+        #[derive(Deserialize)]
+        struct Wire {
+            code: u16,
+            #[serde(default)]
+            reason: String,
+            message: String,
+            details: Option<Details>,
+        }
+        #[derive(Deserialize)]
+        struct Details {
+            causes: Option<Vec<Cause>>,
+        }
+        match serde_json::from_slice(body) {
+            Ok(Wire { code, reason, message, details }) => {
+                Self { code, reason, message, causes: details.and_then(|details| details.causes).unwrap_or_default() }
+            }
+            Err(_) => {
+                let start: String = String::from_utf8_lossy(body).trim().chars().take(200).collect();
+                Self::new(code, "", format!("HTTP {code}: {start}"))
+            }
+        }
+    }
+
+    /// The `Status` object that a server would send.
+    pub fn to_json(&self) -> String {
+        let Self { code, reason, message, causes } = self;
+        json!({"kind": "Status", "apiVersion": "v1", "status": "Failure",
+            "code": code, "reason": reason, "message": message, "details": {"causes": causes}})
+        .to_string()
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.message.lines().next().unwrap_or(&self.reason))
+    }
+}

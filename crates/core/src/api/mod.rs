@@ -1,0 +1,62 @@
+//! The boundary between controllers and an API server.
+
+mod error;
+mod request;
+mod resource;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use futures::stream::BoxStream;
+
+pub use error::{ApiError, Cause, Status};
+pub use request::{ListOptions, PatchKind, Priority, Propagation, Reply, Request, Subresource, Verb, WatchRequest};
+pub use resource::{ObjectKey, ResourceType};
+
+/// A Kubernetes API server, with JSON bodies as bytes. [`Client`](crate::Client) adds typed helpers.
+pub trait ApiClient: Send + Sync + 'static {
+    /// Gets, lists, creates, replaces, patches or deletes, and returns the reply's body.
+    ///
+    /// An implementation that makes a request wait must call [`Request::check_fence`] just before each send.
+    fn send(&self, request: Request) -> BoxFuture<'_, Result<Bytes, ApiError>>;
+
+    /// Opens a watch. The stream may end at any time; an error is its last item.
+    fn watch(&self, request: WatchRequest) -> BoxFuture<'_, Result<EventStream, ApiError>>;
+}
+
+impl<C: ApiClient + ?Sized> ApiClient for Arc<C> {
+    fn send(&self, request: Request) -> BoxFuture<'_, Result<Bytes, ApiError>> {
+        (**self).send(request)
+    }
+
+    fn watch(&self, request: WatchRequest) -> BoxFuture<'_, Result<EventStream, ApiError>> {
+        (**self).watch(request)
+    }
+}
+
+/// The events of one watch.
+pub type EventStream = BoxStream<'static, Result<WatchEvent, ApiError>>;
+
+/// One change seen by a watch.
+#[derive(Clone, Debug)]
+pub struct WatchEvent {
+    /// What happened.
+    pub kind: WatchEventKind,
+    /// The object as JSON.
+    pub object: Bytes,
+}
+
+/// The `type` of a watch event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum WatchEventKind {
+    /// The object is new to this watch.
+    Added,
+    /// The object changed.
+    Modified,
+    /// The object is gone; the event carries its last state.
+    Deleted,
+    /// Nothing changed up to the `resourceVersion` in the event.
+    Bookmark,
+}

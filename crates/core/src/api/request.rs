@@ -1,0 +1,236 @@
+//! What can be asked of an API server.
+
+use bytes::Bytes;
+use serde_json::json;
+
+use super::{ApiError, ObjectKey, ResourceType};
+use crate::Fence;
+
+/// One request other than a watch.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Request {
+    /// What to do.
+    pub verb: Verb,
+    /// The kind of object.
+    pub resource: ResourceType,
+    /// The object. The name is empty for a list and may be for a create; the namespace is empty for a list of all.
+    pub key: ObjectKey,
+    /// The part of the object addressed, if not the whole.
+    pub subresource: Option<Subresource>,
+    /// JSON: the object, the patch or the delete options. Empty for a read.
+    pub body: Bytes,
+    /// How much of the object the caller reads.
+    pub reply: Reply,
+    /// Who goes first when requests have to wait.
+    pub priority: Priority,
+    /// If set, the request must not be sent once this fence has closed.
+    pub fence: Option<Fence>,
+}
+
+/// The action of a [`Request`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verb {
+    /// A consistent read of one object.
+    Get,
+    /// A consistent read of one page of objects.
+    List(ListOptions),
+    /// `POST`.
+    Create,
+    /// `PUT`.
+    Replace,
+    /// `PATCH`.
+    Patch(PatchKind),
+    /// `DELETE`.
+    Delete,
+}
+
+/// How a patch is merged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PatchKind {
+    /// JSON merge patch: lists are replaced whole, and `null` removes.
+    Merge,
+    /// Strategic merge patch. Custom resources refuse it.
+    Strategic,
+}
+
+/// A part of an object with an endpoint of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Subresource {
+    /// `/status`.
+    Status,
+    /// `/scale`.
+    Scale,
+    /// A pod's `/binding`.
+    Binding,
+}
+
+/// How much of a reply the caller reads. A server may send more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reply {
+    /// The whole object.
+    Full,
+    /// Only `metadata`, which is cheaper for the server.
+    Metadata,
+}
+
+/// A request's claim on the client's request budget.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Priority {
+    /// Gives way to all other work. For events.
+    Background,
+    /// First come, first served.
+    Normal,
+    /// Never waits and gives up early, since a late answer is useless. For Leases.
+    Urgent,
+}
+
+/// What happens to the dependents of a deleted object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Propagation {
+    /// They are deleted after it.
+    Background,
+    /// They are deleted before it.
+    Foreground,
+    /// They lose their owner reference and stay.
+    Orphan,
+}
+
+/// Which objects a list returns.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ListOptions {
+    /// As in `kubectl get -l`.
+    pub label_selector: Option<String>,
+    /// The most objects in one page.
+    pub limit: Option<u32>,
+    /// The `continue` token of the page before.
+    pub continue_token: Option<String>,
+}
+
+/// A watch of one resource.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct WatchRequest {
+    /// The kind of object.
+    pub resource: ResourceType,
+    /// An empty namespace or name matches all.
+    pub key: ObjectKey,
+    /// As in `kubectl get -l`.
+    pub label_selector: Option<String>,
+    /// Changes after this `resourceVersion` are sent. Without one, existing objects come first, as additions.
+    pub since: Option<String>,
+}
+
+impl Request {
+    /// A request with every option at its default.
+    pub fn new(verb: Verb, resource: &ResourceType, key: &ObjectKey, body: impl Into<Bytes>) -> Self {
+        Self {
+            verb,
+            resource: resource.clone(),
+            key: key.clone(),
+            subresource: None,
+            body: body.into(),
+            reply: Reply::Full,
+            priority: Priority::Normal,
+            fence: None,
+        }
+    }
+
+    /// Reads one object.
+    pub fn get(resource: &ResourceType, key: &ObjectKey) -> Self {
+        Self::new(Verb::Get, resource, key, Bytes::new())
+    }
+
+    /// Reads one page of a namespace's objects, or of all if `namespace` is empty.
+    pub fn list(resource: &ResourceType, namespace: &str, options: ListOptions) -> Self {
+        Self::new(Verb::List(options), resource, &ObjectKey::new(namespace, ""), Bytes::new())
+    }
+
+    /// Creates the object in `body`.
+    pub fn create(resource: &ResourceType, key: &ObjectKey, body: impl Into<Bytes>) -> Self {
+        Self::new(Verb::Create, resource, key, body)
+    }
+
+    /// Applies a JSON merge patch.
+    pub fn merge_patch(resource: &ResourceType, key: &ObjectKey, patch: &serde_json::Value) -> Self {
+        Self::new(Verb::Patch(PatchKind::Merge), resource, key, patch.to_string())
+    }
+
+    /// Applies a strategic merge patch.
+    pub fn strategic_patch(resource: &ResourceType, key: &ObjectKey, patch: &serde_json::Value) -> Self {
+        Self::new(Verb::Patch(PatchKind::Strategic), resource, key, patch.to_string())
+    }
+
+    /// Deletes the object with this UID. A namesake with another UID answers with a conflict.
+    pub fn delete(resource: &ResourceType, key: &ObjectKey, uid: &str, propagation: Propagation) -> Self {
+        let options = json!({"preconditions": {"uid": uid}, "propagationPolicy": propagation});
+        Self::new(Verb::Delete, resource, key, options.to_string())
+    }
+
+    /// Addresses a subresource.
+    pub fn on(mut self, subresource: Subresource) -> Self {
+        self.subresource = Some(subresource);
+        self
+    }
+
+    /// Asks for a reply with `metadata` alone.
+    pub fn metadata_only(mut self) -> Self {
+        self.reply = Reply::Metadata;
+        self
+    }
+
+    /// Sets the priority.
+    pub fn with_priority(mut self, priority: Priority) -> Self {
+        self.priority = priority;
+        self
+    }
+
+    /// Whether it can change anything.
+    pub fn is_write(&self) -> bool {
+        !matches!(self.verb, Verb::Get | Verb::List(_))
+    }
+
+    /// Fails with [`ApiError::Fenced`] if the request may no longer be sent.
+    pub fn check_fence(&self) -> Result<(), ApiError> {
+        if self.fence.as_ref().is_none_or(Fence::is_open) { Ok(()) } else { Err(ApiError::Fenced) }
+    }
+}
+
+impl WatchRequest {
+    /// Watches a namespace's objects, or all if `namespace` is empty.
+    pub fn new(resource: &ResourceType, namespace: &str) -> Self {
+        Self { resource: resource.clone(), key: ObjectKey::new(namespace, ""), label_selector: None, since: None }
+    }
+
+    /// Starts after this `resourceVersion`.
+    pub fn since(mut self, version: impl Into<String>) -> Self {
+        self.since = Some(version.into());
+        self
+    }
+}
+
+impl Subresource {
+    /// The last segment of its path.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Status => "status",
+            Self::Scale => "scale",
+            Self::Binding => "binding",
+        }
+    }
+}
+
+impl PatchKind {
+    /// The `Content-Type` that announces it.
+    pub fn content_type(self) -> &'static str {
+        match self {
+            Self::Merge => "application/merge-patch+json",
+            Self::Strategic => "application/strategic-merge-patch+json",
+        }
+    }
+}

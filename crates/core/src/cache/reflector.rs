@@ -1,0 +1,161 @@
+//! The list-and-watch loop that feeds a cache.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use parking_lot::Mutex;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep, sleep_until};
+use tracing::{debug, warn};
+
+use super::{Cache, Cached};
+use crate::client::{PAGE_SIZE, Page};
+use crate::internal::{Interner, Meta, Version};
+use crate::{ApiClient, ApiError, Client, ListOptions, Request, WatchEvent, WatchEventKind, WatchRequest};
+
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+/// Short, so that work resumes within seconds of an outage's end.
+const LONGEST_RETRY: Duration = Duration::from_secs(2);
+/// A missing permission takes a person to mend.
+const FORBIDDEN_RETRY: Duration = Duration::from_secs(30);
+
+pub(crate) struct Reflector<T> {
+    pub cache: Cache<T>,
+    pub client: Client,
+    pub namespace: String,
+    pub label_selector: Option<String>,
+    /// Since when every attempt has failed.
+    pub failing_since: Arc<Mutex<Option<Instant>>>,
+}
+
+impl<T: Cached> Reflector<T> {
+    /// Idles until the first refresh, so that a standby holds no objects. Each later one starts over.
+    pub async fn run(self) {
+        let shared = &self.cache.0;
+        let wanted = || shared.until(&shared.list_wanted, |progress| progress.list_wanted > progress.lists_begun);
+        let mut interner = Interner::default();
+        wanted().await;
+        loop {
+            let list = self.cache.begin_list();
+            tokio::select! {
+                biased;
+                () = wanted() => {}
+                () = self.list_and_watch(list, &mut interner) => {}
+            }
+        }
+    }
+
+    /// Returns when another list is needed.
+    async fn list_and_watch(&self, list: u64, interner: &mut Interner) {
+        let mut version = match self.list(list, interner).await {
+            Ok(version) => version,
+            Err(error) => return self.back_off(&error).await,
+        };
+        loop {
+            let (started, before) = (Instant::now(), version);
+            let result = self.watch(list, &mut version, interner).await;
+            // A server that ends every watch at once must not make this spin.
+            if version == before {
+                sleep_until(started + LONGEST_RETRY / 4).await;
+            }
+            match result {
+                Ok(()) => {}
+                Err(error) if needs_list(&error) => {
+                    return debug!(resource = self.cache.0.resource.plural(), %error, "listing again");
+                }
+                Err(error) => self.back_off(&error).await,
+            }
+        }
+    }
+
+    /// Applies each page as it comes, so that a relist never holds two copies.
+    async fn list(&self, list: u64, interner: &mut Interner) -> Result<Version, ApiError> {
+        let label_selector = self.label_selector.clone();
+        let mut options = ListOptions { label_selector, limit: Some(PAGE_SIZE), continue_token: None };
+        loop {
+            let body =
+                self.client.send(Request::list(&self.cache.0.resource, &self.namespace, options.clone())).await?;
+            let page: Page<&RawValue> = serde_json::from_slice(&body)?;
+            for item in page.items.iter().flatten() {
+                if let Some(object) = self.decode(item.get().as_bytes(), interner) {
+                    self.cache.put(object, list);
+                }
+            }
+            options.continue_token = page.metadata.next_token();
+            if options.continue_token.is_none() {
+                let version = Version::parse(&page.metadata.resource_version);
+                self.cache.end_list(list, version);
+                *self.failing_since.lock() = None;
+                return Ok(version);
+            }
+        }
+    }
+
+    async fn watch(&self, list: u64, version: &mut Version, interner: &mut Interner) -> Result<(), ApiError> {
+        let mut request = WatchRequest::new(&self.cache.0.resource, &self.namespace).since(version.to_string());
+        request.label_selector = self.label_selector.clone();
+        let mut events = self.client.watch(request).await?;
+        *self.failing_since.lock() = None;
+        while let Some(event) = events.next().await {
+            *version = self.apply(&event?, list, interner)?;
+            self.cache.advance(*version);
+            tokio::task::coop::consume_budget().await;
+        }
+        Ok(())
+    }
+
+    fn apply(&self, event: &WatchEvent, list: u64, interner: &mut Interner) -> Result<Version, ApiError> {
+        if event.kind == WatchEventKind::Bookmark {
+            return Ok(Meta::decode(&event.object, interner)?.version);
+        }
+        let Some(object) = self.decode(&event.object, interner) else {
+            // Acting on the last readable state would be acting on a spec that has since changed.
+            let meta = Meta::decode(&event.object, interner)?;
+            self.cache.remove(&meta.key, None);
+            return Ok(meta.version);
+        };
+        let (key, version) = (object.meta().key.clone(), object.meta().version);
+        match event.kind {
+            WatchEventKind::Deleted => self.cache.remove(&key, Some(object)),
+            _ => self.cache.put(object, list),
+        }
+        Ok(version)
+    }
+
+    fn decode(&self, json: &[u8], interner: &mut Interner) -> Option<T> {
+        let error = match T::decode(json, interner) {
+            Ok(object) => return Some(object),
+            Err(error) => error,
+        };
+        let object = Meta::decode(json, interner).map(|meta| meta.key.to_string()).unwrap_or_default();
+        warn!(kind = self.cache.0.resource.kind(), object, %error, "cannot decode the object; leaving it alone");
+        None
+    }
+
+    async fn back_off(&self, error: &ApiError) {
+        let failing_for = self.failing_since.lock().get_or_insert_with(Instant::now).elapsed();
+        let resource = self.cache.0.resource.plural();
+        let delay = match error {
+            ApiError::Forbidden(_) => failing_for.clamp(LONGEST_RETRY, FORBIDDEN_RETRY),
+            _ => failing_for.clamp(FIRST_RETRY, LONGEST_RETRY),
+        };
+        if failing_for < FIRST_RETRY {
+            warn!(resource, %error, "cannot watch; trying again until it works");
+        }
+        sleep(delay).await;
+    }
+}
+
+fn needs_list(error: &ApiError) -> bool {
+    // The last case is a server whose storage was restored to an earlier state.
+    matches!(error, ApiError::Expired(_) | ApiError::Undecodable(_))
+        || error.status().is_some_and(|status| status.message.contains("Too large resource version"))
+}
+
+impl<T> Drop for Reflector<T> {
+    /// Handlers hold the controllers, which hold the cache.
+    fn drop(&mut self) {
+        self.cache.0.handlers.write().clear();
+    }
+}

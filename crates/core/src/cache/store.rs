@@ -1,0 +1,114 @@
+//! The objects of one resource, by name and by controller.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry as Slot;
+use std::sync::Arc;
+
+use super::Cached;
+use crate::ObjectKey;
+use crate::internal::Str;
+
+/// Whose an object is.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Group {
+    /// By the controller's UID.
+    Owned(Str),
+    /// By namespace.
+    Orphans(Str),
+}
+
+/// Settled objects are indexed apart, so that a sync need not pass over them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Part {
+    Live,
+    Settled,
+}
+
+/// Counts changes to a store. Reading "since" a cursor costs only as much as what changed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Cursor(u64);
+
+pub(super) struct Store<T> {
+    by_key: BTreeMap<ObjectKey, Entry<T>>,
+    /// Holds exactly the objects of `by_key`.
+    by_group: BTreeMap<(Group, Part, Cursor), Arc<T>>,
+    cursor: Cursor,
+}
+
+struct Entry<T> {
+    object: Arc<T>,
+    changed: Cursor,
+    /// The last list that the object was part of or newer than.
+    list: u64,
+}
+
+impl<T: Cached> Store<T> {
+    pub fn new() -> Self {
+        Self { by_key: BTreeMap::new(), by_group: BTreeMap::new(), cursor: Cursor(0) }
+    }
+
+    pub fn get(&self, key: &ObjectKey) -> Option<&Arc<T>> {
+        self.by_key.get(key).map(|entry| &entry.object)
+    }
+
+    /// Keeps the stored copy if it is this very version, and says whether it was.
+    pub fn confirm(&mut self, object: &T, list: u64) -> bool {
+        let new = object.meta();
+        let same =
+            |entry: &&mut Entry<T>| entry.object.meta().version == new.version && entry.object.meta().uid == new.uid;
+        self.by_key.get_mut(&new.key).filter(same).map(|entry| entry.list = list).is_some()
+    }
+
+    /// Returns the object that it replaces.
+    pub fn insert(&mut self, object: Arc<T>, list: u64) -> Option<Arc<T>> {
+        self.cursor.0 += 1;
+        self.by_group.insert(place(&*object, self.cursor), object.clone());
+        let (key, entry) = (object.meta().key.clone(), Entry { object, changed: self.cursor, list });
+        match self.by_key.entry(key) {
+            Slot::Vacant(slot) => {
+                slot.insert(entry);
+                None
+            }
+            Slot::Occupied(mut slot) => {
+                let old = slot.insert(entry);
+                self.by_group.remove(&place(&*old.object, old.changed))
+            }
+        }
+    }
+
+    pub fn remove(&mut self, key: &ObjectKey) -> Option<Arc<T>> {
+        let old = self.by_key.remove(key)?;
+        self.by_group.remove(&place(&*old.object, old.changed))
+    }
+
+    pub fn missing_from(&self, list: u64) -> Vec<ObjectKey> {
+        self.by_key.iter().filter(|(_, entry)| entry.list < list).map(|(key, _)| key.clone()).collect()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Arc<T>> {
+        self.by_key.values().map(|entry| &entry.object)
+    }
+
+    pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = &Arc<T>> {
+        let from = self.by_key.range(ObjectKey::new(namespace, "")..);
+        from.take_while(move |(key, _)| key.namespace() == namespace).map(|(_, entry)| &entry.object)
+    }
+
+    pub fn group(&self, group: &Group, part: Part, since: Cursor) -> impl Iterator<Item = &Arc<T>> + use<'_, T> {
+        let range = (group.clone(), part, Cursor(since.0 + 1))..=(group.clone(), part, Cursor(u64::MAX));
+        self.by_group.range(range).map(|(_, object)| object)
+    }
+
+    pub fn cursor(&self) -> Cursor {
+        self.cursor
+    }
+}
+
+fn place<T: Cached>(object: &T, changed: Cursor) -> (Group, Part, Cursor) {
+    let meta = object.meta();
+    let group = match &meta.controller {
+        Some(owner) => Group::Owned(owner.uid.clone()),
+        None => Group::Orphans(meta.key.namespace.clone()),
+    };
+    (group, if object.is_settled() { Part::Settled } else { Part::Live }, changed)
+}

@@ -1,0 +1,187 @@
+//! Events on objects. Recording only queues: no sync ever waits for an event's write.
+
+mod correlator;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
+use serde_json::json;
+use tokio::sync::Notify;
+use tokio::time::sleep;
+use tracing::{debug, warn};
+
+use self::correlator::{Correlator, Series};
+use crate::internal::{Meta, Random, Str, Time};
+use crate::{ApiClient, ApiError, Client, Clock, ObjectKey, Priority, Request, ResourceType};
+
+const BUFFER: usize = 1000;
+const TRIES: u32 = 12;
+const RETRY: Duration = Duration::from_secs(10);
+
+/// An event's `type`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub enum EventType {
+    /// Things go as they should.
+    Normal,
+    /// Something needs attention.
+    Warning,
+}
+
+/// The object that an event is about.
+#[derive(Clone, Debug)]
+pub struct Subject {
+    pub resource: ResourceType,
+    pub key: ObjectKey,
+    pub uid: Str,
+    pub version: String,
+}
+
+impl Subject {
+    pub fn new(resource: &ResourceType, meta: &Meta) -> Self {
+        Self {
+            resource: resource.clone(),
+            key: meta.key.clone(),
+            uid: meta.uid.clone(),
+            version: meta.version.to_string(),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Recorder(Arc<Shared>);
+
+struct Shared {
+    component: String,
+    client: Client,
+    clock: Clock,
+    random: Random,
+    dropped: Counter,
+    state: Mutex<State>,
+    changed: Notify,
+}
+
+struct State {
+    correlator: Correlator,
+    /// The front one stays while it is being sent.
+    buffer: VecDeque<Arc<Event>>,
+    /// Drops since the buffer was last empty.
+    overflow: u64,
+}
+
+struct Event {
+    subject: Subject,
+    kind: EventType,
+    reason: String,
+    message: String,
+    series: Series,
+    time: Time,
+}
+
+impl Recorder {
+    pub fn new(component: &str, client: Client, clock: Clock, random: Random, dropped: Counter) -> Self {
+        let state = Mutex::new(State { correlator: Correlator::new(), buffer: VecDeque::new(), overflow: 0 });
+        Self(Arc::new(Shared {
+            component: component.into(),
+            client,
+            clock,
+            random,
+            dropped,
+            state,
+            changed: Notify::new(),
+        }))
+    }
+
+    pub fn record(&self, subject: Subject, kind: EventType, reason: &str, message: impl Into<String>) {
+        let (time, mut state) = (self.0.clock.time(), self.0.state.lock());
+        let Some((series, message)) = state.correlator.admit(&subject.uid, kind, reason, message.into(), time) else {
+            return;
+        };
+        if state.buffer.len() >= BUFFER {
+            state.overflow += 1;
+            self.0.dropped.inc();
+            return;
+        }
+        state.buffer.push_back(Arc::new(Event { subject, kind, reason: reason.into(), message, series, time }));
+        self.0.changed.notify_waiters();
+    }
+
+    /// Sends events, one at a time, for ever.
+    pub async fn run(self) {
+        loop {
+            let event = self.wait_for(|state| state.buffer.front().cloned()).await;
+            self.deliver(&event).await;
+            let mut state = self.0.state.lock();
+            state.buffer.pop_front();
+            if state.buffer.is_empty() {
+                self.0.changed.notify_waiters();
+                if let dropped @ 1.. = std::mem::take(&mut state.overflow) {
+                    warn!(
+                        component = self.0.component,
+                        dropped, "dropped events: they came faster than they could be sent"
+                    );
+                }
+            }
+        }
+    }
+
+    /// Completes when nothing is left to send.
+    pub async fn flushed(&self) {
+        self.wait_for(|state| state.buffer.is_empty().then_some(())).await;
+    }
+
+    async fn wait_for<T>(&self, found: impl Fn(&State) -> Option<T>) -> T {
+        loop {
+            let changed = self.0.changed.notified();
+            if let Some(found) = found(&self.0.state.lock()) {
+                return found;
+            }
+            changed.await;
+        }
+    }
+
+    async fn deliver(&self, event: &Event) {
+        for _ in 0..TRIES {
+            match self.send(event).await {
+                Ok(()) | Err(ApiError::AlreadyExists(_)) => return,
+                Err(error) if error.is_outage() && error != ApiError::Fenced => sleep(RETRY).await,
+                Err(error) => {
+                    debug!(object = %event.subject.key, %error, "an event was refused");
+                    break;
+                }
+            }
+        }
+        self.0.dropped.inc();
+    }
+
+    async fn send(&self, event: &Event) -> Result<(), ApiError> {
+        let Event { subject, kind, reason, message, series, time } = event;
+        let send = |request: Request| self.0.client.send(request.metadata_only().with_priority(Priority::Background));
+        let name = format!("{}.{:x}", subject.key.name(), series.id);
+        let valid = name.len() <= 253 && name.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
+        let namespace = Some(subject.key.namespace()).filter(|namespace| !namespace.is_empty()).unwrap_or("default");
+        let key = ObjectKey::new(namespace, if valid { name } else { self.0.random.uuid() });
+        if series.count > 1 && valid {
+            let patch = json!({"count": series.count, "lastTimestamp": time, "message": message});
+            match send(Request::merge_patch(&ResourceType::EVENT, &key, &patch)).await {
+                Err(ApiError::NotFound(_)) => {}
+                other => return other.map(drop),
+            }
+        }
+        let body = json!({
+            "apiVersion": "v1", "kind": "Event",
+            "metadata": {"name": key.name(), "namespace": key.namespace()},
+            "involvedObject": {
+                "apiVersion": subject.resource.api_version(), "kind": subject.resource.kind(),
+                "namespace": subject.key.namespace(), "name": subject.key.name(),
+                "uid": subject.uid, "resourceVersion": subject.version,
+            },
+            "type": kind, "reason": reason, "message": message,
+            "source": {"component": self.0.component}, "reportingComponent": self.0.component,
+            "firstTimestamp": series.first, "lastTimestamp": time, "count": series.count,
+        });
+        send(Request::create(&ResourceType::EVENT, &key, body.to_string())).await.map(drop)
+    }
+}
