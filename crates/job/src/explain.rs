@@ -1,0 +1,75 @@
+//! A plan in plain words.
+
+use oarsman_core::internal::{Explanation, Snapshot, Time, count, name_some};
+
+use crate::controller::Jobs;
+use crate::hold::Hold;
+use crate::job::{BUILT_IN, Options};
+use crate::memory::Memory;
+use crate::plan::{finish, plan};
+
+pub fn explain(snapshot: Snapshot<Jobs>, now: Time) -> Explanation {
+    let Snapshot { owner: job, pods, adoptions: mut next } = snapshot;
+    let status = &job.status;
+    if let Some(last) = status.final_condition() {
+        return Explanation { state: format!("{}: {}", last.kind, last.message), ..Explanation::default() };
+    }
+    let (mut memory, options) = (Memory::default(), Options::of(&job));
+    memory.observe(&job, &pods, now);
+    let mut plan = plan(&job, &pods.members, &memory, &options, now);
+
+    let goal = job.spec.completions.map(|completions| format!(" of {completions}")).unwrap_or_default();
+    let state =
+        format!("{}{goal} succeeded, {} failed, {} active", status.succeeded, status.failed, plan.status.active);
+    let deletions = [
+        (&plan.scaling.remove, "without counting a failure"),
+        (&plan.timed_out, "for staying Pending"),
+        (&plan.stop, "since the Job is over"),
+    ];
+    for (pods, why) in deletions.into_iter().filter(|(pods, _)| !pods.is_empty()) {
+        next.push(format!("delete {} {why}", name_some(pods)));
+    }
+    next.extend(
+        (!plan.scaling.create.is_empty()).then(|| format!("create {}", count(plan.scaling.create.len(), "pod"))),
+    );
+    next.extend(
+        (!plan.recorded.untrack.is_empty()).then(|| format!("count and release {}", name_some(&plan.recorded.untrack))),
+    );
+    if let Some(verdict) = &plan.verdict {
+        finish(&job, verdict, &mut plan.status, now);
+        let news = [verdict.outcome.interim(), verdict.outcome.terminal()].into_iter();
+        let news = news.filter(|kind| {
+            plan.status.conditions.get_true(kind).is_some() && status.conditions.get_true(kind).is_none()
+        });
+        next.extend(news.map(|kind| format!("mark the Job {kind}: {}", verdict.message)));
+    }
+
+    let active: Vec<_> = pods.members.iter().filter(|pod| pod.is_active()).cloned().collect();
+    let stuck =
+        active.iter().find_map(|pod| Some(format!(" ({} is Pending: {})", pod.name(), pod.explanation.as_ref()?)));
+    let running = || format!("waiting for {} to finish{}", name_some(&active), stuck.unwrap_or_default());
+    let mut warnings = options.complaints;
+    warnings.extend(
+        (job.spec.manager() != BUILT_IN)
+            .then(|| format!("Only a controller for {} acts on this Job", job.spec.manager())),
+    );
+    let backs_off =
+        matches!(plan.hold, Some(Hold::BackOff { .. })) || status.failed > 0 && !plan.scaling.create.is_empty();
+    let depends_on_memory = match (backs_off, options.pending_timeout.is_some() && !memory.ungated.is_empty()) {
+        (true, _) => Some(
+            "The back-off is worked out from the pods that remain; a running controller may have seen more failures",
+        ),
+        (_, true) => {
+            Some("Only a running controller knows how long an unscheduled pod has been free of scheduling gates")
+        }
+        _ => None,
+    };
+    Explanation {
+        state,
+        next,
+        waiting: plan.hold.as_ref().map(Hold::to_string).or((!active.is_empty()).then(running)),
+        until: plan.wake_at,
+        depends_on_memory: depends_on_memory.map(str::to_owned),
+        warnings,
+    }
+}

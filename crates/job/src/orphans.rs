@@ -1,0 +1,180 @@
+//! Removes the tracking finalizer from pods that no Job will ever count.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use oarsman_core::internal::{
+    Cache, Cached, Interner, Meta, OwnerRef, Pod, Selector, Str, Term, concurrently, untrack_request,
+};
+use oarsman_core::queue::WorkQueue;
+use oarsman_core::{ApiClient, ApiError, Client, ObjectKey, Outcome, Request, ResourceType, run_workers};
+use parking_lot::Mutex;
+use tracing::{info, warn};
+
+use crate::job::{BUILT_IN, Job};
+
+/// How many Jobs are remembered as confirmed gone, to spare a read for each of their pods.
+const REMEMBERED: usize = 256;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum OrphanKey {
+    Pod(ObjectKey),
+    /// The pods of a deleted or finished Job, and the orphans that its selector matches.
+    Selector {
+        job: ObjectKey,
+        uid: Str,
+        selector: Selector,
+    },
+}
+
+enum Attempt {
+    First,
+    Retry,
+}
+
+pub struct Orphans {
+    queue: WorkQueue<OrphanKey>,
+    client: Client,
+    jobs: Cache<Job>,
+    pods: Cache<Pod>,
+    manager: String,
+    gone: Mutex<VecDeque<Str>>,
+    /// Until both caches are filled, every pod would look like an orphan.
+    started: AtomicBool,
+}
+
+impl Orphans {
+    pub fn new(
+        queue: WorkQueue<OrphanKey>,
+        client: Client,
+        jobs: Cache<Job>,
+        pods: Cache<Pod>,
+        manager: String,
+    ) -> Self {
+        Self { queue, client, jobs, pods, manager, gone: Mutex::default(), started: AtomicBool::new(false) }
+    }
+
+    pub async fn serve(&self, term: &Term, workers: usize) {
+        self.started.store(true, Ordering::Relaxed);
+        self.pods.all().iter().for_each(|pod| self.pod_changed(pod));
+        run_workers(&self.queue, workers, term.ending(), |key| self.sync(key)).await;
+    }
+
+    pub fn pod_changed(&self, pod: &Pod) {
+        // A finished Job's own sync asks for the sweep, once it has seen its own removals.
+        if self.started.load(Ordering::Relaxed) && self.is_abandoned(pod) && self.job_of(pod).is_none() {
+            self.enqueue(pod, Attempt::First);
+        }
+    }
+
+    pub fn job_ended(&self, job: &Job) {
+        let (Meta { key, uid, .. }, selector) = (&job.meta, &job.spec.selector);
+        if self.started.load(Ordering::Relaxed) && !self.abandoned_by(key, uid, selector).is_empty() {
+            self.queue.add(OrphanKey::Selector { job: key.clone(), uid: uid.clone(), selector: selector.clone() });
+        }
+    }
+
+    fn enqueue(&self, pod: &Pod, attempt: Attempt) {
+        let key = OrphanKey::Pod(pod.meta.key.clone());
+        match attempt {
+            Attempt::First => self.queue.add(key),
+            Attempt::Retry => drop(self.queue.add_rate_limited(key)),
+        }
+    }
+
+    async fn sync(&self, key: OrphanKey) -> Outcome {
+        match key {
+            OrphanKey::Pod(key) => match self.pods.get(&key) {
+                Some(pod) => self.release(&pod).await.map_or_else(|error| Outcome::from(&error), |()| Outcome::done()),
+                None => Outcome::done(),
+            },
+            OrphanKey::Selector { job, uid, selector } => {
+                let pods = self.abandoned_by(&job, &uid, &selector);
+                // The first goes alone, since its read of the Job spares the others theirs.
+                for some in [&pods[..pods.len().min(1)], &pods[pods.len().min(1)..]] {
+                    concurrently(some.iter().map(|pod| self.sweep(pod)).collect()).await;
+                }
+                Outcome::done()
+            }
+        }
+    }
+
+    /// One pod's failure does not fail the sweep: that pod is retried by itself.
+    async fn sweep(&self, pod: &Pod) {
+        let Some(pod) = self.pods.get(&pod.meta.key) else { return };
+        if let Err(error) = self.release(&pod).await {
+            warn!(pod = %pod.meta.key, %error, "cannot remove the tracking finalizer; will retry");
+            self.enqueue(&pod, Attempt::Retry);
+        }
+    }
+
+    async fn release(&self, pod: &Pod) -> Result<(), ApiError> {
+        if !self.is_abandoned(pod) {
+            return Ok(());
+        }
+        let lock = match &pod.meta.controller {
+            // A Job may be adopting it at this moment.
+            None => Some(pod.meta.version),
+            Some(_) if self.job_of(pod).is_some() => None,
+            Some(owner) => self.confirm_gone(pod, owner).await.map(|()| None)?,
+        };
+        match self.client.send(untrack_request(&pod.meta, lock)).await {
+            Ok(_) => info!(pod = %pod.meta.key, "removed the tracking finalizer: no Job will count this pod"),
+            Err(ApiError::NotFound(_)) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// Asks the server, since the cache also lacks a Job that is very new or cannot be decoded.
+    async fn confirm_gone(&self, pod: &Pod, job: &OwnerRef) -> Result<(), ApiError> {
+        if self.gone.lock().contains(&job.uid) {
+            return Ok(());
+        }
+        match self
+            .client
+            .send(Request::get(&ResourceType::JOB, &pod.meta.key.sibling(job.name.clone())).metadata_only())
+            .await
+        {
+            // An error, so that we look again: if that Job goes before the cache has shown it, no event will say so.
+            Ok(live) if Meta::decode(&live, &mut Interner::default())?.uid == job.uid => {
+                return Err(ApiError::new(409, "Conflict", "the pod's Job exists, but is not in the cache"));
+            }
+            Ok(_) | Err(ApiError::NotFound(_)) => {}
+            Err(error) => return Err(error),
+        }
+        let mut gone = self.gone.lock();
+        gone.push_front(job.uid.clone());
+        gone.truncate(REMEMBERED);
+        Ok(())
+    }
+
+    fn abandoned_by(&self, job: &ObjectKey, uid: &Str, selector: &Selector) -> Vec<Arc<Pod>> {
+        let orphans =
+            self.pods.orphans(job).into_iter().filter(|pod| pod.meta.tracked && selector.matches(&pod.meta.labels));
+        self.pods.owned_by(uid).into_iter().chain(orphans).filter(|pod| self.is_abandoned(pod)).collect()
+    }
+
+    fn is_abandoned(&self, pod: &Pod) -> bool {
+        let ours = self.manager == BUILT_IN || pod.annotations.job.managed_by.as_deref() == Some(&self.manager);
+        let of_a_job = pod.meta.controller.as_ref().is_none_or(|owner| owner.is_a(&ResourceType::JOB));
+        let done_with_it = |job: Arc<Job>| job.spec.manager() == self.manager && job.status.final_condition().is_some();
+        pod.meta.tracked && ours && of_a_job && self.job_of(pod).is_none_or(done_with_it)
+    }
+
+    fn job_of(&self, pod: &Pod) -> Option<Arc<Job>> {
+        let owner = pod.meta.controller.as_ref()?;
+        self.jobs.get(&pod.meta.key.sibling(owner.name.clone())).filter(|job| job.meta.uid == owner.uid)
+    }
+}
+
+impl fmt::Display for OrphanKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pod(key) => key.fmt(f),
+            Self::Selector { job, .. } => write!(f, "the pods of {job}"),
+        }
+    }
+}

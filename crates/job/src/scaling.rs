@@ -1,0 +1,120 @@
+//! Which pods to start and which to remove, while there is no verdict.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use oarsman_core::internal::{BURST, Pod, Time, length};
+
+use crate::accounting::{Tally, action, attempts};
+use crate::hold::Hold;
+use crate::job::{Job, Options, Replacement, Spec};
+use crate::memory::Memory;
+use crate::policy::Action;
+
+/// A sync either removes or creates.
+#[derive(Debug, Default)]
+pub struct Scaling {
+    /// These lose the finalizer first, so they are not counted as failures.
+    pub remove: Vec<Arc<Pod>>,
+    pub create: Vec<NewPod>,
+    pub hold: Option<Hold>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct NewPod {
+    pub index: Option<u32>,
+    pub failures: u32,
+    pub ignored_failures: u32,
+}
+
+pub fn scale(job: &Job, tally: &Tally, memory: &Memory, options: &Options, now: Time) -> Scaling {
+    let spec = &job.spec;
+    let holding = |hold| Scaling { hold: Some(hold), ..Scaling::default() };
+    if job.meta.deleted.is_some() {
+        return holding(Hold::Deleted);
+    }
+    if spec.suspend {
+        return Scaling { remove: tally.active.clone(), ..holding(Hold::Suspended) };
+    }
+    let wanted = match spec.completions {
+        Some(completions) => length(completions).saturating_sub(tally.succeeded).min(length(spec.parallelism)),
+        // In a work queue, one success means that the work has run out.
+        None if tally.succeeded > 0 => tally.active.len(),
+        None => length(spec.parallelism),
+    };
+    let remove = surplus(spec, &tally.active, wanted);
+    if !remove.is_empty() {
+        return Scaling { remove, ..Scaling::default() };
+    }
+
+    let stopping: &[_] = if spec.replacement() == Replacement::Failed { &tally.terminating } else { &[] };
+    let missing = wanted.saturating_sub(tally.active.len());
+    let free = missing.saturating_sub(stopping.len()).min(BURST);
+    let mut scaling = match memory.streak.filter(|_| free > 0 && spec.backoff_limit_per_index.is_none()) {
+        Some((failures, last)) if now < last + options.backoff(failures) => {
+            holding(Hold::BackOff { failures, until: last + options.backoff(failures) })
+        }
+        _ if spec.is_indexed() => next_indexes(spec, tally, stopping, free, options, now),
+        _ => Scaling { create: vec![NewPod::default(); free], ..Scaling::default() },
+    };
+    if missing > 0 && !stopping.is_empty() {
+        scaling.hold.get_or_insert_with(|| Hold::Replacing(stopping.to_vec()));
+    }
+    scaling
+}
+
+/// An index that is waiting out its back-off keeps its slot.
+fn next_indexes(
+    spec: &Spec,
+    tally: &Tally,
+    stopping: &[Arc<Pod>],
+    free: usize,
+    options: &Options,
+    now: Time,
+) -> Scaling {
+    let running = tally.active.iter().chain(stopping).filter_map(|pod| spec.index_of(pod));
+    let taken = tally.completed_indexes.union(&tally.failed_indexes).with(running);
+    let mut scaling = Scaling::default();
+    for index in taken.gaps(spec.index_limit()).take(free) {
+        let mut pod = NewPod { index: Some(index), ..NewPod::default() };
+        if let Some(last) = tally.retries.get(&index) {
+            let until = last.finished + options.backoff(attempts(last).saturating_add(1));
+            if now < until {
+                if scaling.hold.as_ref().and_then(Hold::until).is_none_or(|other| until < other) {
+                    scaling.hold = Some(Hold::IndexBackOff { index, until });
+                }
+                continue;
+            }
+            let ignored = action(spec, last) == Some(Action::Ignore);
+            pod.failures = last.annotations.job.failures + u32::from(!ignored);
+            pod.ignored_failures = last.annotations.job.ignored_failures + u32::from(ignored);
+        }
+        scaling.create.push(pod);
+    }
+    scaling
+}
+
+/// Pods without a valid index and duplicates always go; then the least advanced, down to `wanted`.
+fn surplus(spec: &Spec, active: &[Arc<Pod>], wanted: usize) -> Vec<Arc<Pod>> {
+    let misfits = || {
+        let mut seen = HashSet::new();
+        move |pod: &Arc<Pod>| spec.is_indexed() && !spec.index_of(pod).is_some_and(|index| seen.insert(index))
+    };
+    if active.len() <= wanted && !active.iter().any(misfits()) {
+        return Vec::new();
+    }
+    let mut ranked = active.to_vec();
+    ranked.sort_by(|a, b| rank(b).cmp(&rank(a)));
+    let (mut remove, mut keep): (Vec<_>, Vec<_>) = ranked.into_iter().partition(misfits());
+    remove.extend(keep.drain(wanted.min(keep.len())..).rev());
+    remove.truncate(BURST);
+    remove
+}
+
+/// The lower goes first. A pod without the finalizer is one whose removal was interrupted, and can never count.
+fn rank(pod: &Pod) -> impl Ord {
+    let ready_since = pod.ready_changed.filter(|_| pod.ready).map(Reverse);
+    let history = (Reverse(pod.worst_restarts), Reverse(pod.meta.created), pod.name());
+    (pod.meta.tracked, pod.node.is_some(), pod.phase, pod.ready, ready_since, history)
+}

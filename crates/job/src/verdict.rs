@@ -1,0 +1,110 @@
+//! Whether the Job's outcome is certain, and why.
+
+use oarsman_core::internal::{ConditionStatus, Phase, Time, length};
+
+use crate::accounting::Tally;
+use crate::job::{Job, Status};
+use crate::memory::Memory;
+use crate::policy::Action;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Success,
+    Failure,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    pub outcome: Outcome,
+    pub reason: String,
+    pub message: String,
+}
+
+impl Outcome {
+    /// The condition that stores the verdict as soon as it is reached.
+    pub fn interim(self) -> &'static str {
+        match self {
+            Self::Success => "SuccessCriteriaMet",
+            Self::Failure => "FailureTarget",
+        }
+    }
+
+    /// The condition that follows once no pod runs and all are counted.
+    pub fn terminal(self) -> &'static str {
+        match self {
+            Self::Success => "Complete",
+            Self::Failure => "Failed",
+        }
+    }
+}
+
+impl Verdict {
+    /// The first that applies wins, so failure comes before success.
+    pub fn reach(job: &Job, tally: &Tally, memory: &Memory, deadline: Option<Time>, now: Time) -> Option<Self> {
+        Self::stored(&job.status)
+            .or_else(|| by_failure_policy(job, tally, memory))
+            .or_else(|| by_backoff_limit(job, tally))
+            .or_else(|| {
+                let passed = deadline.is_some_and(|deadline| deadline <= now);
+                passed.then(|| failure("DeadlineExceeded", "Job was active longer than specified deadline"))
+            })
+            .or_else(|| by_failed_indexes(job, tally))
+            .or_else(|| by_success(job, tally))
+    }
+
+    pub fn stored(status: &Status) -> Option<Self> {
+        [Outcome::Success, Outcome::Failure].into_iter().find_map(|outcome| {
+            let condition = status.conditions.get_true(outcome.interim())?;
+            Some(Self { outcome, reason: condition.reason.clone(), message: condition.message.clone() })
+        })
+    }
+
+    pub fn write(&self, kind: &str, status: &mut Status, now: Time) {
+        status.set_condition(kind, ConditionStatus::True, &self.reason, &self.message, now);
+    }
+}
+
+fn failure(reason: &str, message: impl Into<String>) -> Verdict {
+    Verdict { outcome: Outcome::Failure, reason: reason.into(), message: message.into() }
+}
+
+fn by_failure_policy(job: &Job, tally: &Tally, memory: &Memory) -> Option<Verdict> {
+    let policy = job.spec.pod_failure_policy.as_ref()?;
+    let mut failed = tally.tracked.iter().filter(|entry| entry.end == Some(Outcome::Failure)).map(|entry| entry.pod);
+    let message =
+        failed.find_map(|pod| Some(policy.judge(pod).filter(|found| found.action == Action::FailJob)?.message(pod)));
+    Some(failure("PodFailurePolicy", message.or_else(|| memory.untracked_fail_job.clone())?))
+}
+
+fn by_backoff_limit(job: &Job, tally: &Tally) -> Option<Verdict> {
+    let limit = length(job.spec.backoff_limit);
+    let running = tally.active.iter().chain(&tally.terminating).filter(|pod| pod.phase != Phase::Unknown);
+    let restarts: usize = running.map(|pod| length(pod.total_restarts)).sum();
+    let exceeded = tally.failed > limit || restarts >= limit.max(1) && job.spec.restarts_on_failure();
+    exceeded.then(|| failure("BackoffLimitExceeded", "Job has reached the specified backoff limit"))
+}
+
+fn by_failed_indexes(job: &Job, tally: &Tally) -> Option<Verdict> {
+    let failed = tally.failed_indexes.len();
+    if job.spec.max_failed_indexes.is_some_and(|most| failed > most as usize) {
+        return Some(failure(
+            "MaxFailedIndexesExceeded",
+            "Job has exceeded the specified maximal number of failed indexes",
+        ));
+    }
+    let all_ended = failed + tally.completed_indexes.len() >= job.spec.index_limit() as usize;
+    (failed > 0 && all_ended).then(|| failure("FailedIndexes", "Job has failed indexes"))
+}
+
+fn by_success(job: &Job, tally: &Tally) -> Option<Verdict> {
+    let success = |reason: &str, message| Verdict { outcome: Outcome::Success, reason: reason.into(), message };
+    let policy = job.spec.success_policy.as_ref();
+    if let Some(rule) = policy.and_then(|policy| policy.met_by(&tally.completed_indexes, job.spec.index_limit())) {
+        return Some(success("SuccessPolicy", format!("Matched rules at index {rule}")));
+    }
+    let reached = match job.spec.completions {
+        Some(completions) => tally.succeeded >= length(completions),
+        None => tally.succeeded > 0 && tally.active.is_empty(),
+    };
+    reached.then(|| success("CompletionsReached", "Reached expected number of succeeded pods".into()))
+}

@@ -1,0 +1,220 @@
+//! Slows creation to a trickle of probes while the kubelet rejects the set's pods.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use oarsman_core::internal::{Phase, Pod, Pods, Str, Time};
+
+use crate::set::{PODS_REJECTED, REPLICA_FAILURE, ReplicaSet};
+
+/// How far back rejections and acceptances count.
+const WINDOW: Duration = Duration::from_secs(300);
+/// Rejections that need no accepted pod to excuse them.
+const TOLERATED: usize = 5;
+const ALLOWED_PER_ACCEPTED: usize = 2;
+const FIRST_INTERVAL: Duration = Duration::from_secs(1);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct Rejections {
+    /// The template's fingerprint, and since when its pods count. `None` before the first sync.
+    template: Option<(u64, Time)>,
+    /// Kept here, since failed pods may be collected at once.
+    fates: BTreeMap<Str, (Fate, Time)>,
+    /// The kubelet's words, unless a pod has been accepted since.
+    latest: Option<Str>,
+    /// A pod that had a start time was rejected after all, so only a started container proves acceptance.
+    wary: bool,
+    throttle: Option<Throttle>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Fate {
+    Accepted,
+    Rejected,
+    /// It ran, and then failed.
+    Evicted,
+    /// Of an earlier template, or deleted: a deleted Pending pod ends just like a rejected one.
+    Irrelevant,
+}
+
+struct Throttle {
+    since: Time,
+    /// Creations earned by accepted pods.
+    credit: usize,
+    interval: Duration,
+    next_probe: Time,
+}
+
+/// Creation has to wait.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Refusal {
+    pub next_probe: Time,
+}
+
+impl Rejections {
+    /// Begins a sync. Returns how many rejections are new.
+    pub fn observe(&mut self, set: &ReplicaSet, pods: &Pods, now: Time) -> usize {
+        let (fingerprint, restarted) = (set.spec.template.fingerprint(), self.template.is_none());
+        if self.template.get_or_insert((fingerprint, Time::default())).0 != fingerprint {
+            let earlier = pods.members.iter().chain(&pods.news).map(|pod| &pod.meta.uid).chain(self.fates.keys());
+            let fates = earlier.map(|uid| (uid.clone(), (Fate::Irrelevant, now))).collect();
+            *self = Self { template: Some((fingerprint, now.whole_seconds())), fates, ..Self::default() };
+        }
+        let condition =
+            set.status.conditions.get_true(REPLICA_FAILURE).filter(|condition| condition.reason == PODS_REJECTED);
+        if let Some(condition) = condition.filter(|_| restarted) {
+            // The intervals double, so the next is about as long as all before it.
+            let age = now.since(condition.last_transition_time.unwrap_or(now));
+            self.throttle = Some(Throttle::new(now, age.clamp(FIRST_INTERVAL, LONGEST_INTERVAL)));
+            self.latest = Some(condition.message.as_str().into());
+        }
+        self.absorb(&pods.news, now)
+    }
+
+    /// Takes in pods that changed. Seeing the same state twice does no harm.
+    pub fn absorb(&mut self, news: &[Arc<Pod>], now: Time) -> usize {
+        self.fates.retain(|_, (_, at)| now.since(*at) < WINDOW);
+        let since = self.template.map(|template| template.1);
+        let mut news: Vec<_> = news.iter().filter(|pod| Some(pod.meta.created) >= since).collect();
+        news.sort_by_key(|pod| admitted(pod));
+        let rejected = news.into_iter().filter(|pod| self.note(pod, now) == Some(Fate::Rejected)).count();
+        self.weigh(now);
+        rejected
+    }
+
+    /// Returns the pod's fate if that is new.
+    fn note(&mut self, pod: &Pod, now: Time) -> Option<Fate> {
+        let before = self.fates.get(&pod.meta.uid).map(|known| known.0);
+        let (fate, at) = match before {
+            None | Some(Fate::Accepted) if pod.is_rejected() => (Fate::Rejected, admitted(pod)),
+            None | Some(Fate::Accepted) if pod.phase == Phase::Failed => (Fate::Evicted, pod.finished),
+            None | Some(Fate::Accepted) if pod.is_terminating() && !pod.has_run => (Fate::Irrelevant, now),
+            None if self.is_accepted(pod) => (Fate::Accepted, admitted(pod)),
+            _ => return None,
+        };
+        if now.since(at) >= WINDOW {
+            return None;
+        }
+        self.fates.insert(pod.meta.uid.clone(), (fate, at));
+        let credit = self.throttle.as_ref().map_or(0, |throttle| throttle.credit);
+        let credit = match fate {
+            Fate::Accepted => {
+                self.latest = None;
+                credit + ALLOWED_PER_ACCEPTED
+            }
+            Fate::Rejected => {
+                self.latest = Some(pod.explanation.clone().unwrap_or("no reason was reported".into()));
+                self.wary |= before.is_some();
+                if before.is_some() { 0 } else { credit }
+            }
+            Fate::Evicted => credit + 1,
+            Fate::Irrelevant => credit,
+        };
+        self.throttle.iter_mut().for_each(|throttle| throttle.credit = credit);
+        Some(fate)
+    }
+
+    fn weigh(&mut self, now: Time) {
+        let count = |wanted| self.fates.values().filter(|(fate, _)| *fate == wanted).count();
+        let (rejected, accepted) = (count(Fate::Rejected), count(Fate::Accepted));
+        match &self.throttle {
+            None if rejected > TOLERATED + ALLOWED_PER_ACCEPTED * accepted => {
+                self.throttle = Some(Throttle::new(now, FIRST_INTERVAL))
+            }
+            // Leaving is harder than entering, or each lull would let a full wave through.
+            Some(throttle)
+                if rejected == 0 && now.since(throttle.since) >= WINDOW
+                    || self.latest.is_none() && accepted > rejected + TOLERATED =>
+            {
+                (self.throttle, self.wary) = (None, false);
+            }
+            _ => {}
+        }
+    }
+
+    /// The precondition of slow start: how many pods may be created now.
+    pub fn allowance(&self, now: Time) -> Result<usize, Refusal> {
+        match &self.throttle {
+            None => Ok(usize::MAX),
+            Some(Throttle { credit: 0, next_probe, .. }) if now < *next_probe => {
+                Err(Refusal { next_probe: *next_probe })
+            }
+            Some(throttle) => Ok(throttle.credit.max(1)),
+        }
+    }
+
+    pub fn created(&mut self, pods: usize, now: Time) {
+        let Some(throttle) = &mut self.throttle else { return };
+        if pods > throttle.credit {
+            throttle.interval = (throttle.interval * 2).min(LONGEST_INTERVAL);
+            throttle.next_probe = now + throttle.interval;
+        }
+        throttle.credit = throttle.credit.saturating_sub(pods);
+    }
+
+    pub fn deleting(&mut self, pods: &[Arc<Pod>], now: Time) {
+        self.fates
+            .extend(pods.iter().filter(|pod| !pod.has_run).map(|pod| (pod.meta.uid.clone(), (Fate::Irrelevant, now))));
+    }
+
+    pub fn is_accepted(&self, pod: &Pod) -> bool {
+        pod.start_time.is_some() && pod.phase != Phase::Failed && (pod.has_run || !self.wary)
+    }
+
+    /// The kubelet's reason, while creation is slowed and the last word was a rejection.
+    pub fn cause(&self) -> Option<&str> {
+        self.latest.as_deref().filter(|_| self.throttle.is_some())
+    }
+}
+
+impl Throttle {
+    fn new(now: Time, interval: Duration) -> Self {
+        Self { since: now, credit: 0, interval, next_probe: now + interval }
+    }
+}
+
+/// When the kubelet decided on the pod.
+fn admitted(pod: &Pod) -> Time {
+    pod.start_time.unwrap_or_default().max(pod.meta.created)
+}
+
+#[cfg(test)]
+mod tests {
+    use oarsman_core::internal::fixture::{self, NOW};
+
+    use super::*;
+
+    fn pods(prefix: &str, count: usize, phase: Phase, has_run: bool) -> Vec<Arc<Pod>> {
+        let pod = |n| Pod { has_run, start_time: Some(NOW), ..fixture::pod(&format!("{prefix}{n}"), phase) };
+        (0..count).map(pod).map(Arc::new).collect()
+    }
+
+    #[test]
+    fn only_rejections_that_dominate_slow_creation() {
+        for (rejected, accepted, evicted, slowed) in
+            [(5, 0, 0, false), (6, 0, 0, true), (25, 10, 0, false), (26, 10, 0, true), (0, 0, 99, false)]
+        {
+            let mut memory = Rejections::default();
+            let news = [
+                pods("a", accepted, Phase::Running, true),
+                pods("e", evicted, Phase::Failed, true),
+                pods("r", rejected, Phase::Failed, false),
+            ];
+            memory.absorb(&news.concat(), NOW);
+            assert_eq!(memory.allowance(NOW).is_err(), slowed, "{rejected} rejected, {accepted} accepted");
+        }
+    }
+
+    #[test]
+    fn an_accepted_pod_allows_two_more_unless_start_times_have_proved_false() {
+        let mut memory = Rejections::default();
+        memory.absorb(&pods("r", 50, Phase::Failed, false), NOW);
+        memory.absorb(&pods("probe", 1, Phase::Pending, false), NOW);
+        assert_eq!((memory.allowance(NOW), memory.cause()), (Ok(2), None));
+        memory.absorb(&pods("probe", 1, Phase::Failed, false), NOW);
+        memory.absorb(&pods("next", 1, Phase::Pending, false), NOW);
+        assert_eq!(memory.allowance(NOW), Err(Refusal { next_probe: NOW + FIRST_INTERVAL }));
+    }
+}

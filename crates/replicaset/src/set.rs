@@ -1,0 +1,43 @@
+//! The fields of a ReplicaSet that the controller reads and writes.
+
+use oarsman_core::internal::{Conditions, Owner, OwnerSpec, Selector, Template, is_zero};
+use serde::{Deserialize, Serialize};
+
+pub type ReplicaSet = Owner<Spec, Status>;
+
+pub const REPLICA_FAILURE: &str = "ReplicaFailure";
+pub const PODS_REJECTED: &str = "PodsRejected";
+pub const KEEP_FAILED_PODS: &str = "oarsman/keep-failed-pods";
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Spec {
+    pub selector: Selector,
+    pub template: Template,
+    pub replicas: i32,
+    #[serde(default)]
+    pub min_ready_seconds: i32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    pub replicas: i32,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub fully_labeled_replicas: i32,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub ready_replicas: i32,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub available_replicas: i32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub terminating_replicas: Option<i32>,
+    pub observed_generation: i64,
+    #[serde(skip_serializing_if = "Conditions::is_empty")]
+    pub conditions: Conditions,
+}
+
+impl OwnerSpec for Spec {
+    fn selector(&self) -> &Selector {
+        &self.selector
+    }
+}

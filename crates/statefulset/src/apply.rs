@@ -1,0 +1,177 @@
+//! Sends a plan's pod and claim writes.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use oarsman_core::internal::{Cache, Pass, Pod, SyncError, slow_start};
+use oarsman_core::{ApiError, EventType, Request, ResourceType};
+use serde_json::json;
+use tracing::info;
+
+use crate::claims::{Claim, OwnerFix};
+use crate::draft::pod_json;
+use crate::plan::{Action, Plan, Step};
+use crate::set::{INDEX_LABEL, NAME_LABEL, StatefulSet, Status, pod_name, revision_of};
+use crate::status::Setback;
+
+#[derive(Clone, Copy, Debug)]
+enum Verb {
+    Create,
+    Update,
+    Delete,
+}
+
+pub struct Apply<'a> {
+    pub pass: &'a Pass<'a>,
+    pub set: &'a StatefulSet,
+    pub claims: &'a Cache<Claim>,
+}
+
+impl Apply<'_> {
+    pub async fn run(&self, plan: &Plan, status: &mut Status) -> Result<(), Setback> {
+        self.in_rounds(plan.condemned_claims.iter().map(|fix| self.fix_owners(fix)).collect()).await?;
+        self.in_rounds(plan.condemned.iter().map(|pod| self.delete(pod, "it is outside the range")).collect()).await?;
+        self.in_rounds(plan.claims.iter().map(|fix| self.fix_owners(fix)).collect()).await?;
+        if self.set.spec.is_ordered() {
+            for step in &plan.steps {
+                self.take(step).await?;
+            }
+        } else {
+            let steps = plan.steps.iter().map(|step| self.take(step)).collect();
+            slow_start(steps, |done| Ok(if done == 0 { 1 } else { self.pass.turn() }))
+                .await
+                .error
+                .map_or(Ok(()), Err)?;
+        }
+        self.replace(plan, status).await
+    }
+
+    async fn replace(&self, plan: &Plan, status: &mut Status) -> Result<(), Setback> {
+        let why = if plan.out_of_turn { "it is stuck on an old revision" } else { "it is on an old revision" };
+        self.in_rounds(plan.outdated.iter().map(|pod| self.delete(pod, why)).collect()).await?;
+        for pod in &plan.outdated {
+            status.current_replicas -= i32::from(revision_of(pod) == status.current_revision);
+            if plan.out_of_turn {
+                self.pass.event(EventType::Warning, "ReplacedStuckPod", format!("Replaced pod {}: {why}", pod.name()));
+            }
+        }
+        Ok(())
+    }
+
+    async fn in_rounds(&self, writes: Vec<impl Future<Output = Result<(), Setback>>>) -> Result<(), Setback> {
+        slow_start(writes, |_| Ok(usize::MAX)).await.error.map_or(Ok(()), Err)
+    }
+
+    async fn take(&self, step: &Step) -> Result<(), Setback> {
+        let (name, pods) = (pod_name(self.set, step.ordinal), self.pass.pods());
+        let claims = self.create_claims(step, &name).await;
+        let declined = |message: String| Err(SyncError::Declined(message));
+        match &step.action {
+            Action::Delete(pod) => self.delete(pod, "it has ended").await,
+            Action::OnlyClaims => claims.map_err(|error| Setback { reason: "FailedCreate", error: error.into() }),
+            Action::Create(revision) => {
+                let create = async {
+                    claims?;
+                    self.pass
+                        .create(pods, &self.set.meta.key.sibling(&*name), pod_json(self.set, revision, step.ordinal)?)
+                        .await
+                };
+                match create.await {
+                    Err(error @ ApiError::AlreadyExists(_)) => {
+                        Err(Setback { reason: "FailedCreate", error: error.into() })
+                    }
+                    result => {
+                        self.report(Verb::Create, &name, result.map_err(Into::into))?;
+                        info!(statefulset = %self.set.meta.key, revision = revision.name, "created pod {name}");
+                        Ok(())
+                    }
+                }
+            }
+            Action::Relabel(pod) => {
+                let patch = json!({"metadata": {"uid": pod.meta.uid, "labels": {NAME_LABEL: pod.name(), INDEX_LABEL: step.ordinal.to_string()}}});
+                let result = self
+                    .pass
+                    .patch(pods, &pod.meta, Request::merge_patch(&ResourceType::POD, &pod.meta.key, &patch))
+                    .await;
+                self.report(Verb::Update, &name, result.map_err(Into::into))
+            }
+            Action::CannotCreate { claim } => {
+                self.report(Verb::Create, &name, declined(format!("pvc {claim} is being deleted")))
+            }
+            Action::CannotRepair { volume } => {
+                let message = format!(
+                    "pod {name} lacks the claim of volume {volume}, and volumes cannot be changed; delete the pod"
+                );
+                self.report(Verb::Update, &name, declined(message))
+            }
+        }
+    }
+
+    /// Tries every claim, even after a failure.
+    async fn create_claims(&self, step: &Step, pod: &str) -> Result<(), ApiError> {
+        let (set, mut outcome) = (self.set.meta.name(), Ok(()));
+        for template in
+            step.missing_claims.iter().filter_map(|position| self.set.spec.volume_claim_templates.get(*position))
+        {
+            let key = self.set.meta.key.sibling(template.claim_name(self.set, step.ordinal));
+            let (result, claim) =
+                (self.pass.create(self.claims, &key, template.to_json(self.set, step.ordinal)).await, key.name());
+            match &result {
+                Ok(()) => self.pass.event(
+                    EventType::Normal,
+                    "SuccessfulCreate",
+                    format!("Create Claim {claim} Pod {pod} in StatefulSet {set} success"),
+                ),
+                Err(ApiError::AlreadyExists(_)) => {}
+                Err(error) => self.pass.report(
+                    error,
+                    "FailedCreate",
+                    format!("Create Claim {claim} for Pod {pod} in StatefulSet {set} failed error: {error}"),
+                ),
+            }
+            outcome = outcome.and(result);
+        }
+        outcome
+    }
+
+    async fn fix_owners(&self, fix: &OwnerFix) -> Result<(), Setback> {
+        let claim = &fix.claim.meta;
+        let patch = json!({"metadata": {"resourceVersion": claim.version.to_string(), "ownerReferences": fix.owners}});
+        let request = Request::merge_patch(&ResourceType::PERSISTENT_VOLUME_CLAIM, &claim.key, &patch);
+        match self.pass.patch(self.claims, claim, request).await {
+            Ok(()) | Err(ApiError::NotFound(_)) => Ok(()),
+            // The volume controller writes claims too, so a conflict is routine.
+            Err(error @ ApiError::Conflict(_)) => Err(Setback { reason: "FailedUpdate", error: error.into() }),
+            Err(error) => self.report(Verb::Update, fix.pod.name(), Err(error.into())),
+        }
+    }
+
+    async fn delete(&self, pod: &Arc<Pod>, why: impl Display) -> Result<(), Setback> {
+        let result = match self.pass.delete(self.pass.pods(), &pod.meta).await {
+            Err(ApiError::NotFound(_)) => Ok(()),
+            other => other,
+        };
+        self.report(Verb::Delete, pod.name(), result.map_err(Into::into))?;
+        info!(statefulset = %self.set.meta.key, "deleted pod {}: {why}", pod.name());
+        Ok(())
+    }
+
+    fn report(&self, verb: Verb, pod: &str, result: Result<(), SyncError>) -> Result<(), Setback> {
+        let subject = format!("{verb:?} Pod {pod} in StatefulSet {}", self.set.meta.name());
+        let Err(error) = result else {
+            self.pass.event(EventType::Normal, &format!("Successful{verb:?}"), format!("{subject} successful"));
+            return Ok(());
+        };
+        let reason = match verb {
+            Verb::Create => "FailedCreate",
+            Verb::Update => "FailedUpdate",
+            Verb::Delete => "FailedDelete",
+        };
+        let message = format!("{subject} failed error: {error}");
+        match &error {
+            SyncError::Api(error) => self.pass.report(error, reason, message),
+            SyncError::Declined(_) => self.pass.event(EventType::Warning, reason, message),
+        }
+        Err(Setback { reason, error })
+    }
+}

@@ -1,0 +1,56 @@
+//! Why a StatefulSet is not moving. Logs and `oarsman explain` both show this.
+
+use std::fmt;
+use std::sync::Arc;
+
+use oarsman_core::internal::{Pod, name_some};
+
+use crate::failures::Failure;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Hold {
+    Deleted,
+    Terminating(Arc<Pod>),
+    NotReady(Arc<Pod>),
+    /// Not ready and out of date: correcting the template does not replace it.
+    Stuck(Arc<Pod>),
+    MinReady(Arc<Pod>),
+    Failing(Failure),
+    OldClaim(String),
+    OnDelete(Vec<Arc<Pod>>),
+    Recreating(Vec<Arc<Pod>>),
+}
+
+impl fmt::Display for Hold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Deleted => f.write_str("waiting for the garbage collector, since the StatefulSet is being deleted"),
+            Self::Terminating(pod) => write!(f, "waiting for pod {} to terminate", pod.name()),
+            Self::NotReady(pod) | Self::Stuck(pod) => {
+                write!(f, "waiting for pod {} to become ready", pod.name())?;
+                pod.explanation.iter().try_for_each(|why| write!(f, " ({why})"))?;
+                match self {
+                    Self::Stuck(_) => f.write_str("; it is on an old revision, so if it never will, delete it"),
+                    _ => Ok(()),
+                }
+            }
+            Self::MinReady(pod) => write!(f, "waiting for pod {} to stay ready for minReadySeconds", pod.name()),
+            Self::Failing(failure) => {
+                write!(
+                    f,
+                    "waiting before replacing pod {}, which failed {} times in a row: {}",
+                    failure.pod.name(),
+                    failure.count,
+                    failure.cause()
+                )
+            }
+            Self::OldClaim(claim) => write!(f, "waiting for the old claim {claim} to be deleted"),
+            Self::OnDelete(pods) => {
+                write!(f, "waiting for someone to delete the outdated {}, as OnDelete asks", name_some(pods))
+            }
+            Self::Recreating(pods) => {
+                write!(f, "waiting for the outdated {} to go before any is recreated", name_some(pods))
+            }
+        }
+    }
+}
