@@ -206,3 +206,32 @@ impl Runner {
         let _ = timeout(EVENT_FLUSH, self.recorder.flushed()).await;
     }
 }
+
+impl Controller for Box<dyn Controller> {}
+
+impl Setup for Box<dyn Controller> {
+    fn name(&self) -> String {
+        (**self).name()
+    }
+
+    fn lease_suffix(&self) -> String {
+        (**self).lease_suffix()
+    }
+
+    fn permissions(&self) -> Vec<crate::internal::Permission> {
+        (**self).permissions()
+    }
+
+    fn install(self: Box<Self>, env: &mut Environment) -> Arc<dyn Service> {
+        (*self).install(env)
+    }
+
+    fn explain<'a>(
+        &'a self,
+        client: &'a Client,
+        key: &'a crate::ObjectKey,
+        now: crate::internal::Time,
+    ) -> BoxFuture<'a, Result<crate::internal::Explanation, crate::ApiError>> {
+        (**self).explain(client, key, now)
+    }
+}

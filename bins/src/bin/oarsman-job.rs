@@ -1,0 +1,5 @@
+//! The job controller alone.
+
+fn main() -> std::process::ExitCode {
+    oarsman::main("oarsman-job", &[oarsman::JOB])
+}

@@ -1,0 +1,5 @@
+//! All three controllers.
+
+fn main() -> std::process::ExitCode {
+    oarsman::main("oarsman", &[oarsman::JOB, oarsman::STATEFUL_SET, oarsman::REPLICA_SET])
+}

@@ -1,0 +1,83 @@
+//! The controllers that a binary can have. Each is reached only through its constant, so the others are not linked.
+
+use anyhow::{Result, bail};
+use oarsman_core::{Controller, ResourceType};
+use oarsman_job::JobController;
+use oarsman_replicaset::ReplicaSetController;
+use oarsman_statefulset::StatefulSetController;
+
+use crate::cli::{Kind, Selection, Workers};
+
+/// A controller that is part of this binary.
+#[derive(Clone, Copy)]
+pub struct Linked {
+    pub(crate) kind: Kind,
+    pub(crate) make: fn(&Workers, Option<&str>) -> Box<dyn Controller>,
+}
+
+/// The Job controller.
+pub const JOB: Linked = Linked {
+    kind: Kind::Job,
+    make: |workers, managed_by| {
+        let controller = JobController::new().workers(workers.concurrent_job_syncs.get());
+        Box::new(managed_by.into_iter().fold(controller, JobController::managed_by))
+    },
+};
+
+/// The StatefulSet controller.
+pub const STATEFUL_SET: Linked = Linked {
+    kind: Kind::Statefulset,
+    make: |workers, _| Box::new(StatefulSetController::new().workers(workers.concurrent_statefulset_syncs.get())),
+};
+
+/// The ReplicaSet controller.
+pub const REPLICA_SET: Linked = Linked {
+    kind: Kind::Replicaset,
+    make: |workers, _| Box::new(ReplicaSetController::new().workers(workers.concurrent_replicaset_syncs.get())),
+};
+
+impl Kind {
+    pub fn resource(self) -> ResourceType {
+        match self {
+            Self::Job => ResourceType::JOB,
+            Self::Statefulset => ResourceType::STATEFUL_SET,
+            Self::Replicaset => ResourceType::REPLICA_SET,
+        }
+    }
+
+    pub fn name(self) -> String {
+        self.resource().kind().to_lowercase()
+    }
+
+    pub fn find(self, linked: &[Linked]) -> Result<Linked> {
+        match linked.iter().find(|one| one.kind == self) {
+            Some(found) => Ok(*found),
+            None => bail!("this binary has no {} controller; use `oarsman`", self.name()),
+        }
+    }
+}
+
+impl Linked {
+    pub(crate) fn with_defaults(&self) -> Box<dyn Controller> {
+        (self.make)(&Workers::default(), None)
+    }
+}
+
+impl Selection {
+    pub fn controllers(&self, linked: &[Linked], workers: &Workers) -> Result<Vec<(Kind, Box<dyn Controller>)>> {
+        let mut kinds = match (&self.job_managed_by, &self.controllers[..]) {
+            (Some(_), asked) if asked.iter().all(|kind| *kind == Kind::Job) => vec![Kind::Job],
+            (Some(_), _) => {
+                bail!("--job-managed-by runs the Job controller alone; drop --controllers, or set it to job")
+            }
+            (None, []) => linked.iter().map(|one| one.kind).collect(),
+            (None, asked) => asked.to_vec(),
+        };
+        kinds.sort();
+        kinds.dedup();
+        kinds
+            .into_iter()
+            .map(|kind| Ok((kind, (kind.find(linked)?.make)(workers, self.job_managed_by.as_deref()))))
+            .collect()
+    }
+}

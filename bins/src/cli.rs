@@ -1,0 +1,205 @@
+//! The command line. Flags that upstream has keep its names.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+use oarsman_core::internal::parse_duration;
+
+const WORKERS: NonZeroUsize = NonZeroUsize::new(5).unwrap();
+
+/// Kubernetes' Job, StatefulSet and ReplicaSet controllers
+#[derive(Parser)]
+#[command(version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show what manifests will do, in virtual time and with no cluster
+    Simulate(crate::simulate::SimulateArgs),
+    /// Say what a live workload does next, or what it waits for (reads only)
+    Explain(ExplainArgs),
+    /// Say whether it is safe to start (reads only)
+    Check(Target),
+    /// Run the controllers
+    Run(RunArgs),
+    /// Remove oarsman's conditions from StatefulSets, when switching back to kube-controller-manager
+    HandBack(HandBackArgs),
+    /// Print a shell completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Kind {
+    #[value(aliases = ["job-controller", "jobs", "job.batch", "jobs.batch"])]
+    Job,
+    #[value(aliases = ["statefulset-controller", "statefulsets", "sts", "statefulset.apps", "statefulsets.apps"])]
+    Statefulset,
+    #[value(aliases = ["replicaset-controller", "replicasets", "rs", "replicaset.apps", "replicasets.apps"])]
+    Replicaset,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Connection {
+    /// The kubeconfig [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, value_name = "PATH")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "What to manage")]
+pub struct Selection {
+    /// The controllers to run [default: all in this binary]
+    #[arg(long, value_delimiter = ',', value_name = "LIST")]
+    pub controllers: Vec<Kind>,
+    /// Manage this namespace alone [default: all]
+    #[arg(short, long, value_name = "NAME", value_parser = dns_name)]
+    pub namespace: Option<String>,
+    /// Run only the Jobs whose spec.managedBy is NAME, such as oarsman/job; upstream can stay on
+    #[arg(long, value_name = "NAME", value_parser = manager_name)]
+    pub job_managed_by: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Leader election")]
+pub struct Election {
+    /// Run each controller only while holding its Lease
+    #[arg(long, default_value_t = true, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    pub leader_elect: bool,
+    /// How long a standby waits for a silent leader
+    #[arg(long, default_value = "15s", value_parser = parse_duration, value_name = "DURATION")]
+    pub leader_elect_lease_duration: Duration,
+    /// How long a leader keeps writing without renewing
+    #[arg(long, default_value = "10s", value_parser = parse_duration, value_name = "DURATION")]
+    pub leader_elect_renew_deadline: Duration,
+    /// How often the Lease is renewed, or tried for
+    #[arg(long, default_value = "2s", value_parser = parse_duration, value_name = "DURATION")]
+    pub leader_elect_retry_period: Duration,
+    /// The kind of lock
+    #[arg(long, default_value = "leases", value_parser = ["leases"], value_name = "KIND")]
+    pub leader_elect_resource_lock: String,
+    /// The prefix of the Leases' names; instances for disjoint namespaces each need their own
+    #[arg(long, default_value = "oarsman", value_name = "PREFIX", value_parser = dns_name)]
+    pub leader_elect_resource_name: String,
+    /// The namespace of the Leases
+    #[arg(long, default_value = "kube-system", value_name = "NAME", value_parser = dns_name)]
+    pub leader_elect_resource_namespace: String,
+}
+
+/// What `run` would manage, and `check` looks at.
+#[derive(Args)]
+pub struct Target {
+    #[command(flatten)]
+    pub connection: Connection,
+    #[command(flatten)]
+    pub selection: Selection,
+    #[command(flatten)]
+    pub election: Election,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Speed")]
+pub struct Workers {
+    /// Jobs synced at once
+    #[arg(long, default_value_t = WORKERS, value_name = "N")]
+    pub concurrent_job_syncs: NonZeroUsize,
+    /// StatefulSets synced at once
+    #[arg(long, default_value_t = WORKERS, value_name = "N")]
+    pub concurrent_statefulset_syncs: NonZeroUsize,
+    /// ReplicaSets synced at once
+    #[arg(long, default_value_t = WORKERS, value_name = "N")]
+    pub concurrent_replicaset_syncs: NonZeroUsize,
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub target: Target,
+    #[command(flatten)]
+    pub workers: Workers,
+    /// Requests a second, for each controller
+    #[arg(long, default_value_t = 100.0, value_name = "N", help_heading = "Speed")]
+    pub kube_api_qps: f64,
+    /// Requests that each controller may send at once, after a pause
+    #[arg(long, default_value_t = 200, value_name = "N", help_heading = "Speed")]
+    pub kube_api_burst: u32,
+    /// Where to serve /metrics, /healthz and /readyz; 0 for nowhere
+    #[arg(long, default_value = "127.0.0.1:10267", value_name = "HOST:PORT", help_heading = "Observability")]
+    pub metrics_bind_address: String,
+    /// The form of log lines
+    #[arg(long, default_value = "text", value_name = "FORMAT", help_heading = "Observability")]
+    pub log_format: Format,
+    /// error, warn, info or debug
+    #[arg(long, default_value = "info", value_name = "LEVEL", help_heading = "Observability")]
+    pub log_level: tracing::Level,
+}
+
+#[derive(Args)]
+pub struct ExplainArgs {
+    /// Such as job/train, sts/db or rs/web-5d4f
+    #[arg(value_name = "KIND/NAME", value_parser = workload)]
+    pub workload: (Kind, String),
+    /// Its namespace [default: the context's]
+    #[arg(short, long, value_name = "NAME", value_parser = dns_name)]
+    pub namespace: Option<String>,
+    /// The form of the answer
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    pub output: Format,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Args)]
+pub struct HandBackArgs {
+    /// This namespace alone [default: all]
+    #[arg(short, long, value_name = "NAME", value_parser = dns_name)]
+    pub namespace: Option<String>,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+impl Default for Workers {
+    fn default() -> Self {
+        Self {
+            concurrent_job_syncs: WORKERS,
+            concurrent_statefulset_syncs: WORKERS,
+            concurrent_replicaset_syncs: WORKERS,
+        }
+    }
+}
+
+fn workload(text: &str) -> Result<(Kind, String), String> {
+    let parsed =
+        text.split_once('/').and_then(|(kind, name)| Some((Kind::from_str(kind, true).ok()?, dns_name(name).ok()?)));
+    parsed.ok_or("expected job/NAME, statefulset/NAME or replicaset/NAME".into())
+}
+
+fn dns_name(text: &str) -> Result<String, String> {
+    let valid = text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
+    valid.then(|| text.to_owned()).ok_or("expected lower-case letters, digits, '-' and '.'".into())
+}
+
+fn manager_name(text: &str) -> Result<String, String> {
+    match text.split_once('/') {
+        _ if text == "kubernetes.io/job-controller" => {
+            Err("that is upstream's own name; leave the flag out to take its place".into())
+        }
+        Some((domain, path)) if dns_name(domain).is_ok() && !path.is_empty() && text.len() <= 63 => Ok(text.to_owned()),
+        _ => Err("expected a domain and a path, at most 63 characters, such as oarsman/job".into()),
+    }
+}

@@ -1,0 +1,114 @@
+//! `oarsman run`.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use oarsman_backend_kube::RequestLimit;
+use oarsman_core::{Client, Manager, Registry};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::level_filters::LevelFilter;
+use tracing::{info, warn};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::access::{Finding, review};
+use crate::cli::{Format, RunArgs};
+use crate::cluster::Cluster;
+use crate::{Linked, serve};
+
+pub async fn run(args: &RunArgs, linked: &[Linked]) -> Result<ExitCode> {
+    let (selection, election) = (&args.target.selection, args.target.election.settings()?);
+    let (controllers, namespace) =
+        (selection.controllers(linked, &args.workers)?, selection.namespace.as_deref().unwrap_or_default());
+    let limit =
+        RequestLimit::new(args.kube_api_qps, args.kube_api_burst).context("--kube-api-qps and --kube-api-burst")?;
+    let mut shutdown = std::pin::pin!(shutdown()?);
+    start_logging(args);
+
+    let prepare = async {
+        let cluster = Cluster::reach(&args.target.connection).await?;
+        let findings = review(&Client::new(cluster.backend.clone()), &controllers, namespace, election.as_ref()).await;
+        insist_on(&findings.map_err(|error| cluster.advise(error))?)?;
+        anyhow::Ok((cluster, serve::bind(&args.metrics_bind_address).await?))
+    };
+    let (cluster, listener) = tokio::select! {
+        biased;
+        () = &mut shutdown => return Ok(ExitCode::SUCCESS),
+        prepared = prepare => prepared?,
+    };
+    let names: Vec<_> = controllers.iter().map(|(kind, _)| kind.name()).collect();
+    let (server, scope) = (cluster.backend.server(), if namespace.is_empty() { "(all)" } else { namespace });
+    info!(
+        server,
+        version = cluster.version,
+        namespace = scope,
+        controllers = names.join(","),
+        "about to manage this cluster"
+    );
+    if !cluster.is_supported() {
+        warn!("this server's version is outside 1.33 to 1.37, which are supported");
+    }
+
+    let mut registry = Registry::default();
+    let backend = cluster.backend.with_metrics(&mut registry);
+    let mut manager =
+        election.into_iter().fold(Manager::new(backend.clone()).namespace(namespace), Manager::leader_election);
+    for (_, controller) in controllers {
+        manager = manager.controller_with_client(controller, backend.with_limit(limit));
+    }
+    let runtime = manager.build(&mut registry);
+    if let Some(listener) = listener {
+        info!(address = %listener.local_addr()?, "serving /metrics, /healthz and /readyz");
+        tokio::spawn(serve::serve(listener, registry, runtime.health()));
+    }
+    runtime.run(shutdown).await;
+    info!("stopped");
+    Ok(ExitCode::SUCCESS)
+}
+
+fn insist_on(findings: &[Finding]) -> Result<()> {
+    let mut lacking = Vec::new();
+    for Finding { need, missing } in findings.iter().filter(|finding| !finding.missing.is_empty()) {
+        match need.permission.optional {
+            Some(loss) => warn!("this credential may not {} {need}, so {loss}", missing.join(", ")),
+            None => lacking.push(format!("{} {need}", missing.join(", "))),
+        }
+    }
+    let more = if lacking.len() > 3 {
+        format!(", and {} more that `oarsman check` lists", lacking.len() - 3)
+    } else {
+        String::new()
+    };
+    lacking.truncate(3);
+    if !lacking.is_empty() {
+        bail!(
+            "this credential may not {}{more}. Bind it to the roles in deploy/rbac, or use another.",
+            lacking.join("; ")
+        );
+    }
+    Ok(())
+}
+
+/// Listens from the moment of the call, so that no signal is missed while starting.
+fn shutdown() -> Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            biased;
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        info!("stopping: finishing the writes in flight");
+    })
+}
+
+fn start_logging(args: &RunArgs) {
+    // Only our own crates log: others can print whole request bodies.
+    let ours = Targets::new().with_default(LevelFilter::OFF).with_target("oarsman", args.log_level);
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    match args.log_format {
+        Format::Text => tracing_subscriber::registry().with(ours).with(lines).init(),
+        Format::Json => tracing_subscriber::registry().with(ours).with(lines.json().flatten_event(true)).init(),
+    }
+}

@@ -1,0 +1,66 @@
+//! `/metrics`, `/healthz` and `/readyz`.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Response, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use oarsman_core::{Health, Registry};
+use tokio::net::TcpListener;
+
+/// `0` binds nothing, and `:PORT` every address.
+pub async fn bind(address: &str) -> Result<Option<TcpListener>> {
+    let full = if address.starts_with(':') { format!("0.0.0.0{address}") } else { address.to_owned() };
+    if address == "0" {
+        return Ok(None);
+    }
+    let listener = TcpListener::bind(full).await;
+    listener.map(Some).with_context(|| {
+        format!("cannot serve metrics on {address} (choose another --metrics-bind-address, or 0 for none)")
+    })
+}
+
+pub async fn serve(listener: TcpListener, registry: Registry, health: Health) {
+    let shared = Arc::new((registry, health));
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // Out of file descriptors, most likely.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let shared = shared.clone();
+        let service = service_fn(move |request| {
+            std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &shared.0, &shared.1)))
+        });
+        tokio::spawn(http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service));
+    }
+}
+
+fn answer(path: &str, registry: &Registry, health: &Health) -> Response<Full<Bytes>> {
+    let probe = |problems: Vec<String>| match problems.is_empty() {
+        true => (StatusCode::OK, "text/plain", "ok\n".to_owned()),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "text/plain", problems.join("\n") + "\n"),
+    };
+    let (status, content_type, body) = match path {
+        "/healthz" => probe(health.faults()),
+        "/readyz" => probe(health.unready()),
+        "/metrics" => {
+            let mut text = String::new();
+            let encoded = prometheus_client::encoding::text::encode(&mut text, registry);
+            let status = encoded.map_or(StatusCode::INTERNAL_SERVER_ERROR, |()| StatusCode::OK);
+            (status, "application/openmetrics-text; version=1.0.0; charset=utf-8", text)
+        }
+        _ => (StatusCode::NOT_FOUND, "text/plain", "try /metrics, /healthz or /readyz\n".to_owned()),
+    };
+    let mut response = Response::new(body.into());
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}

@@ -1,0 +1,152 @@
+//! One object of the input: checked, and stripped of what a server had put into it.
+
+use anyhow::{Result, anyhow};
+use k8s_openapi::api::apps::v1::{ReplicaSet, StatefulSet};
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, ResourceQuota};
+use oarsman_core::internal::defaults::drop_nulls;
+use oarsman_core::{ApiError, ObjectKey, ResourceType};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::script;
+use super::yaml::Node;
+use crate::Linked;
+use crate::cli::Kind;
+
+pub struct Manifest {
+    pub resource: ResourceType,
+    /// `None` for what is not a workload.
+    pub kind: Option<Kind>,
+    pub key: ObjectKey,
+    pub object: Value,
+    file: String,
+    node: Node,
+}
+
+pub enum Reading {
+    Simulated(Box<Manifest>),
+    /// With the name of its kind.
+    Skipped(String),
+}
+
+/// Decodes an object into its API type and encodes it again, which drops unknown fields.
+type RoundTrip = fn(&Value) -> Result<Value, serde_path_to_error::Error<serde_json::Error>>;
+
+const SIMULATED: [(ResourceType, Option<Kind>, RoundTrip); 6] = [
+    (ResourceType::JOB, Some(Kind::Job), round_trip::<Job>),
+    (ResourceType::STATEFUL_SET, Some(Kind::Statefulset), round_trip::<StatefulSet>),
+    (ResourceType::REPLICA_SET, Some(Kind::Replicaset), round_trip::<ReplicaSet>),
+    (ResourceType::POD, None, round_trip::<Pod>),
+    (ResourceType::RESOURCE_QUOTA, None, round_trip::<ResourceQuota>),
+    (ResourceType::PERSISTENT_VOLUME_CLAIM, None, round_trip::<PersistentVolumeClaim>),
+];
+
+impl Manifest {
+    pub fn read(file: &str, node: Node, linked: &[Linked], warnings: &mut Vec<String>) -> Result<Reading> {
+        let mut object = node.value();
+        let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
+        let (kind_name, api_version) = (text("/kind"), text("/apiVersion"));
+        if kind_name.is_empty() {
+            return Err(anyhow!("{file}:{}: this is not a Kubernetes object: it has no `kind`", node.line));
+        }
+        let foreign = api_version.split_once('/').is_some_and(|(group, _)| group.contains('.'));
+        let known =
+            SIMULATED.into_iter().find(|(resource, ..)| resource.kind().eq_ignore_ascii_case(&kind_name) && !foreign);
+        let Some((resource, kind, round_trip)) =
+            known.filter(|(_, kind, _)| kind.is_none_or(|kind| kind.find(linked).is_ok()))
+        else {
+            return Ok(Reading::Skipped(kind_name));
+        };
+        let owners = object.pointer("/metadata/ownerReferences").and_then(Value::as_array);
+        if resource == ResourceType::POD && owners.into_iter().flatten().any(|owner| owner["controller"] == true) {
+            return Ok(Reading::Skipped("Pod with a controller".into()));
+        }
+        let namespace = Some(text("/metadata/namespace")).filter(|name| !name.is_empty()).unwrap_or("default".into());
+        let key = ObjectKey::new(namespace, text("/metadata/name"));
+        strip(&mut object, &resource);
+        let manifest = Self { resource, kind, key, object, file: file.into(), node };
+
+        for (field, given, right) in [
+            ("kind", &kind_name, manifest.resource.kind()),
+            ("apiVersion", &api_version, manifest.resource.api_version()),
+        ] {
+            if given != right {
+                return Err(manifest.fault(field, &format!("must be {right}")));
+            }
+        }
+        let understood = round_trip(&manifest.object)
+            .map_err(|error| manifest.fault(&error.path().to_string(), &error.inner().to_string()))?;
+        let mut unknown = Vec::new();
+        if kind.is_some() {
+            unknown_fields(&manifest.object["spec"], &understood["spec"], "spec", &mut unknown);
+        }
+        let warn = |field: &String| {
+            format!("Warning: {}", manifest.fault(field, "unknown field; it may be a typo, or a newer cluster's"))
+        };
+        warnings.extend(unknown.iter().map(warn));
+        let (path, meta) = manifest.pod_metadata();
+        script::check(meta).map_err(|(name, why)| manifest.fault(&format!("{path}.annotations.{name}"), &why))?;
+        Ok(Reading::Simulated(Box::new(manifest)))
+    }
+
+    /// The metadata that its pods get, and the path to it.
+    pub fn pod_metadata(&self) -> (&'static str, &Value) {
+        match self.kind {
+            Some(_) => ("spec.template.metadata", &self.object["spec"]["template"]["metadata"]),
+            None => ("metadata", &self.object["metadata"]),
+        }
+    }
+
+    pub fn fault(&self, field: &str, cause: &str) -> anyhow::Error {
+        let (line, object) = (self.node.line_of(field), format!("{} {}", self.resource.kind(), self.key.name()));
+        anyhow!("{}:{line}: {}: {field}: {cause}", self.file, object.trim_end())
+    }
+
+    pub fn refused(&self, error: &ApiError) -> anyhow::Error {
+        match error.status().and_then(|status| status.causes.first()) {
+            Some(cause) => self.fault(&cause.field, &cause.message),
+            None => self.fault("metadata", &error.to_string()),
+        }
+    }
+}
+
+fn round_trip<T: DeserializeOwned + Serialize>(
+    object: &Value,
+) -> Result<Value, serde_path_to_error::Error<serde_json::Error>> {
+    serde_path_to_error::deserialize(object).map(|typed: T| json!(typed))
+}
+
+/// Makes the output of `kubectl get -o yaml` fit to be applied.
+fn strip(object: &mut Value, resource: &ResourceType) {
+    drop_nulls(object);
+    let generated_selector = *resource == ResourceType::JOB && object["spec"]["manualSelector"] != true;
+    let mut remove = |pointer, unwanted: &dyn Fn(&str) -> bool| {
+        object
+            .pointer_mut(pointer)
+            .and_then(Value::as_object_mut)
+            .into_iter()
+            .for_each(|fields| fields.retain(|field, _| !unwanted(field)));
+    };
+    remove("", &|field| field == "status");
+    remove("/metadata", &|field| !["name", "generateName", "labels", "annotations"].contains(&field));
+    if generated_selector {
+        remove("/spec", &|field| field == "selector");
+        remove("/spec/template/metadata/labels", &|label| label.ends_with("controller-uid"));
+    }
+}
+
+/// Templates are passed on as they are, so their fields are not the workload's own.
+fn unknown_fields(given: &Value, understood: &Value, path: &str, found: &mut Vec<String>) {
+    for (position, item) in given.as_array().into_iter().flatten().enumerate() {
+        unknown_fields(item, &understood[position], &format!("{path}[{position}]"), found);
+    }
+    for (field, value) in given.as_object().into_iter().flatten() {
+        match understood.get(field) {
+            _ if ["template", "volumeClaimTemplates"].contains(&field.as_str()) => {}
+            Some(known) => unknown_fields(value, known, &format!("{path}.{field}"), found),
+            None => found.push(format!("{path}.{field}")),
+        }
+    }
+}

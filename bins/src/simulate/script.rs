@@ -1,0 +1,92 @@
+//! What each simulated pod does, by flag or by annotation.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use oarsman_backend_fake::{Fate, PodScript};
+use oarsman_core::internal::parse_duration;
+use serde_json::Value;
+
+use super::SimulateArgs;
+
+const PREFIX: &str = "oarsman/simulate-";
+const TIMES: [&str; 3] = ["start-time", "run-time", "stop-time"];
+
+/// One fate for each attempt; the last repeats. Never empty.
+#[derive(Clone)]
+pub struct Fates(Vec<Fate>);
+
+impl Fates {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let fate = |word: &str| match word.trim() {
+            "ready" => Some(Fate::Ready),
+            "unready" => Some(Fate::Unready),
+            "succeed" => Some(Fate::Succeed),
+            "fail" => Some(Fate::Fail(1)),
+            "reject" => Some(Fate::Reject),
+            "pending" => Some(Fate::Pending),
+            other => other.strip_prefix("fail:")?.parse().ok().filter(|code| *code != 0).map(Fate::Fail),
+        };
+        let fates = text.split(',').map(|word| {
+            fate(word).ok_or(format!("{word:?} is not ready, unready, succeed, fail, fail:CODE, reject or pending"))
+        });
+        fates.collect::<Result<_, _>>().map(Self)
+    }
+}
+
+/// Our annotations in `metadata`: the full name, the setting without its `.INDEX`, and the value.
+fn settings(metadata: &Value) -> impl Iterator<Item = (&str, &str, &str)> {
+    metadata["annotations"].as_object().into_iter().flatten().filter_map(|(name, value)| {
+        let setting = name.strip_prefix(PREFIX)?;
+        let indexed = setting.split_once('.').filter(|(_, index)| index.parse::<u32>().is_ok());
+        Some((name.as_str(), indexed.map_or(setting, |(setting, _)| setting), value.as_str()?.trim()))
+    })
+}
+
+/// The first annotation that cannot be used, and why.
+pub fn check(metadata: &Value) -> Result<(), (String, String)> {
+    settings(metadata).try_for_each(|(name, setting, value)| {
+        let result = match setting {
+            "pods" => Fates::parse(value).map(drop),
+            _ if TIMES.contains(&setting) => parse_duration(value).map(drop),
+            _ => Err(format!("unknown; the settings are {PREFIX}pods, -start-time, -run-time and -stop-time, each with an optional .INDEX")),
+        };
+        result.map_err(|why| (name.to_owned(), why))
+    })
+}
+
+/// The longest life that an annotation asks for.
+pub fn longest_life(metadata: &Value) -> Duration {
+    settings(metadata).filter_map(|(_, _, value)| parse_duration(value).ok()).max().unwrap_or_default() * 3
+}
+
+pub fn script(args: &SimulateArgs) -> impl FnMut(&Value) -> PodScript + Send + use<> {
+    let (flag, times) = (args.pods.clone(), [args.start_time, args.run_time, args.stop_time]);
+    let mut attempts = HashMap::<String, usize>::new();
+    move |pod| {
+        let (meta, labels) = (&pod["metadata"], &pod["metadata"]["labels"]);
+        let index = labels["batch.kubernetes.io/job-completion-index"]
+            .as_str()
+            .or(labels["apps.kubernetes.io/pod-index"].as_str());
+        let annotation = |name: String| meta["annotations"][name].as_str().map(str::trim);
+        let setting = |name| {
+            index
+                .and_then(|index| annotation(format!("{PREFIX}{name}.{index}")))
+                .or(annotation(format!("{PREFIX}{name}")))
+        };
+        let owner = &meta["ownerReferences"][0];
+        let fate = match setting("pods").and_then(|text| Fates::parse(text).ok()).or(flag.clone()) {
+            Some(Fates(fates)) => {
+                let attempt = attempts.entry(format!("{} {index:?} {fates:?}", owner["uid"])).or_default();
+                *attempt += 1;
+                fates[(*attempt).min(fates.len()) - 1]
+            }
+            None if owner["kind"] == "Job" => Fate::Succeed,
+            None => Fate::Ready,
+        };
+        let mut script = PodScript::from(fate);
+        [script.start, script.run, script.stop] =
+            [0, 1, 2].map(|at| setting(TIMES[at]).and_then(|text| parse_duration(text).ok()).unwrap_or(times[at]));
+        script
+    }
+}

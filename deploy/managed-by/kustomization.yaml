@@ -1,0 +1,10 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../rbac/account
+  - ../rbac/job
+  - deployment.yaml
+images:
+  - name: oarsman
+    newName: oarsman
+    newTag: 0.1.0

@@ -1,0 +1,57 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: oarsman-replicaset
+rules:
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [replicasets/status]
+    verbs: [patch]
+  # Admission asks for this before a pod may block its owner's deletion.
+  - apiGroups: [apps]
+    resources: [replicasets/finalizers]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  # Optional: wakes a workload as soon as its quota has room.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: oarsman-replicaset
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: oarsman-replicaset}
+subjects:
+  - {kind: ServiceAccount, name: oarsman, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: oarsman-replicaset-lease
+  namespace: kube-system
+rules:
+  # RBAC cannot limit a create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [oarsman-replicaset]
+    verbs: [get, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: oarsman-replicaset-lease
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: oarsman-replicaset-lease}
+subjects:
+  - {kind: ServiceAccount, name: oarsman, namespace: kube-system}

@@ -1,0 +1,43 @@
+# A DaemonSet, since with upstream's controllers off nothing would create a Deployment's pods.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: oarsman
+  namespace: kube-system
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: oarsman}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: oarsman}
+    spec:
+      # The pod network may itself be waiting for a Deployment or a Job.
+      hostNetwork: true
+      priorityClassName: system-cluster-critical
+      nodeSelector:
+        node-role.kubernetes.io/control-plane: ""
+      tolerations:
+        - operator: Exists
+      serviceAccountName: oarsman
+      # Enough for the slowest write in flight.
+      terminationGracePeriodSeconds: 45
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: oarsman
+          image: oarsman
+          args: [run]
+          resources:
+            requests: {cpu: 50m, memory: 32Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          livenessProbe:
+            httpGet: {host: 127.0.0.1, port: 10267, path: /healthz}
+            initialDelaySeconds: 10
+            timeoutSeconds: 10
+          readinessProbe:
+            httpGet: {host: 127.0.0.1, port: 10267, path: /readyz}
+            periodSeconds: 3
