@@ -1,22 +1,12 @@
-# From the repository's root:
-#   docker build -f deploy/Dockerfile -t oarsman:0.1.0 .
-# With a static binary built elsewhere, in DIR/oarsman:
-#   docker build -f deploy/Dockerfile -t oarsman:0.1.0 --build-arg BINARY=prebuilt DIR
-ARG BINARY=built
-
-FROM rust:1.95-alpine AS built
+# From the repository's root: docker build -f deploy/Dockerfile -t oarsman:0.1.0 .
+FROM rust:1.95-alpine AS build
 RUN apk add --no-cache musl-dev
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked --bin oarsman && cp target/release/oarsman /oarsman
-
-FROM scratch AS prebuilt
-COPY oarsman /oarsman
-
-FROM ${BINARY} AS binary
+RUN cargo build --release --locked --bin oarsman
 
 FROM scratch
-COPY --from=binary /oarsman /oarsman
+COPY --from=build /src/target/release/oarsman /oarsman
 USER 65532:65532
 ENTRYPOINT ["/oarsman"]
 CMD ["run"]

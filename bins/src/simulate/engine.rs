@@ -158,12 +158,12 @@ pub async fn run(args: &SimulateArgs, linked: &[Linked], files: &[File]) -> Resu
                 }
                 Standing::Stuck | Standing::Unfinished => {
                     let why = one.with_defaults().explain(&client, key, now).await?;
-                    let refusals = server.list(&ResourceType::EVENT).into_iter().filter(|event| {
+                    let mut refusals = server.list(&ResourceType::EVENT).into_iter().filter(|event| {
                         event["involvedObject"]["uid"] == object["metadata"]["uid"]
                             && event["reason"] == "FailedCreate"
                             && !why.next.is_empty()
                     });
-                    let refusal = refusals.last().map(|event| text(&event["message"]).to_owned());
+                    let refusal = refusals.next_back().map(|event| text(&event["message"]).to_owned());
                     let foreign =
                         why.warnings.into_iter().next_back().filter(|_| !object["spec"]["managedBy"].is_null());
                     foreign

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use oarsman_core::internal::{
-    Pass, Pod, PodDraft, Urgency, concurrently, count, counter, format_duration, name_some, slow_start,
+    Pass, Pod, PodDraft, Str, Urgency, concurrently, count, counter, format_duration, name_some, slow_start,
 };
 use oarsman_core::{ApiError, EventType};
 use tracing::info;
@@ -48,13 +48,17 @@ impl<'a> Apply<'a> {
         if outcome == Some(Outcome::Failure) {
             self.delete(&plan.stop).await;
         }
-        let all_untracked = self.untrack(memory).await;
+        let untracked = self.untrack(memory).await;
         if outcome == Some(Outcome::Success) {
             // Only now, since a pod deleted with its finalizer would count as failed.
-            self.delete(&plan.stop).await;
+            let free = plan.stop.iter().filter(|pod| !pod.meta.tracked || untracked.contains(&pod.meta.uid));
+            self.delete(&free.cloned().collect::<Vec<_>>()).await;
         }
 
-        if let Some(verdict) = plan.verdict.as_ref().filter(|_| all_untracked && !plan.leaves_tracked) {
+        let accounted_for = untracked.len() == plan.recorded.untrack.len() && !plan.leaves_tracked;
+        if let Some(verdict) =
+            plan.verdict.as_ref().filter(|_| accounted_for && self.pass.creates_in_doubt_until().is_none())
+        {
             finish(self.job, verdict, &mut self.status, self.pass.now);
         }
         memory.started = self.status.start_time;
@@ -133,8 +137,8 @@ impl<'a> Apply<'a> {
         result
     }
 
-    /// Returns whether every pod that was due has lost its finalizer.
-    async fn untrack(&mut self, memory: &mut Memory) -> bool {
+    /// Returns the UIDs of the pods that lost the finalizer.
+    async fn untrack(&mut self, memory: &mut Memory) -> HashSet<Str> {
         let pods = &self.plan.recorded.untrack;
         let results = concurrently(pods.iter().map(|pod| self.pass.untrack_pod(pod, None)).collect()).await;
         for (pod, error) in pods.iter().zip(&results).filter_map(|(pod, result)| Some((pod, result.as_ref().err()?))) {
@@ -145,12 +149,12 @@ impl<'a> Apply<'a> {
             }
         }
         let released = self.succeeded(pods, results);
-        let uids: HashSet<_> = released.iter().map(|pod| &pod.meta.uid).collect();
+        let uids: HashSet<_> = released.iter().map(|pod| pod.meta.uid.clone()).collect();
         count_released(&mut self.status, |uid| uids.contains(uid));
         if self.plan.recorded.capped && !released.is_empty() {
             self.pass.again();
         }
-        released.len() == pods.len()
+        uids
     }
 
     async fn write_status(&mut self) -> Result<(), ApiError> {

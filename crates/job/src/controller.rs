@@ -183,10 +183,7 @@ impl Workload for Jobs {
         let plan = plan(job, &pods.members, memory, &options, pass.now);
         let result = Apply::new(pass, job, &plan, &self.metrics).run(memory, &options).await;
         self.metrics.synced(job, &plan, &result, pass.elapsed());
-        Synced {
-            error: result.err().map(Into::into),
-            wake_at: plan.wake_at,
-            hold: plan.hold.map(|hold| hold.to_string()),
-        }
+        let wake_at = plan.wake_at.into_iter().chain(pass.creates_in_doubt_until()).min();
+        Synced { error: result.err().map(Into::into), wake_at, hold: plan.hold.map(|hold| hold.to_string()) }
     }
 }

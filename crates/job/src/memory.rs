@@ -1,11 +1,13 @@
 //! What the controller remembers about one Job between syncs.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use oarsman_core::internal::{Cached, Phase, Pod, Pods, Str, Time, doubled};
 
 use crate::job::Job;
+use crate::pending::PendingClock;
 use crate::policy::Action;
 
 #[derive(Default)]
@@ -16,8 +18,8 @@ pub struct Memory {
     pub untracked_fail_job: Option<String>,
     /// A start time whose write was put off.
     pub started: Option<Time>,
-    /// When each Pending pod was first seen free of scheduling gates. The pod itself does not record that.
-    pub ungated: HashMap<Str, Time>,
+    /// For each Pending pod that is free of scheduling gates.
+    pub ungated: HashMap<Str, PendingClock>,
     /// Pods whose finalizer the server would not remove: how often, and when to try again.
     pub refusals: BTreeMap<Str, (u32, Time)>,
     /// The tracked pods that had finished at the last sync; `None` before the first.
@@ -45,9 +47,11 @@ impl Memory {
                 |pod| policy.judge(pod).filter(|found| found.action == Action::FailJob).map(|found| found.message(pod));
             self.untracked_fail_job = settled().filter(|pod| pod.phase == Phase::Failed).find_map(fatal);
         }
-        let free = pods.members.iter().filter(|pod| pod.pending.as_ref().is_some_and(|pending| !pending.gated));
-        self.ungated =
-            free.map(|pod| (pod.meta.uid.clone(), self.ungated.get(&pod.meta.uid).copied().unwrap_or(now))).collect();
+        let clock = |pod: &Arc<Pod>| {
+            let pending = pod.pending.as_ref().filter(|pending| !pending.gated)?;
+            Some((pod.meta.uid.clone(), PendingClock::advance(self.ungated.get(&pod.meta.uid), pending, now)))
+        };
+        self.ungated = pods.members.iter().filter_map(clock).collect();
         self.refusals.retain(|uid, _| pods.members.iter().any(|pod| pod.meta.uid == *uid && pod.meta.tracked));
     }
 

@@ -3,10 +3,9 @@
 use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use oarsman_core::internal::{
-    Cache, Cached, Interner, Meta, OwnerRef, Pod, Selector, Str, Term, concurrently, untrack_request,
+    Cache, Cached, Interner, Meta, OwnerRef, Pod, Selector, Serving, Str, Term, concurrently, untrack_request,
 };
 use oarsman_core::queue::WorkQueue;
 use oarsman_core::{ApiClient, ApiError, Client, ObjectKey, Outcome, Request, ResourceType, run_workers};
@@ -41,8 +40,7 @@ pub struct Orphans {
     pods: Cache<Pod>,
     manager: String,
     gone: Mutex<VecDeque<Str>>,
-    /// Until both caches are filled, every pod would look like an orphan.
-    started: AtomicBool,
+    serving: Serving,
 }
 
 impl Orphans {
@@ -53,25 +51,25 @@ impl Orphans {
         pods: Cache<Pod>,
         manager: String,
     ) -> Self {
-        Self { queue, client, jobs, pods, manager, gone: Mutex::default(), started: AtomicBool::new(false) }
+        Self { queue, client, jobs, pods, manager, gone: Mutex::default(), serving: Serving::default() }
     }
 
     pub async fn serve(&self, term: &Term, workers: usize) {
-        self.started.store(true, Ordering::Relaxed);
+        let _serving = self.serving.begin();
         self.pods.all().iter().for_each(|pod| self.pod_changed(pod));
         run_workers(&self.queue, workers, term.ending(), |key| self.sync(key)).await;
     }
 
     pub fn pod_changed(&self, pod: &Pod) {
         // A finished Job's own sync asks for the sweep, once it has seen its own removals.
-        if self.started.load(Ordering::Relaxed) && self.is_abandoned(pod) && self.job_of(pod).is_none() {
+        if self.serving.is_on() && self.is_abandoned(pod) && self.job_of(pod).is_none() {
             self.enqueue(pod, Attempt::First);
         }
     }
 
     pub fn job_ended(&self, job: &Job) {
         let (Meta { key, uid, .. }, selector) = (&job.meta, &job.spec.selector);
-        if self.started.load(Ordering::Relaxed) && !self.abandoned_by(key, uid, selector).is_empty() {
+        if self.serving.is_on() && !self.abandoned_by(key, uid, selector).is_empty() {
             self.queue.add(OrphanKey::Selector { job: key.clone(), uid: uid.clone(), selector: selector.clone() });
         }
     }

@@ -103,12 +103,12 @@ impl Apply<'_> {
 /// While its cause lasts, the condition stays as first written.
 fn set_failure(plan: &mut Plan, error: Option<&SyncError>, now: Time) {
     let (reason, message) = match (&plan.hold, error) {
-        (Some(Hold::Rejected(cause)), _) => (PODS_REJECTED, cause.clone()),
         (_, Some(error)) if error.is_transient() => return,
         (_, Some(SyncError::Api(error))) if !error.is_namespace_terminating() => match plan.create {
             0 => ("FailedDelete", format!("unable to delete pods: {error}")),
             _ => ("FailedCreate", error.to_string()),
         },
+        (Some(Hold::Rejected(cause)), _) => (PODS_REJECTED, cause.clone()),
         _ => return plan.status.conditions.remove(REPLICA_FAILURE),
     };
     let conditions = &mut plan.status.conditions;

@@ -33,8 +33,10 @@ pub struct Rejections {
 enum Fate {
     Accepted,
     Rejected,
-    /// It ran, and then failed.
+    /// It ran, and then ended or was deleted.
     Evicted,
+    /// Likewise, and its acceptance within the window still counts.
+    AcceptedThenEvicted,
     /// Of an earlier template, or deleted: a deleted Pending pod ends just like a rejected one.
     Irrelevant,
 }
@@ -60,8 +62,12 @@ impl Rejections {
         if self.template.get_or_insert((fingerprint, Time::default())).0 != fingerprint {
             let earlier = pods.members.iter().chain(&pods.news).map(|pod| &pod.meta.uid).chain(self.fates.keys());
             let fates = earlier.map(|uid| (uid.clone(), (Fate::Irrelevant, now))).collect();
-            *self = Self { template: Some((fingerprint, now.whole_seconds())), fates, ..Self::default() };
+            // By the server's clock, not ours.
+            let rejections = self.fates.values().filter(|known| known.0 == Fate::Rejected).map(|known| known.1);
+            let since = pods.members.iter().map(|pod| pod.meta.created).chain(rejections).max().unwrap_or_default();
+            *self = Self { template: Some((fingerprint, since.min(now.whole_seconds()))), fates, ..Self::default() };
         }
+        let rejected = self.absorb(&pods.news, now);
         let condition =
             set.status.conditions.get_true(REPLICA_FAILURE).filter(|condition| condition.reason == PODS_REJECTED);
         if let Some(condition) = condition.filter(|_| restarted) {
@@ -70,7 +76,7 @@ impl Rejections {
             self.throttle = Some(Throttle::new(now, age.clamp(FIRST_INTERVAL, LONGEST_INTERVAL)));
             self.latest = Some(condition.message.as_str().into());
         }
-        self.absorb(&pods.news, now)
+        rejected
     }
 
     /// Takes in pods that changed. Seeing the same state twice does no harm.
@@ -80,7 +86,7 @@ impl Rejections {
         let mut news: Vec<_> = news.iter().filter(|pod| Some(pod.meta.created) >= since).collect();
         news.sort_by_key(|pod| admitted(pod));
         let rejected = news.into_iter().filter(|pod| self.note(pod, now) == Some(Fate::Rejected)).count();
-        self.weigh(now);
+        self.weigh(rejected, now);
         rejected
     }
 
@@ -89,8 +95,9 @@ impl Rejections {
         let before = self.fates.get(&pod.meta.uid).map(|known| known.0);
         let (fate, at) = match before {
             None | Some(Fate::Accepted) if pod.is_rejected() => (Fate::Rejected, admitted(pod)),
-            None | Some(Fate::Accepted) if pod.phase == Phase::Failed => (Fate::Evicted, pod.finished),
-            None | Some(Fate::Accepted) if pod.is_terminating() && !pod.has_run => (Fate::Irrelevant, now),
+            Some(Fate::Accepted) if pod.has_run && !pod.is_active() => (Fate::AcceptedThenEvicted, now),
+            None if pod.has_run && !pod.is_active() => (Fate::Evicted, now),
+            None | Some(Fate::Accepted) if !pod.is_active() => (Fate::Irrelevant, now),
             None if self.is_accepted(pod) => (Fate::Accepted, admitted(pod)),
             _ => return None,
         };
@@ -109,24 +116,25 @@ impl Rejections {
                 self.wary |= before.is_some();
                 if before.is_some() { 0 } else { credit }
             }
-            Fate::Evicted => credit + 1,
+            Fate::Evicted | Fate::AcceptedThenEvicted => credit + 1,
             Fate::Irrelevant => credit,
         };
         self.throttle.iter_mut().for_each(|throttle| throttle.credit = credit);
         Some(fate)
     }
 
-    fn weigh(&mut self, now: Time) {
+    fn weigh(&mut self, rejected_anew: usize, now: Time) {
         let count = |wanted| self.fates.values().filter(|(fate, _)| *fate == wanted).count();
-        let (rejected, accepted) = (count(Fate::Rejected), count(Fate::Accepted));
+        let (rejected, accepted) = (count(Fate::Rejected), count(Fate::Accepted) + count(Fate::AcceptedThenEvicted));
         match &self.throttle {
-            None if rejected > TOLERATED + ALLOWED_PER_ACCEPTED * accepted => {
+            None if rejected_anew > 0 && rejected > TOLERATED + ALLOWED_PER_ACCEPTED * accepted => {
                 self.throttle = Some(Throttle::new(now, FIRST_INTERVAL))
             }
+            None => self.wary &= rejected > 0,
             // Leaving is harder than entering, or each lull would let a full wave through.
             Some(throttle)
                 if rejected == 0 && now.since(throttle.since) >= WINDOW
-                    || self.latest.is_none() && accepted > rejected + TOLERATED =>
+                    || self.latest.is_none() && accepted > rejected + TOLERATED && rejected > 0 =>
             {
                 (self.throttle, self.wary) = (None, false);
             }

@@ -31,18 +31,13 @@ impl Apply<'_> {
     pub async fn run(&self, plan: &Plan, status: &mut Status) -> Result<(), Setback> {
         self.in_rounds(plan.condemned_claims.iter().map(|fix| self.fix_owners(fix)).collect()).await?;
         self.in_rounds(plan.condemned.iter().map(|pod| self.delete(pod, "it is outside the range")).collect()).await?;
-        self.in_rounds(plan.claims.iter().map(|fix| self.fix_owners(fix)).collect()).await?;
-        if self.set.spec.is_ordered() {
-            for step in &plan.steps {
-                self.take(step).await?;
-            }
-        } else {
-            let steps = plan.steps.iter().map(|step| self.take(step)).collect();
-            slow_start(steps, |done| Ok(if done == 0 { 1 } else { self.pass.turn() }))
-                .await
-                .error
-                .map_or(Ok(()), Err)?;
-        }
+        // While a claim's owners are wrong no pod is deleted, since that could take the claim along. Creating is safe.
+        let owners = self.in_rounds(plan.claims.iter().map(|fix| self.fix_owners(fix)).collect()).await;
+        let steps = plan.steps.iter().filter(|step| owners.is_ok() || !matches!(step.action, Action::Delete(_)));
+        let steps = steps.map(|step| self.take(step)).collect();
+        let width = if self.set.spec.is_ordered() { 1 } else { usize::MAX };
+        let started = slow_start(steps, |done| Ok(if done == 0 { 1 } else { width.min(self.pass.turn()) })).await;
+        started.error.map_or(owners, Err)?;
         self.replace(plan, status).await
     }
 
@@ -63,12 +58,16 @@ impl Apply<'_> {
     }
 
     async fn take(&self, step: &Step) -> Result<(), Setback> {
+        self.act(step).await.map_err(|setback| Setback { ordinal: Some(step.ordinal), ..setback })
+    }
+
+    async fn act(&self, step: &Step) -> Result<(), Setback> {
         let (name, pods) = (pod_name(self.set, step.ordinal), self.pass.pods());
         let claims = self.create_claims(step, &name).await;
         let declined = |message: String| Err(SyncError::Declined(message));
         match &step.action {
             Action::Delete(pod) => self.delete(pod, "it has ended").await,
-            Action::OnlyClaims => claims.map_err(|error| Setback { reason: "FailedCreate", error: error.into() }),
+            Action::OnlyClaims => claims.map_err(|error| Setback::new("FailedCreate", error)),
             Action::Create(revision) => {
                 let create = async {
                     claims?;
@@ -77,9 +76,7 @@ impl Apply<'_> {
                         .await
                 };
                 match create.await {
-                    Err(error @ ApiError::AlreadyExists(_)) => {
-                        Err(Setback { reason: "FailedCreate", error: error.into() })
-                    }
+                    Err(error @ ApiError::AlreadyExists(_)) => Err(Setback::new("FailedCreate", error)),
                     result => {
                         self.report(Verb::Create, &name, result.map_err(Into::into))?;
                         info!(statefulset = %self.set.meta.key, revision = revision.name, "created pod {name}");
@@ -141,7 +138,7 @@ impl Apply<'_> {
         match self.pass.patch(self.claims, claim, request).await {
             Ok(()) | Err(ApiError::NotFound(_)) => Ok(()),
             // The volume controller writes claims too, so a conflict is routine.
-            Err(error @ ApiError::Conflict(_)) => Err(Setback { reason: "FailedUpdate", error: error.into() }),
+            Err(error @ ApiError::Conflict(_)) => Err(Setback::new("FailedUpdate", error)),
             Err(error) => self.report(Verb::Update, fix.pod.name(), Err(error.into())),
         }
     }
@@ -172,6 +169,6 @@ impl Apply<'_> {
             SyncError::Api(error) => self.pass.report(error, reason, message),
             SyncError::Declined(_) => self.pass.event(EventType::Warning, reason, message),
         }
-        Err(Setback { reason, error })
+        Err(Setback::new(reason, error))
     }
 }

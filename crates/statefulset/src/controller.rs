@@ -188,7 +188,7 @@ impl Sets {
         pass.adopt(&self.revisions, &orphans, &json!({})).await?;
         let revisions = settle(pass, &self.revisions, set, &history, &mut memory.template).await?;
 
-        memory.failures.observe(set, &revisions.update.name, &pods.news, pass.now);
+        memory.failures.observe(set, &revisions.update.name, pods, pass.now);
         let roster = Roster::new(set, &revisions, &pods.members, pass.now);
         let plan = plan(&roster, &|name| self.claims.get(&set.meta.key.sibling(name)), &memory.failures);
         self.gauges.set(&roster);
@@ -201,6 +201,7 @@ impl Sets {
 
         let mut status = plan.status.clone();
         let setback = Apply { pass, set, claims: &self.claims }.run(&plan, &mut status).await.err();
+        memory.failures.note(setback.as_ref());
         set_failure(&mut status, &roster, &memory.failures, setback.as_ref());
         let written = pass.write_status(&mut set.status.clone(), &status, urgency(set, &status)).await;
         let trimmed = self.trim(pass, &expired(set, &history, &revisions, &pods.members)).await;

@@ -1,12 +1,13 @@
 //! A growing delay for each ordinal whose pod keeps failing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use oarsman_core::internal::{Phase, Pod, Time, doubled};
+use oarsman_core::internal::{Phase, Pod, Pods, SyncError, Time, doubled};
 
 use crate::set::{StatefulSet, ordinal_of};
+use crate::status::Setback;
 
 const FIRST_DELAY: Duration = Duration::from_secs(1);
 const LONGEST_DELAY: Duration = Duration::from_secs(300);
@@ -15,6 +16,8 @@ const LONGEST_DELAY: Duration = Duration::from_secs(300);
 pub struct Failures {
     revision: String,
     by_ordinal: BTreeMap<u32, Failure>,
+    /// Ordinals whose step has failed since the last sync in which all succeeded.
+    pub refused: BTreeSet<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,14 +29,23 @@ pub struct Failure {
 }
 
 impl Failures {
-    pub fn observe(&mut self, set: &StatefulSet, update_revision: &str, news: &[Arc<Pod>], now: Time) {
-        if self.revision != update_revision {
-            *self = Self { revision: update_revision.into(), by_ordinal: BTreeMap::new() };
+    /// A quota refuses whichever pod comes next, so that is no reason to change the order.
+    pub fn note(&mut self, setback: Option<&Setback>) {
+        match setback {
+            Some(Setback { error: SyncError::Api(error), .. }) if error.is_quota() => {}
+            Some(setback) => self.refused.extend(setback.ordinal),
+            None => self.refused.clear(),
         }
-        for (ordinal, pod) in news.iter().filter_map(|pod| Some((ordinal_of(pod)?, pod))) {
+    }
+
+    pub fn observe(&mut self, set: &StatefulSet, update_revision: &str, pods: &Pods, now: Time) {
+        if self.revision != update_revision {
+            *self = Self { revision: update_revision.into(), ..Self::default() };
+        }
+        for (ordinal, pod) in pods.news.iter().chain(&pods.members).filter_map(|pod| Some((ordinal_of(pod)?, pod))) {
             let last = self.by_ordinal.get(&ordinal);
             // A running pod that is deleted often ends as Failed, through no fault of its own.
-            let failed = pod.phase == Phase::Failed && (pod.meta.deleted.is_none() || !pod.has_run);
+            let failed = pod.phase == Phase::Failed && (pod.meta.deleted.is_none() || pod.is_rejected());
             if pod.ready && pod.phase == Phase::Running {
                 self.by_ordinal.remove(&ordinal);
             } else if failed && last.is_none_or(|last| last.pod.meta.uid != pod.meta.uid) {

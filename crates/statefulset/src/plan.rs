@@ -1,6 +1,7 @@
 //! What one sync of a StatefulSet should do. No I/O, no clock.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use oarsman_core::internal::{BURST, Phase, Pod, Time, length, parse_duration};
 
@@ -62,17 +63,15 @@ struct Planner<'a> {
     roster: &'a Roster<'a>,
     claims: Claims<'a>,
     failures: &'a Failures,
+    stuck_after: Option<Duration>,
     plan: Plan,
 }
 
 pub fn plan(roster: &Roster, claims: Claims, failures: &Failures) -> Plan {
     let (set, status) = (roster.set, status::status(roster));
-    let mut planner = Planner {
-        roster,
-        claims,
-        failures,
-        plan: Plan { status, wake_at: roster.next_available(), ..Plan::default() },
-    };
+    let mut plan = Plan { status, wake_at: roster.next_available(), ..Plan::default() };
+    let stuck_after = set.option("oarsman/replace-stuck-pods-after", parse_duration, &mut plan.complaints);
+    let mut planner = Planner { roster, claims, failures, stuck_after, plan };
     if set.meta.deleted.is_some() {
         return Plan { hold: Some(Hold::Deleted), ..planner.plan };
     }
@@ -116,10 +115,8 @@ impl Planner<'_> {
                 break;
             }
         }
-        // A step that is sure to fail must not keep other ordinals waiting.
-        self.plan
-            .steps
-            .sort_by_key(|step| matches!(step.action, Action::CannotCreate { .. } | Action::CannotRepair { .. }));
+        // A step that failed last time must not keep other ordinals waiting.
+        self.plan.steps.sort_by_key(|step| !spec.is_ordered() && self.failures.refused.contains(&step.ordinal));
         true
     }
 
@@ -148,6 +145,8 @@ impl Planner<'_> {
         let stays_current = match &set.spec.update_strategy.rolling_update {
             _ if set.spec.update_strategy.kind != Strategy::RollingUpdate => false,
             Some(_) => !set.spec.updated_range().contains(&ordinal),
+            // A stuck pod would otherwise return on the revision that it was stuck on.
+            None if self.stuck_after.is_some() => false,
             None => ((ordinal - set.spec.range().start) as usize) < length(set.status.current_replicas),
         };
         if stays_current { revisions.current.clone() } else { revisions.update.clone() }
@@ -214,9 +213,9 @@ impl Planner<'_> {
 
     fn replace_stuck(&mut self) {
         let set = self.roster.set;
-        let after = set.option("oarsman/replace-stuck-pods-after", parse_duration, &mut self.plan.complaints);
-        let after =
-            after.filter(|_| set.spec.update_strategy.kind == Strategy::RollingUpdate && self.plan.outdated.is_empty());
+        let after = self
+            .stuck_after
+            .filter(|_| set.spec.update_strategy.kind == Strategy::RollingUpdate && self.plan.outdated.is_empty());
         match after.and_then(|after| update::stuck(self.roster, after)) {
             Some((pod, due)) if due <= self.roster.now => {
                 (self.plan.outdated, self.plan.out_of_turn) = (vec![pod], true)
@@ -240,8 +239,10 @@ impl Planner<'_> {
             for claim in
                 set.spec.volume_claim_templates.iter().filter_map(|one| (self.claims)(&one.claim_name(set, *ordinal)))
             {
-                // Once a scale-down has deleted the pod, scaling up again gives it a new claim.
-                let forfeit = pod.meta.deleted.is_some() && set.spec.retention.when_scaled == Retention::Delete;
+                // Once an ordered scale-down has deleted the pod, scaling up again gives it a new claim.
+                let forfeit = pod.meta.deleted.is_some()
+                    && set.spec.is_ordered()
+                    && set.spec.retention.when_scaled == Retention::Delete;
                 if claim.meta.deleted.is_some() || forfeit && claim.is_owned_by_pod(pod.name()) {
                     continue;
                 }

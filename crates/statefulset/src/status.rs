@@ -26,6 +26,14 @@ pub struct Setback {
     /// One of the `Failed…` reasons.
     pub reason: &'static str,
     pub error: SyncError,
+    /// Set if it was an ordinal's own step that failed.
+    pub ordinal: Option<u32>,
+}
+
+impl Setback {
+    pub fn new(reason: &'static str, error: impl Into<SyncError>) -> Self {
+        Self { reason, error: error.into(), ordinal: None }
+    }
 }
 
 /// Counts the pods as they are before this sync's writes.

@@ -161,7 +161,8 @@ impl Status {
         Self { code, reason: reason.to_owned(), message: message.into(), causes: Vec::new() }
     }
 
-    /// Reads a `Status` object. Any other body, such as a load balancer's error page, gives a status with `code`.
+    /// Reads a `Status` object. Any other body, such as a load balancer's error page, gives a status with `code`,
+    /// or with 502 in place of 404.
     pub fn from_json(code: u16, body: &[u8]) -> Self {
         #[derive(Deserialize)]
         struct Wire {
@@ -181,7 +182,8 @@ impl Status {
             }
             Err(_) => {
                 let start: String = String::from_utf8_lossy(body).trim().chars().take(200).collect();
-                Self::new(code, "", format!("HTTP {code}: {start}"))
+                // A proxy's 404 is no proof that an object is gone.
+                Self::new(if code == 404 { 502 } else { code }, "", format!("HTTP {code}: {start}"))
             }
         }
     }

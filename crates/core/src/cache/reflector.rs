@@ -11,7 +11,7 @@ use tracing::{debug, warn};
 
 use super::{Cache, Cached};
 use crate::client::{PAGE_SIZE, Page};
-use crate::internal::{Interner, Meta, Version};
+use crate::internal::{Interner, Meta, Version, doubled};
 use crate::{ApiClient, ApiError, Client, ListOptions, Request, WatchEvent, WatchEventKind, WatchRequest};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
@@ -29,32 +29,38 @@ pub(crate) struct Reflector<T> {
     pub failing_since: Arc<Mutex<Option<Instant>>>,
 }
 
+#[derive(Default)]
+struct Trouble {
+    refusals: u32,
+    broke_when_open: bool,
+}
+
 impl<T: Cached> Reflector<T> {
     /// Idles until the first refresh, so that a standby holds no objects. Each later one starts over.
     pub async fn run(self) {
         let shared = &self.cache.0;
         let wanted = || shared.until(&shared.list_wanted, |progress| progress.list_wanted > progress.lists_begun);
-        let mut interner = Interner::default();
+        let (mut interner, mut trouble) = (Interner::default(), Trouble::default());
         wanted().await;
         loop {
             let list = self.cache.begin_list();
             tokio::select! {
                 biased;
                 () = wanted() => {}
-                () = self.list_and_watch(list, &mut interner) => {}
+                () = self.list_and_watch(list, &mut interner, &mut trouble) => {}
             }
         }
     }
 
     /// Returns when another list is needed.
-    async fn list_and_watch(&self, list: u64, interner: &mut Interner) {
+    async fn list_and_watch(&self, list: u64, interner: &mut Interner, trouble: &mut Trouble) {
         let mut version = match self.list(list, interner).await {
             Ok(version) => version,
-            Err(error) => return self.back_off(&error).await,
+            Err(error) => return self.back_off(&error, trouble).await,
         };
         loop {
             let (started, before) = (Instant::now(), version);
-            let result = self.watch(list, &mut version, interner).await;
+            let result = self.watch(list, &mut version, interner, trouble).await;
             // A server that ends every watch at once must not make this spin.
             if version == before {
                 sleep_until(started + LONGEST_RETRY / 4).await;
@@ -64,7 +70,7 @@ impl<T: Cached> Reflector<T> {
                 Err(error) if needs_list(&error) => {
                     return debug!(resource = self.cache.0.resource.plural(), %error, "listing again");
                 }
-                Err(error) => self.back_off(&error).await,
+                Err(error) => self.back_off(&error, trouble).await,
             }
         }
     }
@@ -92,16 +98,27 @@ impl<T: Cached> Reflector<T> {
         }
     }
 
-    async fn watch(&self, list: u64, version: &mut Version, interner: &mut Interner) -> Result<(), ApiError> {
+    async fn watch(
+        &self,
+        list: u64,
+        version: &mut Version,
+        interner: &mut Interner,
+        trouble: &mut Trouble,
+    ) -> Result<(), ApiError> {
         let mut request = WatchRequest::new(&self.cache.0.resource, &self.namespace).since(version.to_string());
         request.label_selector = self.label_selector.clone();
+        let broke_before = std::mem::take(&mut trouble.broke_when_open);
         let mut events = self.client.watch(request).await?;
-        *self.failing_since.lock() = None;
+        *trouble = Trouble { refusals: 0, broke_when_open: true };
+        // A watch that keeps opening and then breaking is not healthy for having opened.
+        self.failing_since.lock().take_if(|_| !broke_before);
         while let Some(event) = events.next().await {
             *version = self.apply(&event?, list, interner)?;
+            *self.failing_since.lock() = None;
             self.cache.advance(*version);
             tokio::task::coop::consume_budget().await;
         }
+        (*self.failing_since.lock(), trouble.broke_when_open) = (None, false);
         Ok(())
     }
 
@@ -133,11 +150,15 @@ impl<T: Cached> Reflector<T> {
         None
     }
 
-    async fn back_off(&self, error: &ApiError) {
+    async fn back_off(&self, error: &ApiError, trouble: &mut Trouble) {
         let failing_for = self.failing_since.lock().get_or_insert_with(Instant::now).elapsed();
         let resource = self.cache.0.resource.plural();
         let delay = match error {
-            ApiError::Forbidden(_) => failing_for.clamp(LONGEST_RETRY, FORBIDDEN_RETRY),
+            // Counted apart from an outage, since a server that is starting refuses everyone for a moment.
+            ApiError::Forbidden(_) => {
+                trouble.refusals = trouble.refusals.saturating_add(1);
+                doubled(FIRST_RETRY, trouble.refusals, FORBIDDEN_RETRY)
+            }
             _ => failing_for.clamp(FIRST_RETRY, LONGEST_RETRY),
         };
         if failing_for < FIRST_RETRY {

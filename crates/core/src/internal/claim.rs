@@ -59,6 +59,12 @@ impl Pass<'_> {
             if !orphans.is_empty() {
                 return Ok(None);
             }
+        } else if W::RESOURCE == ResourceType::JOB {
+            // Nothing is released any more, and a finalizer left on would hang a foreground deletion.
+            let strangers =
+                members.iter().filter(|pod| pod.meta.tracked && W::membership(owner, pod) == Membership::Stranger);
+            let removals: Vec<_> = strangers.map(|pod| self.untrack_pod(pod, None)).collect();
+            concurrently(removals).await.into_iter().collect::<Result<(), _>>()?;
         }
 
         let mut shared = self.state.shared.lock();

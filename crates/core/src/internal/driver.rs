@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -18,6 +17,7 @@ use super::ledger::Ledger;
 use super::pacing::Pacer;
 use super::pod_writes::SpareName;
 use super::quota::QuotaWaits;
+use super::serving::Serving;
 use super::status::StatusTimes;
 use super::{
     Environment, Membership, Owner, OwnerSpec, Pass, Pod, Pods, Random, Recorder, Service, Str, Subject, Term, Time,
@@ -122,9 +122,7 @@ pub struct Driver<W: Workload> {
     /// By owner UID.
     slots: Mutex<HashMap<Str, Arc<Slot<W>>>>,
     quota: QuotaWaits,
-    /// Events are ignored until the first term, which begins by queueing every owner.
-    started: AtomicBool,
-    leading: crate::Fence,
+    serving: Serving,
     rival_logged: Mutex<Option<Instant>>,
     rival_writes: Counter,
     stale_skips: super::environment::ByResource,
@@ -181,8 +179,7 @@ impl<W: Workload> Driver<W> {
             queue: env.queue(&name, limiter),
             slots: Mutex::default(),
             quota: QuotaWaits::default(),
-            started: AtomicBool::new(false),
-            leading: env.fence.clone(),
+            serving: Serving::default(),
             rival_logged: Mutex::default(),
             rival_writes: env.rival_writes(),
             stale_skips: env.stale_skips(&name),
@@ -196,18 +193,17 @@ impl<W: Workload> Driver<W> {
 
     /// Queues the owner, if there is one of that name.
     pub fn wake(&self, key: &ObjectKey) {
-        if self.is_started() && self.owners.get(key).is_some() {
+        if self.serving.is_on() && self.owners.get(key).is_some() {
             self.queue.add(key.clone());
         }
     }
 
-    fn is_started(&self) -> bool {
-        self.started.load(Ordering::Relaxed)
-    }
-
     fn owner_changed(&self, change: &Change<OwnerOf<W>>) {
+        if let Change::Removed(owner) = change {
+            self.slots.lock().remove(&owner.meta.uid);
+        }
         match change {
-            _ if !self.is_started() => {}
+            _ if !self.serving.is_on() => {}
             Change::Updated { old, new } => {
                 if new.upstream_wrote > old.upstream_wrote {
                     self.report_rival(new);
@@ -217,16 +213,12 @@ impl<W: Workload> Driver<W> {
                     false => self.queue.add(new.meta.key.clone()),
                 }
             }
-            Change::Added(owner) => self.queue.add(owner.meta.key.clone()),
-            Change::Removed(owner) => {
-                self.slots.lock().remove(&owner.meta.uid);
-                self.queue.add(owner.meta.key.clone());
-            }
+            Change::Added(owner) | Change::Removed(owner) => self.queue.add(owner.meta.key.clone()),
         }
     }
 
     fn report_rival(&self, owner: &OwnerOf<W>) {
-        if !self.leading.is_open() || self.workload.admission(owner) == Admission::Foreign {
+        if self.workload.admission(owner) == Admission::Foreign {
             return;
         }
         let name = self.resource.kind().to_lowercase();
@@ -251,7 +243,7 @@ impl<W: Workload> Driver<W> {
 
     fn pod_changed(&self, change: &Change<Pod>) {
         match change {
-            _ if !self.is_started() => {}
+            _ if !self.serving.is_on() => {}
             Change::Added(pod) => self.wake_for(pod),
             Change::Updated { old, new } if old.looks_like(new) => {}
             Change::Updated { old, new } => {
@@ -267,7 +259,7 @@ impl<W: Workload> Driver<W> {
             }
             Change::Removed(pod) => {
                 let Some(owner) = self.owner_of(pod) else { return };
-                if self.leading.is_open() && self.workload.admission(&owner) == Admission::Sync {
+                if self.workload.admission(&owner) == Admission::Sync {
                     self.slot(&owner).state.shared.lock().departed.push(Arc::clone(pod));
                 }
                 self.wake_paced(&owner);
@@ -392,6 +384,15 @@ impl<W: Workload> Driver<W> {
         }
     }
 
+    /// Another leader may have acted in between. Only what is known of our own writes still holds.
+    fn forget_earlier_terms(&self) {
+        for slot in self.slots.lock().values() {
+            slot.memory.try_lock().into_iter().for_each(|mut memory| *memory = Default::default());
+            let mut notes = slot.state.shared.lock();
+            *notes = Notes { spare_names: std::mem::take(&mut notes.spare_names), ..Notes::default() };
+        }
+    }
+
     async fn queue_all_now_and_then(&self) {
         loop {
             self.owners.all().iter().for_each(|owner| self.queue.add(owner.meta.key.clone()));
@@ -402,8 +403,9 @@ impl<W: Workload> Driver<W> {
 
 impl<W: Workload> Service for Driver<W> {
     fn serve<'a>(&'a self, term: &'a Term) -> BoxFuture<'a, ()> {
-        self.started.store(true, Ordering::Relaxed);
         Box::pin(async move {
+            let _serving = self.serving.begin();
+            self.forget_earlier_terms();
             tokio::select! {
                 biased;
                 () = self.queue_all_now_and_then() => {}

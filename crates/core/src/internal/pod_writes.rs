@@ -1,18 +1,24 @@
 //! Creating and deleting pods with generated names, and removing the tracking finalizer.
 
+use std::time::Duration;
+
 use serde_json::json;
 
-use super::{Interner, Meta, Pass, Pod, PodDraft, TRACKING_FINALIZER, Version};
+use super::{Interner, Meta, Pass, Pod, PodDraft, TRACKING_FINALIZER, Time, Version};
 use crate::cache::Cached;
 use crate::{ApiClient, ApiError, EventType, ObjectKey, Request, ResourceType};
 
 /// Names tried for one pod before a collision counts as a failure.
 const NAME_TRIES: usize = 4;
 
+/// The longest that an API server works on a write.
+const WRITE_LIFETIME: Duration = Duration::from_secs(35);
+
 /// A name whose create got no clear answer. It may yet be stored, so the next create must use it.
 pub(super) struct SpareName {
     generate_name: String,
     key: ObjectKey,
+    sent: Time,
 }
 
 /// Removes the tracking finalizer from this very pod; given a version, only if the pod is still at it.
@@ -47,7 +53,11 @@ impl Pass<'_> {
         let spare = self.take_spare(&draft.generate_name);
         let key = spare.clone().unwrap_or_else(|| self.owner.key.sibling(self.tools.random.name(&draft.generate_name)));
         let mut in_doubt = InDoubt { pass: self, name: None };
-        in_doubt.name = Some(SpareName { generate_name: draft.generate_name.clone(), key: key.clone() });
+        in_doubt.name = Some(SpareName {
+            generate_name: draft.generate_name.clone(),
+            key: key.clone(),
+            sent: self.now + self.elapsed(),
+        });
         let body = draft.to_json(&key, &self.owner.as_controller(self.resource));
         let result = match self.create(self.pods(), &key, body).await {
             Err(ApiError::AlreadyExists(_)) if spare.is_some() && self.owns_live(&key).await? => Ok(()),
@@ -67,6 +77,12 @@ impl Pass<'_> {
         let spares = &mut self.state.shared.lock().spare_names;
         let position = spares.iter().position(|spare| spare.generate_name == generate_name)?;
         Some(spares.remove(position).key)
+    }
+
+    /// Until when a create that got no clear answer may still be stored.
+    pub fn creates_in_doubt_until(&self) -> Option<Time> {
+        let last = self.state.shared.lock().spare_names.iter().map(|spare| spare.sent + WRITE_LIFETIME).max();
+        last.filter(|until| self.now < *until)
     }
 
     /// Forgets the names that did get stored. Their pods are counted like any other.
@@ -96,9 +112,12 @@ impl Pass<'_> {
 
     /// A pod that is already gone is no error.
     pub async fn untrack_pod(&self, pod: &Pod, lock: Option<Version>) -> Result<(), ApiError> {
-        match self.patch(self.pods(), &pod.meta, untrack_request(&pod.meta, lock)).await {
-            Err(ApiError::NotFound(_)) => Ok(()),
-            other => other,
+        match self.send(self.pods().watched(), Some(&pod.meta), untrack_request(&pod.meta, lock)).await {
+            Ok(Some(reply)) if reply.tracked => {
+                Err(ApiError::new(403, "Forbidden", "admission put the finalizer back"))
+            }
+            Ok(_) | Err(ApiError::NotFound(_)) => Ok(()),
+            Err(error) => Err(error),
         }
     }
 }

@@ -101,7 +101,8 @@ impl Pod {
 
     /// Failed without any container having started, as when the kubelet refuses it.
     pub fn is_rejected(&self) -> bool {
-        self.phase == Phase::Failed && !self.has_run
+        // A Pending pod that is deleted ends as Failed too, but with no reason given.
+        self.phase == Phase::Failed && !self.has_run && (self.meta.deleted.is_none() || self.explanation.is_some())
     }
 
     /// When it is or was first available, if it stays as it is.

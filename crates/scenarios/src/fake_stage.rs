@@ -1,0 +1,67 @@
+//! The fake server, with the controllers in this process.
+
+use anyhow::{Result, bail};
+use futures::future::{BoxFuture, LocalBoxFuture};
+use oarsman_backend_fake::FakeServer;
+use oarsman_core::{Client, Clock, Manager, Registry};
+use oarsman_job::JobController;
+use oarsman_replicaset::ReplicaSetController;
+use oarsman_statefulset::StatefulSetController;
+use tokio::task::JoinHandle;
+
+use crate::{Launch, Process, Program, Stage};
+
+#[derive(Default)]
+pub struct FakeStage {
+    pub server: FakeServer,
+    launches: std::cell::Cell<u64>,
+}
+
+struct Task(JoinHandle<()>, Registry);
+
+pub(crate) fn with_all_controllers(manager: Manager) -> Manager {
+    manager
+        .controller(JobController::new())
+        .controller(StatefulSetController::new())
+        .controller(ReplicaSetController::new())
+}
+
+impl Stage for FakeStage {
+    fn client(&self) -> Client {
+        Client::new(self.server.clone())
+    }
+
+    fn clock(&self) -> Clock {
+        self.server.clock()
+    }
+
+    fn launch(&self, launch: Launch) -> LocalBoxFuture<'_, Result<Box<dyn Process>>> {
+        Box::pin(async move {
+            let seed = self.launches.replace(self.launches.get() + 1);
+            let manager =
+                Manager::new(launch.faults.wrap(self.server.as_user("oarsman"))).clock(self.clock()).seed(seed);
+            let manager = match launch.program {
+                Program::Subject => with_all_controllers(manager),
+                Program::ManagedBy(name) => manager.controller(JobController::new().managed_by(name)),
+                Program::Upstream => bail!("upstream needs a real server"),
+            };
+            let mut registry = Registry::default();
+            let runtime = manager.namespace(launch.namespace).build(&mut registry);
+            Ok(Box::new(Task(tokio::spawn(runtime.run(std::future::pending())), registry)) as _)
+        })
+    }
+}
+
+impl Process for Task {
+    fn metrics(&self) -> BoxFuture<'_, Result<String>> {
+        let mut text = String::new();
+        let encoded = prometheus_client::encoding::text::encode(&mut text, &self.1);
+        Box::pin(async move { Ok(encoded.map(|()| text)?) })
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}

@@ -1,0 +1,74 @@
+//! What upstream does not offer.
+
+use crate::prelude::*;
+
+scenarios![
+    a_pod_that_stays_pending_is_counted_as_failed.ours(),
+    time_behind_a_gate_does_not_count_as_pending.ours(),
+    the_back_off_follows_its_annotations.ours(),
+    a_bad_annotation_gets_one_warning_and_the_default.ours(),
+    a_quiet_job_reacts_at_once_and_a_busy_one_in_batches.needs(Need::Fake("it measures virtual time")),
+];
+
+async fn a_pod_that_stays_pending_is_counted_as_failed(w: &World<'_>) -> Result<()> {
+    w.kubelet(|pod| if pod.index() == Some(0) { Fate::Pending } else { Fate::Ready });
+    let spec = json!({"backoffLimitPerIndex": 0, "podReplacementPolicy": "Failed"});
+    w.start(annotated(indexed_job(2, spec), json!({"oarsman/pending-timeout": "8s"}))).await?;
+    w.event("PendingTimeout", "was Pending for 8s: ImagePullBackOff").await?;
+    w.status(json!({"failed": 1, "failedIndexes": "0", "ready": 1})).await?;
+    w.stays(3, "the running pod stays", |v| v.deleted().len() == 1).await
+}
+
+async fn time_behind_a_gate_does_not_count_as_pending(w: &World<'_>) -> Result<()> {
+    let pod = json!({"nodeName": null, "schedulerName": "none", "schedulingGates": [{"name": HOLD}]});
+    w.start(annotated(
+        job(json!({"backoffLimit": 0, "template": {"spec": pod}})),
+        json!({"oarsman/pending-timeout": "5s"}),
+    ))
+    .await?;
+    let pod = w.active(1).await?.remove(0);
+    w.stays(7, "gated", |v| v.deleted().is_empty()).await?;
+    w.patch(&pod, json!({"spec": {"schedulingGates": null}})).await?;
+    w.stays(2, "its time has only begun", |v| v.deleted().is_empty()).await?;
+    w.condition("FailureTarget", "BackoffLimitExceeded").await.map(drop)
+}
+
+async fn the_back_off_follows_its_annotations(w: &World<'_>) -> Result<()> {
+    w.start(annotated(
+        job(json!({"backoffLimit": 9})),
+        json!({"oarsman/backoff-base": "2s", "oarsman/backoff-max": "3s"}),
+    ))
+    .await?;
+    // Without the maximum the last delay would be 64 s, which is longer than the wait for a pod.
+    super::policies::expect_delays(w, &[2, 3, 3, 3, 3, 3]).await
+}
+
+async fn a_bad_annotation_gets_one_warning_and_the_default(w: &World<'_>) -> Result<()> {
+    w.start(annotated(job(json!({})), json!({"oarsman/backoff-base": "soon"}))).await?;
+    w.event("InvalidAnnotation", r#"oarsman/backoff-base: "soon""#).await?;
+    super::policies::expect_delays(w, &[10]).await?;
+    ensure!(w.read(|v| {
+        v.all("Event").filter(|event| event["type"] == "Warning").map(|event| &event["count"]).eq([1].iter())
+    }));
+    Ok(())
+}
+
+async fn a_quiet_job_reacts_at_once_and_a_busy_one_in_batches(w: &World<'_>) -> Result<()> {
+    let small = w.start(job(json!({}))).await?;
+    let (pods, start) = (w.active(1).await?, w.clock.now());
+    w.report_all(&pods, PodState::Succeeded).await?;
+    w.condition("Complete", "CompletionsReached").await?;
+    ensure!(w.clock.now().duration_since(start)?.as_millis() < 20);
+    w.delete(&small).await?;
+
+    w.kubelet(|pod| {
+        let mut script = oarsman_backend_fake::PodScript::from(Fate::Succeed);
+        script.run = std::time::Duration::from_millis(20) * (1 + pod.index().unwrap_or(0));
+        script
+    });
+    w.create(indexed_job(500, json!({}))).await?;
+    w.condition("Complete", "CompletionsReached").await?;
+    let writes = w.writes(&ResourceType::JOB).len();
+    ensure!(writes < 30, "{writes} status writes in ten seconds");
+    Ok(())
+}

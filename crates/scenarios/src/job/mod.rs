@@ -1,0 +1,15 @@
+//! Job scenarios. A name in backticks is the upstream test, and a number the upstream report, that one restates.
+
+mod accounting;
+mod basics;
+mod extras;
+mod orphans;
+mod policies;
+mod suspension;
+
+pub fn all() -> Vec<crate::Scenario> {
+    [basics::all(), policies::all(), accounting::all(), orphans::all(), suspension::all(), extras::all()]
+        .into_iter()
+        .flatten()
+        .collect()
+}

@@ -1,0 +1,55 @@
+//! A single-node kind cluster.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::tools::on_path;
+
+/// Pod garbage collection is off too, since it would remove the scenarios' pods, whose node does not exist.
+const CONFIG: &str = r#"
+kind: Cluster
+apiVersion: kind.x-k8s.io/v1alpha4
+kubeadmConfigPatches:
+  - |
+    kind: ClusterConfiguration
+    apiServer:
+      extraArgs:
+        enable-admission-plugins: NodeRestriction,OwnerReferencesPermissionEnforcement
+    controllerManager:
+      extraArgs:
+        controllers: "*,bootstrapsigner,tokencleaner,-job-controller,-statefulset-controller,-replicaset-controller,-podgc"
+        kube-api-qps: "200"
+        kube-api-burst: "200"
+"#;
+
+pub struct Kind {
+    pub name: String,
+    kubeconfig: PathBuf,
+}
+
+impl Kind {
+    pub fn create(image: Option<&str>, kubeconfig: &Path) -> Result<Self> {
+        let missing: Vec<_> =
+            ["kind", "docker", "kubectl"].into_iter().filter(|name| on_path(name).is_none()).collect();
+        ensure!(missing.is_empty(), "install {}, or use --cluster local, which needs no Docker", missing.join(" and "));
+        let cluster = Self { name: format!("oarsman-{}", std::process::id()), kubeconfig: kubeconfig.into() };
+        let (shell, name, image) = (Shell::new()?, &cluster.name, image.map(|image| format!("--image={image}")));
+        cmd!(shell, "kind create cluster --name {name} --kubeconfig {kubeconfig} --config - {image...}")
+            .stdin(CONFIG)
+            .run()?;
+        Ok(cluster)
+    }
+}
+
+impl Drop for Kind {
+    fn drop(&mut self) {
+        let (Self { name, kubeconfig }, shell) = (&*self, Shell::new());
+        if let Err(error) =
+            shell.and_then(|shell| cmd!(shell, "kind delete cluster --name {name} --kubeconfig {kubeconfig}").run())
+        {
+            eprintln!("{error}");
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! etcd, kube-apiserver and the controllers that we lean on, as processes on loopback.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use oarsman_core::internal::Random;
+use serde_json::json;
+use tempfile::TempDir;
+
+use super::{GATES, connect, write_kubeconfig};
+use crate::process::{Process, free_port, poll};
+use crate::tools::Programs;
+
+const HELPERS: &str =
+    "garbagecollector,namespace,serviceaccount,resourcequota,deployment,cronjob,ttl-after-finished,pvc-protection";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extras {
+    /// Upstream's other controllers.
+    Helpers,
+    /// Those, and the fields that 1.34 serves only behind feature gates.
+    Gates,
+    /// No controller at all, and an audit log of the writes made with `measured.kubeconfig`.
+    Audit,
+}
+
+/// Dropped in this order.
+pub struct Local {
+    _helpers: Option<Process>,
+    server: Option<Process>,
+    _etcd: Process,
+    _data: TempDir,
+    server_command: Command,
+    kubeconfig: PathBuf,
+}
+
+impl Local {
+    pub async fn start(programs: &Programs, folder: &Path, kubeconfig: &Path, extras: Extras) -> Result<Self> {
+        let data = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir())?;
+        let [clients, peers] = [free_port()?, free_port()?].map(|port| format!("http://127.0.0.1:{port}"));
+        let mut etcd = Command::new(programs.path("etcd"));
+        etcd.arg("--data-dir").arg(data.path().join("etcd")).args([
+            "--listen-client-urls",
+            &clients,
+            "--advertise-client-urls",
+            &clients,
+        ]);
+        etcd.args([
+            "--listen-peer-urls",
+            &peers,
+            "--initial-advertise-peer-urls",
+            &peers,
+            "--initial-cluster",
+            &format!("default={peers}"),
+        ]);
+        let etcd = Process::spawn(&mut etcd, &folder.join("etcd.log"))?;
+
+        let (port, key, random) = (free_port()?, rcgen::KeyPair::generate()?, Random::from_entropy());
+        let (admin, measured) = (random.uuid(), random.uuid());
+        let file = |name: &str, content: String| {
+            std::fs::write(data.path().join(name), content).map(|()| data.path().join(name))
+        };
+        let mut server = Command::new(programs.path("kube-apiserver"));
+        server
+            .args([format!("--etcd-servers={clients}"), format!("--secure-port={port}")])
+            .arg("--cert-dir")
+            .arg(data.path());
+        server
+            .arg("--token-auth-file")
+            .arg(file("tokens", format!("{admin},admin,1,system:masters\n{measured},measured,2,system:masters\n"))?);
+        server.arg("--service-account-key-file").arg(file("account.pub", key.public_key_pem())?);
+        server.arg("--service-account-signing-key-file").arg(file("account.key", key.serialize_pem())?);
+        server.args([
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=10.96.0.0/16",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--authorization-mode=RBAC",
+            "--disable-admission-plugins=ServiceAccount",
+            "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
+        ]);
+        server.args((extras == Extras::Gates).then(|| format!("--feature-gates={GATES}")));
+        if extras == Extras::Audit {
+            let rule =
+                json!({"level": "Metadata", "users": ["measured"], "verbs": ["create", "update", "patch", "delete"]});
+            let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [rule]});
+            server
+                .arg("--audit-policy-file")
+                .arg(file("audit", policy.to_string())?)
+                .arg("--audit-log-path")
+                .arg(folder.join("audit.log"));
+        }
+        let address = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": data.path().join("apiserver.crt")});
+        write_kubeconfig(&folder.join("measured.kubeconfig"), address.clone(), &measured)?;
+        let kubeconfig = write_kubeconfig(kubeconfig, address, &admin)?;
+
+        let mut local =
+            Self { _helpers: None, server: None, _etcd: etcd, _data: data, server_command: server, kubeconfig };
+        local.start_server().await?;
+        if extras != Extras::Audit {
+            let mut helpers = Command::new(programs.path("kube-controller-manager"));
+            helpers.arg("--kubeconfig").arg(&local.kubeconfig).arg(format!("--controllers={HELPERS}"));
+            helpers.args(["--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=500"]);
+            local._helpers = Some(Process::spawn(&mut helpers, &folder.join("helpers.log"))?);
+        }
+        Ok(local)
+    }
+
+    pub fn kill_server(&mut self) {
+        self.server = None;
+    }
+
+    pub async fn start_server(&mut self) -> Result<()> {
+        let server = self
+            .server
+            .insert(Process::spawn(&mut self.server_command, &self.kubeconfig.with_file_name("apiserver.log"))?);
+        poll(120, "the API server is ready", async || {
+            server.ensure_running()?;
+            // The certificate appears only once the server is starting.
+            let Ok(backend) = connect(&self.kubeconfig).await else { return Ok(None) };
+            Ok(backend.get_path("/readyz").await.ok().map(drop))
+        })
+        .await
+    }
+}

@@ -1,0 +1,124 @@
+//! A cluster made for one run, with the three controllers switched off.
+
+mod kind;
+mod local;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use clap::{Args, ValueEnum};
+use oarsman_backend_kube::{KubeBackend, Source};
+use serde_json::{Value, json};
+
+pub use self::local::{Extras, Local};
+use crate::tools::{Programs, target};
+
+pub const GATES: &str = "MaxUnavailableStatefulSet=true,DeploymentReplicaSetTerminatingReplicas=true";
+
+#[derive(Args, Clone)]
+pub struct Options {
+    /// kind needs Docker; local runs etcd and kube-apiserver as processes, with no kubelet
+    #[arg(long, default_value = "kind")]
+    pub cluster: Flavour,
+    /// kind's node image [default: kind's own]
+    #[arg(long)]
+    pub node_image: Option<String>,
+    /// The version of the local control plane, and of upstream as a subject
+    #[arg(long, default_value = "1.34.3")]
+    pub kubernetes_version: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Flavour {
+    Kind,
+    Local,
+}
+
+pub struct Cluster {
+    pub plane: Plane,
+    pub admin: KubeBackend,
+    pub kubeconfig: PathBuf,
+    /// Logs and kubeconfigs.
+    pub folder: PathBuf,
+    kubectl: PathBuf,
+}
+
+pub enum Plane {
+    Kind(kind::Kind),
+    Local(Box<Local>),
+}
+
+/// A new folder for a run's logs.
+pub fn new_folder(purpose: &str) -> Result<PathBuf> {
+    std::fs::create_dir_all(target().join("xtask"))?;
+    Ok(tempfile::Builder::new().prefix(&format!("{purpose}-")).tempdir_in(target().join("xtask"))?.keep())
+}
+
+impl Cluster {
+    pub async fn start(options: &Options, folder: &Path, extras: Extras) -> Result<Self> {
+        std::fs::create_dir_all(folder)?;
+        let kubeconfig = folder.join("admin.kubeconfig");
+        let (plane, kubectl) = match options.cluster {
+            Flavour::Kind => {
+                (Plane::Kind(kind::Kind::create(options.node_image.as_deref(), &kubeconfig)?), "kubectl".into())
+            }
+            Flavour::Local => {
+                let programs = Programs::of_version(&options.kubernetes_version)?;
+                (
+                    Plane::Local(Box::new(Local::start(&programs, folder, &kubeconfig, extras).await?)),
+                    programs.path("kubectl"),
+                )
+            }
+        };
+        Ok(Self { plane, admin: connect(&kubeconfig).await?, kubeconfig, folder: folder.into(), kubectl })
+    }
+
+    /// Runs kubectl as the administrator, and returns what it printed.
+    pub async fn kubectl(&self, arguments: &[&str]) -> Result<String> {
+        let mut command = Command::new(&self.kubectl);
+        command
+            .arg("--kubeconfig")
+            .arg(&self.kubeconfig)
+            .arg("--cache-dir")
+            .arg(self.folder.join("cache"))
+            .args(arguments);
+        let output = tokio::process::Command::from(command).kill_on_drop(true).output().await?;
+        ensure!(
+            output.status.success(),
+            "kubectl {}: {}",
+            arguments.join(" "),
+            String::from_utf8_lossy(&output.stderr)
+        );
+        Ok(String::from_utf8(output.stdout)?)
+    }
+
+    /// Applies `deploy/rbac`, and returns a kubeconfig with exactly its permissions.
+    pub async fn least_privilege(&self) -> Result<PathBuf> {
+        self.kubectl(&["apply", "--kustomize", "deploy/rbac"]).await?;
+        let token = self.kubectl(&["create", "token", "oarsman", "--namespace=kube-system", "--duration=24h"]).await?;
+        let config: Value = serde_json::from_str(&self.kubectl(&["config", "view", "--raw", "--output=json"]).await?)?;
+        write_kubeconfig(
+            &self.folder.join("oarsman.kubeconfig"),
+            config["clusters"][0]["cluster"].clone(),
+            token.trim(),
+        )
+    }
+}
+
+pub fn write_kubeconfig(path: &Path, cluster: Value, token: &str) -> Result<PathBuf> {
+    let config = json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "test",
+        "clusters": [{"name": "test", "cluster": cluster}],
+        "users": [{"name": "test", "user": {"token": token}}],
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+    });
+    std::fs::write(path, config.to_string())?;
+    Ok(path.into())
+}
+
+pub async fn connect(kubeconfig: &Path) -> Result<KubeBackend> {
+    let mut source = Source::default();
+    source.kubeconfig = Some(kubeconfig.into());
+    Ok(KubeBackend::connect(&source).await?)
+}

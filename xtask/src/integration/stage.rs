@@ -1,0 +1,154 @@
+//! Scenarios on a real server. Each gets its own controller process, behind its own gateway.
+
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use futures::future::{BoxFuture, LocalBoxFuture};
+use oarsman_backend_kube::KubeBackend;
+use oarsman_core::{Client, Clock};
+use oarsman_scenarios::{Launch, Program, Stage};
+use serde_json::json;
+
+use super::Subject;
+use crate::cluster::{Cluster, Extras, GATES, connect, write_kubeconfig};
+use crate::gateway::Gateway;
+use crate::process::{Process, free_port, poll};
+use crate::tools::Programs;
+
+pub struct RealStage {
+    pub admin: KubeBackend,
+    pub folder: PathBuf,
+    pub binaries: PathBuf,
+    /// With exactly the permissions of `deploy/rbac`.
+    pub kubeconfig: PathBuf,
+    restricted: KubeBackend,
+    upstream: Option<Programs>,
+    subject: Subject,
+    extras: Extras,
+    launches: Cell<u32>,
+}
+
+struct Running {
+    _process: Process,
+    _gateway: Gateway,
+    metrics: KubeBackend,
+}
+
+impl RealStage {
+    pub async fn new(
+        cluster: &Cluster,
+        binaries: &Path,
+        upstream: Option<Programs>,
+        subject: Subject,
+        extras: Extras,
+    ) -> Result<Self> {
+        let (kubeconfig, admin, folder) =
+            (cluster.least_privilege().await?, cluster.admin.clone(), cluster.folder.clone());
+        let restricted = connect(&kubeconfig).await?;
+        Ok(Self {
+            admin,
+            folder,
+            binaries: binaries.into(),
+            kubeconfig,
+            restricted,
+            upstream,
+            subject,
+            extras,
+            launches: Cell::new(0),
+        })
+    }
+
+    /// A path of its own for each call.
+    pub fn file(&self, namespace: &str, ending: &str) -> PathBuf {
+        self.folder.join(format!("{namespace}.{}.{ending}", self.launches.replace(self.launches.get() + 1)))
+    }
+
+    /// A client for the plain endpoints of a process on this port.
+    pub async fn endpoints(&self, scheme: &str, port: u16) -> Result<KubeBackend> {
+        let address = json!({"server": format!("{scheme}://127.0.0.1:{port}"), "insecure-skip-tls-verify": true});
+        connect(&write_kubeconfig(&self.file("endpoints", "kubeconfig"), address, "")?).await
+    }
+
+    async fn start(&self, Launch { program, namespace, faults }: Launch) -> Result<Running> {
+        let is_upstream =
+            program == Program::Upstream || program == Program::Subject && self.subject == Subject::Upstream;
+        let (backend, port) = (if is_upstream { &self.admin } else { &self.restricted }, free_port()?);
+        let gateway = Gateway::open(
+            faults.wrap(backend.clone()),
+            Some(backend.clone()),
+            &namespace,
+            &self.file(&namespace, "kubeconfig"),
+        )
+        .await?;
+        let mut command = match self.upstream.as_ref().filter(|_| is_upstream) {
+            Some(programs) => self.upstream_command(programs, port),
+            None => {
+                let mut command = Command::new(self.binaries.join("oarsman"));
+                command.args([
+                    "run",
+                    "--namespace",
+                    &namespace,
+                    "--log-level=debug",
+                    &format!("--metrics-bind-address=127.0.0.1:{port}"),
+                ]);
+                command.args(if let Program::ManagedBy(name) = program {
+                    Some(format!("--job-managed-by={name}"))
+                } else {
+                    None
+                });
+                command
+            }
+        };
+        // A restart would otherwise wait for the Lease to expire. The failover runs cover election.
+        command.args(["--leader-elect=false", "--kube-api-qps=500", "--kubeconfig"]).arg(&gateway.kubeconfig);
+        let mut process = Process::spawn(&mut command, &self.folder.join(format!("{namespace}.log")))?;
+        poll(120, "the controllers run", async || {
+            process.ensure_running().map(|()| gateway.watches_pods().then_some(()))
+        })
+        .await?;
+        Ok(Running {
+            _process: process,
+            _gateway: gateway,
+            metrics: self.endpoints(if is_upstream { "https" } else { "http" }, port).await?,
+        })
+    }
+
+    fn upstream_command(&self, programs: &Programs, port: u16) -> Command {
+        let mut command = Command::new(programs.path("kube-controller-manager"));
+        let gates = if self.extras == Extras::Gates { GATES } else { "" };
+        // The gateway speaks JSON, and no streaming lists.
+        command.args([
+            "--controllers=job,statefulset,replicaset",
+            "--kube-api-content-type=application/json",
+            "--bind-address=127.0.0.1",
+        ]);
+        command.args([format!("--feature-gates=WatchListClient=false,{gates}"), format!("--secure-port={port}")]);
+        command
+            .arg("--authorization-always-allow-paths=/metrics")
+            .arg("--cert-dir")
+            .arg(self.file("certificates", "d"));
+        command
+    }
+}
+
+impl Stage for RealStage {
+    fn client(&self) -> Client {
+        Client::new(self.admin.clone())
+    }
+
+    fn clock(&self) -> Clock {
+        Clock::system()
+    }
+
+    fn launch(&self, launch: Launch) -> LocalBoxFuture<'_, Result<Box<dyn oarsman_scenarios::Process>>> {
+        Box::pin(async move { Ok(Box::new(self.start(launch).await?) as _) })
+    }
+}
+
+impl oarsman_scenarios::Process for Running {
+    fn metrics(&self) -> BoxFuture<'_, Result<String>> {
+        Box::pin(async { Ok(String::from_utf8(self.metrics.get_path("/metrics").await?.into())?) })
+    }
+}

@@ -1,0 +1,76 @@
+//! Finding, installing and building the programs that a run needs.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap_or(Path::new("."))
+}
+
+pub fn target() -> PathBuf {
+    root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+}
+
+pub fn on_path(name: &str) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
+}
+
+/// The programs of a control plane of one version.
+#[derive(Clone)]
+pub struct Programs(Option<PathBuf>);
+
+impl Programs {
+    /// Those on `PATH` if they are of this version; otherwise conda-forge's, installed once under `target/`.
+    pub fn of_version(version: &str) -> Result<Self> {
+        let shell = Shell::new()?;
+        let complete =
+            ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"].iter().all(|name| on_path(name).is_some());
+        if complete && cmd!(shell, "kube-apiserver --version").quiet().read()?.ends_with(version) {
+            return Ok(Self(None));
+        }
+        let prefix = target().join("tools").join(version);
+        if !prefix.join("installed").exists() {
+            let installer = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path).with_context(|| {
+                format!("install micromamba or conda, or put etcd and version {version} of kube-apiserver, kube-controller-manager and kubectl on PATH")
+            })?;
+            let packages =
+                [format!("kubernetes-server={version}"), format!("kubernetes-client={version}"), "etcd=3.4.16".into()];
+            shell.remove_path(&prefix)?;
+            cmd!(
+                shell,
+                "{installer} create --yes --quiet --prefix {prefix} --override-channels -c conda-forge {packages...}"
+            )
+            .run()?;
+            shell.write_file(prefix.join("installed"), "")?;
+        }
+        Ok(Self(Some(prefix.join("bin"))))
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.as_ref().map_or(name.into(), |folder| folder.join(name))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Profile {
+    Debug,
+    Release,
+}
+
+/// Builds the binaries and returns their folder.
+pub fn build(profile: Profile) -> Result<PathBuf> {
+    let (shell, cargo) = (Shell::new()?, cargo());
+    // Building the whole workspace keeps the features, and so the artefacts, the same as for `cargo test`.
+    let (flags, folder): (&[_], _) = match profile {
+        Profile::Debug => (&["--workspace", "--bins"], "debug"),
+        Profile::Release => (&["--release", "--package", "oarsman", "--bin", "oarsman"], "release"),
+    };
+    cmd!(shell, "{cargo} build --quiet --locked {flags...}").run()?;
+    Ok(target().join(folder))
+}
+
+pub fn cargo() -> std::ffi::OsString {
+    std::env::var_os("CARGO").unwrap_or("cargo".into())
+}
