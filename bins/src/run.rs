@@ -67,10 +67,10 @@ pub async fn run(args: &RunArgs, linked: &[Linked]) -> Result<ExitCode> {
 }
 
 fn insist_on(findings: &[Finding]) -> Result<()> {
-    let mut lacking = Vec::new();
+    let (mut lacking, mut notes) = (Vec::new(), Vec::new());
     for Finding { need, missing } in findings.iter().filter(|finding| !finding.missing.is_empty()) {
         match need.permission.optional {
-            Some(loss) => warn!("this credential may not {} {need}, so {loss}", missing.join(", ")),
+            Some(loss) => notes.push(format!("this credential may not {} {need}, so {loss}", missing.join(", "))),
             None => lacking.push(format!("{} {need}", missing.join(", "))),
         }
     }
@@ -86,6 +86,7 @@ fn insist_on(findings: &[Finding]) -> Result<()> {
             lacking.join("; ")
         );
     }
+    notes.iter().for_each(|note| warn!("{note}"));
     Ok(())
 }
 

@@ -1,11 +1,17 @@
 //! `cargo xtask`: everything that needs a real control plane, or more time than `cargo test` should take.
 
+mod bench;
+mod ci;
 mod cluster;
 mod dev;
 mod gateway;
 mod integration;
 mod process;
+mod soak;
 mod tools;
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use anyhow::{Result, bail};
 use clap::Parser;
@@ -17,26 +23,49 @@ enum Task {
     Integration(integration::Options),
     /// Keep a cluster running with oarsman until Ctrl-C
     Dev(cluster::Options),
+    /// Measure oarsman and kube-controller-manager side by side
+    Bench(bench::Options),
+    /// Run many seeds of the fault simulation
+    Soak(soak::Options),
+    /// Run every check that a change must pass
+    Ci,
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
+fn main() -> Result<()> {
     let task = Task::parse();
     std::env::set_current_dir(tools::root())?;
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let runs_until_stopped = matches!(task, Task::Dev(_));
-    let work = async {
-        match task {
-            Task::Integration(options) => integration::run(&options).await,
-            Task::Dev(options) => dev::run(&options).await,
+    match task {
+        // The scripted kubelet and the fake server run in this process, and unoptimised they would set the pace.
+        Task::Bench(_) | Task::Soak(_) if cfg!(debug_assertions) => {
+            let mut cargo = Command::new(tools::cargo());
+            Err(cargo
+                .args(["run", "--release", "--package", "xtask", "--"])
+                .args(std::env::args_os().skip(1))
+                .exec()
+                .into())
         }
-    };
-    // Dropping the work ends every process and cluster that it started.
-    tokio::select! {
-        biased;
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
-        result = work => return result,
+        Task::Integration(options) => finish(integration::run(&options)),
+        Task::Dev(options) => until_interrupted(dev::run(&options)).map(drop),
+        Task::Bench(options) => finish(bench::run(&options)),
+        Task::Soak(options) => soak::run(&options),
+        Task::Ci => ci::run(),
     }
-    if runs_until_stopped { Ok(()) } else { bail!("interrupted") }
+}
+
+fn finish(work: impl Future<Output = Result<()>>) -> Result<()> {
+    let Some(()) = until_interrupted(work)? else { bail!("interrupted") };
+    Ok(())
+}
+
+/// Dropping the work ends every process and cluster that it started.
+fn until_interrupted(work: impl Future<Output = Result<()>>) -> Result<Option<()>> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        tokio::select! {
+            biased;
+            _ = interrupt.recv() => Ok(None),
+            _ = terminate.recv() => Ok(None),
+            result = work => result.map(Some),
+        }
+    })
 }

@@ -43,7 +43,7 @@ pub fn read(paths: &[PathBuf], linked: &[Linked]) -> Result<Input> {
         }
     }
     let skipped = Vec::from_iter(skipped).join(", ");
-    if !input.files.iter().flat_map(|file| &file.manifests).any(|manifest| manifest.kind.is_some()) {
+    if input.files.is_empty() {
         let kinds: Vec<_> = linked.iter().map(|one| one.kind.resource().kind().to_owned()).collect();
         bail!(
             "the input has no {} to simulate{}{skipped}",

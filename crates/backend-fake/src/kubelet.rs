@@ -9,9 +9,10 @@ use futures::future::{AbortHandle, abortable};
 use futures::stream::FuturesUnordered;
 use oarsman_core::internal::{Cached, Interner, Pod, Str};
 use oarsman_core::{
-    ApiClient, ApiError, Client, Clock, Request, ResourceType, Subresource, Verb, WatchEvent, WatchEventKind,
-    WatchRequest,
+    ApiClient, ApiError, Client, Clock, EventStream, Request, ResourceType, Subresource, Verb, WatchEvent,
+    WatchEventKind, WatchRequest,
 };
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::sleep;
@@ -129,12 +130,29 @@ impl Kubelet {
             if attempt > 0 {
                 sleep(RETRY).await;
             }
-            futures::stream::iter(self.client.watch(WatchRequest::new(&ResourceType::POD, &self.namespace)).await)
-                .flatten()
+            futures::stream::iter(self.list_and_watch().await).flatten()
         });
         watches
             .flatten()
             .filter_map(|event| async { event.ok().filter(|event| event.kind != WatchEventKind::Bookmark) })
+    }
+
+    /// A watch without a version would do both, but a server on an older etcd lets that time out.
+    async fn list_and_watch(&self) -> Result<EventStream, ApiError> {
+        #[derive(serde::Deserialize)]
+        struct List<'a> {
+            metadata: Value,
+            #[serde(borrow)]
+            items: Vec<&'a RawValue>,
+        }
+        let body = self.client.send(Request::list(&ResourceType::POD, &self.namespace, Default::default())).await?;
+        let List { metadata, items } = serde_json::from_slice(&body)?;
+        let added = |item: &RawValue| {
+            Ok(WatchEvent { kind: WatchEventKind::Added, object: body.slice_ref(item.get().as_bytes()) })
+        };
+        let existing: Vec<_> = items.into_iter().map(added).collect();
+        let changes = WatchRequest::new(&ResourceType::POD, &self.namespace).since(text(&metadata, "/resourceVersion"));
+        Ok(futures::stream::iter(existing).chain(self.client.watch(changes).await?).boxed())
     }
 
     async fn live(&self, mut pod: Resident, deleted: Arc<Notify>) {

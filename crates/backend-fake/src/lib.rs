@@ -3,6 +3,7 @@
 //! [`FakeServer`] keeps resource versions, finalizers, graceful deletion, garbage collection and pod quota, and refuses
 //! what a real server refuses of Jobs, StatefulSets and ReplicaSets. Any custom resource works without registration.
 //! [`Kubelet`] and [`Faults`] work on any [`ApiClient`](oarsman_core::ApiClient), a real one included.
+//! [`Case`] is a table harness for reconcilers.
 //!
 //! ```
 //! use oarsman_backend_fake::FakeServer;
@@ -20,6 +21,7 @@
 //! # }
 //! ```
 
+mod case;
 mod faults;
 mod json;
 mod kubelet;
@@ -27,6 +29,7 @@ mod pod_state;
 mod rules;
 mod server;
 
+pub use case::{Case, Expect, Given, uid_of};
 pub use faults::{Exchange, Fault, FaultHandle, Faults, Faulty};
 pub use kubelet::{Fate, Kubelet, PodScript};
 pub use pod_state::PodState;

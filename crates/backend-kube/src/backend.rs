@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
+use http::header::{HeaderValue, USER_AGENT};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use oarsman_core::{ApiClient, ApiError, BoxFuture, EventStream, Priority, Registry, Request, Status, WatchRequest};
@@ -20,6 +21,7 @@ use crate::retry::Retries;
 use crate::watch::Lines;
 use crate::{ConnectError, RequestLimit, Source, wire};
 
+const AGENT: HeaderValue = HeaderValue::from_static(concat!("oarsman/", env!("CARGO_PKG_VERSION")));
 const DEADLINE: Duration = Duration::from_secs(30);
 const URGENT_DEADLINE: Duration = Duration::from_secs(5);
 /// The server is asked to give up this much before we do.
@@ -36,6 +38,7 @@ pub struct KubeBackend {
     pool: Arc<Pool>,
     server: Arc<str>,
     default_namespace: Arc<str>,
+    agent: HeaderValue,
     connections: Arc<Semaphore>,
     limiter: Option<Arc<Limiter>>,
     metrics: Option<Arc<Metrics>>,
@@ -62,12 +65,26 @@ impl KubeBackend {
     fn new(pool: Pool, server: &str) -> Self {
         let (default_namespace, connections) =
             (pool.client().1.default_namespace().into(), Semaphore::new(CONNECTIONS).into());
-        Self { pool: pool.into(), server: server.into(), default_namespace, connections, limiter: None, metrics: None }
+        Self {
+            pool: pool.into(),
+            server: server.into(),
+            default_namespace,
+            agent: AGENT,
+            connections,
+            limiter: None,
+            metrics: None,
+        }
     }
 
     /// A handle on the same connections, with a request budget of its own. Watches and Leases draw nothing from it.
     pub fn with_limit(&self, limit: RequestLimit) -> Self {
         Self { limiter: Some(Arc::new(Limiter::new(limit))), ..self.clone() }
+    }
+
+    /// Sends `agent` as the user agent, unless it is no valid header. The server records its first word as the
+    /// manager of the fields written.
+    pub fn with_user_agent(self, agent: &str) -> Self {
+        Self { agent: HeaderValue::from_str(agent).unwrap_or(AGENT), ..self }
     }
 
     /// Adds `rest_client_*` to `registry`, for this handle and those made from it.
@@ -112,7 +129,7 @@ impl KubeBackend {
         let (method, started) = (http.method().clone(), Instant::now());
         let (generation, client) = self.pool.client();
         let exchange = async {
-            let (head, body) = open(&client, http).await?.into_parts();
+            let (head, body) = open(&client, &self.agent, http).await?.into_parts();
             Ok((head.status.as_u16(), body.collect().await.map_err(|error| at_once(transport(&error)))?.to_bytes()))
         };
         let result = timeout(deadline, exchange)
@@ -146,7 +163,7 @@ impl ApiClient for KubeBackend {
     fn watch(&self, request: WatchRequest) -> BoxFuture<'_, Result<EventStream, ApiError>> {
         Box::pin(async move {
             let (generation, client) = self.pool.client();
-            let opened = timeout(DEADLINE / 3, open(&client, wire::watch(&request, WATCH_LENGTH)?)).await;
+            let opened = timeout(DEADLINE / 3, open(&client, &self.agent, wire::watch(&request, WATCH_LENGTH)?)).await;
             let body = match opened.map_err(|_| silent(&self.pool, generation, DEADLINE / 3))? {
                 Ok(response) => response.into_body(),
                 Err((error, retry_after)) => {
@@ -176,7 +193,12 @@ impl ApiClient for KubeBackend {
 }
 
 /// Sends a request and returns the reply if it is a success. Bodies are never logged.
-async fn open(client: &kube::Client, http: http::Request<Body>) -> Result<http::Response<Body>, Failure> {
+async fn open(
+    client: &kube::Client,
+    agent: &HeaderValue,
+    mut http: http::Request<Body>,
+) -> Result<http::Response<Body>, Failure> {
+    http.headers_mut().insert(USER_AGENT, agent.clone());
     let response = client.send(http).await.map_err(|error| at_once(transport(&error)))?;
     if response.status().is_success() {
         return Ok(response);

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
+use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, request};
 use kube::client::Body;
 use oarsman_core::{ApiError, ObjectKey, Reply, Request, ResourceType, Verb, WatchRequest};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-const AGENT: &str = concat!("oarsman/", env!("CARGO_PKG_VERSION"));
 const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const UNSAFE_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -67,7 +66,7 @@ pub(crate) fn get(path: &str) -> Http {
 }
 
 fn head(method: Method, uri: &str, accept: &'static str) -> request::Builder {
-    http::Request::builder().method(method).uri(uri).header(ACCEPT, accept).header(USER_AGENT, AGENT)
+    http::Request::builder().method(method).uri(uri).header(ACCEPT, accept)
 }
 
 fn finish(head: request::Builder, body: Body) -> Http {

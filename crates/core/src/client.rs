@@ -84,6 +84,12 @@ impl Client {
         }
     }
 
+    /// The same client, sending only while `other` may.
+    #[doc(hidden)]
+    pub fn fenced_like(&self, other: &Self) -> Self {
+        Self { api: self.api.clone(), fence: other.fence.clone() }
+    }
+
     /// The same client, sending only while `fence` is open.
     pub(crate) fn fenced(&self, fence: &Fence) -> Self {
         Self { api: self.api.clone(), fence: Some(fence.clone()) }

@@ -108,7 +108,6 @@ impl Manager {
                 recorder: recorder.clone(),
                 registry,
                 name: name.clone(),
-                fence: work.clone(),
                 commons: &mut commons,
                 refreshes: Vec::new(),
             };

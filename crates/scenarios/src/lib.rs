@@ -16,8 +16,11 @@ mod fake_stage;
 mod hand_over;
 mod job;
 pub mod objects;
+mod operator;
+mod reconciler;
 mod replicaset;
 mod scenario;
+pub mod simulation;
 mod statefulset;
 mod view;
 mod world;
@@ -28,7 +31,7 @@ pub use view::{Object, View};
 pub use world::World;
 
 pub fn all() -> Vec<Scenario> {
-    [contract::all(), job::all(), replicaset::all(), statefulset::all(), hand_over::all()]
+    [contract::all(), job::all(), replicaset::all(), statefulset::all(), hand_over::all(), reconciler::all()]
         .into_iter()
         .flatten()
         .collect()

@@ -41,7 +41,7 @@ pub fn replica_set(replicas: u32, spec: Value) -> Value {
 }
 
 pub fn stateful_set(replicas: u32, spec: Value) -> Value {
-    merged(replica_set(replicas, merged(json!({"serviceName": "svc"}), spec)), json!({"kind": "StatefulSet"}))
+    merged(replica_set(replicas, json!({"serviceName": "svc"})), json!({"kind": "StatefulSet", "spec": spec}))
 }
 
 pub fn parallel_set(replicas: u32, spec: Value) -> Value {

@@ -35,3 +35,8 @@ fn replicaset_scenarios_pass() {
 fn statefulset_scenarios_pass() {
     check("statefulset::");
 }
+
+#[test]
+fn reconciler_scenarios_pass() {
+    check("reconciler::");
+}

@@ -17,6 +17,7 @@ use crate::tools::{Programs, target};
 pub const GATES: &str = "MaxUnavailableStatefulSet=true,DeploymentReplicaSetTerminatingReplicas=true";
 
 #[derive(Args, Clone)]
+#[group(id = "cluster-options")]
 pub struct Options {
     /// kind needs Docker; local runs etcd and kube-apiserver as processes, with no kubelet
     #[arg(long, default_value = "kind")]

@@ -74,7 +74,8 @@ impl RealStage {
     async fn start(&self, Launch { program, namespace, faults }: Launch) -> Result<Running> {
         let is_upstream =
             program == Program::Upstream || program == Program::Subject && self.subject == Subject::Upstream;
-        let (backend, port) = (if is_upstream { &self.admin } else { &self.restricted }, free_port()?);
+        let as_upstream = self.admin.clone().with_user_agent("kube-controller-manager");
+        let (backend, port) = (if is_upstream { &as_upstream } else { &self.restricted }, free_port()?);
         let gateway = Gateway::open(
             faults.wrap(backend.clone()),
             Some(backend.clone()),

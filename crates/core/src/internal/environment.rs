@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::quota::Quota;
 use super::{Explanation, Pod, Random, Recorder, Time};
 use crate::cache::{Cache, Cached, Reflector};
-use crate::{ApiError, Client, Clock, Fence, Health, ObjectKey, ResourceType};
+use crate::{ApiError, Client, Clock, Health, ObjectKey, ResourceType};
 
 /// A cache that has failed for this long counts as dead. It is longer than an API server's restart.
 const DEAD_CACHE: Duration = Duration::from_secs(300);
@@ -115,7 +115,6 @@ pub struct Environment<'a> {
     pub recorder: Recorder,
     pub registry: &'a mut Registry,
     pub(crate) name: String,
-    pub(crate) fence: Fence,
     pub(crate) commons: &'a mut Commons,
     /// What a new leader must list before it acts.
     pub(crate) refreshes: Vec<Refresh>,
@@ -219,11 +218,6 @@ impl Environment<'_> {
             Box::pin(async {})
         }));
         quotas
-    }
-
-    /// `other`, sending only while this controller leads.
-    pub fn fenced(&self, other: &Client) -> Client {
-        other.fenced(&self.fence)
     }
 
     pub fn queue<K: Key>(&mut self, name: &str, limiter: impl RateLimiter<K>) -> WorkQueue<K> {

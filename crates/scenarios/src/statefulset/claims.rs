@@ -82,14 +82,8 @@ async fn a_foreign_controllers_claim_is_left_alone(w: &World<'_>) -> Result<()> 
 
 /// 74374.
 async fn a_pending_pods_lost_claim_is_made_again(w: &World<'_>) -> Result<()> {
-    w.start(stateful_set(
-        1,
-        merged(
-            with_claims("Retain", "Retain"),
-            json!({"template": {"spec": {"nodeName": null, "schedulerName": "none"}}}),
-        ),
-    ))
-    .await?;
+    let unscheduled = json!({"spec": {"template": {"spec": {"nodeName": null, "schedulerName": "none"}}}});
+    w.start(merged(stateful_set(1, with_claims("Retain", "Retain")), unscheduled)).await?;
     w.status(json!({"replicas": 1})).await?;
     w.until("the claim", |v| v.all(KIND).count() == 1).await?;
     w.stays(3, "all is quiet", |v| v.all(KIND).count() == 1).await?;

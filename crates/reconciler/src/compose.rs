@@ -1,0 +1,133 @@
+//! Steps made of other steps.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use oarsman_core::internal::merge_diff;
+use oarsman_core::{ApiClient, BoxFuture, Client};
+
+use crate::{Context, Error, Parent, Requeue, SubReconciler, Watches};
+
+/// Runs steps in order until one returns an error. The soonest requeue wins.
+#[must_use]
+pub struct Sequence<P>(Vec<Box<dyn SubReconciler<P>>>);
+
+impl<P> Sequence<P> {
+    /// A sequence without steps.
+    pub fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    /// Appends a step.
+    pub fn then(mut self, step: impl SubReconciler<P>) -> Self {
+        self.0.push(Box::new(step));
+        self
+    }
+}
+
+impl<P> Default for Sequence<P> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<P> fmt::Debug for Sequence<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sequence").field("steps", &self.0.len()).finish()
+    }
+}
+
+impl<P: Parent> SubReconciler<P> for Sequence<P> {
+    fn reconcile<'a>(&'a self, cx: &'a Context, parent: &'a mut P) -> BoxFuture<'a, Result<Requeue, Error>> {
+        Box::pin(async move {
+            let mut requeue = Requeue::Never;
+            for step in &self.0 {
+                match step.reconcile(cx, parent).await {
+                    Ok(own) => requeue = requeue.sooner(own),
+                    Err(Error::Halt(own)) => return Err(Error::Halt(requeue.sooner(own))),
+                    Err(error) => return Err(error),
+                }
+            }
+            Ok(requeue)
+        })
+    }
+
+    fn watches(&self, watches: &mut Watches) {
+        self.0.iter().for_each(|step| step.watches(watches));
+    }
+}
+
+type Choose = Box<dyn Fn(&Context) -> Result<Client, Error> + Send + Sync>;
+
+/// Runs a step with another client: another service account, or another cluster. The parent's finalizers, status and
+/// events still go through the client that loaded it.
+pub struct WithClient<R> {
+    choose: Choose,
+    /// Known in advance, and so able to watch.
+    fixed: Option<Client>,
+    step: R,
+}
+
+impl<R> WithClient<R> {
+    /// The step's children are watched through `client` too.
+    pub fn new(client: impl ApiClient, step: R) -> Self {
+        let client = Client::new(client);
+        Self { fixed: Some(client.clone()), choose: Box::new(move |_| Ok(client.clone())), step }
+    }
+
+    /// Asks `choose` in each pass, such as for a client made from stashed credentials. The step's children are not
+    /// watched, so they are checked only when something else wakes the parent.
+    pub fn chosen_by(choose: impl Fn(&Context) -> Result<Client, Error> + Send + Sync + 'static, step: R) -> Self {
+        Self { choose: Box::new(choose), fixed: None, step }
+    }
+}
+
+impl<R> fmt::Debug for WithClient<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WithClient").finish_non_exhaustive()
+    }
+}
+
+impl<P: Parent, R: SubReconciler<P>> SubReconciler<P> for WithClient<R> {
+    fn reconcile<'a>(&'a self, cx: &'a Context, parent: &'a mut P) -> BoxFuture<'a, Result<Requeue, Error>> {
+        Box::pin(async move { self.step.reconcile(&cx.with_client(&(self.choose)(cx)?), parent).await })
+    }
+
+    fn watches(&self, watches: &mut Watches) {
+        let mut inner = Watches::default();
+        self.step.watches(&mut inner);
+        inner.0.iter_mut().for_each(|watch| watch.client = watch.client.take().or(self.fixed.clone()));
+        watches.0.extend(inner.0.into_iter().filter(|watch| watch.client.is_some()));
+    }
+}
+
+/// Runs a step on a narrower, duck-typed view `V` of the parent. What the step changes is carried back, and what the
+/// view lacks is kept.
+#[derive(Debug)]
+pub struct CastParent<V, R> {
+    step: R,
+    view: PhantomData<fn(V)>,
+}
+
+impl<V, R: SubReconciler<V>> CastParent<V, R> {
+    /// `V` must be able to read the parent's JSON.
+    pub fn new(step: R) -> Self {
+        Self { step, view: PhantomData }
+    }
+}
+
+impl<P: Parent, V: Parent, R: SubReconciler<V>> SubReconciler<P> for CastParent<V, R> {
+    fn reconcile<'a>(&'a self, cx: &'a Context, parent: &'a mut P) -> BoxFuture<'a, Result<Requeue, Error>> {
+        Box::pin(async move {
+            let mut view: V = serde_json::from_value(serde_json::to_value(&*parent)?)?;
+            let before = serde_json::to_value(&view)?;
+            let result = self.step.reconcile(cx, &mut view).await;
+            cx.refresh(parent, &merge_diff(&before, &serde_json::to_value(&view)?))?;
+            result
+        })
+    }
+
+    fn watches(&self, watches: &mut Watches) {
+        self.step.watches(watches);
+    }
+}

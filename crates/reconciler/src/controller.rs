@@ -1,0 +1,100 @@
+//! A parent reconciler on core's controller loop, woken by its parents and their children.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use oarsman_core::internal::{Cache, Change, Environment, Meta, Recorder, Service, Serving, Setup, Str, Term};
+use oarsman_core::queue::{WorkQueue, default_limiter};
+use oarsman_core::{BoxFuture, Client, Clock, Controller, ObjectKey, Outcome, ResourceType, run_workers};
+use parking_lot::Mutex;
+
+use crate::{Error, Object, PARENT_UID_LABEL, ParentReconciler, Requeue, Watches};
+
+struct Running<P> {
+    reconciler: ParentReconciler<P>,
+    client: Client,
+    recorder: Recorder,
+    clock: Clock,
+    queue: WorkQueue<ObjectKey>,
+    parents: Cache<Meta>,
+    by_uid: Mutex<HashMap<Str, ObjectKey>>,
+    serving: Serving,
+}
+
+impl<P: Object> Controller for ParentReconciler<P> {}
+
+impl<P: Object> Setup for ParentReconciler<P> {
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn install(self: Box<Self>, env: &mut Environment) -> Arc<dyn Service> {
+        let mut watches = Watches::default();
+        self.step.watches(&mut watches);
+        let running = Arc::new(Running {
+            queue: env.queue(&self.name, default_limiter()),
+            reconciler: *self,
+            client: env.client.clone(),
+            recorder: env.recorder.clone(),
+            clock: env.clock,
+            parents: env.cache(ResourceType::of::<P>()),
+            by_uid: Mutex::default(),
+            serving: Serving::default(),
+        });
+        let subscriber = running.clone();
+        running.parents.subscribe(move |change| subscriber.parent_changed(change));
+        for watch in watches.0 {
+            let children: Cache<Meta> =
+                env.labelled_cache(watch.client, watch.resource, watch.namespace, PARENT_UID_LABEL.into());
+            let subscriber = running.clone();
+            children.subscribe(move |change| {
+                if let Change::Updated { old, .. } = change {
+                    subscriber.child_changed(old);
+                }
+                subscriber.child_changed(change.object());
+            });
+        }
+        running
+    }
+}
+
+impl<P: Object> Running<P> {
+    fn parent_changed(&self, change: &Change<Meta>) {
+        let Meta { uid, key, .. } = &**change.object();
+        match change {
+            Change::Removed(_) => self.by_uid.lock().remove(uid),
+            _ => self.by_uid.lock().insert(uid.clone(), key.clone()),
+        };
+        self.wake(key);
+    }
+
+    fn child_changed(&self, child: &Meta) {
+        let parent = child.labels.get(PARENT_UID_LABEL).and_then(|uid| self.by_uid.lock().get(uid).cloned());
+        parent.iter().for_each(|key| self.wake(key));
+    }
+
+    fn wake(&self, key: &ObjectKey) {
+        if self.serving.is_on() {
+            self.queue.add(key.clone());
+        }
+    }
+
+    async fn sync(&self, key: ObjectKey) -> Outcome {
+        match self.reconciler.pass(&self.client, &self.recorder, self.clock, &key).await {
+            Ok(Requeue::Never) => Outcome::done(),
+            Ok(Requeue::After(delay)) => Outcome::done().wake_after(delay),
+            Err(Error::Api(error)) => Outcome::from(&error),
+            Err(error) => Outcome::failed(error),
+        }
+    }
+}
+
+impl<P: Object> Service for Running<P> {
+    fn serve<'a>(&'a self, term: &'a Term) -> BoxFuture<'a, ()> {
+        Box::pin(async move {
+            let _serving = self.serving.begin();
+            self.parents.all().iter().for_each(|parent| self.wake(&parent.key));
+            run_workers(&self.queue, self.reconciler.workers, term.ending(), |key| self.sync(key)).await;
+        })
+    }
+}

@@ -1,0 +1,235 @@
+//! Creates, updates and deletes the children that one step keeps.
+
+use std::collections::HashMap;
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use oarsman_core::internal::defaults::drop_nulls;
+use oarsman_core::{ApiClient, ApiError, EventType, ObjectKey, Propagation, Request, ResourceType};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::drift::{self, FIELDS_ANNOTATION};
+use crate::step::Watch;
+use crate::{Context, Error, Object, Parent, Requeue, add_parent_finalizer, clear_parent_finalizer};
+
+/// The label in which a child holds its parent's UID. An object without it is never touched.
+pub const PARENT_UID_LABEL: &str = "oarsman/parent-uid";
+/// The label that says which of the parent's steps keeps a child.
+pub const ROLE_LABEL: &str = "oarsman/role";
+
+/// A child that is going wakes the parent when it has gone, unless it cannot be watched.
+const RECHECK: Duration = Duration::from_secs(5);
+/// Results of admission that are remembered. Forgetting one costs a patch that changes nothing.
+const REMEMBERED: usize = 10_000;
+
+#[derive(Debug)]
+pub(crate) struct Members<C> {
+    role: String,
+    pub finalizer: Option<String>,
+    pub namespace: Option<String>,
+    /// By child UID, for the children that admission has changed.
+    admitted: Mutex<HashMap<String, u64>>,
+    kind: PhantomData<fn(C)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Action {
+    Create,
+    Update,
+    Delete,
+}
+
+struct Found<C> {
+    typed: C,
+    json: Value,
+}
+
+impl<C: Object> Members<C> {
+    pub fn new(role: String) -> Self {
+        Self { role, finalizer: None, namespace: None, admitted: Mutex::default(), kind: PhantomData }
+    }
+
+    pub fn watch(&self) -> Watch {
+        let resource = ResourceType::of::<C>();
+        let everywhere = self.finalizer.as_ref().map(|_| String::new());
+        Watch {
+            client: None,
+            namespace: self.namespace.clone().filter(|_| resource.is_namespaced()).or(everywhere),
+            resource,
+        }
+    }
+
+    pub async fn finalize<P: Parent>(&self, cx: &Context, parent: &mut P) -> Result<Requeue, Error> {
+        // `kubectl delete --cascade=orphan` asks for owned children to stay.
+        if self.finalizer.is_none() && cx.has_finalizer("orphan") {
+            return Ok(Requeue::Never);
+        }
+        self.converge(cx, parent, Vec::new(), &|_| String::new()).await.map(|(_, requeue)| requeue)
+    }
+
+    /// Returns the children as they now are, in the order of `desired`.
+    pub async fn converge<P: Parent>(
+        &self,
+        cx: &Context,
+        parent: &mut P,
+        desired: Vec<C>,
+        id: &(dyn Fn(&C) -> String + Sync),
+    ) -> Result<(Vec<C>, Requeue), Error> {
+        let (mut surplus, mut pairs, mut ids) = (self.list(cx).await?, Vec::new(), std::collections::HashSet::new());
+        for wish in &desired {
+            let (own_id, (key, json)) = (id(wish), self.dress(cx, wish)?);
+            let fits = |found: &Found<C>| {
+                let at = key_of(&found.typed);
+                let placed = at.namespace() == key.namespace() && ["", at.name()].contains(&key.name());
+                placed && id(&found.typed) == own_id && found.typed.meta().deletion_timestamp.is_none()
+            };
+            let existing = surplus.iter().position(fits).map(|at| surplus.remove(at));
+            pairs.push((key, json, existing));
+            if !ids.insert(own_id.clone()) {
+                return Err(Error::failed(format!("two desired children have the id {own_id:?}")));
+            }
+        }
+        if let Some(finalizer) = self.finalizer.as_ref().filter(|_| !desired.is_empty()) {
+            add_parent_finalizer(cx, parent, finalizer).await?;
+        }
+        for found in surplus.iter().filter(|found| found.typed.meta().deletion_timestamp.is_none()) {
+            self.delete(cx, &found.typed).await?;
+        }
+        // Only a live read shows whether a deleted child has gone: it may have finalizers of its own.
+        let lingering = if surplus.is_empty() { Vec::new() } else { self.list(cx).await? };
+        let lingering: Vec<_> = lingering
+            .iter()
+            .filter(|found| desired.is_empty() || found.typed.meta().deletion_timestamp.is_some())
+            .collect();
+
+        let mut children = Vec::new();
+        for (key, json, existing) in pairs {
+            match existing {
+                Some(found) => children.push(self.update(cx, found, &json).await?),
+                None if lingering.iter().any(|found| key_of(&found.typed) == key) => {}
+                None => children.push(
+                    self.write(
+                        cx,
+                        Action::Create,
+                        Request::create(&ResourceType::of::<C>(), &key, json.to_string()),
+                        &json,
+                    )
+                    .await?,
+                ),
+            }
+        }
+        if let Some(finalizer) = self.finalizer.as_ref().filter(|_| desired.is_empty() && lingering.is_empty()) {
+            clear_parent_finalizer(cx, parent, finalizer).await?;
+        }
+        Ok((children, if lingering.is_empty() { Requeue::Never } else { Requeue::After(RECHECK) }))
+    }
+
+    /// Live, so that a pass never misses what the one before it has created. Oldest first.
+    async fn list(&self, cx: &Context) -> Result<Vec<Found<C>>, Error> {
+        let (Watch { resource, namespace, .. }, uid) = (self.watch(), cx.pass.meta.lock().uid.clone());
+        let namespace = namespace.unwrap_or(if resource.is_namespaced() { cx.pass.key.namespace() } else { "" }.into());
+        let selector = format!("{PARENT_UID_LABEL}={uid},{ROLE_LABEL}={}", self.role);
+        let items: Vec<Value> = cx.client().list(&resource, &namespace, Some(&selector)).await?;
+        let mut found = Vec::new();
+        for mut json in items {
+            // The items of a list of built-in objects do not name their kind.
+            json_patch::merge(&mut json, &json!({"apiVersion": resource.api_version(), "kind": resource.kind()}));
+            found.push(Found { typed: C::deserialize(&json)?, json });
+        }
+        let owned = |child: &C| child.meta().owner_references.iter().flatten().any(|owner| owner.uid == uid);
+        found.retain(|found| self.finalizer.is_some() || owned(&found.typed));
+        found.sort_by_key(|found| found.typed.meta().creation_timestamp.clone());
+        Ok(found)
+    }
+
+    /// The desired child as it is sent: placed, labelled, and owned unless a finalizer does that job.
+    fn dress(&self, cx: &Context, wish: &C) -> Result<(ObjectKey, Value), Error> {
+        let (pass, uid, meta) = (&cx.pass, cx.pass.meta.lock().uid.clone(), wish.meta());
+        let namespace = match ResourceType::of::<C>().is_namespaced() {
+            true => meta.namespace.as_deref().or(self.namespace.as_deref()).unwrap_or(pass.key.namespace()),
+            false => "",
+        };
+        let searched = self.watch().namespace.unwrap_or(pass.key.namespace().into());
+        let ownable = self.finalizer.is_some() || ["", namespace].contains(&pass.key.namespace());
+        if !ownable || !["", namespace].contains(&searched.as_str()) {
+            return Err(Error::failed(format!(
+                "a child in namespace {namespace:?} could not be found or cleaned up; it needs a finalizer, and that namespace"
+            )));
+        }
+        let mut json = serde_json::to_value(wish)?;
+        let mut metadata = json!({
+            "namespace": Some(namespace).filter(|name| !name.is_empty()), "labels": {PARENT_UID_LABEL: uid, ROLE_LABEL: self.role},
+            "uid": null, "resourceVersion": null, "creationTimestamp": null, "generation": null, "managedFields": null,
+        });
+        if self.finalizer.is_none() {
+            let (api_version, kind, name) = (pass.resource.api_version(), pass.resource.kind(), pass.key.name());
+            metadata["ownerReferences"] = json!([{"apiVersion": api_version, "kind": kind, "name": name, "uid": uid, "controller": true, "blockOwnerDeletion": true}]);
+        }
+        json_patch::merge(&mut json, &json!({"metadata": metadata, "status": null}));
+        drop_nulls(&mut json);
+        let fields = json!({"metadata": {"annotations": {FIELDS_ANNOTATION: drift::shape(&json).to_string()}}});
+        json_patch::merge(&mut json, &fields);
+        Ok((ObjectKey::new(namespace, meta.name.as_deref().unwrap_or_default()), json))
+    }
+
+    async fn update(&self, cx: &Context, Found { typed, json }: Found<C>, desired: &Value) -> Result<C, Error> {
+        let admitted = typed.meta().uid.as_ref().and_then(|uid| self.admitted.lock().get(uid).copied());
+        if drift::ours(&json, desired) == *desired || admitted == Some(drift::fingerprint(&json, desired)) {
+            return Ok(typed);
+        }
+        let mut patch = drift::patch(&json, desired);
+        json_patch::merge(&mut patch, &json!({"metadata": {"resourceVersion": typed.meta().resource_version}}));
+        self.write(cx, Action::Update, Request::merge_patch(&ResourceType::of::<C>(), &key_of(&typed), &patch), desired)
+            .await
+    }
+
+    async fn write(&self, cx: &Context, action: Action, request: Request, desired: &Value) -> Result<C, Error> {
+        let name = request.key.name().to_owned();
+        let result: Result<Value, _> = cx.client().call(request).await;
+        report::<C>(
+            cx,
+            action,
+            result.as_ref().ok().and_then(|json| json["metadata"]["name"].as_str()).unwrap_or(&name),
+            result.as_ref().err(),
+        );
+        let json = result?;
+        let child = C::deserialize(&json)?;
+        if drift::ours(&json, desired) != *desired {
+            let mut admitted = self.admitted.lock();
+            if admitted.len() >= REMEMBERED {
+                admitted.clear();
+            }
+            admitted.insert(child.meta().uid.clone().unwrap_or_default(), drift::fingerprint(&json, desired));
+        }
+        Ok(child)
+    }
+
+    async fn delete(&self, cx: &Context, child: &C) -> Result<(), Error> {
+        let (key, uid) = (key_of(child), child.meta().uid.clone().unwrap_or_default());
+        let result =
+            cx.client().send(Request::delete(&ResourceType::of::<C>(), &key, &uid, Propagation::Background)).await;
+        let error = result.err().filter(|error| !matches!(error, ApiError::NotFound(_)));
+        report::<C>(cx, Action::Delete, key.name(), error.as_ref());
+        error.map_or(Ok(()), |error| Err(error.into()))
+    }
+}
+
+fn key_of(child: &impl Object) -> ObjectKey {
+    ObjectKey::new(
+        child.meta().namespace.as_deref().unwrap_or_default(),
+        child.meta().name.as_deref().unwrap_or_default(),
+    )
+}
+
+fn report<C: Object>(cx: &Context, action: Action, name: &str, error: Option<&ApiError>) {
+    let kind = C::kind(&());
+    match error {
+        None => cx.event(EventType::Normal, &format!("{action:?}d"), format!("{action:?}d {kind} {name:?}")),
+        Some(error) => cx.event(
+            EventType::Warning,
+            &format!("{action:?}Failed"),
+            format!("{action:?} of {kind} {name:?} failed: {error}"),
+        ),
+    }
+}

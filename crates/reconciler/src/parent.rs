@@ -1,0 +1,134 @@
+//! One pass over a parent: load, run the steps, write status.
+
+use std::fmt;
+use std::pin::pin;
+
+use futures::future::{Either, select};
+use oarsman_core::internal::defaults::{drop_nulls, each};
+use oarsman_core::internal::{Random, Recorder, merge_diff};
+use oarsman_core::{
+    ApiClient, ApiError, BoxFuture, Bytes, Client, Clock, EventStream, ObjectKey, Request, ResourceType, Subresource,
+    WatchRequest,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::context::Stored;
+use crate::{Context, Error, Object, Requeue, SubReconciler};
+
+/// Reconciles every resource of type `P`. Add it to an [`oarsman_core::Manager`].
+#[must_use]
+pub struct ParentReconciler<P> {
+    pub(crate) name: String,
+    pub(crate) workers: usize,
+    pub(crate) step: Box<dyn SubReconciler<P>>,
+}
+
+impl<P: Object> ParentReconciler<P> {
+    /// `name` is a DNS label. It names the Lease, the queue's metrics and the events' source.
+    pub fn new(name: impl Into<String>, step: impl SubReconciler<P>) -> Self {
+        Self { name: name.into(), workers: 5, step: Box::new(step) }
+    }
+
+    /// How many parents are reconciled at once; five unless set.
+    pub fn workers(self, workers: usize) -> Self {
+        Self { workers, ..self }
+    }
+
+    /// Makes one pass without a manager, for tests. Each event is sent before the next request of `client`.
+    pub async fn reconcile(&self, client: &Client, clock: Clock, key: &ObjectKey) -> Result<Requeue, Error> {
+        let recorder = Recorder::new(
+            &format!("{}-controller", self.name),
+            client.clone(),
+            clock,
+            Random::seeded(0),
+            Default::default(),
+        );
+        let pass = pin!(async {
+            let result =
+                self.pass(&Client::new(AfterEvents(client.clone(), recorder.clone())), &recorder, clock, key).await;
+            recorder.flushed().await;
+            result
+        });
+        match select(pass, pin!(recorder.clone().run())).await {
+            Either::Left((result, _)) => result,
+            Either::Right(((), pass)) => pass.await,
+        }
+    }
+
+    pub(crate) async fn pass(
+        &self,
+        client: &Client,
+        recorder: &Recorder,
+        clock: Clock,
+        key: &ObjectKey,
+    ) -> Result<Requeue, Error> {
+        let resource = ResourceType::of::<P>();
+        // A live read: a cached parent could predate our own finalizer, or its deletion.
+        let Some(object) = client.get::<Value>(&resource, key).await? else { return Ok(Requeue::Never) };
+        let (meta, mut parent) = (Stored::deserialize(&object["metadata"])?, P::deserialize(&object)?);
+        if meta.deletion_timestamp.is_some() && meta.finalizers.is_empty() {
+            return Ok(Requeue::Never);
+        }
+        let (cx, before) = (Context::new(client, recorder, clock, resource, key, meta), status_of(&parent)?);
+        let result = match self.step.reconcile(&cx, &mut parent).await {
+            Err(Error::Halt(requeue)) => Ok(requeue),
+            other => other,
+        };
+        let written = if cx.is_terminating() {
+            Ok(())
+        } else {
+            write_status(&cx, &before, parent, &object["metadata"]["generation"]).await
+        };
+        result.and_then(|requeue| written.map(|()| requeue))
+    }
+}
+
+fn status_of(parent: &impl Object) -> Result<Value, Error> {
+    let mut status = serde_json::to_value(parent)?.get_mut("status").map(Value::take).unwrap_or_default();
+    drop_nulls(&mut status);
+    Ok(status)
+}
+
+async fn write_status<P: Object>(cx: &Context, before: &Value, mut parent: P, generation: &Value) -> Result<(), Error> {
+    // Through the type, so that a status without the field does not get it. One that cannot do with it alone stays unset.
+    let _ = cx.refresh(&mut parent, &json!({"status": {"observedGeneration": generation}}));
+    let mut after = status_of(&parent)?;
+    for condition in each(&mut after, "conditions").filter_map(Value::as_object_mut) {
+        let same = |old: &&Value| ["type", "status"].iter().all(|field| old.get(field) == condition.get(*field));
+        let earlier = before["conditions"].as_array().into_iter().flatten().find(same);
+        condition.extend(
+            earlier.and_then(|old| Some(("lastTransitionTime".to_owned(), old.get("lastTransitionTime")?.clone()))),
+        );
+    }
+    if after == *before || before.is_null() && after == json!({}) {
+        return Ok(());
+    }
+    let (pass, version) = (&cx.pass, cx.pass.meta.lock().resource_version.clone());
+    let patch = json!({"metadata": {"resourceVersion": version}, "status": merge_diff(before, &after)});
+    pass.client
+        .send(Request::merge_patch(&pass.resource, &pass.key, &patch).on(Subresource::Status).metadata_only())
+        .await?;
+    Ok(())
+}
+
+struct AfterEvents(Client, Recorder);
+
+impl ApiClient for AfterEvents {
+    fn send(&self, request: Request) -> BoxFuture<'_, Result<Bytes, ApiError>> {
+        Box::pin(async move {
+            self.1.flushed().await;
+            self.0.send(request).await
+        })
+    }
+
+    fn watch(&self, request: WatchRequest) -> BoxFuture<'_, Result<EventStream, ApiError>> {
+        self.0.watch(request)
+    }
+}
+
+impl<P> fmt::Debug for ParentReconciler<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ParentReconciler").field("name", &self.name).finish_non_exhaustive()
+    }
+}

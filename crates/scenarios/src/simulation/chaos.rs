@@ -1,0 +1,260 @@
+//! One seed: a time of edits and faults, and then calm, in which everything must converge.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use fastrand::Rng;
+use oarsman_backend_fake::{FakeServer, FaultHandle, Faults, Kubelet};
+use oarsman_core::{Manager, ObjectKey, Registry};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
+
+use super::Report;
+use super::draw::{self, KINDS, pick};
+use super::invariants::Checker;
+use crate::fake_stage::with_all_controllers;
+use crate::prelude::*;
+
+const STEPS: u32 = 30;
+const SECOND: Duration = Duration::from_secs(1);
+
+struct Chaos {
+    rng: Rng,
+    server: FakeServer,
+    faults: Faults,
+    checker: Arc<Mutex<Checker>>,
+    crash: Arc<Notify>,
+    /// The share of pods, in percent, that something is wrong with.
+    trouble: Arc<AtomicU32>,
+    stalls: Vec<(ResourceType, Instant, FaultHandle)>,
+}
+
+pub async fn run(seed: u64) -> Report {
+    let (mut rng, server, faults) = (Rng::with_seed(seed), FakeServer::seeded(seed), Faults::new());
+    let (checker, crash) = (Arc::new(Mutex::new(Checker::default())), Arc::new(Notify::new()));
+    let observer = checker.clone();
+    server.on_write(move |write| observer.lock().observe(write));
+
+    let trouble = Arc::new(AtomicU32::new(pick(&mut rng, &[0, 10, 30, 90])));
+    let (mut fates, share) = (rng.fork(), trouble.clone());
+    let kubelet = Kubelet::new(server.as_user("kubelet"), server.clock());
+    tokio::spawn(kubelet.run(move |pod| draw::script(&mut fates, pod, share.load(Ordering::Relaxed))));
+    tokio::spawn(run_controllers(server.clone(), faults.clone(), crash.clone(), rng.fork()));
+
+    let mut chaos = Chaos { rng, server, faults, checker, crash, trouble, stalls: Vec::new() };
+    chaos.rage().await;
+    let converged = chaos.calm().await;
+    let invalid = chaos.faults.log().into_iter().find_map(|one| {
+        one.error.filter(|error| matches!(error, ApiError::Invalid(_)) && one.request.subresource.is_some())
+    });
+    let checker = std::mem::take(&mut *chaos.checker.lock());
+    let violation = checker.violation.or(invalid.map(|error| anyhow::anyhow!("a status write was refused: {error}")));
+    Report { coverage: checker.coverage, log: checker.log, outcome: violation.map_or(converged, Err) }
+}
+
+async fn run_controllers(server: FakeServer, faults: Faults, crash: Arc<Notify>, mut rng: Rng) {
+    loop {
+        let manager = Manager::new(faults.wrap(server.as_user("oarsman"))).clock(server.clock()).seed(rng.u64(..));
+        tokio::select! {
+            biased;
+            () = crash.notified() => sleep(Duration::from_millis(rng.u64(..3000))).await,
+            () = with_all_controllers(manager).build(&mut Registry::default()).run(std::future::pending()) => {}
+        }
+    }
+}
+
+impl Chaos {
+    async fn rage(&mut self) {
+        let _requests = self.break_requests();
+        for (resource, namespace) in &KINDS {
+            self.create(resource, namespace);
+        }
+        for _ in 0..STEPS {
+            let longest = pick(&mut self.rng, &[5, 300, 4000, 12_000]);
+            sleep(Duration::from_millis(self.rng.u64(..longest))).await;
+            self.end_stalls(Instant::now());
+            self.act();
+        }
+        self.squeeze();
+        sleep(SECOND * self.rng.u32(..5)).await;
+    }
+
+    fn break_requests(&mut self) -> FaultHandle {
+        let (mut rng, checker, crash) = (self.rng.fork(), self.checker.clone(), self.crash.clone());
+        let percent = pick(&mut rng, &[0, 3, 10, 30]);
+        self.faults.inject(move |request| {
+            if request.resource == ResourceType::EVENT || rng.u32(..100) >= percent {
+                return None;
+            }
+            let (name, fault) = match rng.u32(..16) {
+                0..6 => {
+                    ("refused", Fault::Refuse(ApiError::new(pick(&mut rng, &[403, 429, 500, 503]), "", "injected")))
+                }
+                6..10 => ("lost-reply", Fault::LoseReply),
+                10..12 => ("lost-request", Fault::LoseRequest),
+                12..15 => ("delay", Fault::Delay(Duration::from_millis(rng.u64(..500)))),
+                _ => {
+                    // The controllers die just before this request, and so between any two.
+                    crash.notify_one();
+                    ("crash", Fault::Delay(SECOND))
+                }
+            };
+            checker.lock().note(&format!("fault:{name}"));
+            Some(fault)
+        })
+    }
+
+    fn act(&mut self) {
+        let (resource, namespace) = pick(&mut self.rng, &KINDS);
+        let watched = pick(&mut self.rng, &[POD, POD, &resource, CLAIM, REVISION]).clone();
+        let pods: Vec<_> = self.server.list(POD).into_iter().filter(Object::is_active).collect();
+        let pod = (!pods.is_empty()).then(|| pick(&mut self.rng, &pods));
+        let done = match (self.rng.u32(..20), pod) {
+            (0..3, _) => {
+                let until = Instant::now() + SECOND * self.rng.u32(1..15);
+                self.checker.lock().sets.pod_stalls += u32::from(watched == *POD);
+                self.stalls.push((watched.clone(), until, self.faults.stall_watches(&watched)));
+                "fault:lagging-watch"
+            }
+            (3, _) => {
+                self.faults.break_watches(&watched, ApiError::no_reply("injected"));
+                "fault:dropped-watch"
+            }
+            (4, _) => {
+                self.server.compact();
+                self.faults.break_watches(&watched, ApiError::no_reply("injected"));
+                self.checker.lock().sets.lagged(self.server.clock().now() + SECOND * 10);
+                "fault:expired-watch"
+            }
+            (5, Some(pod)) => {
+                self.send(&PodState::Evicted.request(&pod, self.server.clock().now()));
+                "fault:eviction"
+            }
+            (6, Some(pod)) => {
+                self.send(&Request::delete(POD, &key_of(&pod), pod.uid(), Propagation::Background));
+                "fault:pod-deletion"
+            }
+            (7, _) => {
+                let pods = self.rng.u32(..8);
+                self.limit(namespace, pods);
+                "fault:quota"
+            }
+            _ => self.edit(&resource, namespace),
+        };
+        self.checker.lock().note(done);
+    }
+
+    fn edit(&mut self, resource: &ResourceType, namespace: &str) -> &'static str {
+        let key = ObjectKey::new(namespace, "w");
+        let Some(object) = self.server.get(resource, &key) else {
+            self.create(resource, namespace);
+            return "edit:recreate";
+        };
+        let (size, is_job, finished) =
+            (self.rng.u32(1..6), *resource == ResourceType::JOB, object.has("Complete") || object.has("Failed"));
+        let (name, spec) = match self.rng.u32(..8) {
+            choice if choice == 0 || finished => {
+                let propagation = pick(
+                    &mut self.rng,
+                    &[Propagation::Background, Propagation::Background, Propagation::Foreground, Propagation::Orphan],
+                );
+                self.send(&Request::delete(resource, &key, object.uid(), propagation));
+                if self.rng.bool() {
+                    self.create(resource, namespace);
+                }
+                return "edit:delete";
+            }
+            1..4 if is_job => ("edit:suspend", json!({"suspend": object["spec"]["suspend"] != true})),
+            4 if object["spec"]["completionMode"] == "Indexed" => {
+                ("edit:scale", json!({"parallelism": size, "completions": size}))
+            }
+            _ if is_job => ("edit:scale", json!({"parallelism": size})),
+            1..5 => ("edit:roll", image(pick(&mut self.rng, &["v1", "v2", "v3"]))),
+            5 if *resource == ResourceType::STATEFUL_SET => (
+                "edit:retention",
+                json!({"persistentVolumeClaimRetentionPolicy": draw::retention(&mut self.rng)["persistentVolumeClaimRetentionPolicy"]}),
+            ),
+            _ => ("edit:scale", json!({"replicas": size})),
+        };
+        self.send(&Request::merge_patch(resource, &key, &json!({"spec": spec})));
+        name
+    }
+
+    /// Leaves a Parallel set with a quota that just fits, a pod missing, and a condemned one in its way.
+    fn squeeze(&mut self) {
+        self.limit("s", 100);
+        let key = ObjectKey::new("s", "w");
+        let set = self.server.get(&ResourceType::STATEFUL_SET, &key).unwrap_or_default();
+        let (replicas, first) =
+            (set["spec"]["replicas"].as_u64().unwrap_or(0) as u32, self.server.get(POD, &key.sibling("w-0")));
+        if let Some(first) =
+            first.filter(|_| replicas > 1 && set["spec"]["podManagementPolicy"] == "Parallel" && !set.is_deleted())
+        {
+            self.limit("s", replicas - 1);
+            self.send(&Request::new(Verb::Delete, POD, &key_of(&first), r#"{"gracePeriodSeconds":0}"#));
+            self.send(&Request::merge_patch(
+                &ResourceType::STATEFUL_SET,
+                &key,
+                &json!({"spec": {"replicas": replicas - 1}}),
+            ));
+            self.checker.lock().note("edit:squeeze");
+        }
+    }
+
+    async fn calm(&mut self) -> Result<()> {
+        self.end_stalls(Instant::now() + SECOND * 60);
+        self.trouble.store(0, Ordering::Relaxed);
+        ["j", "r"].iter().for_each(|namespace| self.limit(namespace, 100));
+        self.send(&Request::merge_patch(
+            &ResourceType::JOB,
+            &ObjectKey::new("j", "w"),
+            &json!({"spec": {"suspend": false}}),
+        ));
+        sleep(SECOND * 30).await;
+        for pod in self.server.list(POD).iter().filter(|pod| pod.is_active() && !pod.has("Ready")) {
+            let state = if draw::healthy(pod) == Fate::Succeed { PodState::Succeeded } else { PodState::Ready };
+            self.send(&state.request(pod, self.server.clock().now()));
+        }
+        // Longer than any back-off.
+        sleep(SECOND * 3600).await;
+        self.checker.lock().check_converged()?;
+        let requests = self.faults.log().len();
+        sleep(SECOND * 3600).await;
+        ensure!(
+            self.faults.log().len() == requests,
+            "the controllers do not fall silent: {:?}",
+            self.faults.log().last()
+        );
+        Ok(())
+    }
+
+    fn end_stalls(&mut self, by: Instant) {
+        for (resource, ..) in self.stalls.extract_if(.., |stall| stall.1 <= by) {
+            let sets = &mut self.checker.lock().sets;
+            sets.pod_stalls -= u32::from(resource == *POD);
+            sets.lagged(self.server.clock().now());
+        }
+    }
+
+    fn create(&mut self, resource: &ResourceType, namespace: &str) {
+        let workload = draw::workload(&mut self.rng, resource);
+        self.send(&Request::create(resource, &ObjectKey::new(namespace, "w"), workload.to_string()));
+    }
+
+    fn limit(&self, namespace: &str, pods: u32) {
+        let (resource, key) = (&ResourceType::RESOURCE_QUOTA, ObjectKey::new(namespace, "q"));
+        self.send(&Request::create(resource, &key, quota(pods).to_string()));
+        self.send(&Request::merge_patch(resource, &key, &quota(pods)));
+    }
+
+    /// A random edit may well be refused.
+    fn send(&self, request: &Request) {
+        let _ = self.server.handle(request);
+    }
+}
+
+fn key_of(object: &Value) -> ObjectKey {
+    ObjectKey::new(object.text("/metadata/namespace"), object.name())
+}

@@ -1,0 +1,26 @@
+//! A few hundred seeds of the fault simulation. `cargo xtask soak` runs more.
+
+use std::process::Command;
+
+use oarsman_scenarios::simulation::{run_seed, run_seeds};
+
+#[test]
+fn the_invariants_hold_under_faults() {
+    let coverage = run_seeds(0..300).unwrap();
+    assert!(coverage["fault:crash"] > 100, "{coverage:?}");
+}
+
+#[test]
+fn another_process_replays_the_same_writes() {
+    let logs = (1..=8).map(|seed| run_seed(seed).unwrap().log).collect::<String>();
+    if std::env::var_os("PRINT_WRITES").is_some() {
+        return print!("{logs}");
+    }
+    let mut again = Command::new(std::env::current_exe().unwrap());
+    let output = again
+        .args(["--exact", "another_process_replays_the_same_writes", "--nocapture"])
+        .env("PRINT_WRITES", "1")
+        .output()
+        .unwrap();
+    assert!(logs.lines().count() > 500 && String::from_utf8_lossy(&output.stdout).contains(&logs));
+}

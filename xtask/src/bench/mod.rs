@@ -1,0 +1,68 @@
+//! `cargo xtask bench`: oarsman and upstream side by side.
+
+mod growth;
+mod report;
+mod subject;
+mod workloads;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+
+use self::subject::{Sample, Who};
+use self::workloads::WORKLOADS;
+use crate::cluster::{self, Cluster, Extras, Flavour, new_folder};
+use crate::tools::{Profile, Programs, build};
+
+const VERSION: &str = "1.34.3";
+
+#[derive(Args)]
+pub struct Options {
+    /// Runs of each workload for each controller
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    rounds: u8,
+    /// Also draw the ratios into this SVG file
+    #[arg(long)]
+    chart: Option<PathBuf>,
+    /// Run only the workloads whose name contains one of these; `growth` is the part that runs on the fake
+    filters: Vec<String>,
+}
+
+pub async fn run(options: &Options) -> Result<()> {
+    let wanted = |name: &str| options.filters.is_empty() || options.filters.iter().any(|filter| name.contains(filter));
+    let programs = subject::Binaries {
+        oarsman: build(Profile::Release)?.join("oarsman"),
+        upstream: Programs::of_version(VERSION)?,
+    };
+    let (folder, mut rows) = (new_folder("bench")?, Vec::new());
+    let local = cluster::Options { cluster: Flavour::Local, node_image: None, kubernetes_version: VERSION.into() };
+    for (number, workload) in WORKLOADS.iter().enumerate().filter(|(_, workload)| wanted(workload.name)) {
+        let (mut samples, mut kept): ([Vec<Sample>; 2], Option<Cluster>) = Default::default();
+        for (round, who) in (1..=options.rounds).flat_map(|round| [(round, Who::Upstream), (round, Who::Oarsman)]) {
+            let cluster = match kept.take() {
+                Some(cluster) => cluster,
+                None => {
+                    let cluster =
+                        Cluster::start(&local, &folder.join(format!("{number}-{round}-{who:?}")), Extras::Audit)
+                            .await?;
+                    workload.prepare(&cluster, &programs).await?;
+                    cluster
+                }
+            };
+            let sample = workload.measure(&cluster, &programs, who).await?;
+            eprintln!("[{}/{}] {}, round {round}, {who:?}: {sample}", number + 1, WORKLOADS.len(), workload.name);
+            samples[who as usize].push(sample);
+            kept = workload.leaves_cluster_unchanged().then_some(cluster);
+        }
+        rows.push(report::Row::new(workload, &samples));
+    }
+    print!("{}", report::table(&rows));
+    if let Some(path) = &options.chart {
+        std::fs::write(path, report::chart(&rows))?;
+    }
+    if wanted("growth") {
+        growth::run(&programs.oarsman, &folder).await?;
+    }
+    Ok(std::fs::remove_dir_all(folder)?)
+}

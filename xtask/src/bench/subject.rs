@@ -1,0 +1,138 @@
+//! A controller process under measurement.
+
+use std::fmt;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use oarsman_scenarios::Object;
+use serde_json::Value;
+
+use crate::process::Process;
+use crate::tools::Programs;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Who {
+    Upstream,
+    Oarsman,
+}
+
+pub struct Binaries {
+    pub oarsman: PathBuf,
+    pub upstream: Programs,
+}
+
+/// Requests a second, and the burst.
+#[derive(Clone, Copy)]
+pub struct Limit(pub u32, pub u32);
+
+#[derive(Clone, Copy, Default)]
+pub struct Sample {
+    pub wall: Duration,
+    pub cpu: Duration,
+    pub peak_kib: u64,
+    pub writes: Writes,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Writes {
+    pub all: usize,
+    pub events: usize,
+    pub conflicts: usize,
+}
+
+pub struct Subject(Process);
+
+impl Subject {
+    pub fn start(binaries: &Binaries, who: Who, kubeconfig: &Path, limit: Limit) -> Result<Self> {
+        match who {
+            Who::Oarsman => Self::oarsman(&binaries.oarsman, kubeconfig, limit),
+            Who::Upstream => {
+                let mut command = Command::new(binaries.upstream.path("kube-controller-manager"));
+                Self::spawn(
+                    command.args(["--controllers=job,statefulset,replicaset", "--secure-port=0"]),
+                    kubeconfig,
+                    limit,
+                )
+            }
+        }
+    }
+
+    pub fn oarsman(binary: &Path, kubeconfig: &Path, limit: Limit) -> Result<Self> {
+        Self::spawn(Command::new(binary).args(["run", "--metrics-bind-address=0"]), kubeconfig, limit)
+    }
+
+    fn spawn(command: &mut Command, kubeconfig: &Path, Limit(rate, burst): Limit) -> Result<Self> {
+        command.args([
+            "--leader-elect=false".into(),
+            format!("--kube-api-qps={rate}"),
+            format!("--kube-api-burst={burst}"),
+        ]);
+        Process::spawn(command.arg("--kubeconfig").arg(kubeconfig), &kubeconfig.with_extension("log")).map(Self)
+    }
+
+    /// User and system time of all threads, by the scheduler's own count.
+    pub fn cpu(&self) -> Result<Duration> {
+        let nanoseconds = |task: std::io::Result<std::fs::DirEntry>| -> Option<u64> {
+            std::fs::read_to_string(task.ok()?.path().join("schedstat")).ok()?.split(' ').next()?.parse().ok()
+        };
+        let total =
+            std::fs::read_dir(format!("/proc/{}/task", self.0.id()))?.filter_map(nanoseconds).reduce(|a, b| a + b);
+        total.map(Duration::from_nanos).context("this kernel has no /proc/PID/schedstat")
+    }
+
+    /// The most memory that it has had resident.
+    pub fn peak_kib(&self) -> Result<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok())
+            .context("no VmHWM")
+    }
+}
+
+/// The writes that the server logs from the moment that this is made.
+pub struct Audit(PathBuf, u64);
+
+impl Audit {
+    pub fn from_now(folder: &Path) -> Self {
+        let path = folder.join("audit.log");
+        let length = path.metadata().map_or(0, |file| file.len());
+        Self(path, length)
+    }
+
+    /// Waits for a second without writes, so that late events are counted too. The canary's are not.
+    pub async fn finish(self) -> Result<Writes> {
+        let mut length = None;
+        while length.replace(self.0.metadata()?.len()) != length {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        let (mut file, mut text, mut writes) = (std::fs::File::open(&self.0)?, String::new(), Writes::default());
+        file.seek(SeekFrom::Start(self.1))?;
+        file.read_to_string(&mut text)?;
+        for entry in text.lines().map(serde_json::from_str::<Value>) {
+            let entry = entry?;
+            // An access review is a POST that stores nothing.
+            if entry.text("/objectRef/namespace") == "default" {
+                writes.all += 1;
+                writes.events += usize::from(entry.text("/objectRef/resource") == "events");
+                writes.conflicts += usize::from(entry["responseStatus"]["code"] == 409);
+            }
+        }
+        Ok(writes)
+    }
+}
+
+impl fmt::Display for Sample {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self { wall, cpu, peak_kib, writes }, Writes { events, conflicts, .. }) = (self, self.writes);
+        write!(
+            f,
+            "{wall:.2?}, CPU {cpu:.0?}, {} MiB, {} writes ({events} events, {conflicts} conflicts)",
+            peak_kib / 1024,
+            writes.all
+        )
+    }
+}
