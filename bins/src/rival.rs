@@ -1,8 +1,10 @@
 //! Whether upstream's copy of a controller appears to be on. Nothing in the API says so directly.
 
+use std::time::Duration;
+
 use k8s_openapi::api::core::v1::Pod;
 use oarsman_core::internal::{Time, UPSTREAM_MANAGER};
-use oarsman_core::{ApiError, Client, ResourceType};
+use oarsman_core::{ApiError, Client, Clock, ResourceType};
 use serde::Deserialize;
 
 use crate::cli::Kind;
@@ -55,6 +57,7 @@ struct Object {
 struct Metadata {
     namespace: String,
     name: String,
+    creation_timestamp: Time,
     managed_fields: Vec<Writer>,
 }
 
@@ -82,18 +85,22 @@ async fn by_last_writer(client: &Client, kind: Kind, namespace: &str) -> Result<
         let writes = writes.filter(|(writer, _)| writer.manager == manager && writer.subresource == "status");
         writes.map(|(writer, meta)| (writer.time, format!("{}/{}", meta.namespace, meta.name))).max()
     };
-    let unanswered = objects
-        .iter()
-        .find(|object| object.metadata.managed_fields.iter().all(|writer| writer.subresource != "status"));
-    Ok(match (last(UPSTREAM_MANAGER), last("oarsman"), unanswered) {
-        (_, _, Some(Object { metadata, .. })) if !metadata.managed_fields.is_empty() => {
-            Rival::Off(format!("nothing has written the status of {}/{}", metadata.namespace, metadata.name))
-        }
+    // An object that is new, or older than upstream's last write, may merely be waiting in its queue.
+    let (theirs, overdue) = (last(UPSTREAM_MANAGER), Clock::system().time() - Duration::from_secs(30));
+    let unanswered = objects.iter().map(|object| &object.metadata).find(|meta| {
+        let silent =
+            !meta.managed_fields.is_empty() && meta.managed_fields.iter().all(|writer| writer.subresource != "status");
+        silent
+            && meta.creation_timestamp < overdue
+            && theirs.as_ref().is_none_or(|theirs| theirs.0 < meta.creation_timestamp)
+    });
+    Ok(match (theirs, last("oarsman"), unanswered) {
+        (_, _, Some(meta)) => Rival::Off(format!("nothing has written the status of {}/{}", meta.namespace, meta.name)),
         (theirs, Some((time, object)), _) if theirs.as_ref().is_none_or(|theirs| theirs.0 < time) => {
             Rival::Off(format!("oarsman wrote the latest status, of {object}"))
         }
         (Some((time, object)), ..) => Rival::On(format!(
-            "it wrote the latest status, of {object} at {time} (if you have turned it off since, create a {} and check again)",
+            "it wrote the latest status, of {object} at {time} (if you have turned it off since, create a {} and check again in 30 s)",
             kind.resource().kind()
         )),
         _ => Rival::Unknown,

@@ -28,6 +28,10 @@ spec:
         - name: oarsman
           image: oarsman
           args: [run]
+          # The Service's address may not be routed yet either, so this talks to the API server on its own node.
+          env:
+            - {name: KUBERNETES_SERVICE_HOST, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
+            - {name: KUBERNETES_SERVICE_PORT, value: "6443"}
           resources:
             requests: {cpu: 50m, memory: 32Mi}
           securityContext:

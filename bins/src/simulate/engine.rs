@@ -32,6 +32,7 @@ pub struct Run {
     pub entries: Vec<Entry>,
     pub workloads: Vec<Workload>,
     pub elapsed: Duration,
+    pub unapplied: Vec<String>,
 }
 
 pub struct Workload {
@@ -128,7 +129,8 @@ pub async fn run(args: &SimulateArgs, linked: &[Linked], files: &[File]) -> Resu
     let mut progress =
         Progress { timeline: &timeline, written: &written, end: start + args.limit, unsettled: BTreeSet::new() };
     let (mut applier, mut patience, mut otherwise) = (Applier::default(), PATIENCE, Standing::Stuck);
-    for file in files {
+    let mut files = files.iter();
+    while let Some(file) = (otherwise != Standing::Unfinished).then(|| files.next()).flatten() {
         let entry = Entry {
             time: start.elapsed(),
             workload: String::new(),
@@ -176,7 +178,7 @@ pub async fn run(args: &SimulateArgs, linked: &[Linked], files: &[File]) -> Resu
             workloads.push(Workload { kind: one.kind, key: key.clone(), object: object.clone(), standing, reason });
         }
     }
-    Ok(Run { entries, workloads, elapsed })
+    Ok(Run { entries, workloads, elapsed, unapplied: files.map(|file| file.name.clone()).collect() })
 }
 
 /// The longest that this manifest can show no progress without being stuck.
@@ -210,6 +212,9 @@ impl Progress<'_> {
         loop {
             let (settled, exhausted) = {
                 let timeline = &mut *self.timeline.lock();
+                if std::mem::take(&mut timeline.job_retried) {
+                    give_up = Instant::now() + patience;
+                }
                 for id in timeline.changed.drain(..) {
                     let object = &timeline.workloads[&id];
                     let counts = ["succeeded", "failed", "readyReplicas", "availableReplicas", "updatedReplicas"];

@@ -65,15 +65,25 @@ fn expand(path: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<()> {
         .checked_sub(1)
         .with_context(|| format!("{}: folders are nested more than {DEEPEST_FOLDER} deep", path.display()))?;
     let entries = std::fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let entries: BTreeSet<PathBuf> = entries.with_context(|| format!("cannot read {}", path.display()))?;
+    let mut entries: Vec<PathBuf> = entries.with_context(|| format!("cannot read {}", path.display()))?;
+    entries.sort_by_cached_key(|entry| natural(entry));
     let wanted = |entry: &&PathBuf| {
-        let hidden = entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        let hidden = entry
+            .file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b".") || name == "kustomization.yaml");
         let manifest = entry
             .extension()
             .is_some_and(|end| ["yaml", "yml", "json"].iter().any(|known| end.eq_ignore_ascii_case(known)));
         !hidden && (manifest || entry.is_dir() && !entry.is_symlink())
     };
     entries.iter().filter(wanted).try_for_each(|entry| expand(entry, depth, found))
+}
+
+/// Sorts `v2` before `v10`.
+fn natural(path: &Path) -> Vec<u8> {
+    let runs = path.as_os_str().as_encoded_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    let padding = |run: &[u8]| vec![b'0'; if run[0].is_ascii_digit() { 20_usize.saturating_sub(run.len()) } else { 0 }];
+    runs.flat_map(|run| [padding(run), run.to_vec()].concat()).collect()
 }
 
 fn text_of(path: &Path) -> Result<String> {

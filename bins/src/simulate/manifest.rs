@@ -51,6 +51,9 @@ impl Manifest {
         if kind_name.is_empty() {
             return Err(anyhow!("{file}:{}: this is not a Kubernetes object: it has no `kind`", node.line));
         }
+        if let Some(line) = node.second_kind() {
+            return Err(anyhow!("{file}:{line}: a second `kind` in one document; is a `---` missing?"));
+        }
         let foreign = api_version.split_once('/').is_some_and(|(group, _)| group.contains('.'));
         let known =
             SIMULATED.into_iter().find(|(resource, ..)| resource.kind().eq_ignore_ascii_case(&kind_name) && !foreign);
@@ -80,15 +83,47 @@ impl Manifest {
             .map_err(|error| manifest.fault(&error.path().to_string(), &error.inner().to_string()))?;
         let mut unknown = Vec::new();
         if kind.is_some() {
-            unknown_fields(&manifest.object["spec"], &understood["spec"], "spec", &mut unknown);
+            unknown_fields(&manifest.object, &understood, "", &mut unknown);
         }
-        let warn = |field: &String| {
-            format!("Warning: {}", manifest.fault(field, "unknown field; it may be a typo, or a newer cluster's"))
-        };
-        warnings.extend(unknown.iter().map(warn));
+        let warn =
+            |(field, why): (String, &str)| format!("Warning: {}", manifest.fault(field.trim_start_matches('.'), why));
+        let unknown = unknown.into_iter().map(|field| (field, "unknown field; it may be a typo, or a newer cluster's"));
+        warnings.extend(unknown.chain(manifest.without_effect()?).map(warn));
         let (path, meta) = manifest.pod_metadata();
         script::check(meta).map_err(|(name, why)| manifest.fault(&format!("{path}.annotations.{name}"), &why))?;
         Ok(Reading::Simulated(Box::new(manifest)))
+    }
+
+    /// The fields that ask for something which the simulation will not do, and why.
+    fn without_effect(&self) -> Result<Vec<(String, &'static str)>> {
+        let (spec, mut found) = (&self.object["spec"], Vec::new());
+        for (name, limit) in spec["hard"].as_object().into_iter().flatten() {
+            let is_count =
+                limit.is_u64() || limit.as_str().is_some_and(|text| text.trim_end_matches('k').parse::<u32>().is_ok());
+            match ["pods", "count/pods"].contains(&name.as_str()) {
+                true if !is_count => return Err(self.fault(&format!("spec.hard.{name}"), "must be a number of pods")),
+                true => {}
+                false => found
+                    .push((format!("spec.hard.{name}"), "ignored; only limits on the number of pods are simulated")),
+            }
+        }
+        let misplaced = script::settings(&self.object["metadata"]).filter(|_| self.kind.is_some());
+        found.extend(
+            misplaced
+                .map(|(name, ..)| (format!("metadata.annotations.{name}"), "ignored; it belongs on the pod template")),
+        );
+        let first = spec["ordinals"]["start"].as_i64().unwrap_or(0);
+        let indexes = match self.kind {
+            Some(Kind::Statefulset) => first..first + spec["replicas"].as_i64().unwrap_or(1),
+            _ => 0..spec["completions"].as_i64().filter(|_| spec["completionMode"] == "Indexed").unwrap_or(0),
+        };
+        let (path, meta) = self.pod_metadata();
+        for (name, index) in script::settings(meta).filter_map(|(name, ..)| Some((name, name.split_once('.')?.1))) {
+            if !index.parse().is_ok_and(|number: i64| indexes.contains(&number) && number.to_string() == index) {
+                found.push((format!("{path}.annotations.{name}"), "ignored; no pod has that index"));
+            }
+        }
+        Ok(found)
     }
 
     /// The metadata that its pods get, and the path to it.
@@ -130,7 +165,9 @@ fn strip(object: &mut Value, resource: &ResourceType) {
             .for_each(|fields| fields.retain(|field, _| !unwanted(field)));
     };
     remove("", &|field| field == "status");
-    remove("/metadata", &|field| !["name", "generateName", "labels", "annotations"].contains(&field));
+    remove("/metadata", &|field| !["name", "namespace", "generateName", "labels", "annotations"].contains(&field));
+    // Every pod gets a node, whichever scheduler it names.
+    remove("/spec/template/spec", &|field| field == "schedulerName");
     if generated_selector {
         remove("/spec", &|field| field == "selector");
         remove("/spec/template/metadata/labels", &|label| label.ends_with("controller-uid"));

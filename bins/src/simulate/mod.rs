@@ -54,14 +54,15 @@ pub struct SimulateArgs {
 
 pub async fn simulate(args: &SimulateArgs, linked: &[Linked]) -> Result<ExitCode> {
     let input = input::read(&args.paths, linked)?;
-    engine::rehearse(&input.files)?;
     input.warnings.iter().for_each(|warning| eprintln!("{warning}"));
+    engine::rehearse(&input.files)?;
     let run = engine::run(args, linked, &input.files).await?;
+    run.unapplied.iter().for_each(|file| eprintln!("Not applied, since the run had ended: {file}"));
     print(&match args.output {
         Format::Text => report::text(&run),
         Format::Json => report::json(&run, &input.warnings),
     });
-    Ok(if run.workloads.iter().all(|workload| workload.standing.is_good()) {
+    Ok(if run.unapplied.is_empty() && run.workloads.iter().all(|workload| workload.standing.is_good()) {
         ExitCode::SUCCESS
     } else {
         ExitCode::FAILURE

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use oarsman_backend_fake::{Fate, PodScript};
-use oarsman_core::internal::parse_duration;
+use oarsman_core::internal::{parse_duration, seconds};
 use serde_json::Value;
 
 use super::SimulateArgs;
@@ -35,7 +35,7 @@ impl Fates {
 }
 
 /// Our annotations in `metadata`: the full name, the setting without its `.INDEX`, and the value.
-fn settings(metadata: &Value) -> impl Iterator<Item = (&str, &str, &str)> {
+pub fn settings(metadata: &Value) -> impl Iterator<Item = (&str, &str, &str)> {
     metadata["annotations"].as_object().into_iter().flatten().filter_map(|(name, value)| {
         let setting = name.strip_prefix(PREFIX)?;
         let indexed = setting.split_once('.').filter(|(_, index)| index.parse::<u32>().is_ok());
@@ -84,9 +84,12 @@ pub fn script(args: &SimulateArgs) -> impl FnMut(&Value) -> PodScript + Send + u
             None if owner["kind"] == "Job" => Fate::Succeed,
             None => Fate::Ready,
         };
-        let mut script = PodScript::from(fate);
+        // A container that must always run is restarted even after a clean exit.
+        let crashes = fate == Fate::Succeed && pod["spec"]["restartPolicy"] == "Always";
+        let mut script = PodScript::from(if crashes { Fate::Fail(0) } else { fate });
         [script.start, script.run, script.stop] =
             [0, 1, 2].map(|at| setting(TIMES[at]).and_then(|text| parse_duration(text).ok()).unwrap_or(times[at]));
+        script.stop = script.stop.min(seconds(pod["spec"]["terminationGracePeriodSeconds"].as_i64().unwrap_or(30)));
         script
     }
 }

@@ -27,6 +27,8 @@ pub struct Timeline {
     pub entries: Vec<Entry>,
     pub pods_created: usize,
     pub pods_terminating: usize,
+    /// Whether a Job's pod was created or restarted since this was last reset. That is progress that no counter shows.
+    pub job_retried: bool,
     /// The latest state of each workload.
     pub workloads: BTreeMap<(ResourceType, ObjectKey), Value>,
     /// Workloads written since this was last emptied.
@@ -40,6 +42,7 @@ impl Timeline {
             entries: Vec::new(),
             pods_created: 0,
             pods_terminating: 0,
+            job_retried: false,
             workloads: BTreeMap::new(),
             changed: Vec::new(),
         }
@@ -69,6 +72,7 @@ impl Timeline {
         match write.resource.kind() {
             "Pod" => {
                 pod_action(before, after).into_iter().for_each(|action| add(of(owner), action, Some("pod")));
+                self.job_retried |= owner["kind"] == "Job" && before["status"] != after["status"];
                 self.pods_created += usize::from(before.is_null());
                 self.pods_terminating =
                     self.pods_terminating + usize::from(is_deleted(after)) - usize::from(is_deleted(before));

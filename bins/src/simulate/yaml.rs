@@ -88,6 +88,12 @@ impl Node {
         }
     }
 
+    /// The line of a second `kind`, which means that two documents have run together.
+    pub fn second_kind(&self) -> Option<u64> {
+        let Content::Map(fields) = &self.content else { return None };
+        fields.iter().filter(|field| field.0 == "kind").nth(1).map(|field| field.1.line)
+    }
+
     /// The objects that this stands for: itself, or the items of an array or of a `List`.
     pub fn objects(self) -> Vec<Self> {
         let kind = self.child("kind").map(Self::value).unwrap_or_default();

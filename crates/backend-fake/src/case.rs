@@ -31,7 +31,8 @@ pub struct Given {
 }
 
 /// A write that the code under test should attempt. Objects are named as `namespace/name`, and a body lists fields that
-/// the request must have; `null` asks for a field to be absent or removed. Resource versions play no part.
+/// the request must have; `null` asks for a removal, and [`ABSENT`] for a field that is not sent.
+/// Resource versions play no part.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Expect {
@@ -46,6 +47,9 @@ pub enum Expect {
     /// An event with this reason.
     Event(EventType, String),
 }
+
+/// Stands for a field that a request must not mention.
+pub const ABSENT: &str = "(absent)";
 
 /// Stands for the UID of the given object `name`, anywhere in later given objects and in expectations.
 pub fn uid_of(name: &str) -> String {
@@ -169,7 +173,9 @@ fn describe(request: &Request, stored_event: Option<Value>) -> Expect {
 
 fn contains(sent: &Value, expected: &Value) -> bool {
     match (sent, expected) {
-        (Value::Object(_), Value::Object(fields)) => fields.iter().all(|(name, field)| contains(&sent[name], field)),
+        (Value::Object(_), Value::Object(fields)) => {
+            fields.iter().all(|(name, field)| sent.get(name).map_or(field == ABSENT, |sent| contains(sent, field)))
+        }
         (Value::Array(sent), Value::Array(items)) => {
             sent.len() == items.len() && sent.iter().zip(items).all(|(a, b)| contains(a, b))
         }

@@ -29,7 +29,7 @@ mod pod_state;
 mod rules;
 mod server;
 
-pub use case::{Case, Expect, Given, uid_of};
+pub use case::{ABSENT, Case, Expect, Given, uid_of};
 pub use faults::{Exchange, Fault, FaultHandle, Faults, Faulty};
 pub use kubelet::{Fate, Kubelet, PodScript};
 pub use pod_state::PodState;

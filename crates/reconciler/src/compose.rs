@@ -6,6 +6,8 @@ use std::marker::PhantomData;
 use oarsman_core::internal::merge_diff;
 use oarsman_core::{ApiClient, BoxFuture, Client};
 
+use serde_json::Value;
+
 use crate::{Context, Error, Parent, Requeue, SubReconciler, Watches};
 
 /// Runs steps in order until one returns an error. The soonest requeue wins.
@@ -122,12 +124,49 @@ impl<P: Parent, V: Parent, R: SubReconciler<V>> SubReconciler<P> for CastParent<
             let mut view: V = serde_json::from_value(serde_json::to_value(&*parent)?)?;
             let before = serde_json::to_value(&view)?;
             let result = self.step.reconcile(cx, &mut view).await;
-            cx.refresh(parent, &merge_diff(&before, &serde_json::to_value(&view)?))?;
+            let whole = serde_json::to_value(&*parent)?;
+            cx.refresh(parent, &merge_diff(&whole, &carried(&whole, &before, &serde_json::to_value(&view)?)))?;
             result
         })
     }
 
     fn watches(&self, watches: &mut Watches) {
         self.step.watches(watches);
+    }
+}
+
+/// `whole`, changed as its view changed from `before` to `after`. List items keep the fields that the view lacks.
+fn carried(whole: &Value, before: &Value, after: &Value) -> Value {
+    match (whole, before, after) {
+        _ if before == after => whole.clone(),
+        (Value::Object(fields), Value::Object(_), Value::Object(new)) => {
+            let names = fields.keys().chain(new.keys());
+            names.map(|name| (name.clone(), carried(&whole[name], &before[name], &after[name]))).collect()
+        }
+        (Value::Array(_), Value::Array(old), Value::Array(new)) => {
+            let same = |a: &Value, b: &Value| {
+                a == b || ["type", "name"].iter().any(|key| a[key].is_string() && a[key] == b[key])
+            };
+            let origin =
+                |at, item| old.iter().position(|other| same(other, item)).or((old.len() == new.len()).then_some(at));
+            let item = |(at, item)| {
+                origin(at, item).map_or_else(|| item.clone(), |from| carried(&whole[from], &old[from], item))
+            };
+            new.iter().enumerate().map(item).collect()
+        }
+        _ => after.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn a_changed_list_item_keeps_what_the_view_lacks() {
+        let whole = json!([{"type": "A", "on": 0, "why": "a"}, {"type": "B", "on": 0, "why": "b"}]);
+        let (before, after) =
+            (json!([{"type": "A", "on": 0}, {"type": "B", "on": 0}]), json!([{"type": "B", "on": 1}]));
+        assert_eq!(super::carried(&whole, &before, &after), json!([{"type": "B", "on": 1, "why": "b"}]));
     }
 }

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::marker::PhantomData;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use oarsman_core::internal::WRITE_LIFETIME;
 use oarsman_core::internal::defaults::drop_nulls;
 use oarsman_core::{ApiClient, ApiError, EventType, ObjectKey, Propagation, Request, ResourceType};
 use parking_lot::Mutex;
@@ -30,6 +31,8 @@ pub(crate) struct Members<C> {
     pub namespace: Option<String>,
     /// By child UID, for the children that admission has changed.
     admitted: Mutex<HashMap<String, u64>>,
+    /// By parent UID: until when a create that got no clear answer may still be stored.
+    in_doubt: Mutex<HashMap<String, SystemTime>>,
     kind: PhantomData<fn(C)>,
 }
 
@@ -47,7 +50,14 @@ struct Found<C> {
 
 impl<C: Object> Members<C> {
     pub fn new(role: String) -> Self {
-        Self { role, finalizer: None, namespace: None, admitted: Mutex::default(), kind: PhantomData }
+        Self {
+            role,
+            finalizer: None,
+            namespace: None,
+            admitted: Mutex::default(),
+            in_doubt: Mutex::default(),
+            kind: PhantomData,
+        }
     }
 
     pub fn watch(&self) -> Watch {
@@ -119,10 +129,17 @@ impl<C: Object> Members<C> {
                 ),
             }
         }
-        if let Some(finalizer) = self.finalizer.as_ref().filter(|_| desired.is_empty() && lingering.is_empty()) {
+        let settled = lingering.is_empty() && !(desired.is_empty() && self.may_yet_appear(cx));
+        if let Some(finalizer) = self.finalizer.as_ref().filter(|_| desired.is_empty() && settled) {
             clear_parent_finalizer(cx, parent, finalizer).await?;
         }
-        Ok((children, if lingering.is_empty() { Requeue::Never } else { Requeue::After(RECHECK) }))
+        Ok((children, if settled { Requeue::Never } else { Requeue::After(RECHECK) }))
+    }
+
+    fn may_yet_appear(&self, cx: &Context) -> bool {
+        let mut in_doubt = self.in_doubt.lock();
+        in_doubt.retain(|_, until| cx.now() < *until);
+        in_doubt.contains_key(&cx.pass.meta.lock().uid)
     }
 
     /// Live, so that a pass never misses what the one before it has created. Oldest first.
@@ -130,7 +147,11 @@ impl<C: Object> Members<C> {
         let (Watch { resource, namespace, .. }, uid) = (self.watch(), cx.pass.meta.lock().uid.clone());
         let namespace = namespace.unwrap_or(if resource.is_namespaced() { cx.pass.key.namespace() } else { "" }.into());
         let selector = format!("{PARENT_UID_LABEL}={uid},{ROLE_LABEL}={}", self.role);
-        let items: Vec<Value> = cx.client().list(&resource, &namespace, Some(&selector)).await?;
+        let items: Vec<Value> = match cx.client().list(&resource, &namespace, Some(&selector)).await {
+            // The children's CRD has been uninstalled, and they with it.
+            Err(ApiError::NotFound(_)) if cx.is_terminating() => Vec::new(),
+            other => other?,
+        };
         let mut found = Vec::new();
         for mut json in items {
             // The items of a list of built-in objects do not name their kind.
@@ -193,6 +214,9 @@ impl<C: Object> Members<C> {
             result.as_ref().ok().and_then(|json| json["metadata"]["name"].as_str()).unwrap_or(&name),
             result.as_ref().err(),
         );
+        if matches!((action, &result), (Action::Create, Err(error)) if error.may_have_applied()) {
+            self.in_doubt.lock().insert(cx.pass.meta.lock().uid.clone(), cx.now() + WRITE_LIFETIME);
+        }
         let json = result?;
         let child = C::deserialize(&json)?;
         if drift::ours(&json, desired) != *desired {

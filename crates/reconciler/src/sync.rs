@@ -38,14 +38,14 @@ impl<S> SyncReconciler<S> {
 impl<P: Parent, S: SyncStep<P>> SubReconciler<P> for SyncReconciler<S> {
     fn reconcile<'a>(&'a self, cx: &'a Context, parent: &'a mut P) -> BoxFuture<'a, Result<Requeue, Error>> {
         Box::pin(async move {
-            let mut requeue = Requeue::Never;
-            if !cx.is_terminating() || self.sync_during_finalization {
-                requeue = self.step.sync(cx, parent).await?;
+            if !cx.is_terminating() {
+                return self.step.sync(cx, parent).await;
             }
-            if cx.is_terminating() {
-                requeue = requeue.sooner(self.step.finalize(cx, parent).await?);
+            if self.sync_during_finalization {
+                // Its requeue is dropped: a periodic one would keep a finalizer on for ever.
+                self.step.sync(cx, parent).await?;
             }
-            Ok(requeue)
+            self.step.finalize(cx, parent).await
         })
     }
 }

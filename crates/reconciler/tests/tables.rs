@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use oarsman_backend_fake::{Case, Expect, FakeServer, Fault, Given, uid_of};
+use oarsman_backend_fake::{ABSENT, Case, Expect, FakeServer, Fault, Given, uid_of};
 use oarsman_core::{
     ApiClient, ApiError, BoxFuture, Bytes, Client, EventStream, EventType, ObjectKey, Request, ResourceType,
     WatchRequest,
@@ -129,7 +129,7 @@ async fn check(case: Case, step: impl SubReconciler<Widget>, passes: usize) -> R
 async fn a_child_follows_its_parent_and_a_second_pass_writes_nothing() {
     let data = || json!({"new": "2"});
     let patch = [
-        Expect::Update(maps(), "far/c".into(), json!({"data": {"new": "2", "old": null, "theirs": null}})),
+        Expect::Update(maps(), "far/c".into(), json!({"data": {"new": "2", "old": null, "theirs": ABSENT}})),
         event("Updated"),
     ];
     for case in [
@@ -139,7 +139,7 @@ async fn a_child_follows_its_parent_and_a_second_pass_writes_nothing() {
             .expect(finalizers(&["other/kept", FINALIZER])))
         .expect(created(
             "far/c",
-            json!({"metadata": {"labels": {PARENT_UID_LABEL: uid_of("w")}, "ownerReferences": null}}),
+            json!({"metadata": {"labels": {PARENT_UID_LABEL: uid_of("w")}, "ownerReferences": ABSENT}}),
         ))
         .expect(status(settled())),
         (Case::new("duplicates go")
@@ -247,7 +247,7 @@ struct Login;
 impl SyncStep<Widget> for Login {
     async fn sync(&self, cx: &Context, _: &mut Widget) -> Result<Requeue, Error> {
         cx.stash(cx.client().clone());
-        Ok(Requeue::Never)
+        Ok(Requeue::After(Duration::from_secs(300)))
     }
 
     async fn finalize(&self, cx: &Context, _: &mut Widget) -> Result<Requeue, Error> {
@@ -269,9 +269,8 @@ async fn sync_runs_during_finalization_only_if_asked() {
         check(case(), steps(SyncReconciler::new(Login)), 1).await.unwrap(),
         Requeue::After(Duration::from_secs(9))
     );
-    check(case().expect(finalizers(&[])), steps(SyncReconciler::new(Login).sync_during_finalization()), 1)
-        .await
-        .unwrap();
+    let both = steps(SyncReconciler::new(Login).sync_during_finalization());
+    assert_eq!(check(case().expect(finalizers(&[])), both, 1).await.unwrap(), Requeue::Never);
 }
 
 /// Sees nothing of a parent but two fields of its status.
@@ -305,7 +304,7 @@ async fn a_cast_parent_loses_no_field_and_transition_times_are_stable() {
     let case = case
         .expect(finalizers(&["example.com/note", FINALIZER]))
         .expect(created("far/c", json!({})))
-        .expect(status(json!({"note": "seen", "conditions": null})));
+        .expect(status(json!({"note": "seen", "conditions": ABSENT})));
     let steps = Sequence::new().then(cast()).then(far_child()).then(CastParent::new(SyncReconciler::new(Annotate(3))));
     assert_eq!(check(case, steps, 2).await.unwrap(), Requeue::After(Duration::from_secs(3)));
     let ending = Case::new("ending")
@@ -318,4 +317,21 @@ async fn a_cast_parent_loses_no_field_and_transition_times_are_stable() {
 #[should_panic = "write 1 differs"]
 async fn the_harness_fails_on_an_extra_write() {
     let _ = check(Case::new("extra").given(widget(json!({}), &[], settled())), far_child(), 1).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_finalizer_outlasts_a_create_that_may_yet_land() {
+    let lost = |request: &Request| (request.is_write() && request.resource == maps()).then_some(Fault::LoseRequest);
+    let ([create, _], key) = (created("far/c", json!({})), ObjectKey::new("app", "w"));
+    let case = Case::new("in doubt").given(widget(json!({}), &[FINALIZER], settled())).fault(lost);
+    let delete = Expect::Delete(ResourceType::of::<Widget>(), "app/w".into());
+    let operator = ParentReconciler::new("widget", far_child());
+    let passes = async |client: Client, clock| {
+        operator.reconcile(&client, clock, &key).await.unwrap_err();
+        client.send(Request::new(oarsman_core::Verb::Delete, &ResourceType::of::<Widget>(), &key, "{}")).await.unwrap();
+        assert!(matches!(operator.reconcile(&client, clock, &key).await, Ok(Requeue::After(_))));
+        tokio::time::advance(Duration::from_secs(40)).await;
+        operator.reconcile(&client, clock, &key).await.unwrap();
+    };
+    case.expect([create, event("CreateFailed"), delete]).expect(finalizers(&[])).run(passes).await;
 }

@@ -10,6 +10,7 @@ pub struct Row {
     cpu_milliseconds: [f64; 2],
     mebibytes: [f64; 2],
     writes: [f64; 2],
+    events: [f64; 2],
     conflicts: [f64; 2],
 }
 
@@ -29,6 +30,7 @@ impl Row {
             cpu_milliseconds: medians(&|sample| sample.cpu.as_secs_f64() * 1000.0 / pods),
             mebibytes: medians(&|sample| sample.peak_kib as f64 / 1024.0),
             writes: medians(&|sample| sample.writes.all as f64 / pods),
+            events: medians(&|sample| sample.writes.events as f64),
             conflicts: medians(&|sample| sample.writes.conflicts as f64),
         }
     }
@@ -47,9 +49,12 @@ pub fn table(rows: &[Row]) -> String {
     };
     let line = |row: &Row| {
         let cells = [row.wall_seconds, row.cpu_milliseconds, row.mebibytes, row.writes].map(cell).join(" | ");
-        format!("| {} | {cells} | {} / {} |\n", row.name, row.conflicts[1], row.conflicts[0])
+        format!(
+            "| {} | {cells} | {} / {} | {} / {} |\n",
+            row.name, row.events[1], row.events[0], row.conflicts[1], row.conflicts[0]
+        )
     };
-    let head = "| oarsman / upstream | Wall, s | CPU, ms a pod | Peak memory, MiB | Writes a pod | Conflicts |\n|---|---|---|---|---|---|\n";
+    let head = "| oarsman / upstream | Wall, s | CPU, ms a pod | Peak memory, MiB | Writes a pod | Events | Conflicts |\n|---|---|---|---|---|---|---|\n";
     head.to_owned() + &rows.iter().map(line).collect::<String>()
 }
 

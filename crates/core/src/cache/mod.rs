@@ -9,7 +9,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 
-pub(crate) use reflector::Reflector;
+pub(crate) use reflector::{Failing, Reflector};
 use store::Store;
 pub(crate) use store::{Cursor, Group, Part};
 

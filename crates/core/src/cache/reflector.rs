@@ -26,7 +26,14 @@ pub(crate) struct Reflector<T> {
     pub namespace: String,
     pub label_selector: Option<String>,
     /// Since when every attempt has failed.
-    pub failing_since: Arc<Mutex<Option<Instant>>>,
+    pub failing_since: Arc<Mutex<Option<Failing>>>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Failing {
+    pub since: Instant,
+    /// The server was last out of reach at this time. No restart of ours would cure that.
+    pub last_outage: Instant,
 }
 
 #[derive(Default)]
@@ -151,7 +158,13 @@ impl<T: Cached> Reflector<T> {
     }
 
     async fn back_off(&self, error: &ApiError, trouble: &mut Trouble) {
-        let failing_for = self.failing_since.lock().get_or_insert_with(Instant::now).elapsed();
+        let now = Instant::now();
+        let mut failing = self.failing_since.lock().unwrap_or(Failing { since: now, last_outage: now });
+        if error.is_outage() {
+            failing.last_outage = now;
+        }
+        *self.failing_since.lock() = Some(failing);
+        let failing_for = now - failing.since;
         let resource = self.cache.0.resource.plural();
         let delay = match error {
             // Counted apart from an outage, since a server that is starting refuses everyone for a moment.

@@ -14,10 +14,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::quota::Quota;
 use super::{Explanation, Pod, Random, Recorder, Time};
-use crate::cache::{Cache, Cached, Reflector};
+use crate::cache::{Cache, Cached, Failing, Reflector};
 use crate::{ApiError, Client, Clock, Health, ObjectKey, ResourceType};
 
-/// A cache that has failed for this long counts as dead. It is longer than an API server's restart.
+/// A cache that has failed for this long against a server that answers counts as dead.
 const DEAD_CACHE: Duration = Duration::from_secs(300);
 const STALE_CACHE: Duration = Duration::from_secs(10);
 /// A sync that has run this long counts as a dead worker.
@@ -157,15 +157,16 @@ impl Commons {
     /// Runs a cache that health depends on.
     fn run<T: Cached>(&mut self, reflector: Reflector<T>) -> Cache<T> {
         let cache = reflector.cache.clone();
-        let failing_for = |limit: Duration| {
+        let failing_for = |limit: Duration, start: fn(Failing) -> Instant| {
             let (since, name) = (reflector.failing_since.clone(), cache.watched().resource().plural().to_owned());
             move || {
-                let failing = since.lock().as_ref().map(Instant::elapsed).filter(|failing| *failing >= limit)?;
+                let failing =
+                    since.lock().map(|failing| start(failing).elapsed()).filter(|failing| *failing >= limit)?;
                 Some(format!("the watch of {name} has been failing for {}s", failing.as_secs()))
             }
         };
-        self.health.live_unless(failing_for(DEAD_CACHE));
-        self.health.ready_unless(failing_for(STALE_CACHE));
+        self.health.live_unless(failing_for(DEAD_CACHE, |failing| failing.last_outage));
+        self.health.ready_unless(failing_for(STALE_CACHE, |failing| failing.since));
         self.background.push(Box::pin(reflector.run()));
         cache
     }
@@ -178,7 +179,7 @@ impl Environment<'_> {
         self.require(cache)
     }
 
-    /// A cache of the labelled objects in one namespace, or in all, of any cluster.
+    /// A cache of the labelled objects in one namespace, or in all, of any cluster. It only wakes, so no one waits for it.
     pub fn labelled_cache<T: Cached>(
         &mut self,
         client: Option<Client>,
@@ -191,7 +192,7 @@ impl Environment<'_> {
         reflector.client = client.unwrap_or(reflector.client.clone());
         reflector.namespace = namespace.unwrap_or(reflector.namespace.clone());
         let cache = self.commons.run(reflector);
-        self.require(cache)
+        self.start_only(cache)
     }
 
     /// The pod cache that all controllers share.
@@ -212,12 +213,16 @@ impl Environment<'_> {
             cache
         });
         commons.quotas = Some(quotas.clone());
-        let cache = quotas.clone();
+        self.start_only(quotas)
+    }
+
+    fn start_only<T: Cached>(&mut self, cache: Cache<T>) -> Cache<T> {
+        let started = cache.clone();
         self.refreshes.push(Box::new(move || {
-            drop(cache.refresh());
+            drop(started.refresh());
             Box::pin(async {})
         }));
-        quotas
+        cache
     }
 
     pub fn queue<K: Key>(&mut self, name: &str, limiter: impl RateLimiter<K>) -> WorkQueue<K> {

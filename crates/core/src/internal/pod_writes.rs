@@ -12,7 +12,7 @@ use crate::{ApiClient, ApiError, EventType, ObjectKey, Request, ResourceType};
 const NAME_TRIES: usize = 4;
 
 /// The longest that an API server works on a write.
-const WRITE_LIFETIME: Duration = Duration::from_secs(35);
+pub const WRITE_LIFETIME: Duration = Duration::from_secs(35);
 
 /// A name whose create got no clear answer. It may yet be stored, so the next create must use it.
 pub(super) struct SpareName {

@@ -168,6 +168,7 @@ async fn settled_revision(w: &World<'_>) -> Result<(Value, Value)> {
 
 async fn a_name_collision_raises_the_count(w: &World<'_>) -> Result<()> {
     let (revision, _) = settled_revision(w).await?;
+    w.scale(0).await?;
     w.delete(&revision).await?;
     w.create(object(REVISION, revision.name(), json!({"revision": 1, "data": {"other": true}}))).await?;
     w.restart().await?;

@@ -1,0 +1,151 @@
+//! `oarsman simulate`, as a user runs it.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+/// The exit status, standard output and standard error.
+fn simulate(arguments: &str, input: impl AsRef<[u8]>) -> (i32, String, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_oarsman"));
+    command
+        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
+        .arg("simulate")
+        .args(arguments.split(' '))
+        .env("RUST_BACKTRACE", "0");
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    // It may refuse the input before it has read all of it.
+    let _ = child.stdin.take().unwrap().write_all(input.as_ref());
+    let output = child.wait_with_output().unwrap();
+    (
+        output.status.code().unwrap(),
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
+}
+
+const JOB: &str = "apiVersion: batch/v1
+kind: Job
+metadata:
+  name: j
+spec:
+  completions: 2
+  template:
+    spec:
+      restartPolicy: Never
+      containers: [{name: c, image: i}]
+";
+
+fn job_with(lines: &str) -> String {
+    JOB.replace("  completions: 2\n", &format!("{lines}\n"))
+}
+
+#[test]
+fn the_examples_tell_their_stories() {
+    for (example, code) in [
+        ("job-retries.yaml", 0),
+        ("statefulset-rollout", 0),
+        ("scale-down-under-quota", 0),
+        ("rejected-replicaset.yaml", 1),
+    ] {
+        let (status, output, warnings) = simulate(&format!("examples/{example}"), "");
+        assert_eq!((status, warnings.as_str()), (code, ""));
+        insta::assert_snapshot!(example.trim_end_matches(".yaml"), output);
+    }
+}
+
+#[test]
+fn a_file_as_people_save_it_gives_the_same_result() {
+    let exported = JOB
+        .replace("  name: j\n", "  name: j\n  uid: u\n  resourceVersion: \"7\"\n  creationTimestamp: null\n")
+        + "  selector: {matchLabels: {controller-uid: u}}\nstatus: {succeeded: 9}\n";
+    let json = r#"{"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "j"}, "spec": {"completions": 2,
+        "template": {"spec": {"restartPolicy": "Never", "containers": [{"name": "c", "image": "i"}]}}}}"#;
+    let clean = simulate("-", JOB);
+    assert_eq!(clean.0, 0);
+    for variant in [
+        format!("\u{feff}{}", JOB.replace('\n', "\r\n")).into_bytes(),
+        format!("\u{feff}{JOB}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        format!("---\n# Source: empty.yaml\n---\n{JOB}---\n").into(),
+        JOB.replace("name: j", "name: &name j").replace("name: c", "name: *name").into(),
+        exported.into(),
+        format!(r#"{{"kind": "List", "items": [{json}]}}"#).into(),
+        format!("{{}}\n{json}\n").into(),
+    ] {
+        assert_eq!(simulate("-", &variant), clean, "{}", String::from_utf8_lossy(&variant));
+    }
+}
+
+#[test]
+fn bad_input_gets_its_line_and_cause() {
+    let laughs =
+        (1..30).fold("a0: &a0 [x, x]\n".to_owned(), |text, n| format!("{text}a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1));
+    for (input, expected) in [
+        (job_with("  completions: two"), ":6: Job j: spec.completions: invalid type"),
+        (job_with("  parallelism: -1"), ":6: Job j: spec.parallelism: must be greater than or equal to 0"),
+        (job_with("  manualSelector: true\n  selector: {matchLabels: {a: b}}"), "`selector` does not match"),
+        (job_with("  completions: 9999999"), ":6: Job j: spec.completions: this makes 9999999 pods"),
+        (job_with("  completions: [2"), "(standard input):"),
+        (
+            JOB.replace("    spec:", "    metadata: {annotations: {oarsman/simulate-pods: explode}}\n    spec:"),
+            ":8: Job j",
+        ),
+        (format!("{JOB}{JOB}"), ":12: a second `kind`"),
+        ("kind: Service\n".into(), "skipped: Service"),
+        ("[".repeat(10_000), "(standard input):1"),
+        (laughs, "(standard input):"),
+        (" ".repeat(17 << 20), "larger than 16 MiB"),
+    ] {
+        let (status, output, error) = simulate("-", input);
+        assert!(status == 2 && output.is_empty() && error.contains(expected), "{expected}: {status} {error}");
+    }
+}
+
+#[test]
+fn unknown_fields_and_other_kinds_get_a_line_each() {
+    let (status, _, warnings) = simulate("-", job_with("  completons: 2") + "---\nkind: Service\n---\nkind: Secret\n");
+    assert!(status == 0 && warnings.contains(":6: Job j: spec.completons: unknown field"), "{warnings}");
+    assert_eq!(warnings.lines().nth(1), Some("Skipped, since they are not simulated: Secret, Service"));
+}
+
+#[test]
+fn pods_follow_flags_and_annotations_by_index() {
+    let indexed = job_with("  completions: 3\n  completionMode: Indexed\n  backoffLimitPerIndex: 0");
+    let annotated =
+        indexed.replace("    spec:", "    metadata: {annotations: {oarsman/simulate-pods.1: succeed}}\n    spec:");
+    let (status, output, _) = simulate("- --pods fail:3 -o json", annotated);
+    let workload = &serde_json::from_str::<Value>(&output).unwrap()["workloads"][0];
+    assert_eq!(
+        (status, &workload["result"], &workload["status"]["failedIndexes"]),
+        (1, &"Failed".into(), &"0,2".into())
+    );
+}
+
+#[test]
+fn time_is_bounded_and_the_seed_decides_the_names() {
+    let (status, output, _) = simulate("- --run-time 2h --for 3h", JOB);
+    assert!(status == 1 && output.contains("Unfinished: waiting for pod j-"), "{output}");
+    assert_eq!(simulate("- --run-time 2h", JOB).0, 0);
+    assert_ne!(simulate("- --seed 1", JOB), simulate("- --seed 2", JOB));
+}
+
+#[test]
+fn many_pods_are_folded() {
+    let (status, output, _) = simulate("-", job_with("  completions: 1000\n  parallelism: 10"));
+    assert!(status == 0 && output.lines().count() < 160 && output.contains("1000/1000"), "{output}");
+}
+
+#[test]
+fn a_job_that_keeps_retrying_is_not_stuck() {
+    let (status, output, _) = simulate("- --pods fail", job_with("  backoffLimit: 12").replace("Never", "OnFailure"));
+    assert!(status == 1 && output.contains("job/j: Failed: Job has reached"), "{output}");
+}
+
+#[test]
+fn what_will_have_no_effect_gets_a_warning() {
+    let job = JOB.replace("  name: j", "  name: j\n  annotations: {oarsman/simulate-pods: fail}");
+    let job = job.replace("    spec:", "    metadata: {annotations: {oarsman/simulate-pods.0: fail}}\n    spec:");
+    let quota = "---\n{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {cpu: 1}}}";
+    let (status, _, warnings) = simulate("-", job + quota);
+    assert_eq!((status, warnings.matches("ignored; ").count()), (0, 3), "{warnings}");
+}
