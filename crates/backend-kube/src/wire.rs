@@ -28,6 +28,10 @@ pub(crate) fn request(request: &Request, patience: Duration) -> Http {
     }
     let mut query = form_urlencoded::Serializer::new(String::new());
     query.append_pair("timeout", &format!("{}s", patience.as_secs()));
+    if matches!(request.verb, Verb::Create | Verb::Patch(_)) {
+        // Nobody reads the warnings about unknown fields, and looking for them costs the server a stricter decode.
+        query.append_pair("fieldValidation", "Ignore");
+    }
     let (method, content_type) = match &request.verb {
         Verb::Get => (Method::GET, JSON),
         Verb::List(options) => {

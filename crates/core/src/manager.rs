@@ -13,6 +13,7 @@ use tracing::{info, warn};
 use crate::election::{Candidate, ElectionMetrics, LeaderElection};
 use crate::internal::environment::{Commons, Refresh};
 use crate::internal::{Environment, Random, Recorder, Service, Setup, Term};
+use crate::worker::run_all;
 use crate::{ApiClient, Client, Clock, Fence, Health};
 
 /// How long a stopping controller keeps sending its remaining events.
@@ -153,7 +154,7 @@ impl Runtime {
         };
         // Caches go before workers, so that a sync sees every event that has arrived.
         let background = async {
-            join_all(self.background).await;
+            run_all(self.background).await;
             std::future::pending().await
         };
         let runners: Vec<_> = self.runners.iter().map(|runner| runner.run(&term)).collect();
@@ -161,7 +162,7 @@ impl Runtime {
             biased;
             () = stop => {}
             () = background => {}
-            _ = join_all(runners) => {}
+            () = run_all(runners) => {}
         }
     }
 }

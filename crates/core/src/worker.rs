@@ -5,8 +5,8 @@ use std::fmt::Display;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
-use futures::FutureExt;
-use futures::future::join_all;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use oarsman_queue::{Key, WorkQueue};
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -106,7 +106,12 @@ where
             tokio::task::coop::consume_budget().await;
         }
     };
-    join_all((0..workers.max(1)).map(|_| worker())).await;
+    run_all((0..workers.max(1)).map(|_| worker())).await;
+}
+
+/// Unlike `join_all`, this polls only the futures that were woken. A manager is one task with dozens of idle ones.
+pub(crate) fn run_all<F: Future<Output = ()>>(futures: impl IntoIterator<Item = F>) -> impl Future<Output = ()> {
+    FuturesUnordered::from_iter(futures).collect()
 }
 
 fn requeue<K: Key + Display>(

@@ -4,13 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::OptionFuture;
 use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{debug, warn};
 
 use super::{Cache, Cached};
-use crate::client::{PAGE_SIZE, Page};
+use crate::client::{PAGE_SIZE, Page, PageMeta};
 use crate::internal::{Interner, Meta, Version, doubled};
 use crate::{ApiClient, ApiError, Client, ListOptions, Request, WatchEvent, WatchEventKind, WatchRequest};
 
@@ -84,25 +86,40 @@ impl<T: Cached> Reflector<T> {
 
     /// Applies each page as it comes, so that a relist never holds two copies.
     async fn list(&self, list: u64, interner: &mut Interner) -> Result<Version, ApiError> {
-        let label_selector = self.label_selector.clone();
-        let mut options = ListOptions { label_selector, limit: Some(PAGE_SIZE), continue_token: None };
+        let fetch = |continue_token| {
+            let options =
+                ListOptions { label_selector: self.label_selector.clone(), limit: Some(PAGE_SIZE), continue_token };
+            self.client.send(Request::list(&self.cache.0.resource, &self.namespace, options))
+        };
+        let mut body = fetch(None).await?;
         loop {
-            let body =
-                self.client.send(Request::list(&self.cache.0.resource, &self.namespace, options.clone())).await?;
-            let page: Page<&RawValue> = serde_json::from_slice(&body)?;
-            for item in page.items.iter().flatten() {
-                if let Some(object) = self.decode(item.get().as_bytes(), interner) {
-                    self.cache.put(object, list);
+            // The server works on the next page while this one is decoded.
+            let next = OptionFuture::from(continue_token(&body).map(|token| fetch(Some(token))));
+            let (next, page) = tokio::join!(biased; next, self.apply_page(&body, list, interner));
+            let page = page?;
+            body = match (next, page.next_token()) {
+                (Some(next), _) => next?,
+                (None, Some(token)) => fetch(Some(token)).await?,
+                (None, None) => {
+                    let version = Version::parse(&page.resource_version);
+                    self.cache.end_list(list, version);
+                    *self.failing_since.lock() = None;
+                    return Ok(version);
                 }
-            }
-            options.continue_token = page.metadata.next_token();
-            if options.continue_token.is_none() {
-                let version = Version::parse(&page.metadata.resource_version);
-                self.cache.end_list(list, version);
-                *self.failing_since.lock() = None;
-                return Ok(version);
+            };
+        }
+    }
+
+    async fn apply_page(&self, body: &[u8], list: u64, interner: &mut Interner) -> Result<PageMeta, ApiError> {
+        // Lets the request for the next page reach its socket.
+        tokio::task::yield_now().await;
+        let page: Page<&RawValue> = serde_json::from_slice(body)?;
+        for item in page.items.iter().flatten() {
+            if let Some(object) = self.decode(item.get().as_bytes(), interner) {
+                self.cache.put(object, list);
             }
         }
+        Ok(page.metadata)
     }
 
     async fn watch(
@@ -179,6 +196,15 @@ impl<T: Cached> Reflector<T> {
         }
         sleep(delay).await;
     }
+}
+
+/// Reads the token without passing over the items, if the list's metadata comes before them, as it normally does.
+fn continue_token(body: &[u8]) -> Option<String> {
+    let find = |field: &[u8]| {
+        body.windows(field.len()).take(1024).position(|window| window == field).map(|at| at + field.len())
+    };
+    let start = find(br#""metadata":"#).filter(|start| find(br#""items":"#).is_none_or(|items| *start < items))?;
+    PageMeta::deserialize(&mut serde_json::Deserializer::from_slice(&body[start..])).ok()?.next_token()
 }
 
 fn needs_list(error: &ApiError) -> bool {
