@@ -1,7 +1,7 @@
 //! The controllers that a binary can have. Each is reached only through its constant, so the others are not linked.
 
 use anyhow::{Result, bail};
-use oarsman_core::{Controller, ResourceType};
+use oarsman_core::{ApiError, BoxFuture, Client, Controller, ObjectKey, ResourceType};
 use oarsman_job::JobController;
 use oarsman_replicaset::ReplicaSetController;
 use oarsman_statefulset::StatefulSetController;
@@ -13,11 +13,16 @@ use crate::cli::{Kind, Selection, Workers};
 pub struct Linked {
     pub(crate) kind: Kind,
     pub(crate) make: fn(&Workers, Option<&str>) -> Box<dyn Controller>,
+    /// Removes what upstream would keep for ever from a namespace's objects, and names those that it changed.
+    pub(crate) hand_back: Option<HandBack>,
 }
+
+type HandBack = for<'a> fn(&'a Client, &'a str) -> BoxFuture<'a, Result<Vec<ObjectKey>, ApiError>>;
 
 /// The Job controller.
 pub const JOB: Linked = Linked {
     kind: Kind::Job,
+    hand_back: None,
     make: |workers, managed_by| {
         let controller = JobController::new().workers(workers.concurrent_job_syncs.get());
         Box::new(managed_by.into_iter().fold(controller, JobController::managed_by))
@@ -27,12 +32,14 @@ pub const JOB: Linked = Linked {
 /// The StatefulSet controller.
 pub const STATEFUL_SET: Linked = Linked {
     kind: Kind::Statefulset,
+    hand_back: Some(|client, namespace| Box::pin(oarsman_statefulset::remove_conditions(client, namespace))),
     make: |workers, _| Box::new(StatefulSetController::new().workers(workers.concurrent_statefulset_syncs.get())),
 };
 
 /// The ReplicaSet controller.
 pub const REPLICA_SET: Linked = Linked {
     kind: Kind::Replicaset,
+    hand_back: None,
     make: |workers, _| Box::new(ReplicaSetController::new().workers(workers.concurrent_replicaset_syncs.get())),
 };
 

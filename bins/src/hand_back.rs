@@ -6,19 +6,18 @@ use anyhow::Result;
 use oarsman_core::Client;
 use oarsman_core::internal::count;
 
-use crate::cli::{HandBackArgs, Kind};
+use crate::cli::HandBackArgs;
 use crate::cluster::Cluster;
 use crate::{Linked, print};
 
 pub async fn hand_back(args: &HandBackArgs, linked: &[Linked]) -> Result<ExitCode> {
-    if Kind::Statefulset.find(linked).is_err() {
+    let Some(remove) = linked.iter().find_map(|one| one.hand_back) else {
         print("This controller leaves nothing to remove. For StatefulSets, use `oarsman hand-back`.\n");
         return Ok(ExitCode::SUCCESS);
-    }
+    };
     let cluster = Cluster::reach(&args.connection).await?;
     let (client, namespace) = (Client::new(cluster.backend.clone()), args.namespace.as_deref().unwrap_or_default());
-    let sets =
-        oarsman_statefulset::remove_conditions(&client, namespace).await.map_err(|error| cluster.advise(error))?;
+    let sets = remove(&client, namespace).await.map_err(|error| cluster.advise(error))?;
     sets.iter().for_each(|set| print(&format!("statefulset {set}\n")));
     print(&format!(
         "Removed oarsman's conditions from {}. A running oarsman would add them again.\n",

@@ -18,7 +18,7 @@ use hyper::{Method, Response};
 use hyper_util::rt::TokioIo;
 use oarsman_backend_kube::KubeBackend;
 use oarsman_core::{
-    ApiClient, ApiError, Client, ListOptions, ObjectKey, PatchKind, Request, ResourceType, Subresource, Verb,
+    ApiClient, ApiError, Client, ListOptions, ObjectKey, PatchKind, Reply, Request, ResourceType, Subresource, Verb,
     WatchRequest,
 };
 use serde_json::json;
@@ -27,7 +27,13 @@ use tokio::task::JoinSet;
 
 use crate::cluster::write_kubeconfig;
 
+const JSON: &str = "application/json";
+const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
+
+type Framer = fn(&str, &[u8]) -> Vec<u8>;
 type Body = UnsyncBoxBody<Bytes, Infallible>;
+/// A body with its content type.
+type Typed = (&'static str, Body);
 
 pub struct Gateway {
     pub kubeconfig: PathBuf,
@@ -84,17 +90,17 @@ impl Routes {
     async fn answer(self: Arc<Self>, http: hyper::Request<Incoming>) -> Result<Response<Body>> {
         let (head, body) = http.into_parts();
         let body = body.collect().await?.to_bytes();
-        let (code, body) = match self.route(&head, body).await {
+        let (code, (encoding, body)) = match self.route(&head, body).await {
             Ok(body) => (200, body),
             Err(error) => match error.status().filter(|status| status.code > 0) {
                 Some(status) => (status.code, whole(status.to_json().into())),
                 None => bail!(error),
             },
         };
-        Ok(Response::builder().status(code).header(CONTENT_TYPE, "application/json").body(body)?)
+        Ok(Response::builder().status(code).header(CONTENT_TYPE, encoding).body(body)?)
     }
 
-    async fn route(&self, head: &hyper::http::request::Parts, body: Bytes) -> Result<Body, ApiError> {
+    async fn route(&self, head: &hyper::http::request::Parts, body: Bytes) -> Result<Typed, ApiError> {
         let Some((resource, key, subresource)) = address(head.uri.path()) else {
             return self.other(head.uri.path(), body).await.map(whole);
         };
@@ -102,8 +108,13 @@ impl Routes {
             form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
         let key = if key.namespace().is_empty() { ObjectKey::new(&*self.namespace, key.name()) } else { key };
         let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let reply = match header(ACCEPT) {
+            accept if accept.contains("PartialObjectMetadata") => Reply::Metadata,
+            accept if accept.starts_with(PROTOBUF) => Reply::Protobuf,
+            _ => Reply::Full,
+        };
         let verb = match head.method {
-            Method::GET if query.contains_key("watch") => return self.watch(&resource, &key, query).await,
+            Method::GET if query.contains_key("watch") => return self.watch(&resource, &key, query, reply).await,
             Method::GET if key.name().is_empty() => {
                 let mut options = ListOptions::default();
                 (options.label_selector, options.continue_token) =
@@ -119,8 +130,7 @@ impl Routes {
             _ => Verb::Delete,
         };
         let mut request = Request::new(verb, &resource, &key, body);
-        request.subresource = subresource;
-        let request = if header(ACCEPT).contains("PartialObjectMetadata") { request.metadata_only() } else { request };
+        (request.subresource, request.reply) = (subresource, reply);
         self.client.send(request).await.map(whole)
     }
 
@@ -129,23 +139,26 @@ impl Routes {
         resource: &ResourceType,
         key: &ObjectKey,
         mut query: HashMap<String, String>,
-    ) -> Result<Body, ApiError> {
+        reply: Reply,
+    ) -> Result<Typed, ApiError> {
         let mut request = WatchRequest::new(resource, key.namespace());
         (request.since, request.label_selector) = (query.remove("resourceVersion"), query.remove("labelSelector"));
         let length =
             Duration::from_secs(query.get("timeoutSeconds").and_then(|seconds| seconds.parse().ok()).unwrap_or(600));
-        let lines =
-            self.client.watch(request).await?.take_until(tokio::time::sleep(length)).filter_map(async |event| {
+        request.reply = reply;
+        let (encoding, frame): (_, Framer) =
+            if reply == Reply::Protobuf { (PROTOBUF, protobuf_frame) } else { (JSON, json_frame) };
+        let frames = self.client.watch(request).await?.take_until(tokio::time::sleep(length)).filter_map(
+            move |event| async move {
                 let (kind, object) = match event {
                     Ok(event) => (json!(event.kind), event.object),
                     Err(error) => (json!("ERROR"), error.status().filter(|status| status.code > 0)?.to_json().into()),
                 };
-                Some(Ok(Frame::data(
-                    [format!(r#"{{"type":{kind},"object":"#).as_bytes(), &object, b"}\n"].concat().into(),
-                )))
-            });
+                Some(Ok(Frame::data(frame(kind.as_str()?, &object).into())))
+            },
+        );
         self.watches_pods.fetch_or(*resource == ResourceType::POD, Ordering::Relaxed);
-        Ok(StreamBody::new(lines).boxed_unsync())
+        Ok((encoding, StreamBody::new(frames).boxed_unsync()))
     }
 
     async fn other(&self, path: &str, body: Bytes) -> Result<Bytes, ApiError> {
@@ -164,8 +177,28 @@ impl Routes {
     }
 }
 
-fn whole(bytes: Bytes) -> Body {
-    Full::new(bytes).boxed_unsync()
+fn whole(bytes: Bytes) -> Typed {
+    (if bytes.starts_with(b"k8s\0") { PROTOBUF } else { JSON }, Full::new(bytes).boxed_unsync())
+}
+
+fn json_frame(kind: &str, object: &[u8]) -> Vec<u8> {
+    [format!(r#"{{"type":"{kind}","object":"#).as_bytes(), object, b"}\n"].concat()
+}
+
+/// The object goes in as it came: oarsman tells the fake's JSON from protobuf by its first bytes.
+fn protobuf_frame(kind: &str, object: &[u8]) -> Vec<u8> {
+    let field = |number: u8, bytes: &[u8]| {
+        let (mut field, mut length) = (vec![number << 3 | 2], bytes.len());
+        while length >= 0x80 {
+            field.push(length as u8 | 0x80);
+            length >>= 7;
+        }
+        field.push(length as u8);
+        field.extend_from_slice(bytes);
+        field
+    };
+    let event = [field(1, kind.as_bytes()), field(2, &field(1, object))].concat();
+    [&(event.len() as u32).to_be_bytes()[..], &event].concat()
 }
 
 /// `None` for a path that is not one of the resources that the three controllers use.

@@ -10,7 +10,8 @@ use futures::{StreamExt, stream};
 use http::header::{HeaderValue, USER_AGENT};
 use http_body_util::BodyExt;
 use kube::client::Body;
-use oarsman_core::{ApiClient, ApiError, BoxFuture, EventStream, Priority, Registry, Request, Status, WatchRequest};
+use oarsman_core::internal::protobuf;
+use oarsman_core::{ApiClient, ApiError, BoxFuture, EventStream, Priority, Registry, Request, WatchRequest};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -18,7 +19,7 @@ use crate::connect::Pool;
 use crate::limit::Limiter;
 use crate::metrics::Metrics;
 use crate::retry::Retries;
-use crate::watch::Lines;
+use crate::watch::Events;
 use crate::{ConnectError, RequestLimit, Source, wire};
 
 const AGENT: HeaderValue = HeaderValue::from_static(concat!("oarsman/", env!("CARGO_PKG_VERSION")));
@@ -164,30 +165,30 @@ impl ApiClient for KubeBackend {
         Box::pin(async move {
             let (generation, client) = self.pool.client();
             let opened = timeout(DEADLINE / 3, open(&client, &self.agent, wire::watch(&request, WATCH_LENGTH)?)).await;
-            let body = match opened.map_err(|_| silent(&self.pool, generation, DEADLINE / 3))? {
-                Ok(response) => response.into_body(),
+            let (head, body) = match opened.map_err(|_| silent(&self.pool, generation, DEADLINE / 3))? {
+                Ok(response) => response.into_parts(),
                 Err((error, retry_after)) => {
                     sleep(retry_after.unwrap_or_default().min(DEADLINE)).await;
                     return Err(error);
                 }
             };
-            let events = stream::try_unfold(
-                (body, Lines::default(), self.pool.clone()),
-                move |(mut body, mut lines, pool)| async move {
+            let stream = stream::try_unfold(
+                (body, Events::new(&head.headers), self.pool.clone()),
+                move |(mut body, mut events, pool)| async move {
                     loop {
-                        if let Some(event) = lines.next() {
-                            return Ok(Some((event?, (body, lines, pool))));
+                        if let Some(event) = events.next() {
+                            return Ok(Some((event?, (body, events, pool))));
                         }
                         match timeout(DEADLINE, body.frame()).await.map_err(|_| silent(&pool, generation, DEADLINE))? {
                             Some(frame) => {
-                                lines.feed(frame.map_err(|error| transport(&error))?.into_data().unwrap_or_default())
+                                events.feed(frame.map_err(|error| transport(&error))?.into_data().unwrap_or_default())
                             }
                             None => return Ok(None),
                         }
                     }
                 },
             );
-            Ok(events.boxed())
+            Ok(stream.boxed())
         })
     }
 }
@@ -206,7 +207,7 @@ async fn open(
     let (head, body) = response.into_parts();
     let retry_after = head.headers.get(http::header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
     let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
-    Err((Status::from_json(head.status.as_u16(), &body).into(), retry_after.map(Duration::from_secs)))
+    Err((protobuf::status(head.status.as_u16(), &body).into(), retry_after.map(Duration::from_secs)))
 }
 
 fn at_once(error: ApiError) -> Failure {

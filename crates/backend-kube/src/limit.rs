@@ -9,7 +9,7 @@ use governor::middleware::NoOpMiddleware;
 use governor::state::{InMemoryState, NotKeyed};
 use governor::{Quota, RateLimiter};
 use oarsman_core::{ApiError, Priority, Request};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, sleep};
 
 /// While the budget is short, one request in this many may be an event.
@@ -51,12 +51,39 @@ pub(crate) struct Limiter {
     /// governor keeps no line of its own; tokio's mutex is first come, first served.
     line: Mutex<()>,
     since_background: AtomicU32,
+    /// Someone has left the line.
+    moved: Notify,
+    waiting: AtomicU32,
+}
+
+/// A place in the line, which is given up even if the request is cancelled.
+struct Place<'a>(&'a Limiter);
+
+impl<'a> Place<'a> {
+    fn take(limiter: &'a Limiter) -> Self {
+        limiter.waiting.fetch_add(1, Ordering::SeqCst);
+        Self(limiter)
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        self.0.waiting.fetch_sub(1, Ordering::SeqCst);
+        self.0.moved.notify_waiters();
+    }
 }
 
 impl Limiter {
     pub fn new(limit: RequestLimit) -> Self {
         let bucket = RateLimiter::direct_with_clock(limit.0, TokioClock(Instant::now()));
-        Self { bucket, period: limit.0.replenish_interval(), line: Mutex::new(()), since_background: AtomicU32::new(0) }
+        Self {
+            bucket,
+            period: limit.0.replenish_interval(),
+            line: Mutex::new(()),
+            since_background: AtomicU32::new(0),
+            moved: Notify::new(),
+            waiting: AtomicU32::new(0),
+        }
     }
 
     pub async fn admit(&self, request: &Request) -> Result<(), ApiError> {
@@ -64,11 +91,16 @@ impl Limiter {
             Priority::Urgent => return Ok(()),
             Priority::Background => {
                 while self.since_background.load(Ordering::Relaxed) < BACKGROUND_SHARE - 1 {
-                    if self.line.try_lock().is_ok() && self.bucket.check().is_ok() {
+                    let moved = self.moved.notified();
+                    if self.waiting.load(Ordering::SeqCst) > 0 {
+                        // A timer of its own would wake the process twice as often.
+                        moved.await;
+                    } else if self.bucket.check().is_ok() {
                         self.since_background.store(0, Ordering::Relaxed);
                         return Ok(());
+                    } else {
+                        sleep(self.period).await;
                     }
-                    sleep(self.period).await;
                 }
                 self.since_background.store(0, Ordering::Relaxed);
             }
@@ -76,6 +108,7 @@ impl Limiter {
                 self.since_background.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |count| count.checked_add(1)),
             ),
         }
+        let _place = Place::take(self);
         let _first = self.line.lock().await;
         loop {
             request.check_fence()?;

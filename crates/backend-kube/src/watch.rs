@@ -1,22 +1,43 @@
 //! From the bytes of a watch to its events.
 
 use bytes::{Bytes, BytesMut};
+use http::HeaderMap;
+use http::header::CONTENT_TYPE;
+use oarsman_core::internal::protobuf::{self, Message};
 use oarsman_core::{ApiError, Status, WatchEvent, WatchEventKind};
 use serde::Deserialize;
+use serde::de::value;
 use serde_json::value::RawValue;
 
 /// Far above what etcd stores, so only a broken peer gets here.
-const LONGEST_LINE: usize = 64 << 20;
+const LONGEST_EVENT: usize = 64 << 20;
+const LENGTH_BYTES: usize = 4;
 
-/// Collects chunks and hands out one event for each line.
-#[derive(Default)]
-pub(crate) struct Lines {
-    /// The start of a line whose end has not come yet.
+/// Collects chunks and hands out the events in them.
+pub(crate) struct Events {
+    framing: Framing,
+    /// The start of an event whose end has not come yet.
     partial: BytesMut,
     chunk: Bytes,
 }
 
-impl Lines {
+#[derive(Clone, Copy)]
+enum Framing {
+    /// JSON, an event on each line.
+    Lines,
+    /// Protobuf, each event after its length.
+    Lengths,
+}
+
+impl Events {
+    pub fn new(headers: &HeaderMap) -> Self {
+        let framing = match headers.get(CONTENT_TYPE) {
+            Some(kind) if kind.as_bytes().starts_with(b"application/vnd.kubernetes.protobuf") => Framing::Lengths,
+            _ => Framing::Lines,
+        };
+        Self { framing, partial: BytesMut::new(), chunk: Bytes::new() }
+    }
+
     /// Call only after `next` has returned `None`.
     pub fn feed(&mut self, chunk: Bytes) {
         self.chunk = chunk;
@@ -24,24 +45,49 @@ impl Lines {
 
     pub fn next(&mut self) -> Option<Result<WatchEvent, ApiError>> {
         loop {
-            let Some(end) = memchr::memchr(b'\n', &self.chunk) else {
+            let Some(end) = self.end_in_chunk() else {
                 self.partial.extend_from_slice(&std::mem::take(&mut self.chunk));
-                return (self.partial.len() > LONGEST_LINE)
+                return (self.partial.len() > LONGEST_EVENT)
                     .then(|| Err(ApiError::Undecodable("an endless watch event".into())));
             };
-            let mut line = self.chunk.split_to(end + 1);
+            let mut frame = self.chunk.split_to(end);
             if !self.partial.is_empty() {
-                self.partial.extend_from_slice(&line);
-                line = self.partial.split().freeze();
+                self.partial.extend_from_slice(&frame);
+                frame = self.partial.split().freeze();
             }
-            if !line.trim_ascii().is_empty() {
-                return Some(event(&line));
+            match self.framing {
+                Framing::Lengths => return Some(protobuf_event(&frame)),
+                Framing::Lines if frame.trim_ascii().is_empty() => {}
+                Framing::Lines => return Some(json_event(&frame)),
+            }
+        }
+    }
+
+    fn end_in_chunk(&self) -> Option<usize> {
+        match self.framing {
+            Framing::Lines => memchr::memchr(b'\n', &self.chunk).map(|at| at + 1),
+            Framing::Lengths => {
+                let mut bytes = self.partial.iter().chain(self.chunk.iter());
+                let length = (0..LENGTH_BYTES)
+                    .try_fold(0, |length: usize, _| Some(length << 8 | usize::from(*bytes.next()?)))?;
+                length.checked_add(LENGTH_BYTES)?.checked_sub(self.partial.len()).filter(|end| *end <= self.chunk.len())
             }
         }
     }
 }
 
-fn event(line: &Bytes) -> Result<WatchEvent, ApiError> {
+fn protobuf_event(frame: &Bytes) -> Result<WatchEvent, ApiError> {
+    let event = Message(frame.get(LENGTH_BYTES..).unwrap_or_default());
+    let object = frame.slice_ref(event.part(2)?.part(1)?.0);
+    match WatchEventKind::deserialize(value::StrDeserializer::<value::Error>::new(&String::from_utf8_lossy(
+        event.part(1)?.0,
+    ))) {
+        Ok(kind) => Ok(WatchEvent { kind, object }),
+        Err(_) => Err(protobuf::status(500, &object).into()),
+    }
+}
+
+fn json_event(line: &Bytes) -> Result<WatchEvent, ApiError> {
     // The server always frames changes this way, which saves scanning each object twice.
     for (prefix, kind) in [
         (&br#"{"type":"MODIFIED","object":"#[..], WatchEventKind::Modified),
@@ -69,19 +115,14 @@ fn event(line: &Bytes) -> Result<WatchEvent, ApiError> {
 mod tests {
     use super::*;
 
-    #[test]
-    fn events_are_found_however_the_bytes_are_cut() {
-        let text = concat!(
-            "{\"type\":\"ADDED\",\"object\":{\"a\":1}}\n\n",
-            "{\"object\": {\"b\":2}, \"type\": \"DELETED\"}\r\n",
-            "{\"type\":\"ERROR\",\"object\":{\"code\":410,\"reason\":\"Expired\",\"message\":\"old\"}}\n",
-        );
-        for size in 1..text.len() {
-            let (mut lines, mut seen) = (Lines::default(), Vec::new());
-            for chunk in text.as_bytes().chunks(size) {
-                lines.feed(Bytes::from_static(chunk));
+    fn check(content_type: &'static str, bytes: &'static [u8]) {
+        let headers = HeaderMap::from_iter([(CONTENT_TYPE, http::HeaderValue::from_static(content_type))]);
+        for size in 1..bytes.len() {
+            let (mut events, mut seen) = (Events::new(&headers), Vec::new());
+            for chunk in bytes.chunks(size) {
+                events.feed(Bytes::from_static(chunk));
                 seen.extend(
-                    std::iter::from_fn(|| lines.next()).map(|event| event.map(|event| (event.kind, event.object))),
+                    std::iter::from_fn(|| events.next()).map(|event| event.map(|event| (event.kind, event.object))),
                 );
             }
             let expected = [
@@ -91,5 +132,23 @@ mod tests {
             ];
             assert_eq!(seen, expected);
         }
+    }
+
+    #[test]
+    fn json_events_are_found_however_the_bytes_are_cut() {
+        let text = concat!(
+            "{\"type\":\"ADDED\",\"object\":{\"a\":1}}\n\n",
+            "{\"object\": {\"b\":2}, \"type\": \"DELETED\"}\r\n",
+            "{\"type\":\"ERROR\",\"object\":{\"code\":410,\"reason\":\"Expired\",\"message\":\"old\"}}\n",
+        );
+        check("application/json", text.as_bytes());
+    }
+
+    #[test]
+    fn protobuf_events_are_found_however_the_bytes_are_cut() {
+        let bytes = b"\0\0\0\x12\x0a\x05ADDED\x12\x09\x0a\x07{\"a\":1}\
+            \0\0\0\x14\x0a\x07DELETED\x12\x09\x0a\x07{\"b\":2}\
+            \0\0\0\x22\x0a\x05ERROR\x12\x19\x0a\x17k8s\0\x12\x11\x1a\x03old\x22\x07Expired\x30\x9a\x03";
+        check("application/vnd.kubernetes.protobuf;stream=watch", bytes);
     }
 }

@@ -10,6 +10,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const PROTOBUF: &str = "application/vnd.kubernetes.protobuf,application/json";
 const UNSAFE_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 type Http = Result<http::Request<Body>, ApiError>;
@@ -45,8 +46,12 @@ pub(crate) fn request(request: &Request, patience: Duration) -> Http {
         Verb::Patch(kind) => (Method::PATCH, kind.content_type()),
         Verb::Delete => (Method::DELETE, JSON),
     };
-    let slim = request.reply == Reply::Metadata && !matches!(request.verb, Verb::List(_));
-    let head = head(method, &format!("{path}?{}", query.finish()), if slim { METADATA } else { JSON });
+    let accept = match (request.reply, matches!(request.verb, Verb::List(_))) {
+        (Reply::Metadata, false) => METADATA,
+        (Reply::Protobuf, true) => PROTOBUF,
+        _ => JSON,
+    };
+    let head = head(method, &format!("{path}?{}", query.finish()), accept);
     finish(head.header(CONTENT_TYPE, content_type), request.body.clone().into())
 }
 
@@ -62,7 +67,8 @@ pub(crate) fn watch(request: &WatchRequest, length: Duration) -> Http {
     if !request.key.name().is_empty() {
         query.append_pair("fieldSelector", &format!("metadata.name={}", request.key.name()));
     }
-    get(&format!("{}?{}", collection(&request.resource, &request.key), query.finish()))
+    let uri = format!("{}?{}", collection(&request.resource, &request.key), query.finish());
+    finish(head(Method::GET, &uri, if request.reply == Reply::Protobuf { PROTOBUF } else { JSON }), Body::empty())
 }
 
 pub(crate) fn get(path: &str) -> Http {

@@ -27,12 +27,12 @@ pub(crate) struct Page<T> {
     pub items: Option<Vec<T>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct PageMeta {
     #[serde(default)]
     pub resource_version: String,
-    r#continue: Option<String>,
+    pub r#continue: Option<String>,
 }
 
 impl PageMeta {

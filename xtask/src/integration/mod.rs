@@ -2,6 +2,7 @@
 
 mod commands;
 mod containers;
+mod encodings;
 mod failover;
 mod proxy;
 mod stage;
@@ -104,6 +105,7 @@ async fn run_in(options: &Options, binaries: &Path, folder: &Path, tally: &Tally
         run_scenarios(&plain, &stage, options, tally).await;
     } else {
         tally.check("commands::mistakes_get_one_plain_message", "", commands::mistakes(&cluster, &stage)).await;
+        tally.check("encodings::pods_read_alike", "", encodings::pods_read_alike(&stage)).await;
         if upstream.is_some() {
             tally.check("commands::switching_over_and_back", "", commands::switching(&cluster, &stage)).await;
         }

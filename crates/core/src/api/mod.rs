@@ -14,7 +14,9 @@ pub use error::{ApiError, Cause, Status};
 pub use request::{ListOptions, PatchKind, Priority, Propagation, Reply, Request, Subresource, Verb, WatchRequest};
 pub use resource::{ObjectKey, ResourceType};
 
-/// A Kubernetes API server, with JSON bodies as bytes. [`Client`](crate::Client) adds typed helpers.
+/// A Kubernetes API server, with bodies as bytes. [`Client`](crate::Client) adds typed helpers.
+///
+/// It may answer every request in JSON, and must unless the request asks for [`Reply::Protobuf`].
 pub trait ApiClient: Send + Sync + 'static {
     /// Gets, lists, creates, replaces, patches or deletes, and returns the reply's body.
     ///
@@ -43,7 +45,7 @@ pub type EventStream = BoxStream<'static, Result<WatchEvent, ApiError>>;
 pub struct WatchEvent {
     /// What happened.
     pub kind: WatchEventKind,
-    /// The object as JSON.
+    /// The object as JSON, or possibly as protobuf if the watch asked for [`Reply::Protobuf`].
     pub object: Bytes,
 }
 

@@ -75,6 +75,8 @@ pub enum Reply {
     Full,
     /// Only `metadata`, which is cheaper for the server.
     Metadata,
+    /// The whole object, in Kubernetes' protobuf, which starts with `k8s\0`, or else in JSON. For lists and watches.
+    Protobuf,
 }
 
 /// A request's claim on the client's request budget.
@@ -124,6 +126,8 @@ pub struct WatchRequest {
     pub label_selector: Option<String>,
     /// Changes after this `resourceVersion` are sent. Without one, existing objects come first, as additions.
     pub since: Option<String>,
+    /// How much of each object the caller reads.
+    pub reply: Reply,
 }
 
 impl Request {
@@ -204,7 +208,13 @@ impl Request {
 impl WatchRequest {
     /// Watches a namespace's objects, or all if `namespace` is empty.
     pub fn new(resource: &ResourceType, namespace: &str) -> Self {
-        Self { resource: resource.clone(), key: ObjectKey::new(namespace, ""), label_selector: None, since: None }
+        Self {
+            resource: resource.clone(),
+            key: ObjectKey::new(namespace, ""),
+            label_selector: None,
+            since: None,
+            reply: Reply::Full,
+        }
     }
 
     /// Starts after this `resourceVersion`.

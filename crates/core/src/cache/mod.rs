@@ -1,5 +1,6 @@
 //! A local copy of one resource, kept current by list and watch.
 
+mod encoded;
 mod reflector;
 mod store;
 
@@ -9,15 +10,20 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 
+pub use encoded::Encoded;
 pub(crate) use reflector::{Failing, Reflector};
 use store::Store;
 pub(crate) use store::{Cursor, Group, Part};
 
+use crate::internal::protobuf::{Malformed, Message};
 use crate::internal::{Interner, Meta, Str, Version};
 use crate::{ObjectKey, ResourceType};
 
 /// The form in which a cache keeps objects.
 pub trait Cached: Send + Sync + Sized + 'static {
+    /// If set, lists and watches ask for protobuf.
+    const FROM_PROTOBUF: Option<FromProtobuf<Self>> = None;
+
     fn decode(json: &[u8], interner: &mut Interner) -> Result<Self, serde_json::Error>;
 
     fn meta(&self) -> &Meta;
@@ -27,6 +33,8 @@ pub trait Cached: Send + Sync + Sized + 'static {
         false
     }
 }
+
+pub type FromProtobuf<T> = fn(Message<'_>, &mut Interner) -> Result<T, Malformed>;
 
 /// A change that the cache has just applied.
 pub enum Change<'a, T> {

@@ -6,15 +6,13 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::future::OptionFuture;
 use parking_lot::Mutex;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{debug, warn};
 
-use super::{Cache, Cached};
-use crate::client::{PAGE_SIZE, Page, PageMeta};
-use crate::internal::{Interner, Meta, Version, doubled};
-use crate::{ApiClient, ApiError, Client, ListOptions, Request, WatchEvent, WatchEventKind, WatchRequest};
+use super::{Cache, Cached, Encoded};
+use crate::client::{PAGE_SIZE, PageMeta};
+use crate::internal::{Interner, Version, doubled};
+use crate::{ApiClient, ApiError, Client, ListOptions, Reply, Request, WatchEvent, WatchEventKind, WatchRequest};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// Short, so that work resumes within seconds of an outage's end.
@@ -45,6 +43,8 @@ struct Trouble {
 }
 
 impl<T: Cached> Reflector<T> {
+    const REPLY: Reply = if T::FROM_PROTOBUF.is_some() { Reply::Protobuf } else { Reply::Full };
+
     /// Idles until the first refresh, so that a standby holds no objects. Each later one starts over.
     pub async fn run(self) {
         let shared = &self.cache.0;
@@ -89,13 +89,15 @@ impl<T: Cached> Reflector<T> {
         let fetch = |continue_token| {
             let options =
                 ListOptions { label_selector: self.label_selector.clone(), limit: Some(PAGE_SIZE), continue_token };
-            self.client.send(Request::list(&self.cache.0.resource, &self.namespace, options))
+            self.client
+                .send(Request { reply: Self::REPLY, ..Request::list(&self.cache.0.resource, &self.namespace, options) })
         };
         let mut body = fetch(None).await?;
         loop {
             // The server works on the next page while this one is decoded.
-            let next = OptionFuture::from(continue_token(&body).map(|token| fetch(Some(token))));
-            let (next, page) = tokio::join!(biased; next, self.apply_page(&body, list, interner));
+            let page = Encoded::of(&body)?;
+            let next = OptionFuture::from(page.continue_token().map(|token| fetch(Some(token))));
+            let (next, page) = tokio::join!(biased; next, self.apply_page(page, list, interner));
             let page = page?;
             body = match (next, page.next_token()) {
                 (Some(next), _) => next?,
@@ -110,16 +112,16 @@ impl<T: Cached> Reflector<T> {
         }
     }
 
-    async fn apply_page(&self, body: &[u8], list: u64, interner: &mut Interner) -> Result<PageMeta, ApiError> {
+    async fn apply_page(&self, page: Encoded<'_>, list: u64, interner: &mut Interner) -> Result<PageMeta, ApiError> {
         // Lets the request for the next page reach its socket.
         tokio::task::yield_now().await;
-        let page: Page<&RawValue> = serde_json::from_slice(body)?;
-        for item in page.items.iter().flatten() {
-            if let Some(object) = self.decode(item.get().as_bytes(), interner) {
+        let (metadata, items) = page.page()?;
+        for item in items {
+            if let Some(object) = self.decode(item, interner) {
                 self.cache.put(object, list);
             }
         }
-        Ok(page.metadata)
+        Ok(metadata)
     }
 
     async fn watch(
@@ -130,7 +132,7 @@ impl<T: Cached> Reflector<T> {
         trouble: &mut Trouble,
     ) -> Result<(), ApiError> {
         let mut request = WatchRequest::new(&self.cache.0.resource, &self.namespace).since(version.to_string());
-        request.label_selector = self.label_selector.clone();
+        (request.label_selector, request.reply) = (self.label_selector.clone(), Self::REPLY);
         let broke_before = std::mem::take(&mut trouble.broke_when_open);
         let mut events = self.client.watch(request).await?;
         *trouble = Trouble { refusals: 0, broke_when_open: true };
@@ -147,12 +149,13 @@ impl<T: Cached> Reflector<T> {
     }
 
     fn apply(&self, event: &WatchEvent, list: u64, interner: &mut Interner) -> Result<Version, ApiError> {
+        let encoded = Encoded::of(&event.object)?;
         if event.kind == WatchEventKind::Bookmark {
-            return Ok(Meta::decode(&event.object, interner)?.version);
+            return Ok(encoded.meta(interner)?.version);
         }
-        let Some(object) = self.decode(&event.object, interner) else {
+        let Some(object) = self.decode(encoded, interner) else {
             // Acting on the last readable state would be acting on a spec that has since changed.
-            let meta = Meta::decode(&event.object, interner)?;
+            let meta = encoded.meta(interner)?;
             self.cache.remove(&meta.key, None);
             return Ok(meta.version);
         };
@@ -164,13 +167,13 @@ impl<T: Cached> Reflector<T> {
         Ok(version)
     }
 
-    fn decode(&self, json: &[u8], interner: &mut Interner) -> Option<T> {
-        let error = match T::decode(json, interner) {
+    fn decode(&self, encoded: Encoded<'_>, interner: &mut Interner) -> Option<T> {
+        let error = match encoded.decode(interner) {
             Ok(object) => return Some(object),
             Err(error) => error,
         };
-        let object = Meta::decode(json, interner).map(|meta| meta.key.to_string()).unwrap_or_default();
-        warn!(kind = self.cache.0.resource.kind(), object, %error, "cannot decode the object; leaving it alone");
+        let object = encoded.meta(interner).map(|meta| meta.key.to_string()).unwrap_or_default();
+        warn!(kind = self.cache.0.resource.kind(), object, %error, "leaving the object alone");
         None
     }
 
@@ -196,15 +199,6 @@ impl<T: Cached> Reflector<T> {
         }
         sleep(delay).await;
     }
-}
-
-/// Reads the token without passing over the items, if the list's metadata comes before them, as it normally does.
-fn continue_token(body: &[u8]) -> Option<String> {
-    let find = |field: &[u8]| {
-        body.windows(field.len()).take(1024).position(|window| window == field).map(|at| at + field.len())
-    };
-    let start = find(br#""metadata":"#).filter(|start| find(br#""items":"#).is_none_or(|items| *start < items))?;
-    PageMeta::deserialize(&mut serde_json::Deserializer::from_slice(&body[start..])).ok()?.next_token()
 }
 
 fn needs_list(error: &ApiError) -> bool {

@@ -11,6 +11,7 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Time;
+use super::protobuf::{Field, Malformed, Merge, Message, message};
 use crate::cache::Cached;
 use crate::{ObjectKey, ResourceType};
 
@@ -38,7 +39,7 @@ pub struct Meta {
     pub tracked: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct OwnerRef {
     pub api_version: Str,
@@ -50,6 +51,8 @@ pub struct OwnerRef {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub block_owner_deletion: Option<bool>,
 }
+
+message!(OwnerRef { 1 kind, 3 name, 4 uid, 5 api_version, 6 controller, 7 block_owner_deletion });
 
 /// A small, shared map of strings.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -159,7 +162,7 @@ impl<T: ?Sized + Eq + Hash> Pool<T> {
     }
 }
 
-/// A string borrowed from the JSON unless it has escapes.
+/// A string borrowed from the reply unless it has escapes.
 #[derive(Clone, Default, Deserialize)]
 pub(crate) struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
@@ -170,7 +173,13 @@ impl Deref for Text<'_> {
     }
 }
 
-/// A JSON object of strings, borrowed.
+impl<'a> Merge<'a> for Text<'a> {
+    fn merge(&mut self, field: Field<'a>) -> Result<(), Malformed> {
+        self.0.merge(field)
+    }
+}
+
+/// A map of strings, borrowed.
 #[derive(Default)]
 pub(crate) struct Pairs<'a>(Vec<(Text<'a>, Text<'a>)>);
 
@@ -181,6 +190,18 @@ impl Pairs<'_> {
 
     pub fn get(&self, key: &str) -> Option<&str> {
         self.iter().find(|pair| pair.0 == key).map(|pair| pair.1)
+    }
+}
+
+impl<'a> Merge<'a> for Pairs<'a> {
+    fn merge(&mut self, field: Field<'a>) -> Result<(), Malformed> {
+        #[derive(Default)]
+        struct Entry<'a> {
+            key: Text<'a>,
+            value: Text<'a>,
+        }
+        message!(Entry<'a> { 1 key, 2 value });
+        field.message()?.read().map(|Entry { key, value }| self.0.push((key, value)))
     }
 }
 
@@ -217,6 +238,11 @@ pub(crate) struct RawMeta<'a> {
     pub finalizers: Vec<Text<'a>>,
 }
 
+message!(RawMeta<'a> {
+    1 name, 3 namespace, 5 uid, 6 resource_version, 7 generation, 8 creation_timestamp, 9 deletion_timestamp,
+    10 deletion_grace_period_seconds, 11 labels, 12 annotations, 13 owner_references, 14 finalizers,
+});
+
 impl<'a> RawMeta<'a> {
     /// The metadata of a whole object.
     pub fn of(json: &'a [u8]) -> Result<Self, serde_json::Error> {
@@ -226,6 +252,10 @@ impl<'a> RawMeta<'a> {
             metadata: RawMeta<'a>,
         }
         serde_json::from_slice(json).map(|object: Object| object.metadata)
+    }
+
+    pub fn of_message(object: Message<'a>) -> Result<Self, Malformed> {
+        object.part(1)?.read()
     }
 
     pub fn slim(&self, interner: &mut Interner) -> Meta {

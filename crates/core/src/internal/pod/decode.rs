@@ -1,27 +1,21 @@
-//! From a pod's JSON straight to the slim view.
+//! From a pod's JSON or protobuf straight to the slim view.
 
 use std::time::Duration;
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 use tracing::warn;
 
+use super::wire::{Condition, ContainerStatus, RawPod, Run, Spec, State, Status};
 use super::{Annotations, JobAnnotations, Pending, Phase, Pod, annotation};
-use crate::cache::Cached;
-use crate::internal::meta::{RawMeta, Text};
-use crate::internal::{Interner, Meta, Time};
+use crate::cache::{Cached, FromProtobuf};
+use crate::internal::{Interner, Meta, RawMeta, Time};
 
 impl Cached for Pod {
+    const FROM_PROTOBUF: Option<FromProtobuf<Self>> = Some(|message, interner| {
+        Ok(message.read().or_else(|_| RawMeta::of_message(message).map(RawPod::unreadable))?.slim(interner))
+    });
+
     fn decode(json: &[u8], interner: &mut Interner) -> Result<Self, serde_json::Error> {
-        let raw = serde_json::from_slice(json).or_else(|error| {
-            // A pod that we cannot read still exists. Dropping it would get it a replacement.
-            let metadata = RawMeta::of(json)?;
-            let (pod, column) = (format!("{}/{}", &*metadata.namespace, &*metadata.name), error.column());
-            warn!(pod, column, "cannot decode the pod's spec or status; treating its phase as Unknown");
-            let status = Status { phase: Phase::Unknown, ..Status::default() };
-            Ok::<_, serde_json::Error>(RawPod { metadata, status, spec: Spec::default() })
-        })?;
-        Ok(raw.slim(interner))
+        Ok(serde_json::from_slice(json).or_else(|_| RawMeta::of(json).map(RawPod::unreadable))?.slim(interner))
     }
 
     fn meta(&self) -> &Meta {
@@ -33,54 +27,14 @@ impl Cached for Pod {
     }
 }
 
-/// Declares borrowed wire structs in which every field is optional.
-macro_rules! wire {
-    ($(struct $name:ident { $($field:ident: $type:ty),* $(,)? })*) => {$(
-        #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-        struct $name<'a> { $($field: $type),* }
-    )*};
-}
+impl<'a> RawPod<'a> {
+    /// A pod that we cannot read still exists. Dropping it would get it a replacement.
+    fn unreadable(metadata: RawMeta<'a>) -> Self {
+        let pod = format!("{}/{}", &*metadata.namespace, &*metadata.name);
+        warn!(pod, "cannot decode the pod's spec or status; treating its phase as Unknown");
+        Self { metadata, status: Status { phase: Phase::Unknown, ..Status::default() }, spec: Spec::default() }
+    }
 
-wire! {
-    struct RawPod { metadata: RawMeta<'a>, spec: Spec<'a>, status: Status<'a> }
-    struct Spec {
-        node_name: Text<'a>,
-        init_containers: Vec<Container<'a>>,
-        volumes: Vec<Volume<'a>>,
-        scheduling_gates: Vec<IgnoredAny>,
-    }
-    struct Container { name: Text<'a>, restart_policy: Text<'a> }
-    struct Volume { name: Text<'a>, persistent_volume_claim: Option<ClaimSource<'a>> }
-    struct ClaimSource { claim_name: Text<'a> }
-    struct Status {
-        phase: Phase,
-        reason: Text<'a>,
-        message: Text<'a>,
-        start_time: Option<Time>,
-        conditions: Vec<Condition<'a>>,
-        container_statuses: Vec<ContainerStatus<'a>>,
-        init_container_statuses: Vec<ContainerStatus<'a>>,
-    }
-    struct Condition {
-        r#type: Text<'a>,
-        status: Text<'a>,
-        reason: Text<'a>,
-        message: Text<'a>,
-        last_transition_time: Option<Time>,
-    }
-    struct ContainerStatus {
-        name: Text<'a>,
-        restart_count: i32,
-        started: Option<bool>,
-        state: State<'a>,
-        last_state: State<'a>,
-    }
-    struct State { waiting: Option<Run<'a>>, running: Option<Run<'a>>, terminated: Option<Run<'a>> }
-    struct Run { exit_code: i32, reason: Text<'a>, message: Text<'a>, started_at: Option<Time>, finished_at: Option<Time> }
-}
-
-impl RawPod<'_> {
     fn slim(&self, interner: &mut Interner) -> Pod {
         let status = &self.status;
         let ready = self.condition("Ready");
@@ -194,7 +148,7 @@ impl ContainerStatus<'_> {
     }
 }
 
-impl Run<'_> {
+impl Run {
     fn started(&self) -> Option<Time> {
         self.started_at.filter(|time| *time > Time::default())
     }

@@ -1,6 +1,7 @@
 //! The slim view of a pod: only what some controller reads.
 
 mod decode;
+mod wire;
 
 use std::time::Duration;
 

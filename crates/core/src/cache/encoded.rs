@@ -1,0 +1,72 @@
+//! Objects and pages as the server sent them: JSON, or protobuf for the types that asked for it.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::Cached;
+use crate::ApiError;
+use crate::client::{Page, PageMeta};
+use crate::internal::protobuf::{Malformed, Message, message};
+use crate::internal::{Interner, Meta, RawMeta};
+
+#[derive(Clone, Copy)]
+pub enum Encoded<'a> {
+    Json(&'a [u8]),
+    Protobuf(Message<'a>),
+}
+
+#[derive(Default)]
+struct List<'a> {
+    metadata: PageMeta,
+    items: Vec<Message<'a>>,
+}
+
+message!(List<'a> { 1 metadata, 2 items });
+message!(PageMeta { 2 resource_version, 3 r#continue });
+
+impl<'a> Encoded<'a> {
+    pub fn of(bytes: &'a [u8]) -> Result<Self, ApiError> {
+        Ok(Message::unwrap_object(bytes).transpose()?.map_or(Self::Json(bytes), Self::Protobuf))
+    }
+
+    pub fn decode<T: Cached>(self, interner: &mut Interner) -> Result<T, ApiError> {
+        Ok(match self {
+            Self::Json(json) => T::decode(json, interner)?,
+            Self::Protobuf(message) => T::FROM_PROTOBUF.ok_or(Malformed)?(message, interner)?,
+        })
+    }
+
+    pub(super) fn meta(self, interner: &mut Interner) -> Result<Meta, ApiError> {
+        let raw = match self {
+            Self::Json(json) => RawMeta::of(json)?,
+            Self::Protobuf(message) => RawMeta::of_message(message)?,
+        };
+        Ok(raw.slim(interner))
+    }
+
+    pub(super) fn page(self) -> Result<(PageMeta, Vec<Self>), ApiError> {
+        match self {
+            Self::Json(json) => {
+                let Page::<&RawValue> { metadata, items } = serde_json::from_slice(json)?;
+                Ok((metadata, items.into_iter().flatten().map(|item| Self::Json(item.get().as_bytes())).collect()))
+            }
+            Self::Protobuf(message) => {
+                let List { metadata, items } = message.read()?;
+                Ok((metadata, items.into_iter().map(Self::Protobuf).collect()))
+            }
+        }
+    }
+
+    /// Reads a page's token without passing over the items, if the metadata comes before them, as it normally does.
+    pub(super) fn continue_token(self) -> Option<String> {
+        let json = match self {
+            Self::Json(json) => json,
+            Self::Protobuf(message) => return message.part(1).ok()?.read::<PageMeta>().ok()?.next_token(),
+        };
+        let find = |field: &[u8]| {
+            json.windows(field.len()).take(1024).position(|window| window == field).map(|at| at + field.len())
+        };
+        let start = find(br#""metadata":"#).filter(|start| find(br#""items":"#).is_none_or(|items| *start < items))?;
+        PageMeta::deserialize(&mut serde_json::Deserializer::from_slice(&json[start..])).ok()?.next_token()
+    }
+}

@@ -1,0 +1,112 @@
+//! A pod must read the same from the real server's protobuf as from its JSON.
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use futures::TryStreamExt;
+use oarsman_core::internal::{Encoded, Interner, Pod, TRACKING_FINALIZER, annotation};
+use oarsman_core::{ApiClient, ApiError, ListOptions, Reply, Request, ResourceType, WatchRequest};
+use oarsman_scenarios::objects::{bare_pod, merged};
+use oarsman_scenarios::{Object, World};
+use serde_json::{Value, json};
+
+use super::stage::RealStage;
+
+const NAMESPACE: &str = "encodings";
+
+pub async fn pods_read_alike(stage: &RealStage) -> Result<()> {
+    let w = World::new(stage, NAMESPACE).await?;
+    w.alongside(check(&w)).await
+}
+
+async fn check(w: &World<'_>) -> Result<()> {
+    let owner = w.create(bare_pod("owner", json!({}))).await?;
+    let gated = json!({"spec": {"schedulingGates": [{"name": "example.com/gate"}]}});
+    compare(w, &w.create(merged(bare_pod("gated", json!({})), gated)).await?).await?;
+    for (number, status) in statuses().into_iter().enumerate() {
+        let pod = w.create(rich_pod(&format!("p{number}"), &owner)).await?;
+        w.patch_status(&pod, status).await?;
+        compare(w, &pod).await?;
+        w.delete(&pod).await?;
+        compare(w, &pod).await?;
+    }
+    let (json, protobuf) = (refusal(w, Reply::Full).await, refusal(w, Reply::Protobuf).await);
+    ensure!(matches!(json, Some(ApiError::Refused(_))) && json == protobuf, "{json:?}, but {protobuf:?}");
+    Ok(())
+}
+
+fn rich_pod(name: &str, owner: &Value) -> Value {
+    let metadata = json!({
+        "labels": {"a": "1", "b": ""}, "finalizers": ["example.com/hold", TRACKING_FINALIZER],
+        "annotations": {annotation::COMPLETION_INDEX: "3", annotation::DELETION_COST: "-5", annotation::MANAGED_BY: "é\""},
+        "ownerReferences": [{
+            "apiVersion": "v1", "kind": "Pod", "name": "owner", "uid": owner.uid(), "controller": true, "blockOwnerDeletion": false,
+        }],
+    });
+    let spec = json!({
+        "nodeName": "node", "restartPolicy": "Never", "containers": [{"name": "main", "image": "i"}],
+        "initContainers": [{"name": "side", "image": "i", "restartPolicy": "Always"}, {"name": "init", "image": "i"}],
+        "volumes": [{"name": "empty", "emptyDir": {}}, {"name": "data", "persistentVolumeClaim": {"claimName": "claim"}}],
+    });
+    merged(bare_pod(name, metadata), json!({"spec": spec}))
+}
+
+/// Together they make each field that is read show in the slim view.
+fn statuses() -> [Value; 5] {
+    let at = |second: u32| format!("2026-01-01T00:00:{second:02}Z");
+    let container = |name: &str, state: Value, rest: Value| {
+        merged(
+            json!({"name": name, "image": "i", "imageID": "", "ready": false, "restartCount": 0, "state": state}),
+            rest,
+        )
+    };
+    let ended = |code: i32, start: Option<u32>, end| json!({"terminated": {"exitCode": code, "startedAt": start.map(at), "finishedAt": at(end)}});
+    let condition = |kind: &str, status: &str| json!([{"type": kind, "status": status, "reason": "Why", "message": "because", "lastTransitionTime": at(9)}]);
+    let (running, none) = (|| json!({"running": {"startedAt": at(1)}}), || json!({}));
+    [
+        json!({"phase": "Pending", "conditions": condition("PodScheduled", "False"),
+            "initContainerStatuses": [container("init", running(), none())]}),
+        json!({"phase": "Pending", "conditions": condition("PodScheduled", "True"),
+        "containerStatuses": [container("main", json!({"waiting": {"reason": "ErrImagePull", "message": "no"}}), none())],
+        "initContainerStatuses": [
+            container("side", running(), json!({"started": true, "restartCount": 2, "lastState": ended(1, Some(1), 3)})),
+            container("init", ended(0, Some(4), 8), none()),
+        ]}),
+        json!({"phase": "Running", "startTime": at(1), "conditions": condition("Ready", "True"),
+            "containerStatuses": [container("main", running(), json!({"restartCount": 7}))]}),
+        json!({"phase": "Failed", "reason": "OutOfcpu", "message": "no room", "conditions": condition("DisruptionTarget", "True"),
+            "containerStatuses": [container("main", ended(-1, None, 5), none())]}),
+        json!({"phase": "Succeeded", "containerStatuses": [container("main", ended(0, Some(2), 6), none())]}),
+    ]
+}
+
+async fn compare(w: &World<'_>, pod: &Value) -> Result<()> {
+    let decode = |bytes: &[u8]| Encoded::of(bytes)?.decode::<Pod>(&mut Interner::default());
+    let pod: Value = w.client.call(Request::get(&ResourceType::POD, &w.key(pod))).await?;
+    let (json, protobuf) = (watched(w, &pod, Reply::Full).await?, watched(w, &pod, Reply::Protobuf).await?);
+    ensure!(matches!(Encoded::of(&protobuf)?, Encoded::Protobuf(_)), "the server sent no protobuf");
+    let (expected, actual) = (decode(&json)?, decode(&protobuf)?);
+    ensure!(expected == actual, "JSON gives {expected:#?}\nprotobuf gives {actual:#?}");
+    // Damage may give an error or another pod, but no panic.
+    for (at, byte) in (0..protobuf.len()).flat_map(|at| [(at, 0), (at, 0xff)]) {
+        let mut damaged = protobuf.to_vec();
+        damaged[at] = byte;
+        let _ = (decode(&damaged), decode(&protobuf[..at]));
+    }
+    Ok(())
+}
+
+/// This very version of the pod, as a watch delivers it.
+async fn watched(w: &World<'_>, pod: &Value, reply: Reply) -> Result<Bytes> {
+    let version: u64 = pod.text("/metadata/resourceVersion").parse()?;
+    let mut request = WatchRequest::new(&ResourceType::POD, NAMESPACE).since((version - 1).to_string());
+    (request.key, request.reply) = (w.key(pod), reply);
+    Ok(w.client.watch(request).await?.try_next().await?.context("the watch ended")?.object)
+}
+
+async fn refusal(w: &World<'_>, reply: Reply) -> Option<ApiError> {
+    let mut options = ListOptions::default();
+    options.label_selector = Some("not a selector".into());
+    let mut request = Request::list(&ResourceType::POD, NAMESPACE, options);
+    request.reply = reply;
+    w.client.send(request).await.err()
+}
