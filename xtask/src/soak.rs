@@ -3,9 +3,6 @@
 use anyhow::Result;
 use clap::Args;
 use oarsman_scenarios::simulation::{run_seed, run_seeds};
-use xshell::{Shell, cmd};
-
-use crate::tools::cargo;
 
 #[derive(Args)]
 pub struct Options {
@@ -25,16 +22,6 @@ pub fn run(options: &Options) -> Result<()> {
         let report = run_seed(seed)?;
         print!("{}", report.log);
         return report.outcome;
-    }
-    if cfg!(debug_assertions) {
-        // Optimised, the seeds run several times faster.
-        let (cargo, from, seeds) = (cargo(), options.from.to_string(), options.seeds.to_string());
-        let shell = Shell::new()?;
-        return Ok(cmd!(
-            shell,
-            "{cargo} run --quiet --profile soak --package xtask -- soak --from {from} --seeds {seeds}"
-        )
-        .run()?);
     }
     for (what, count) in run_seeds(options.from..options.from.saturating_add(options.seeds))? {
         println!("{count:>10}  {what}");

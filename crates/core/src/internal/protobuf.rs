@@ -166,20 +166,21 @@ impl<'a, T: Default + Merge<'a>> Merge<'a> for Vec<T> {
     }
 }
 
+#[derive(Default)]
+struct Timestamp {
+    seconds: i64,
+}
+message!(Timestamp { 1 seconds });
+message!(Status { 3 message, 4 reason, 6 code });
+
 /// An empty message is what JSON writes as `null`.
 fn time(message: Message<'_>) -> Result<Option<Time>, Malformed> {
-    #[derive(Default)]
-    struct Timestamp {
-        seconds: i64,
-    }
-    message!(Timestamp { 1 seconds });
     let Timestamp { seconds } = message.read()?;
     Ok((!message.0.is_empty()).then(|| Time::from_seconds(seconds)))
 }
 
 /// Reads the body of a failed reply, whichever its encoding. Only reads ask for protobuf, and they need no causes.
 pub fn status(code: u16, body: &[u8]) -> Status {
-    message!(Status { 3 message, 4 reason, 6 code });
     let status = Message::unwrap_object(body).and_then(|message| message.ok()?.read::<Status>().ok());
     status.filter(|status| status.code > 0).unwrap_or_else(|| Status::from_json(code, body))
 }
