@@ -20,7 +20,7 @@ pub async fn pods_read_alike(stage: &RealStage) -> Result<()> {
 
 async fn check(w: &World<'_>) -> Result<()> {
     let owner = w.create(bare_pod("owner", json!({}))).await?;
-    let gated = json!({"spec": {"schedulingGates": [{"name": "example.com/gate"}]}});
+    let gated = json!({"spec": {"nodeName": null, "schedulingGates": [{"name": "example.com/gate"}]}});
     compare(w, &w.create(merged(bare_pod("gated", json!({})), gated)).await?).await?;
     for (number, status) in statuses().into_iter().enumerate() {
         let pod = w.create(rich_pod(&format!("p{number}"), &owner)).await?;
