@@ -130,7 +130,7 @@ impl fmt::Display for Sample {
         let (Self { wall, cpu, peak_kib, writes }, Writes { events, conflicts, .. }) = (self, self.writes);
         write!(
             f,
-            "{wall:.2?}, CPU {cpu:.0?}, {} MiB, {} writes ({events} events, {conflicts} conflicts)",
+            "{wall:.2?}, CPU {cpu:.2?}, {} MiB, {} writes ({events} events, {conflicts} conflicts)",
             peak_kib / 1024,
             writes.all
         )
