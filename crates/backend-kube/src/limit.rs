@@ -50,6 +50,8 @@ pub(crate) struct Limiter {
     period: Duration,
     /// governor keeps no line of its own; tokio's mutex is first come, first served.
     line: Mutex<()>,
+    /// Held while waiting for a token. An event whose turn has come skips `line`, however long, and waits only here.
+    head: Mutex<()>,
     since_background: AtomicU32,
     /// Someone has left the line.
     moved: Notify,
@@ -80,6 +82,7 @@ impl Limiter {
             bucket,
             period: limit.0.replenish_interval(),
             line: Mutex::new(()),
+            head: Mutex::new(()),
             since_background: AtomicU32::new(0),
             moved: Notify::new(),
             waiting: AtomicU32::new(0),
@@ -109,7 +112,8 @@ impl Limiter {
             ),
         }
         let _place = Place::take(self);
-        let _first = self.line.lock().await;
+        let _first = if request.priority == Priority::Background { None } else { Some(self.line.lock().await) };
+        let _head = self.head.lock().await;
         loop {
             request.check_fence()?;
             match self.bucket.check() {
@@ -138,7 +142,8 @@ mod tests {
             count.set(count.get() + 1);
         };
         let window = Duration::from_secs(10);
-        let both = futures::future::join(send(Priority::Normal, &work), send(Priority::Background, &events));
+        let workers = futures::future::join_all((0..160).map(|_| send(Priority::Normal, &work)));
+        let both = futures::future::join(workers, send(Priority::Background, &events));
         let _ = tokio::time::timeout(window, both).await;
         assert_eq!((work.get() + events.get(), events.take()), (201, 10));
         let _ = tokio::time::timeout(window, send(Priority::Background, &events)).await;

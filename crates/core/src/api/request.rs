@@ -76,6 +76,7 @@ pub enum Reply {
     /// Only `metadata`, which is cheaper for the server.
     Metadata,
     /// The whole object, in Kubernetes' protobuf, which starts with `k8s\0`, or else in JSON. For lists and watches.
+    /// A backend may ignore it. [`Client`](crate::Client) reads only JSON, so whoever asks for this decodes the bytes.
     Protobuf,
 }
 
@@ -126,7 +127,7 @@ pub struct WatchRequest {
     pub label_selector: Option<String>,
     /// Changes after this `resourceVersion` are sent. Without one, existing objects come first, as additions.
     pub since: Option<String>,
-    /// How much of each object the caller reads.
+    /// How each object is read. `Metadata` gets whole objects too.
     pub reply: Reply,
 }
 

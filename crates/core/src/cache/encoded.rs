@@ -70,3 +70,42 @@ impl<'a> Encoded<'a> {
         PageMeta::deserialize(&mut serde_json::Deserializer::from_slice(&json[start..])).ok()?.next_token()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::internal::{Pod, Version};
+
+    /// A length-delimited field of under 128 bytes.
+    fn field(number: u8, parts: &[&[u8]]) -> Vec<u8> {
+        let body = parts.concat();
+        [&[number << 3 | 2, body.len() as u8], &body[..]].concat()
+    }
+
+    fn object(parts: &[&[u8]]) -> Vec<u8> {
+        [&b"k8s\0"[..], &field(2, parts)].concat()
+    }
+
+    #[test]
+    fn a_protobuf_page_gives_its_pods_and_the_token_of_the_next() {
+        let pod = |name: &[u8]| field(2, &[&field(1, &[&field(1, &[name]), &field(3, &[b"ns"])])]);
+        // The server writes the last page's token as an empty string.
+        for (token, expected) in [(&b"more"[..], Some("more".to_owned())), (b"", None)] {
+            let metadata = field(1, &[&field(1, &[]), &field(2, &[b"42"]), &field(3, &[token])]);
+            let bytes = object(&[&metadata, &pod(b"a"), &pod(b"b")]);
+            let page = Encoded::of(&bytes).unwrap();
+            let (metadata, items) = page.page().unwrap();
+            let key = |item: &Encoded| item.decode::<Pod>(&mut Interner::default()).unwrap().meta().key.to_string();
+            assert_eq!(items.iter().map(key).collect::<Vec<_>>(), ["ns/a", "ns/b"]);
+            assert_eq!(metadata.resource_version, "42");
+            assert_eq!((page.continue_token(), metadata.next_token()), (expected.clone(), expected));
+        }
+    }
+
+    #[test]
+    fn a_protobuf_bookmark_gives_its_version() {
+        let bytes = object(&[&field(1, &[&field(1, &[]), &field(6, &[b"77"]), &field(8, &[])])]);
+        let meta = Encoded::of(&bytes).unwrap().meta(&mut Interner::default()).unwrap();
+        assert_eq!(meta.version, Version::parse("77"));
+    }
+}

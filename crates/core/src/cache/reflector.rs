@@ -17,8 +17,8 @@ use crate::{ApiClient, ApiError, Client, ListOptions, Reply, Request, WatchEvent
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// Short, so that work resumes within seconds of an outage's end.
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
-/// A missing permission takes a person to mend.
-const FORBIDDEN_RETRY: Duration = Duration::from_secs(30);
+/// A missing permission, or a proxy that garbles watches, takes a person to mend.
+const SLOW_RETRY: Duration = Duration::from_secs(30);
 
 pub(crate) struct Reflector<T> {
     pub cache: Cache<T>,
@@ -39,6 +39,8 @@ pub(crate) struct Failing {
 #[derive(Default)]
 struct Trouble {
     refusals: u32,
+    /// Watches in a row that gave nothing readable. Each costs a list, which succeeds, so that resets nothing.
+    garbled: u32,
     broke_when_open: bool,
 }
 
@@ -76,6 +78,11 @@ impl<T: Cached> Reflector<T> {
             }
             match result {
                 Ok(()) => {}
+                Err(error @ ApiError::Undecodable(_)) => {
+                    warn!(resource = self.cache.0.resource.plural(), %error, "cannot read the watch; listing again");
+                    trouble.garbled = trouble.garbled.saturating_add(1);
+                    return sleep(doubled(FIRST_RETRY, trouble.garbled, SLOW_RETRY)).await;
+                }
                 Err(error) if needs_list(&error) => {
                     return debug!(resource = self.cache.0.resource.plural(), %error, "listing again");
                 }
@@ -135,12 +142,12 @@ impl<T: Cached> Reflector<T> {
         (request.label_selector, request.reply) = (self.label_selector.clone(), Self::REPLY);
         let broke_before = std::mem::take(&mut trouble.broke_when_open);
         let mut events = self.client.watch(request).await?;
-        *trouble = Trouble { refusals: 0, broke_when_open: true };
+        (trouble.refusals, trouble.broke_when_open) = (0, true);
         // A watch that keeps opening and then breaking is not healthy for having opened.
         self.failing_since.lock().take_if(|_| !broke_before);
         while let Some(event) = events.next().await {
             *version = self.apply(&event?, list, interner)?;
-            *self.failing_since.lock() = None;
+            (*self.failing_since.lock(), trouble.garbled) = (None, 0);
             self.cache.advance(*version);
             tokio::task::coop::consume_budget().await;
         }
@@ -190,7 +197,7 @@ impl<T: Cached> Reflector<T> {
             // Counted apart from an outage, since a server that is starting refuses everyone for a moment.
             ApiError::Forbidden(_) => {
                 trouble.refusals = trouble.refusals.saturating_add(1);
-                doubled(FIRST_RETRY, trouble.refusals, FORBIDDEN_RETRY)
+                doubled(FIRST_RETRY, trouble.refusals, SLOW_RETRY)
             }
             _ => failing_for.clamp(FIRST_RETRY, LONGEST_RETRY),
         };
@@ -203,7 +210,7 @@ impl<T: Cached> Reflector<T> {
 
 fn needs_list(error: &ApiError) -> bool {
     // The last case is a server whose storage was restored to an earlier state.
-    matches!(error, ApiError::Expired(_) | ApiError::Undecodable(_))
+    matches!(error, ApiError::Expired(_))
         || error.status().is_some_and(|status| status.message.contains("Too large resource version"))
 }
 
