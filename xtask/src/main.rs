@@ -36,21 +36,20 @@ fn main() -> Result<()> {
     std::env::set_current_dir(tools::root())?;
     match task {
         // The scripted kubelet and the fake server run in this process, and unoptimised they would set the pace.
-        Task::Bench(_) if cfg!(debug_assertions) => Err(run_again_with("release")),
-        Task::Soak(_) if cfg!(debug_assertions) => Err(run_again_with("soak")),
+        Task::Bench(_) | Task::Soak(_) if cfg!(debug_assertions) => {
+            let mut cargo = Command::new(tools::cargo());
+            Err(cargo
+                .args(["run", "--profile", "soak", "--package", "xtask", "--"])
+                .args(std::env::args_os().skip(1))
+                .exec()
+                .into())
+        }
         Task::Integration(options) => finish(integration::run(&options)),
         Task::Dev(options) => until_interrupted(dev::run(&options)).map(drop),
         Task::Bench(options) => finish(bench::run(&options)),
         Task::Soak(options) => soak::run(&options),
         Task::Ci => ci::run(),
     }
-}
-
-/// Replaces this process with one built under `profile`, and so returns only on failure.
-fn run_again_with(profile: &str) -> anyhow::Error {
-    let mut cargo = Command::new(tools::cargo());
-    cargo.args(["run", "--profile", profile, "--package", "xtask", "--"]).args(std::env::args_os().skip(1));
-    cargo.exec().into()
 }
 
 fn finish(work: impl Future<Output = Result<()>>) -> Result<()> {
