@@ -91,7 +91,11 @@ pub async fn switching(cluster: &Cluster, stage: &RealStage) -> Result<()> {
         kubectl("rollout undo statefulset/w").await?;
         kubectl("rollout status statefulset/w --timeout=60s").await?;
         w.until("the first image is back", |v| ["w-0", "w-1"].iter().all(|name| v.pod(name).image() == "v1")).await?;
-        kubectl("create deployment web --image=v1 --replicas=3").await?;
+        kubectl("create deployment web --image=v1 --replicas=0").await?;
+        // Unbound pods would go to kind's real kubelet.
+        kubectl(r#"patch deployment/web --patch={"spec":{"replicas":3,"template":{"spec":{"nodeName":"scripted"}}}}"#)
+            .await?;
+        kubectl("rollout status deployment/web --timeout=60s").await?;
         kubectl("set image deployment/web v1=v2").await?;
         kubectl("rollout status deployment/web --timeout=60s").await?;
         w.edit(image("broken")).await?;
