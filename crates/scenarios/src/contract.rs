@@ -15,6 +15,7 @@ scenarios![
     quota_limits_the_pods_that_have_not_ended,
     defaults_are_filled_in.needs(Need::Modern),
     invalid_specs_are_refused,
+    stateful_sets_need_a_container.needs(Need::Modern),
     invalid_job_statuses_are_refused.needs(Need::Modern),
     invalid_replica_statuses_are_refused,
 ];
@@ -218,7 +219,7 @@ async fn invalid_specs_are_refused(w: &World<'_>) -> Result<()> {
         replica_set(1, json!({"selector": other})),
         replica_set(1, json!({"selector": null})),
         replica_set(1, restart("Never")),
-        stateful_set(1, json!({"template": {"spec": {"containers": []}}})),
+        replica_set(1, json!({"template": {"spec": {"containers": []}}})),
         stateful_set(1, json!({"podManagementPolicy": "Sometimes"})),
         stateful_set(1, json!({"updateStrategy": {"type": "OnDelete", "rollingUpdate": {"partition": 1}}})),
         job(restart("Always")),
@@ -243,6 +244,10 @@ async fn invalid_specs_are_refused(w: &World<'_>) -> Result<()> {
     }
     let revision = w.create(object(REVISION, "r", json!({"revision": 1, "data": {"a": 1}}))).await?;
     expect(w, patch(w, &revision, json!({"data": {"a": 2}})), "422 Invalid").await
+}
+
+async fn stateful_sets_need_a_container(w: &World<'_>) -> Result<()> {
+    expect(w, create(w, &stateful_set(1, json!({"template": {"spec": {"containers": []}}}))), "422 Invalid").await
 }
 
 /// Each case creates `object`, writes the first status, and expects an answer to the second.
