@@ -6,8 +6,7 @@ scenarios![
     a_refusal_costs_one_request_a_sync_and_shows_in_status,
     a_set_recovers_as_soon_as_quota_frees.upstream_fails("its pod follows the quota", "it waits for its retry delay"),
     without_the_right_to_watch_quotas_the_retry_delay_serves.ours(),
-    early_syncs_do_not_inflate_the_retry_delay
-        .upstream_fails("the delete is retried", "every failed sync doubles the delay"),
+    early_syncs_do_not_inflate_the_retry_delay.ours(),
     creates_with_no_reply_make_no_surplus_pod.ours(),
     a_deletion_missed_by_an_expired_watch_is_found,
 ];
@@ -47,7 +46,8 @@ async fn without_the_right_to_watch_quotas_the_retry_delay_serves(w: &World<'_>)
     w.active(1).await.map(drop)
 }
 
-/// 132805, shortened: 40 early syncs would already push the delay to its limit of 1000 s.
+/// 132805, shortened: 40 early syncs would already push the delay to its limit of 1000 s. Upstream mostly fails
+/// this, but passes when a retry that it scheduled earlier, with a shorter delay, happens to be still pending.
 async fn early_syncs_do_not_inflate_the_retry_delay(w: &World<'_>) -> Result<()> {
     w.start(replica_set(2, json!({}))).await?;
     let pods = w.active(2).await?;
