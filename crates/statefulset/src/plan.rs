@@ -187,9 +187,9 @@ impl Planner<'_> {
             return true;
         }
         let Some(highest) = from_top.next() else { return true };
-        // An unavailable pod may go only if no lower one is unavailable too.
+        // An unavailable pod may go only if no lower one is unavailable too, or if it has ended and so cannot recover.
         let lowest_unavailable = roster.condemned.values().find(|pod| !roster.is_available(pod));
-        match lowest_unavailable.filter(|_| !roster.is_available(highest)) {
+        match lowest_unavailable.filter(|_| !roster.is_available(highest) && !highest.is_terminal()) {
             _ if highest.meta.deleted.is_some() => self.hold(Hold::Terminating(highest.clone())),
             Some(lower) if !Arc::ptr_eq(lower, highest) => self.plan.hold = roster.hold_for(lower),
             _ => self.plan.condemned.push(highest.clone()),

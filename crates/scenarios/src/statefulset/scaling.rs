@@ -9,6 +9,8 @@ scenarios![
     pods_have_an_identity_that_is_repaired,
     the_set_follows_its_replicas,
     an_ordered_set_halts_at_an_unready_pod,
+    an_ordered_scale_down_passes_pods_that_have_ended
+        .upstream_fails("they go from the top", "it waits for the lower one"),
     a_parallel_set_waits_for_nothing,
     ended_pods_are_replaced_and_a_terminating_one_once_gone,
     ready_pods_become_available_with_no_further_event,
@@ -73,6 +75,22 @@ async fn an_ordered_set_halts_at_an_unready_pod(w: &World<'_>) -> Result<()> {
     w.status(json!({"replicas": 2, "readyReplicas": 0})).await?;
     w.scale(1).await?;
     w.stays(2, "the scale-down waits", |v| v.deleted().len() == 3).await
+}
+
+async fn an_ordered_scale_down_passes_pods_that_have_ended(w: &World<'_>) -> Result<()> {
+    w.start(stateful_set(3, json!({}))).await?;
+    for name in ["w-0", "w-1", "w-2"] {
+        w.report(&w.pod(name).await?, PodState::Ready).await?;
+    }
+    w.status(json!({"readyReplicas": 3})).await?;
+    // While the first pod is unready, the others are not replaced.
+    for (name, state) in [("w-0", PodState::Unready), ("w-1", PodState::Evicted), ("w-2", PodState::Evicted)] {
+        w.report(&w.pod(name).await?, state).await?;
+    }
+    w.scale(1).await?;
+    w.status(json!({"observedGeneration": 2, "readyReplicas": 0})).await?;
+    w.report(&w.pod("w-0").await?, PodState::Ready).await?;
+    w.within(10, "they go from the top", |v| v.deleted() == ["w-2", "w-1"]).await
 }
 
 /// The conformance test of burst scaling.
