@@ -76,8 +76,15 @@ pub struct Kubelet {
 }
 
 struct Life {
-    deleted: Arc<Notify>,
+    news: Arc<News>,
     gone: AbortHandle,
+}
+
+/// What the watch has shown of a pod.
+#[derive(Default)]
+struct News {
+    deleted: Notify,
+    ended: Notify,
 }
 
 impl Kubelet {
@@ -112,14 +119,15 @@ impl Kubelet {
             }
             let gated = pod.pending.as_ref().is_some_and(|pending| pending.gated);
             if !lives.contains_key(uid) && (deleted || !gated && !pod.is_terminal()) {
-                let (json, deleted) =
-                    (serde_json::from_slice(&event.object).unwrap_or_default(), Arc::new(Notify::new()));
-                let (life, gone) = abortable(self.live(Resident::new(&json, &pod, script(&json)), deleted.clone()));
+                let (json, news) = (serde_json::from_slice(&event.object).unwrap_or_default(), Arc::<News>::default());
+                let (life, gone) = abortable(self.live(Resident::new(&json, &pod, script(&json)), news.clone()));
                 running.push(life);
-                lives.insert(uid.clone(), Life { deleted, gone });
+                lives.insert(uid.clone(), Life { news, gone });
             }
-            if let Some(life) = lives.get(uid).filter(|_| deleted) {
-                life.deleted.notify_one();
+            match lives.get(uid) {
+                Some(life) if deleted => life.news.deleted.notify_one(),
+                Some(life) if pod.is_terminal() => life.news.ended.notify_one(),
+                _ => {}
             }
         }
     }
@@ -155,10 +163,15 @@ impl Kubelet {
         Ok(futures::stream::iter(existing).chain(self.client.watch(changes).await?).boxed())
     }
 
-    async fn live(&self, mut pod: Resident, deleted: Arc<Notify>) {
+    async fn live(&self, mut pod: Resident, news: Arc<News>) {
         tokio::select! {
             biased;
-            () = deleted.notified() => {}
+            () = news.deleted.notified() => {}
+            // A pod that someone else has ended, as by an eviction, must not come back to life.
+            () = news.ended.notified() => {
+                pod.ended = true;
+                news.deleted.notified().await;
+            }
             () = async { self.play(&mut pod).await; std::future::pending().await } => {}
         }
         let current = || self.send(Request::get(&ResourceType::POD, &pod.target.key));
@@ -254,5 +267,27 @@ impl Resident {
         };
         let restarts = text(json, "/spec/restartPolicy") != "Never";
         Self { target: Target::of(json), script, placement, restarts, ended: pod.is_terminal() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use oarsman_core::ObjectKey;
+
+    use super::*;
+    use crate::FakeServer;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_pod_that_was_evicted_before_it_started_stays_failed() {
+        let server = FakeServer::new();
+        let spec = json!({"nodeName": NODE, "containers": [{"name": "main", "image": "i"}]});
+        let pod = json!({"metadata": {"namespace": "a", "name": "p"}, "spec": spec});
+        let pod = server.create(&ResourceType::POD, pod).unwrap();
+        let script = |_: &Value| PodScript { start: Duration::from_secs(2), ..Fate::Ready.into() };
+        tokio::spawn(Kubelet::new(server.clone(), server.clock()).run(script));
+        sleep(Duration::from_secs(1)).await;
+        server.send(PodState::Evicted.request(&pod, server.clock().now())).await.unwrap();
+        sleep(Duration::from_secs(5)).await;
+        assert_eq!(server.get(&ResourceType::POD, &ObjectKey::new("a", "p")).unwrap()["status"]["phase"], "Failed");
     }
 }

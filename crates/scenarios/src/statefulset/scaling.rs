@@ -90,7 +90,12 @@ async fn an_ordered_scale_down_passes_pods_that_have_ended(w: &World<'_>) -> Res
     w.scale(1).await?;
     w.status(json!({"observedGeneration": 2, "readyReplicas": 0})).await?;
     w.report(&w.pod("w-0").await?, PodState::Ready).await?;
-    w.within(10, "they go from the top", |v| v.deleted() == ["w-2", "w-1"]).await
+    w.within(10, "they go from the top", |v| v.pods().count() == 1).await?;
+    w.status(json!({"replicas": 1})).await?;
+    let deletes = w.writes(POD).into_iter().filter(|one| one.request.verb == Verb::Delete);
+    let names: Vec<_> = deletes.map(|one| one.request.key.name().to_owned()).collect();
+    ensure!(names == ["w-2", "w-1"], "{names:?}");
+    Ok(())
 }
 
 /// The conformance test of burst scaling.
