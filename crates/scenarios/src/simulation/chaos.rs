@@ -77,6 +77,9 @@ impl Chaos {
             self.end_stalls(Instant::now());
             self.act();
         }
+        if self.rng.u32(..4) == 0 {
+            self.abandon().await;
+        }
         self.squeeze();
         sleep(SECOND * self.rng.u32(..5)).await;
     }
@@ -180,6 +183,25 @@ impl Chaos {
         };
         self.send(&Request::merge_patch(resource, &key, &json!({"spec": spec})));
         name
+    }
+
+    /// Shows a Job's deletion only after its pods' last events, and fails the sweep that follows.
+    async fn abandon(&mut self) {
+        let (resource, key) = (&ResourceType::JOB, ObjectKey::new("j", "w"));
+        let Some(job) = self.server.get(resource, &key).filter(|job| job.count("active") > 0) else { return };
+        self.end_stalls(Instant::now() + SECOND * 60);
+        let stall = self.faults.stall_watches(resource);
+        let _refusal = self.faults.inject(|request| {
+            let untracks =
+                request.resource == *POD && request.key.namespace() == "j" && matches!(request.verb, Verb::Patch(_));
+            untracks.then(|| Fault::Refuse(ApiError::new(500, "", "injected")))
+        });
+        self.send(&Request::delete(resource, &key, job.uid(), Propagation::Background));
+        sleep(SECOND * 10).await;
+        drop(stall);
+        sleep(SECOND * 2).await;
+        self.create(resource, "j");
+        self.checker.lock().note("edit:abandon");
     }
 
     /// Leaves a Parallel set with a quota that just fits, a pod missing, and a condemned one in its way.

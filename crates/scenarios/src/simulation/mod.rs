@@ -18,7 +18,7 @@ pub type Coverage = BTreeMap<String, u64>;
 /// What a run of many seeds must have met at least once.
 const EXPECTED: &str = "fault:refused fault:lost-reply fault:lost-request fault:delay fault:crash fault:lagging-watch \
     fault:dropped-watch fault:expired-watch fault:eviction fault:pod-deletion fault:quota \
-    edit:scale edit:roll edit:suspend edit:delete edit:recreate edit:retention edit:squeeze \
+    edit:scale edit:roll edit:suspend edit:delete edit:recreate edit:retention edit:squeeze edit:abandon \
     policy:Indexed policy:work-queue policy:backoffLimitPerIndex policy:podFailurePolicy policy:successPolicy \
     policy:podReplacementPolicy policy:OrderedReady policy:Parallel policy:maxUnavailable policy:OnDelete policy:Recreate \
     verdict:CompletionsReached verdict:SuccessPolicy verdict:BackoffLimitExceeded verdict:DeadlineExceeded \
