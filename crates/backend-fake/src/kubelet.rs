@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -84,7 +85,8 @@ struct Life {
 #[derive(Default)]
 struct News {
     deleted: Notify,
-    ended: Notify,
+    /// Someone else may end it, as by an eviction, and no later report must bring it back to life.
+    ended: AtomicBool,
 }
 
 impl Kubelet {
@@ -120,14 +122,15 @@ impl Kubelet {
             let gated = pod.pending.as_ref().is_some_and(|pending| pending.gated);
             if !lives.contains_key(uid) && (deleted || !gated && !pod.is_terminal()) {
                 let (json, news) = (serde_json::from_slice(&event.object).unwrap_or_default(), Arc::<News>::default());
-                let (life, gone) = abortable(self.live(Resident::new(&json, &pod, script(&json)), news.clone()));
+                let (life, gone) = abortable(self.live(Resident::new(&json, &pod, script(&json), news.clone())));
                 running.push(life);
                 lives.insert(uid.clone(), Life { news, gone });
             }
-            match lives.get(uid) {
-                Some(life) if deleted => life.news.deleted.notify_one(),
-                Some(life) if pod.is_terminal() => life.news.ended.notify_one(),
-                _ => {}
+            if let Some(Life { news, .. }) = lives.get(uid) {
+                news.ended.store(pod.is_terminal(), Ordering::Relaxed);
+                if deleted {
+                    news.deleted.notify_one();
+                }
             }
         }
     }
@@ -163,15 +166,11 @@ impl Kubelet {
         Ok(futures::stream::iter(existing).chain(self.client.watch(changes).await?).boxed())
     }
 
-    async fn live(&self, mut pod: Resident, news: Arc<News>) {
+    async fn live(&self, mut pod: Resident) {
+        let news = pod.news.clone();
         tokio::select! {
             biased;
             () = news.deleted.notified() => {}
-            // A pod that someone else has ended, as by an eviction, must not come back to life.
-            () = news.ended.notified() => {
-                pod.ended = true;
-                news.deleted.notified().await;
-            }
             () = async { self.play(&mut pod).await; std::future::pending().await } => {}
         }
         let current = || self.send(Request::get(&ResourceType::POD, &pod.target.key));
@@ -228,8 +227,11 @@ impl Kubelet {
     }
 
     async fn report(&self, pod: &mut Resident, state: PodState) {
-        self.send(pod.target.report(state, self.clock.time())).await;
-        pod.ended = state.is_terminal();
+        pod.ended = pod.news.ended.load(Ordering::Relaxed);
+        if !pod.ended {
+            self.send(pod.target.report(state, self.clock.time())).await;
+            pod.ended = state.is_terminal();
+        }
     }
 
     /// Outlasts an outage. A refusal means that the pod has moved on.
@@ -250,6 +252,7 @@ struct Resident {
     placement: Placement,
     restarts: bool,
     ended: bool,
+    news: Arc<News>,
 }
 
 enum Placement {
@@ -259,14 +262,14 @@ enum Placement {
 }
 
 impl Resident {
-    fn new(json: &Value, pod: &Pod, script: PodScript) -> Self {
+    fn new(json: &Value, pod: &Pod, script: PodScript, news: Arc<News>) -> Self {
         let placement = match (&pod.node, text(json, "/spec/schedulerName")) {
             (Some(_), _) => Placement::Bound,
             (None, "default-scheduler") => Placement::Unbound,
             (None, _) => Placement::Elsewhere,
         };
         let restarts = text(json, "/spec/restartPolicy") != "Never";
-        Self { target: Target::of(json), script, placement, restarts, ended: pod.is_terminal() }
+        Self { target: Target::of(json), script, placement, restarts, ended: pod.is_terminal(), news }
     }
 }
 

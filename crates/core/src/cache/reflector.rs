@@ -39,7 +39,7 @@ pub(crate) struct Failing {
 #[derive(Default)]
 struct Trouble {
     refusals: u32,
-    /// Watches in a row that gave nothing readable. Each costs a list, which succeeds, so that resets nothing.
+    /// Unreadable replies since a watch last ended cleanly. Each costs a list, whose success resets nothing.
     garbled: u32,
     broke_when_open: bool,
 }
@@ -78,11 +78,7 @@ impl<T: Cached> Reflector<T> {
             }
             match result {
                 Ok(()) => {}
-                Err(error @ ApiError::Undecodable(_)) => {
-                    warn!(resource = self.cache.0.resource.plural(), %error, "cannot read the watch; listing again");
-                    trouble.garbled = trouble.garbled.saturating_add(1);
-                    return sleep(doubled(FIRST_RETRY, trouble.garbled, SLOW_RETRY)).await;
-                }
+                Err(error @ ApiError::Undecodable(_)) => return self.back_off(&error, trouble).await,
                 Err(error) if needs_list(&error) => {
                     return debug!(resource = self.cache.0.resource.plural(), %error, "listing again");
                 }
@@ -147,11 +143,11 @@ impl<T: Cached> Reflector<T> {
         self.failing_since.lock().take_if(|_| !broke_before);
         while let Some(event) = events.next().await {
             *version = self.apply(&event?, list, interner)?;
-            (*self.failing_since.lock(), trouble.garbled) = (None, 0);
+            *self.failing_since.lock() = None;
             self.cache.advance(*version);
             tokio::task::coop::consume_budget().await;
         }
-        (*self.failing_since.lock(), trouble.broke_when_open) = (None, false);
+        (*self.failing_since.lock(), *trouble) = (None, Trouble::default());
         Ok(())
     }
 
@@ -198,6 +194,10 @@ impl<T: Cached> Reflector<T> {
             ApiError::Forbidden(_) => {
                 trouble.refusals = trouble.refusals.saturating_add(1);
                 doubled(FIRST_RETRY, trouble.refusals, SLOW_RETRY)
+            }
+            ApiError::Undecodable(_) => {
+                trouble.garbled = trouble.garbled.saturating_add(1);
+                doubled(FIRST_RETRY, trouble.garbled, SLOW_RETRY)
             }
             _ => failing_for.clamp(FIRST_RETRY, LONGEST_RETRY),
         };
