@@ -10,7 +10,7 @@ const LIBRARIES: [&str; 7] = ["core", "job", "statefulset", "replicaset", "recon
 pub fn run() -> Result<()> {
     let (shell, cargo) = (Shell::new()?, cargo());
     cmd!(shell, "{cargo} fmt --all --check").run()?;
-    cmd!(shell, "{cargo} check --workspace --locked").run()?;
+    cmd!(shell, "{cargo} check --workspace --lib --bins --examples --locked").run()?;
     cmd!(shell, "{cargo} clippy --workspace --all-targets --locked -- -D warnings").run()?;
     // The libraries leave the Kubernetes version to their user, so the newest must work too.
     let libraries = LIBRARIES.map(|name| format!("--package=oarsman-{name}"));

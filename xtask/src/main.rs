@@ -39,7 +39,7 @@ fn main() -> Result<()> {
         Task::Bench(_) | Task::Soak(_) if cfg!(debug_assertions) => {
             let mut cargo = Command::new(tools::cargo());
             Err(cargo
-                .args(["run", "--profile", "soak", "--package", "xtask", "--"])
+                .args(["run", "--profile", "soak", "--package", "xtask", "--example", "xtask", "--"])
                 .args(std::env::args_os().skip(1))
                 .exec()
                 .into())
