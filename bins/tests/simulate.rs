@@ -142,6 +142,16 @@ fn a_job_that_keeps_retrying_is_not_stuck() {
 }
 
 #[test]
+fn a_container_that_restarts_in_place_takes_the_next_fate() {
+    let job = job_with("  backoffLimit: 3").replace("Never", "OnFailure");
+    let (status, output, _) = simulate("- --pods fail,fail,succeed", &job);
+    let count = |word| output.matches(word).count();
+    assert_eq!((status, count(" created"), count(" restarted"), count(" succeeded\n")), (0, 1, 2, 1), "{output}");
+    let (status, output, _) = simulate("- --pods fail,fail,fail,succeed", &job);
+    assert!(status == 1 && output.contains("job/j: Failed: Job has reached"), "{output}");
+}
+
+#[test]
 fn what_will_have_no_effect_gets_a_warning() {
     let job = JOB.replace("  name: j", "  name: j\n  annotations: {oarsman/simulate-pods: fail}");
     let job = job.replace("    spec:", "    metadata: {annotations: {oarsman/simulate-pods.0: fail}}\n    spec:");

@@ -75,21 +75,31 @@ pub fn script(args: &SimulateArgs) -> impl FnMut(&Value) -> PodScript + Send + u
                 .or(annotation(format!("{PREFIX}{name}")))
         };
         let owner = &meta["ownerReferences"][0];
-        let fate = match setting("pods").and_then(|text| Fates::parse(text).ok()).or(flag.clone()) {
+        let restart_policy = &pod["spec"]["restartPolicy"];
+        let (crashes, fate) = match setting("pods").and_then(|text| Fates::parse(text).ok()).or(flag.clone()) {
             Some(Fates(fates)) => {
                 let attempt = attempts.entry(format!("{} {index:?} {fates:?}", owner["uid"])).or_default();
-                *attempt += 1;
-                fates[(*attempt).min(fates.len()) - 1]
+                let left = &fates[(*attempt).min(fates.len() - 1)..];
+                let crashes = if restart_policy == "Never" { 0 } else { crashes_before_recovery(left) };
+                *attempt += crashes + 1;
+                (crashes, left[crashes])
             }
-            None if owner["kind"] == "Job" => Fate::Succeed,
-            None => Fate::Ready,
+            None if owner["kind"] == "Job" => (0, Fate::Succeed),
+            None => (0, Fate::Ready),
         };
         // A container that must always run is restarted even after a clean exit.
-        let crashes = fate == Fate::Succeed && pod["spec"]["restartPolicy"] == "Always";
-        let mut script = PodScript::from(if crashes { Fate::Fail(0) } else { fate });
+        let loops = fate == Fate::Succeed && restart_policy == "Always";
+        let mut script = PodScript::from(if loops { Fate::Fail(0) } else { fate });
+        script.crashes = u32::try_from(crashes).unwrap_or(u32::MAX);
         [script.start, script.run, script.stop] =
             [0, 1, 2].map(|at| setting(TIMES[at]).and_then(|text| parse_duration(text).ok()).unwrap_or(times[at]));
         script.stop = script.stop.min(seconds(pod["spec"]["terminationGracePeriodSeconds"].as_i64().unwrap_or(30)));
         script
     }
+}
+
+/// A container that restarts in place spends the leading failures itself, if they lead to a fate that it can reach.
+fn crashes_before_recovery(fates: &[Fate]) -> usize {
+    let failures = fates.iter().take_while(|fate| matches!(fate, Fate::Fail(_))).count();
+    if matches!(fates.get(failures), Some(Fate::Ready | Fate::Unready | Fate::Succeed)) { failures } else { 0 }
 }

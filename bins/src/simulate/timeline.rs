@@ -125,13 +125,15 @@ fn is_deleted(object: &Value) -> bool {
 }
 
 fn pod_action(before: &Value, after: &Value) -> Option<String> {
+    let restarts = |pod: &Value| pod["status"]["containerStatuses"][0]["restartCount"].as_u64().unwrap_or(0);
+    let runs = |pod: &Value| pod["status"]["phase"] == "Running";
     let state = |pod: &Value| {
         let container = &pod["status"]["containerStatuses"][0];
         match (text(&pod["status"]["phase"]), &container["state"]["terminated"]["exitCode"]) {
             ("Succeeded", _) => Some("succeeded".into()),
             ("Failed", Value::Null) => Some("rejected by the kubelet".into()),
             ("Failed", code) => Some(format!("failed with exit code {code}")),
-            ("Running", _) if container["restartCount"] != 0 => Some("restarted".into()),
+            ("Running", _) if restarts(pod) > restarts(before) => Some("restarted".into()),
             // A Job's pod is not there to be ready.
             ("Running", _) if container["ready"] == true => {
                 Some(if pod["spec"]["restartPolicy"] == "Always" { "ready" } else { "started" }.into())
@@ -143,7 +145,7 @@ fn pod_action(before: &Value, after: &Value) -> Option<String> {
     let owners = |pod: &Value| pod["metadata"]["ownerReferences"].as_array().map_or(0, Vec::len);
     match () {
         () if before.is_null() => Some("created".into()),
-        () if is_deleted(before) => None,
+        () if is_deleted(before) => (runs(before) && !runs(after)).then(|| "stopped".into()),
         () if after.is_null() || is_deleted(after) => Some("deleted".into()),
         () if owners(before) < owners(after) => Some("adopted".into()),
         () => state(after).filter(|_| before["status"] != after["status"]),

@@ -58,12 +58,14 @@ pub struct PodScript {
     pub run: Duration,
     /// From its deletion until it has stopped.
     pub stop: Duration,
+    /// How often its containers crash and restart first. Ignored if its `restartPolicy` is `Never`.
+    pub crashes: u32,
 }
 
 impl From<Fate> for PodScript {
     /// Everything happens at once.
     fn from(fate: Fate) -> Self {
-        Self { fate, start: Duration::ZERO, run: Duration::ZERO, stop: Duration::ZERO }
+        Self { fate, start: Duration::ZERO, run: Duration::ZERO, stop: Duration::ZERO, crashes: 0 }
     }
 }
 
@@ -187,7 +189,7 @@ impl Kubelet {
     }
 
     async fn play(&self, pod: &mut Resident) {
-        let PodScript { fate, start, run, .. } = pod.script;
+        let PodScript { fate, start, run, crashes, .. } = pod.script;
         match pod.placement {
             Placement::Elsewhere => return,
             Placement::Unbound => {
@@ -205,11 +207,14 @@ impl Kubelet {
             Fate::Reject => return self.report(pod, PodState::Rejected).await,
             Fate::Pending => return self.report(pod, PodState::PullingImage).await,
             Fate::Unready => return self.report(pod, PodState::Unready).await,
-            Fate::Fail(_) if pod.restarts => return self.crash_loop(pod).await,
+            Fate::Fail(_) if pod.restarts => return self.crash(pod, u32::MAX).await,
             Fate::Ready => (PodState::Unready, PodState::Ready),
             Fate::Succeed => (PodState::Ready, PodState::Succeeded),
             Fate::Fail(code) => (PodState::Ready, PodState::Failed(code)),
         };
+        if pod.restarts {
+            self.crash(pod, crashes).await;
+        }
         if !run.is_zero() {
             self.report(pod, meanwhile).await;
             sleep(run).await;
@@ -217,13 +222,14 @@ impl Kubelet {
         self.report(pod, last).await;
     }
 
-    async fn crash_loop(&self, pod: &mut Resident) {
+    async fn crash(&self, pod: &mut Resident, times: u32) {
         let mut back_off = Duration::from_secs(10);
-        for restarts in 0..u32::MAX {
+        for restarts in 0..times {
             self.report(pod, PodState::Restarted(restarts)).await;
             sleep(pod.script.run.saturating_add(back_off)).await;
             back_off = (back_off * 2).min(Duration::from_secs(300));
         }
+        pod.target.restarts = times;
     }
 
     async fn report(&self, pod: &mut Resident, state: PodState) {

@@ -45,6 +45,8 @@ impl PodState {
 pub(crate) struct Target {
     pub key: ObjectKey,
     pub uid: String,
+    /// Reported in every state but `Restarted`, which has its own count.
+    pub restarts: u32,
     /// Names and images.
     containers: Vec<(String, String)>,
     started: Option<Time>,
@@ -56,6 +58,7 @@ impl Target {
         Self {
             key: ObjectKey::new(text(pod, "/metadata/namespace"), text(pod, "/metadata/name")),
             uid: text(pod, "/metadata/uid").to_owned(),
+            restarts: 0,
             containers: items(pod, "/spec/containers").iter().map(container).collect(),
             started: serde::Deserialize::deserialize(&pod["status"]["startTime"]).ok(),
         }
@@ -77,7 +80,7 @@ impl Target {
             PodState::Rejected => ("Failed", Value::Null),
         };
         let (ready, restarts) =
-            (state == PodState::Ready, if let PodState::Restarted(count) = state { count } else { 0 });
+            (state == PodState::Ready, if let PodState::Restarted(count) = state { count } else { self.restarts });
         let containers = self.containers.iter().filter(|_| !container.is_null()).map(|(name, image)| {
             json!({"name": name, "image": image, "imageID": "", "ready": ready, "restartCount": restarts, "state": container})
         });
