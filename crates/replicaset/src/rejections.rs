@@ -96,6 +96,8 @@ impl Rejections {
         let (fate, at) = match before {
             None | Some(Fate::Accepted) if pod.is_rejected() => (Fate::Rejected, admitted(pod)),
             Some(Fate::Accepted) if pod.has_run && !pod.is_active() => (Fate::AcceptedThenEvicted, now),
+            // By when it ended, or collecting pods that ended long ago would earn as many creations.
+            None if pod.has_run && pod.is_terminal() => (Fate::Evicted, pod.finished.min(now)),
             None if pod.has_run && !pod.is_active() => (Fate::Evicted, now),
             None | Some(Fate::Accepted) if !pod.is_active() => (Fate::Irrelevant, now),
             None if self.is_accepted(pod) => (Fate::Accepted, admitted(pod)),
@@ -162,9 +164,13 @@ impl Rejections {
         throttle.credit = throttle.credit.saturating_sub(pods);
     }
 
+    /// Pods that a scale-down removes are no rejections, and earn no replacement.
     pub fn deleting(&mut self, pods: &[Arc<Pod>], now: Time) {
-        self.fates
-            .extend(pods.iter().filter(|pod| !pod.has_run).map(|pod| (pod.meta.uid.clone(), (Fate::Irrelevant, now))));
+        for pod in pods {
+            let accepted = pod.has_run && self.fates.get(&pod.meta.uid).is_some_and(|known| known.0 == Fate::Accepted);
+            let fate = if accepted { Fate::AcceptedThenEvicted } else { Fate::Irrelevant };
+            self.fates.insert(pod.meta.uid.clone(), (fate, now));
+        }
     }
 
     pub fn is_accepted(&self, pod: &Pod) -> bool {
@@ -213,6 +219,18 @@ mod tests {
             memory.absorb(&news.concat(), NOW);
             assert_eq!(memory.allowance(NOW).is_err(), slowed, "{rejected} rejected, {accepted} accepted");
         }
+    }
+
+    #[test]
+    fn only_a_pod_that_is_lost_now_earns_a_replacement() {
+        let mut memory = Rejections::default();
+        memory.absorb(&pods("r", 50, Phase::Failed, false), NOW);
+        let ended = |name, finished| Arc::new(Pod { has_run: true, finished, ..fixture::pod(name, Phase::Failed) });
+        memory.deleting(&pods("surplus", 1, Phase::Running, true), NOW);
+        memory.absorb(&[ended("collected", NOW - WINDOW), ended("surplus0", NOW)], NOW);
+        assert!(memory.allowance(NOW).is_err());
+        memory.absorb(&[ended("evicted", NOW)], NOW);
+        assert_eq!(memory.allowance(NOW), Ok(1));
     }
 
     #[test]
