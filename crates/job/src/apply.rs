@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use oarsman_core::internal::{
-    Pass, Pod, PodDraft, Str, Urgency, concurrently, count, counter, format_duration, name_some, slow_start,
+    Pass, Pod, PodDraft, Str, Urgency, Version, concurrently, count, counter, format_duration, name_some, slow_start,
 };
 use oarsman_core::{ApiError, EventType};
 use tracing::info;
@@ -67,20 +67,23 @@ impl<'a> Apply<'a> {
     }
 
     async fn remove(&mut self) {
-        async fn remove_one(pass: &Pass<'_>, pod: &Pod) -> Result<(), ApiError> {
-            // Locked by version: a pod that has just finished must stay to be counted.
-            if pod.meta.tracked {
-                pass.untrack_pod(pod, Some(pod.meta.version)).await?;
-            }
-            pass.delete_pod(pod).await
-        }
         let pods = &self.plan.scaling.remove;
-        let results = concurrently(pods.iter().map(|pod| remove_one(self.pass, pod)).collect()).await;
+        let results = concurrently(pods.iter().map(|pod| self.remove_one(pod)).collect()).await;
         self.deleted(pods, results);
     }
 
+    async fn remove_one(&self, pod: &Pod) -> Result<(), ApiError> {
+        // Locked by version: a pod that has just finished must stay to be counted.
+        if pod.meta.tracked {
+            self.untrack_one(pod, Some(pod.meta.version)).await?;
+        }
+        self.pass.delete_pod(pod).await
+    }
+
     async fn time_out(&mut self, options: &Options) {
-        for pod in self.delete(&self.plan.timed_out).await {
+        let pods = &self.plan.timed_out;
+        let results = concurrently(pods.iter().map(|pod| self.pass.delete_unchanged_pod(pod)).collect()).await;
+        for pod in self.deleted(pods, results) {
             let limit = format_duration(options.pending_timeout.unwrap_or_default());
             let why = pod.explanation.as_deref().unwrap_or("no reason was reported");
             self.pass.event(
@@ -91,9 +94,9 @@ impl<'a> Apply<'a> {
         }
     }
 
-    async fn delete(&mut self, pods: &[Arc<Pod>]) -> Vec<Arc<Pod>> {
+    async fn delete(&mut self, pods: &[Arc<Pod>]) {
         let results = concurrently(pods.iter().map(|pod| self.pass.delete_pod(pod)).collect()).await;
-        self.deleted(pods, results)
+        self.deleted(pods, results);
     }
 
     fn deleted(&mut self, pods: &[Arc<Pod>], results: Vec<Result<(), ApiError>>) -> Vec<Arc<Pod>> {
@@ -140,12 +143,10 @@ impl<'a> Apply<'a> {
     /// Returns the UIDs of the pods that lost the finalizer.
     async fn untrack(&mut self, memory: &mut Memory) -> HashSet<Str> {
         let pods = &self.plan.recorded.untrack;
-        let results = concurrently(pods.iter().map(|pod| self.pass.untrack_pod(pod, None)).collect()).await;
-        for (pod, error) in pods.iter().zip(&results).filter_map(|(pod, result)| Some((pod, result.as_ref().err()?))) {
-            if !error.is_outage() {
+        let results = concurrently(pods.iter().map(|pod| self.untrack_one(pod, None)).collect()).await;
+        for (pod, result) in pods.iter().zip(&results) {
+            if result.as_ref().is_err_and(|error| !error.is_outage()) {
                 memory.refuse(pod, self.pass.now);
-                let message = format!("Error removing the tracking finalizer from pod {}: {error}", pod.name());
-                self.pass.event(EventType::Warning, "FailedRemoveFinalizer", message);
             }
         }
         let released = self.succeeded(pods, results);
@@ -155,6 +156,15 @@ impl<'a> Apply<'a> {
             self.pass.again();
         }
         uids
+    }
+
+    async fn untrack_one(&self, pod: &Pod, lock: Option<Version>) -> Result<(), ApiError> {
+        self.pass.untrack_pod(pod, lock).await.inspect_err(|error| {
+            if !error.is_outage() && !matches!(error, ApiError::Conflict(_)) {
+                let message = format!("Error removing the tracking finalizer from pod {}: {error}", pod.name());
+                self.pass.event(EventType::Warning, "FailedRemoveFinalizer", message);
+            }
+        })
     }
 
     async fn write_status(&mut self) -> Result<(), ApiError> {

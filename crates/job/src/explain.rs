@@ -59,9 +59,9 @@ pub fn explain(snapshot: Snapshot<Jobs>, now: Time) -> Explanation {
         (true, _) => Some(
             "The back-off is worked out from the pods that remain; a running controller may have seen more failures",
         ),
-        (_, true) => {
-            Some("Only a running controller knows how long an unscheduled pod has been free of scheduling gates")
-        }
+        (_, true) => Some(
+            "Only a running controller knows how much of a pod's time in Pending went to scheduling gates or init containers",
+        ),
         _ => None,
     };
     Explanation {

@@ -1,14 +1,18 @@
 //! Which pods are an owner's: adoption and release.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
-use tracing::info;
+use tracing::{info, warn};
 
 use super::driver::{OwnerOf, Workload};
 use super::{Interner, Meta, Pass, Pod, TRACKING_FINALIZER, concurrently};
 use crate::cache::{Cache, Cached, Cursor, Group, Part};
 use crate::{ApiClient, ApiError, Request, ResourceType};
+
+const RELEASE_RETRY: Duration = Duration::from_secs(30);
 
 /// How an owner sees a pod that it controls or that nobody does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,8 +56,10 @@ impl Pass<'_> {
             // Selectors are immutable, so only pods that changed can have a new membership.
             let mut orphans = cache.group(&Group::Orphans(self.owner.key.namespace.clone()), both, since);
             orphans.retain(|pod| pod.meta.deleted.is_none() && W::membership(owner, pod) == Membership::Member);
-            let strangers = news.iter().filter(|pod| W::membership(owner, pod) == Membership::Stranger);
-            let releases: Vec<_> = strangers.map(|pod| self.release::<W>(pod)).collect();
+            // Older strangers are those whose release was refused.
+            let strangers = news.iter().chain(&members).filter(|pod| W::membership(owner, pod) == Membership::Stranger);
+            let strangers: BTreeMap<_, _> = strangers.map(|pod| (&pod.meta.uid, pod)).collect();
+            let releases: Vec<_> = strangers.into_values().map(|pod| self.release::<W>(pod)).collect();
             let released: Result<(), _> = concurrently(releases).await.into_iter().collect();
             self.adopt(cache, &orphans, &workload.adoption_metadata()).await.and(released)?;
             if !orphans.is_empty() {
@@ -120,8 +126,12 @@ impl Pass<'_> {
         let request = Request::strategic_patch(&ResourceType::POD, &pod.meta.key, &json!({"metadata": metadata}));
         match self.patch(self.pods(), &pod.meta, request).await {
             Ok(()) => info!(object = %self.owner.key, pod = pod.name(), "released a pod that no longer matches"),
-            // Invalid is the answer when the name has passed to another pod.
-            Err(ApiError::NotFound(_) | ApiError::Invalid(_)) => {}
+            Err(ApiError::NotFound(_)) => {}
+            // Either the name has passed to another pod, or an admission policy refuses. Neither holds up the sync.
+            Err(error @ ApiError::Invalid(_)) => {
+                warn!(kind = self.resource.kind(), object = %self.owner.key, %error, "cannot release pod {}", pod.name());
+                self.queue.add_after(self.owner.key.clone(), RELEASE_RETRY);
+            }
             Err(error) => return Err(error),
         }
         Ok(())

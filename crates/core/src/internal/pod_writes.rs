@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Interner, Meta, Pass, Pod, PodDraft, TRACKING_FINALIZER, Time, Version};
 use crate::cache::Cached;
-use crate::{ApiClient, ApiError, EventType, ObjectKey, Request, ResourceType};
+use crate::{ApiClient, ApiError, EventType, ObjectKey, Propagation, Request, ResourceType, Verb};
 
 /// Names tried for one pod before a collision counts as a failure.
 const NAME_TRIES: usize = 4;
@@ -51,7 +51,8 @@ impl Pass<'_> {
 
     async fn create_under_some_name(&self, draft: &PodDraft) -> Result<ObjectKey, ApiError> {
         let spare = self.take_spare(&draft.generate_name);
-        let key = spare.clone().unwrap_or_else(|| self.owner.key.sibling(self.tools.random.name(&draft.generate_name)));
+        let fresh = || self.owner.key.sibling(self.tools.random.name(&draft.generate_name));
+        let key = spare.as_ref().map_or_else(fresh, |spare| spare.key.clone());
         let mut in_doubt = InDoubt { pass: self, name: None };
         in_doubt.name = Some(SpareName {
             generate_name: draft.generate_name.clone(),
@@ -63,20 +64,19 @@ impl Pass<'_> {
             Err(ApiError::AlreadyExists(_)) if spare.is_some() && self.owns_live(&key).await? => Ok(()),
             other => other,
         };
-        let answered = match &result {
-            Ok(()) | Err(ApiError::AlreadyExists(_)) => true,
-            Err(error) => spare.is_none() && !error.may_have_applied(),
-        };
-        if answered {
-            in_doubt.name = None;
+        match &result {
+            Ok(()) | Err(ApiError::AlreadyExists(_)) => in_doubt.name = None,
+            Err(error) if error.may_have_applied() => {}
+            // A refusal neither ends an earlier doubt nor prolongs it.
+            Err(_) => in_doubt.name = spare,
         }
         result.map(|()| key)
     }
 
-    fn take_spare(&self, generate_name: &str) -> Option<ObjectKey> {
+    fn take_spare(&self, generate_name: &str) -> Option<SpareName> {
         let spares = &mut self.state.shared.lock().spare_names;
         let position = spares.iter().position(|spare| spare.generate_name == generate_name)?;
-        Some(spares.remove(position).key)
+        Some(spares.remove(position))
     }
 
     /// Until when a create that got no clear answer may still be stored.
@@ -99,7 +99,22 @@ impl Pass<'_> {
 
     /// A pod that is already gone is no error.
     pub async fn delete_pod(&self, pod: &Pod) -> Result<(), ApiError> {
-        match self.delete(self.pods(), &pod.meta).await {
+        self.report_deletion(pod, self.delete(self.pods(), &pod.meta).await)
+    }
+
+    /// For a deletion that rests on the pod's state: a pod that has changed since answers with a conflict.
+    pub async fn delete_unchanged_pod(&self, pod: &Pod) -> Result<(), ApiError> {
+        let preconditions = json!({"uid": pod.meta.uid, "resourceVersion": pod.meta.version.to_string()});
+        let options = json!({"preconditions": preconditions, "propagationPolicy": Propagation::Background});
+        let request = Request::new(Verb::Delete, &ResourceType::POD, &pod.meta.key, options.to_string());
+        match self.send(self.pods().watched(), Some(&pod.meta), request).await {
+            Err(changed @ ApiError::Conflict(_)) => Err(changed),
+            result => self.report_deletion(pod, result.map(drop)),
+        }
+    }
+
+    fn report_deletion(&self, pod: &Pod, result: Result<(), ApiError>) -> Result<(), ApiError> {
+        match result {
             Ok(()) => self.event(EventType::Normal, "SuccessfulDelete", format!("Deleted pod: {}", pod.name())),
             Err(ApiError::NotFound(_)) => {}
             Err(error) => {

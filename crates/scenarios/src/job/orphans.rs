@@ -11,6 +11,7 @@ scenarios![
     finalizers_go_after_a_deletion_while_the_controller_was_down,
     a_relabelled_pod_does_not_hang_a_foreground_deletion
         .upstream_fails("the Job and its pod go", "it neither releases nor frees the pod"),
+    a_release_that_a_policy_refuses_is_retried.ours(),
     another_controllers_job_is_left_alone,
     managed_by_runs_exactly_its_own_jobs.ours(),
     managed_by_runs_beside_upstream.ours().needs(Need::Upstream),
@@ -94,6 +95,21 @@ async fn a_relabelled_pod_does_not_hang_a_foreground_deletion(w: &World<'_>) -> 
     w.delete_with(&job, Propagation::Foreground).await?;
     w.restart().await?;
     w.until("the Job and its pod go", |v| v.w().is_null() && v.pods().count() == 0).await
+}
+
+/// A ValidatingAdmissionPolicy refuses with the same code as a pod that has been replaced by a namesake.
+async fn a_release_that_a_policy_refuses_is_retried(w: &World<'_>) -> Result<()> {
+    w.start(job(json!({}))).await?;
+    let pod = w.active(1).await?.remove(0);
+    let refusal = w.faults.inject(|request| {
+        let is_patch = request.resource == *POD && matches!(request.verb, Verb::Patch(_));
+        is_patch.then(|| Fault::Refuse(ApiError::new(422, "Invalid", "denied by policy")))
+    });
+    w.patch(&pod, json!({"metadata": {"labels": null}})).await?;
+    w.active(2).await?;
+    w.stays(3, "it is not released", |v| v.pod(pod.name()).is_tracked()).await?;
+    drop(refusal);
+    w.until("it is released", |v| !v.pod(pod.name()).is_tracked()).await
 }
 
 /// `TestManagedBy`, `TestManagedBy_Reenabling`, `TestManagedBy_RecreatedJob` and `TestManagedBy_UsingReservedJobFinalizers`.

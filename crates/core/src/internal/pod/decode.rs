@@ -7,7 +7,7 @@ use tracing::warn;
 use super::wire::{Condition, ContainerStatus, RawPod, Run, Spec, State, Status};
 use super::{Annotations, JobAnnotations, Pending, Phase, Pod, annotation};
 use crate::cache::{Cached, FromProtobuf};
-use crate::internal::{Interner, Meta, RawMeta, Time};
+use crate::internal::{Interner, Meta, RawMeta, Time, length};
 
 impl Cached for Pod {
     const FROM_PROTOBUF: Option<FromProtobuf<Self>> = Some(|message, interner| {
@@ -63,7 +63,9 @@ impl<'a> RawPod<'a> {
             conditions: interner.labels(conditions),
             exits: exits.filter(|exit| exit.1 != 0).map(|(name, code)| (interner.str(name), code)).collect(),
             explanation: self.explanation().map(|text| interner.str(&text)),
-            pending: (status.phase == Phase::Pending).then(|| Box::new(self.pending())),
+            pending: (status.phase == Phase::Pending
+                && !status.container_statuses.iter().any(ContainerStatus::has_run))
+            .then(|| Box::new(self.pending())),
         }
     }
 
@@ -111,7 +113,13 @@ impl<'a> RawPod<'a> {
 
     fn pending(&self) -> Pending {
         let init = &self.status.init_container_statuses;
-        let runs = init.iter().flat_map(|one| [&one.state.terminated, &one.last_state.terminated]).flatten();
+        let runs = init.iter().filter(|one| !self.is_sidecar(one)).flat_map(ContainerStatus::ended_runs);
+        let unrecorded = |one: &ContainerStatus| match self.is_sidecar(one) {
+            true => one.has_run(),
+            false => {
+                one.state.running.is_some() || one.has_run() && length(one.restart_count) >= one.ended_runs().count()
+            }
+        };
         let scheduled = self.condition("PodScheduled").filter(|scheduled| &*scheduled.status == "True");
         Pending {
             gated: !self.spec.scheduling_gates.is_empty(),
@@ -120,6 +128,7 @@ impl<'a> RawPod<'a> {
                 .any(|one| one.state.running.is_some() && !(self.is_sidecar(one) && one.started == Some(true))),
             init_time: (runs.filter_map(|run| Some(run.finished_at?.since(run.started()?))))
                 .fold(Duration::ZERO, Duration::saturating_add),
+            has_unrecorded_runs: init.iter().any(unrecorded),
         }
     }
 
@@ -141,6 +150,10 @@ impl<'a> RawPod<'a> {
 }
 
 impl ContainerStatus<'_> {
+    fn ended_runs(&self) -> impl Iterator<Item = &Run> {
+        self.state.terminated.iter().chain(&self.last_state.terminated)
+    }
+
     fn has_run(&self) -> bool {
         // The kubelet reports a container that it never started as terminated too, but without a start time.
         let ran = |state: &State| state.running.is_some() || state.terminated.as_ref().and_then(Run::started).is_some();
@@ -189,6 +202,22 @@ mod tests {
         let failed = |run| pod(json!({"phase": "Failed", "containerStatuses": [{"state": {"terminated": run}}]}));
         assert!(failed(json!({"exitCode": 137, "startedAt": null})).is_rejected());
         assert!(!failed(json!({"exitCode": 137, "startedAt": at(2)})).is_rejected());
+    }
+
+    #[test]
+    fn a_pending_pod_says_whether_it_records_all_its_init_time() {
+        let ended = json!({"terminated": {"startedAt": at(2), "finishedAt": at(5)}});
+        for (init, expected) in [
+            (json!({"name": "init", "state": ended}), (3, false)),
+            (json!({"name": "init", "state": ended, "lastState": ended, "restartCount": 1}), (6, false)),
+            (json!({"name": "init", "state": ended, "lastState": ended, "restartCount": 2}), (6, true)),
+            (json!({"name": "init", "state": {"running": {}}}), (0, true)),
+            (json!({"name": "side", "lastState": ended}), (0, true)),
+            (json!({"name": "side"}), (0, false)),
+        ] {
+            let pending = pod(json!({"initContainerStatuses": [init]})).pending.unwrap();
+            assert_eq!((pending.init_time.as_secs(), pending.has_unrecorded_runs), expected, "{init}");
+        }
     }
 
     #[test]

@@ -43,6 +43,7 @@ pub struct Pod {
     pub exits: Box<[(Str, i32)]>,
     /// Why it failed or has not started, in the kubelet's or the scheduler's words.
     pub explanation: Option<Str>,
+    /// Not for a pod that has run and is Pending again, as after its node has rebooted.
     pub pending: Option<Box<Pending>>,
 }
 
@@ -67,8 +68,10 @@ pub struct Pending {
     pub scheduled: Option<Time>,
     /// An init container is running. A sidecar that has started does not count, since it never ends.
     pub initializing: bool,
-    /// How long the init containers' runs that the pod still records took.
+    /// How long the ended runs of init containers, sidecars aside, that the pod still records took.
     pub init_time: Duration,
+    /// More time than `init_time` has gone into starting: a run is under way or forgotten, or was a sidecar's.
+    pub has_unrecorded_runs: bool,
 }
 
 /// In the order in which pods are given up.
