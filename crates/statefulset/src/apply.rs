@@ -58,12 +58,17 @@ impl Apply<'_> {
     }
 
     async fn take(&self, step: &Step) -> Result<(), Setback> {
-        self.act(step).await.map_err(|setback| Setback { ordinal: Some(step.ordinal), ..setback })
+        let claims = self.create_claims(step, &pod_name(self.set, step.ordinal)).await;
+        let has_claims = claims.is_ok();
+        self.act(step, claims).await.map_err(|setback| match &setback.error {
+            // A quota on pods refuses whichever comes next, so the ordinal is not to blame.
+            SyncError::Api(error) if error.is_quota() && has_claims => setback,
+            _ => Setback { ordinal: Some(step.ordinal), ..setback },
+        })
     }
 
-    async fn act(&self, step: &Step) -> Result<(), Setback> {
+    async fn act(&self, step: &Step, claims: Result<(), ApiError>) -> Result<(), Setback> {
         let (name, pods) = (pod_name(self.set, step.ordinal), self.pass.pods());
-        let claims = self.create_claims(step, &name).await;
         let declined = |message: String| Err(SyncError::Declined(message));
         match &step.action {
             Action::Delete(pod) => self.delete(pod, "it has ended").await,

@@ -1,11 +1,12 @@
 //! PersistentVolumeClaims. The controller never deletes one: it sets the owners, and the garbage collector acts.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use oarsman_core::ResourceType;
 use oarsman_core::internal::defaults::drop_nulls;
 use oarsman_core::internal::{Cached, Interner, Meta, OwnerRef, Pod};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::set::{Retention, StatefulSet, pod_name};
@@ -79,6 +80,15 @@ impl Claim {
 }
 
 impl ClaimTemplate {
+    /// The server accepts templates of one name, but no pod with two such volumes.
+    pub fn last_of_each_name<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<Self>, D::Error> {
+        let (mut templates, mut seen) = (Vec::<Self>::deserialize(list)?, HashSet::new());
+        templates.reverse();
+        templates.retain(|one| seen.insert(one.volume().to_owned()));
+        templates.reverse();
+        Ok(templates)
+    }
+
     pub fn volume(&self) -> &str {
         &self.metadata.name
     }

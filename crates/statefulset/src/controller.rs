@@ -202,7 +202,7 @@ impl Sets {
         let mut status = plan.status.clone();
         let setback = Apply { pass, set, claims: &self.claims }.run(&plan, &mut status).await.err();
         memory.failures.note(setback.as_ref());
-        set_failure(&mut status, &roster, &memory.failures, setback.as_ref());
+        set_failure(&mut status, &roster, &mut memory.failures, setback.as_ref());
         let written = pass.write_status(&mut set.status.clone(), &status, urgency(set, &status)).await;
         let trimmed = self.trim(pass, &expired(set, &history, &revisions, &pods.members)).await;
         let error = setback.map(|setback| setback.error).or(written.and(trimmed).err().map(Into::into));

@@ -1,10 +1,10 @@
 //! A growing delay for each ordinal whose pod keeps failing.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use oarsman_core::internal::{Phase, Pod, Pods, SyncError, Time, doubled};
+use oarsman_core::internal::{Phase, Pod, Pods, Time, doubled};
 
 use crate::set::{StatefulSet, ordinal_of};
 use crate::status::Setback;
@@ -16,8 +16,10 @@ const LONGEST_DELAY: Duration = Duration::from_secs(300);
 pub struct Failures {
     revision: String,
     by_ordinal: BTreeMap<u32, Failure>,
-    /// Ordinals whose step has failed since the last sync in which all succeeded.
-    pub refused: BTreeSet<u32>,
+    /// Ordinals whose step has failed since the last sync in which all succeeded, the latest last.
+    pub refused: Vec<u32>,
+    /// When `ReplicaFailure` last got a new message.
+    pub described: Time,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,11 +31,12 @@ pub struct Failure {
 }
 
 impl Failures {
-    /// A quota refuses whichever pod comes next, so that is no reason to change the order.
     pub fn note(&mut self, setback: Option<&Setback>) {
         match setback {
-            Some(Setback { error: SyncError::Api(error), .. }) if error.is_quota() => {}
-            Some(setback) => self.refused.extend(setback.ordinal),
+            Some(setback) => {
+                self.refused.retain(|ordinal| Some(*ordinal) != setback.ordinal);
+                self.refused.extend(setback.ordinal);
+            }
             None => self.refused.clear(),
         }
     }

@@ -15,6 +15,8 @@ pub enum Hold {
     /// Not ready and out of date: correcting the template does not replace it.
     Stuck(Arc<Pod>),
     MinReady(Arc<Pod>),
+    /// Outside the range, so nothing replaces it, and it blocks an ordered scale-down from below.
+    Ended(Arc<Pod>),
     Failing(Failure),
     OldClaim(String),
     OnDelete(Vec<Arc<Pod>>),
@@ -35,6 +37,9 @@ impl fmt::Display for Hold {
                 }
             }
             Self::MinReady(pod) => write!(f, "waiting for pod {} to stay ready for minReadySeconds", pod.name()),
+            Self::Ended(pod) => {
+                write!(f, "waiting for someone to delete pod {}, which has ended and blocks the scale-down", pod.name())
+            }
             Self::Failing(failure) => {
                 write!(
                     f,

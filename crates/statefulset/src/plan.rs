@@ -115,8 +115,13 @@ impl Planner<'_> {
                 break;
             }
         }
-        // A step that failed last time must not keep other ordinals waiting.
-        self.plan.steps.sort_by_key(|step| !spec.is_ordered() && self.failures.refused.contains(&step.ordinal));
+        if !spec.is_ordered() {
+            // A step that must fail, or has, keeps no other ordinal waiting. Those that have failed take turns.
+            self.plan.steps.sort_by_cached_key(|step| {
+                let hopeless = matches!(step.action, Action::CannotCreate { .. } | Action::CannotRepair { .. });
+                (hopeless, self.failures.refused.iter().position(|ordinal| *ordinal == step.ordinal))
+            });
+        }
         true
     }
 
@@ -187,9 +192,9 @@ impl Planner<'_> {
             return true;
         }
         let Some(highest) = from_top.next() else { return true };
-        // An unavailable pod may go only if no lower one is unavailable too, or if it has ended and so cannot recover.
+        // An unavailable pod may go only if no lower one is unavailable too.
         let lowest_unavailable = roster.condemned.values().find(|pod| !roster.is_available(pod));
-        match lowest_unavailable.filter(|_| !roster.is_available(highest) && !highest.is_terminal()) {
+        match lowest_unavailable.filter(|_| !roster.is_available(highest)) {
             _ if highest.meta.deleted.is_some() => self.hold(Hold::Terminating(highest.clone())),
             Some(lower) if !Arc::ptr_eq(lower, highest) => self.plan.hold = roster.hold_for(lower),
             _ => self.plan.condemned.push(highest.clone()),
@@ -202,6 +207,10 @@ impl Planner<'_> {
         if roster.set.spec.update_strategy.kind == Strategy::RollingUpdate {
             // A pod that has ended is the business of its own step, and of that step's delay.
             self.plan.outdated = update::rolling(roster).into_iter().filter(|pod| !pod.is_terminal()).collect();
+            let is_lesser = matches!(self.plan.hold, Some(Hold::Stuck(_) | Hold::NotReady(_) | Hold::MinReady(_)));
+            if let Some(pod) = update::awaited(roster).filter(|_| is_lesser) {
+                self.plan.hold = roster.hold_for(pod);
+            }
             return;
         }
         let outdated: Vec<_> =

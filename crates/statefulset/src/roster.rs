@@ -61,6 +61,7 @@ impl<'a> Roster<'a> {
         let hold = match Self::is_ready(pod) {
             _ if self.is_available(pod) => return None,
             _ if pod.meta.deleted.is_some() => Hold::Terminating,
+            _ if pod.is_terminal() => Hold::Ended,
             true => Hold::MinReady,
             false if self.is_outdated(pod) && due_for_update() => Hold::Stuck,
             false => Hold::NotReady,

@@ -22,7 +22,7 @@ pub struct Spec {
     pub replicas: i32,
     #[serde(default)]
     pub service_name: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "ClaimTemplate::last_of_each_name")]
     pub volume_claim_templates: Vec<ClaimTemplate>,
     #[serde(default)]
     pub pod_management_policy: Management,

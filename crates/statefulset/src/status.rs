@@ -1,5 +1,7 @@
 //! The set's counters and conditions.
 
+use std::time::Duration;
+
 use oarsman_core::internal::{Condition, ConditionStatus, Pod, SyncError, Urgency, counter};
 
 use crate::failures::Failures;
@@ -9,6 +11,8 @@ use crate::set::{StatefulSet, Status, Strategy, revision_of};
 pub const AVAILABLE: &str = "Available";
 pub const REPLICA_FAILURE: &str = "ReplicaFailure";
 const PROGRESSING: &str = "Progressing";
+/// Each status write wakes the set, so a message that followed every failure could make it spin.
+const MESSAGE_LIFETIME: Duration = Duration::from_secs(15);
 
 /// Every reason that our `Available` and `ReplicaFailure` can carry, by which a hand-back knows them from others'.
 pub const OUR_REASONS: [&str; 7] = [
@@ -26,7 +30,7 @@ pub struct Setback {
     /// One of the `Failed…` reasons.
     pub reason: &'static str,
     pub error: SyncError,
-    /// Set if it was an ordinal's own step that failed.
+    /// Set if another ordinal's step might have succeeded.
     pub ordinal: Option<u32>,
 }
 
@@ -88,8 +92,7 @@ pub fn status(roster: &Roster) -> Status {
     status
 }
 
-/// While its reason lasts, the condition stays as first written.
-pub fn set_failure(status: &mut Status, roster: &Roster, failures: &Failures, setback: Option<&Setback>) {
+pub fn set_failure(status: &mut Status, roster: &Roster, failures: &mut Failures, setback: Option<&Setback>) {
     let recovered = |ordinal| roster.in_range.get(&ordinal).is_some_and(|pod| pod.has_run && !pod.is_terminal());
     let failing = failures.repeated().find(|(ordinal, failure)| !(failure.pod.is_rejected() && recovered(*ordinal)));
     let old = status.conditions.get(REPLICA_FAILURE).map(|condition| condition.reason.as_str());
@@ -105,7 +108,10 @@ pub fn set_failure(status: &mut Status, roster: &Roster, failures: &Failures, se
         }
         (None, None) => return,
     };
-    if old != Some(reason) {
+    let is_due = roster.now.since(failures.described) >= MESSAGE_LIFETIME;
+    if old != Some(reason) || is_due && status.conditions.get(REPLICA_FAILURE).is_some_and(|old| old.message != message)
+    {
+        failures.described = roster.now;
         status.conditions.set(Condition::new(REPLICA_FAILURE, ConditionStatus::True, reason, message, roster.now));
     }
 }

@@ -25,6 +25,13 @@ pub fn rolling(roster: &Roster) -> Vec<Arc<Pod>> {
     down.into_iter().chain(up.into_iter().take(budget)).take(BURST).cloned().collect()
 }
 
+/// The highest updated pod that an unfinished rollout waits for.
+pub fn awaited<'a>(roster: &Roster<'a>) -> Option<&'a Arc<Pod>> {
+    let pods = || roster.in_range.range(roster.set.spec.updated_range()).rev().map(|(_, pod)| *pod);
+    let awaited = pods().find(|pod| !roster.is_outdated(pod) && !roster.is_available(pod) && !pod.is_terminal());
+    awaited.filter(|_| pods().any(|pod| roster.is_outdated(pod)))
+}
+
 /// For `oarsman/replace-stuck-pods-after`: the one outdated, unready pod to replace next, and when.
 pub fn stuck(roster: &Roster, after: Duration) -> Option<(Arc<Pod>, Time)> {
     let (spec, pods) = (&roster.set.spec, || roster.in_range.iter().map(|(ordinal, pod)| (*ordinal, *pod)));

@@ -239,6 +239,7 @@ impl Chaos {
             let state = if draw::healthy(pod) == Fate::Succeed { PodState::Succeeded } else { PodState::Ready };
             self.send(&state.request(pod, self.server.clock().now()));
         }
+        self.unblock_scale_down();
         // Longer than any back-off.
         sleep(SECOND * 3600).await;
         self.checker.lock().check_converged()?;
@@ -250,6 +251,18 @@ impl Chaos {
             self.faults.log().last()
         );
         Ok(())
+    }
+
+    /// Two condemned pods that have ended block an ordered set, as under upstream, until someone deletes the lower.
+    fn unblock_scale_down(&self) {
+        let set = self.server.get(&ResourceType::STATEFUL_SET, &ObjectKey::new("s", "w")).unwrap_or_default();
+        let condemned =
+            set["spec"]["replicas"].as_i64().filter(|_| set["spec"]["podManagementPolicy"] == "OrderedReady");
+        let pods = condemned.into_iter().flat_map(|first| first..10);
+        let pods = pods.filter_map(|ordinal| self.server.get(POD, &ObjectKey::new("s", format!("w-{ordinal}"))));
+        for pod in pods.filter(Object::has_ended).collect::<Vec<_>>().iter().rev().skip(1) {
+            self.send(&Request::delete(POD, &key_of(pod), pod.uid(), Propagation::Background));
+        }
     }
 
     fn end_stalls(&mut self, by: Instant) {

@@ -10,6 +10,9 @@ scenarios![
     a_pending_pods_lost_claim_is_made_again.upstream_fails("the claim returns", "claim events wake nothing"),
     a_pod_returns_as_soon_as_its_old_claim_has_gone.upstream_fails("the pod returns", "claim events wake nothing"),
     undoing_a_parallel_scale_down_in_time_keeps_the_claim,
+    claim_templates_of_one_name_make_one_volume,
+    a_claim_that_quota_refuses_holds_back_no_other_ordinal,
+    a_claim_that_is_going_holds_back_no_other_ordinal.ours(),
 ];
 
 const KIND: &str = "PersistentVolumeClaim";
@@ -115,4 +118,39 @@ async fn undoing_a_parallel_scale_down_in_time_keeps_the_claim(w: &World<'_>) ->
     w.until("the pod owns its claim", |v| owners(v) == ["w-0"] && v.pod("w-0").is_deleted()).await?;
     w.scale(1).await?;
     w.until("the claim is safe again", |v| owners(v) == [""]).await
+}
+
+async fn claim_templates_of_one_name_make_one_volume(w: &World<'_>) -> Result<()> {
+    let first = with_claims("Retain", "Retain")["volumeClaimTemplates"][0].clone();
+    let last = annotated(first.clone(), json!({"note": "last"}));
+    w.start(stateful_set(1, json!({"volumeClaimTemplates": [first, last]}))).await?;
+    ensure!(w.pod("w-0").await?.items("/spec/volumes").iter().filter(|volume| volume["name"] == "data").count() == 1);
+    w.until("the last wins", |v| v.get(KIND, "data-w-0")["metadata"]["annotations"]["note"] == "last").await
+}
+
+async fn a_claim_that_quota_refuses_holds_back_no_other_ordinal(w: &World<'_>) -> Result<()> {
+    let _refusal = w.faults.inject(|request| {
+        let refused = request.verb == Verb::Create && request.body.windows(8).any(|word| word == b"data-w-1");
+        refused.then(|| Fault::Refuse(ApiError::new(403, "Forbidden", "exceeded quota: q")))
+    });
+    w.start(parallel_set(3, with_claims("Retain", "Retain"))).await?;
+    let pod = w.pod("w-2").await?;
+    w.pod("w-0").await?;
+    w.delete(&pod).await?;
+    w.within(20, "it returns", |v| v.active().any(|new| new.name() == "w-2" && new.uid() != pod.uid())).await
+}
+
+async fn a_claim_that_is_going_holds_back_no_other_ordinal(w: &World<'_>) -> Result<()> {
+    let (spec, mut claims) = (with_claims("Retain", "Retain"), Vec::new());
+    for name in ["data-w-0", "data-w-1"] {
+        let rest = json!({"metadata": {"finalizers": [HOLD]}, "spec": spec["volumeClaimTemplates"][0]["spec"]});
+        let claim = w.create(object(CLAIM, name, rest)).await?;
+        w.delete(&claim).await?;
+        claims.push(claim);
+    }
+    w.start(parallel_set(2, spec)).await?;
+    w.condition("ReplicaFailure", "FailedCreate").await?;
+    w.stays(3, "both wait", |v| v.pods().count() == 0).await?;
+    w.patch(&claims[1], json!({"metadata": {"finalizers": null}})).await?;
+    w.within(20, "the second starts", |v| v.names("Pod") == ["w-1"]).await
 }

@@ -8,6 +8,7 @@ scenarios![
         .upstream_fails("at most 10 pods", "it replaces each failed pod at once"),
     a_failing_ordinal_holds_back_no_other_and_a_new_revision_resets_it.ours(),
     conditions_say_whether_it_is_available_and_why_not.upstream_fails("condition Available", "it sets no conditions"),
+    the_failure_condition_follows_its_cause.ours(),
     a_stuck_pod_waits_for_a_person_by_default,
     a_stuck_pod_is_replaced_rolling_back_and_forward.ours(),
     a_first_revision_that_is_broken_is_replaced.ours(),
@@ -59,6 +60,18 @@ async fn conditions_say_whether_it_is_available_and_why_not(w: &World<'_>) -> Re
     w.kill();
     ensure!(oarsman_statefulset::remove_conditions(&w.client, &w.namespace).await? == [w.key(&set)]);
     w.until("only theirs is left", |v| v.w().has("Custom") && v.w().items("/status/conditions").len() == 1).await
+}
+
+async fn the_failure_condition_follows_its_cause(w: &World<'_>) -> Result<()> {
+    let is_create = |request: &Request| request.verb == Verb::Create && request.resource == *POD;
+    let refusal = w.refuse(is_create);
+    w.start(stateful_set(1, json!({}))).await?;
+    ensure!(w.condition("ReplicaFailure", "FailedCreate").await?.contains("denied by policy"));
+    let error = ApiError::new(403, "Forbidden", "another cause");
+    let _other = w.faults.inject(move |request| is_create(request).then(|| Fault::Refuse(error.clone())));
+    drop(refusal);
+    let is_new = |condition: &Value| condition.text("/message").contains("another cause");
+    w.until("the new cause", |v| v.w().condition("ReplicaFailure").is_some_and(is_new)).await
 }
 
 async fn break_rollout(w: &World<'_>) -> Result<()> {

@@ -9,8 +9,7 @@ scenarios![
     pods_have_an_identity_that_is_repaired,
     the_set_follows_its_replicas,
     an_ordered_set_halts_at_an_unready_pod,
-    an_ordered_scale_down_passes_pods_that_have_ended
-        .upstream_fails("they go from the top", "it waits for the lower one"),
+    an_ordered_scale_down_waits_for_a_lower_pod_that_has_ended,
     a_parallel_set_waits_for_nothing,
     ended_pods_are_replaced_and_a_terminating_one_once_gone,
     ready_pods_become_available_with_no_further_event,
@@ -77,7 +76,7 @@ async fn an_ordered_set_halts_at_an_unready_pod(w: &World<'_>) -> Result<()> {
     w.stays(2, "the scale-down waits", |v| v.deleted().len() == 3).await
 }
 
-async fn an_ordered_scale_down_passes_pods_that_have_ended(w: &World<'_>) -> Result<()> {
+async fn an_ordered_scale_down_waits_for_a_lower_pod_that_has_ended(w: &World<'_>) -> Result<()> {
     w.start(stateful_set(3, json!({}))).await?;
     for name in ["w-0", "w-1", "w-2"] {
         w.report(&w.pod(name).await?, PodState::Ready).await?;
@@ -90,12 +89,9 @@ async fn an_ordered_scale_down_passes_pods_that_have_ended(w: &World<'_>) -> Res
     w.scale(1).await?;
     w.status(json!({"observedGeneration": 2, "readyReplicas": 0})).await?;
     w.report(&w.pod("w-0").await?, PodState::Ready).await?;
-    w.within(10, "they go from the top", |v| v.pods().count() == 1).await?;
-    w.status(json!({"replicas": 1})).await?;
-    let deletes = w.writes(POD).into_iter().filter(|one| one.request.verb == Verb::Delete);
-    let names: Vec<_> = deletes.map(|one| one.request.key.name().to_owned()).collect();
-    ensure!(names == ["w-2", "w-1"], "{names:?}");
-    Ok(())
+    w.stays(3, "both stay", |v| v.deleted().is_empty()).await?;
+    w.delete(&w.read(|v| v.pod("w-1").clone())).await?;
+    w.until("the top one follows", |v| v.names("Pod") == ["w-0"]).await
 }
 
 /// The conformance test of burst scaling.

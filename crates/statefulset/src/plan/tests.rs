@@ -7,8 +7,8 @@ use crate::revision::Revisions;
 use crate::set::REVISION_LABEL;
 
 /// `pods` has a letter for each ordinal: `o` old and `n` new, in capitals if ready; `t` terminating, `f` failed,
-/// `-` missing. Returns the plan's creations (`+0new`) and deletions (`-2`) in the order of its phases.
-fn check(mut spec: Value, pods: &str) -> String {
+/// `-` missing.
+fn plan_for(mut spec: Value, pods: &str) -> Plan {
     let annotations = json!({"oarsman/replace-stuck-pods-after": spec["stuck"].as_str().unwrap_or("1h")});
     defaults::fill(
         &mut spec,
@@ -26,7 +26,12 @@ fn check(mut spec: Value, pods: &str) -> String {
     let pods = fixture::pods(pods.chars().enumerate().filter(|(_, letter)| *letter != '-').map(pod));
     let [current, update] = ["old", "new"].map(|name| Blueprint { name: name.into(), data: "".into() });
     let revisions = Revisions { current, update, collisions: 0 };
-    let plan = plan(&Roster::new(&set, &revisions, &pods.members, NOW), &|_| None, &Failures::default());
+    plan(&Roster::new(&set, &revisions, &pods.members, NOW), &|_| None, &Failures::default())
+}
+
+/// The plan's creations (`+0new`) and deletions (`-2`) in the order of its phases.
+fn check(spec: Value, pods: &str) -> String {
+    let plan = plan_for(spec, pods);
     let deletion = |pod: &Arc<Pod>| pod.name()[1..].to_owned();
     let steps = plan.steps.iter().map(|step| match &step.action {
         Action::Create(revision) => format!("+{}{}", step.ordinal, revision.name),
@@ -105,5 +110,17 @@ fn a_huge_set_is_planned_in_bursts() {
 fn a_stuck_pod_is_replaced_only_while_the_updated_ones_are_available() {
     for (pods, writes) in [("OOo", "-2"), ("oOo", "-0"), ("Oon", ""), ("N-o", "+1new"), ("tOo", ""), ("NoN", "-1")] {
         assert_eq!(check(json!({"stuck": "0s"}), pods), writes, "{pods}");
+    }
+}
+
+#[test]
+fn the_hold_names_the_pod_that_is_in_the_way() {
+    for (policy, pods, words) in [
+        ("Parallel", "oOn", "waiting for pod s-2 to become ready"),
+        ("Parallel", "nNn", "waiting for pod s-0 to become ready"),
+        ("OrderedReady", "NNNfn", "waiting for someone to delete pod s-3, which has ended"),
+    ] {
+        let hold = plan_for(rolling(policy, json!({})), pods).hold.unwrap().to_string();
+        assert!(hold.starts_with(words), "{pods}: {hold}");
     }
 }
