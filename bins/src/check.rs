@@ -4,12 +4,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use k8s_openapi::api::coordination::v1::Lease;
-use oarsman_core::{Client, ObjectKey, ResourceType};
+use oarsman_core::internal::{Time, seconds};
+use oarsman_core::{ApiError, Client, Clock, ObjectKey, ResourceType};
+use serde::de::IgnoredAny;
 
 use crate::access::{Finding, review};
 use crate::cli::{Kind, Target, Workers};
 use crate::cluster::Cluster;
-use crate::rival::{Rival, look_for};
+use crate::rival::{Flags, Ours, Rival, by_last_writer};
 use crate::{Linked, print};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,18 +38,42 @@ pub async fn check(target: &Target, linked: &[Linked]) -> Result<ExitCode> {
     let findings =
         review(&client, &controllers, namespace, election.as_ref()).await.map_err(|error| cluster.advise(error))?;
     lines.extend(findings.iter().map(permission));
+    let leases = election.as_ref().map(|_| (Grade::Fail, &target.election.leader_elect_resource_namespace));
+    for (grade, name) in leases.into_iter().chain(target.selection.namespace.iter().map(|name| (Grade::Note, name))) {
+        lines.extend(is_missing(&client, name).await.then(|| (grade, format!("there is no namespace {name}"))));
+    }
+    let (flags, mut in_doubt) = (Flags::read(&client).await, false);
     for (kind, controller) in &controllers {
+        let mut ours = Ours::Absent;
         if let Some(election) = &election {
-            lines.push(lease(&client, &election.lease_for(&controller.lease_suffix())).await);
+            let key = election.lease_for(&controller.lease_suffix());
+            lines.push(match holder(&client, &key).await {
+                Ok(Holder::Nobody) => (Grade::Ok, format!("Lease {key} is free")),
+                Ok(Holder::Silent(name, since)) => {
+                    (Grade::Ok, format!("Lease {key} has expired; {name} last renewed it at {since}"))
+                }
+                Ok(Holder::Live(name)) => {
+                    ours = Ours::Running;
+                    (Grade::Note, format!("Lease {key} is held by {name}; a new process would stand by"))
+                }
+                Err(error) => (Grade::Fail, format!("cannot read Lease {key}: {error}")),
+            });
         }
-        lines.push(match &target.selection.job_managed_by {
-            Some(name) => (Grade::Ok, format!("upstream can stay on: it skips Jobs managed by {name}")),
-            None => upstream(&client, *kind, namespace).await,
-        });
+        let line = match (&target.selection.job_managed_by, flags.rival(*kind)) {
+            (Some(name), _) => (Grade::Ok, format!("upstream can stay on: it skips Jobs managed by {name}")),
+            (None, Rival::Unknown) => upstream(*kind, by_last_writer(&client, *kind, namespace, ours).await),
+            (None, known) => upstream(*kind, Ok(known)),
+        };
+        in_doubt |= line.0 != Grade::Ok;
+        lines.push(line);
     }
 
     for (grade, line) in &lines {
         print(&format!("{:<6} {line}\n", ["ok", "note", "unsure", "FAIL"][*grade as usize]));
+    }
+    if in_doubt {
+        let kinds: Vec<_> = controllers.iter().map(|(kind, _)| *kind).collect();
+        print(&format!("\nTo turn upstream's off, {}\n", flags.advice(&kinds)));
     }
     let (verdict, code) = match lines.iter().map(|line| line.0).max() {
         Some(Grade::Fail) => ("Not safe to start.", ExitCode::FAILURE),
@@ -66,33 +92,38 @@ fn permission(Finding { need, missing }: &Finding) -> (Grade, String) {
     }
 }
 
-async fn lease(client: &Client, key: &ObjectKey) -> (Grade, String) {
-    let spec = match client.get::<Lease>(&ResourceType::LEASE, key).await {
-        Ok(lease) => lease.and_then(|lease| lease.spec).unwrap_or_default(),
-        Err(error) => return (Grade::Fail, format!("cannot read Lease {key}: {error}")),
-    };
-    let renewed = spec.renew_time.map(|time| format!(", last renewed at {:.0}", time.0)).unwrap_or_default();
-    match spec.holder_identity.filter(|holder| !holder.is_empty()) {
-        Some(holder) => {
-            (Grade::Note, format!("Lease {key} is held by {holder}{renewed}; a new process would stand by"))
-        }
-        None => (Grade::Ok, format!("Lease {key} is free")),
-    }
+/// A credential that may not read namespaces finds none missing.
+async fn is_missing(client: &Client, namespace: &str) -> bool {
+    let namespaces = ResourceType::cluster_scoped("v1", "Namespace", "namespaces");
+    matches!(client.get::<IgnoredAny>(&namespaces, &ObjectKey::new("", namespace)).await, Ok(None))
 }
 
-async fn upstream(client: &Client, kind: Kind, namespace: &str) -> (Grade, String) {
-    let name = kind.name();
-    let flag = format!(
-        "To turn it off, add -{name}-controller to kube-controller-manager's flag: --controllers=*,-{name}-controller"
-    );
-    match look_for(client, kind, namespace).await {
-        Ok(Rival::On(evidence)) => {
-            (Grade::Fail, format!("upstream's {name} controller appears to be on: {evidence}. {flag}"))
-        }
-        Ok(Rival::Off(evidence)) => (Grade::Ok, format!("upstream's {name} controller appears to be off: {evidence}")),
+enum Holder {
+    Nobody,
+    Live(String),
+    Silent(String, Time),
+}
+
+async fn holder(client: &Client, key: &ObjectKey) -> Result<Holder, ApiError> {
+    let spec = client.get::<Lease>(&ResourceType::LEASE, key).await?.and_then(|lease| lease.spec).unwrap_or_default();
+    let renewed = spec.renew_time.map_or(Time::default(), |time| Time::from_seconds(time.0.as_second()));
+    let expired = renewed + seconds(spec.lease_duration_seconds.unwrap_or(0)) < Clock::system().time();
+    Ok(match spec.holder_identity.filter(|holder| !holder.is_empty()) {
+        Some(name) if expired => Holder::Silent(name, renewed),
+        Some(name) => Holder::Live(name),
+        None => Holder::Nobody,
+    })
+}
+
+fn upstream(kind: Kind, rival: Result<Rival, ApiError>) -> (Grade, String) {
+    let subject = format!("upstream's {} controller", kind.name());
+    match rival {
+        Ok(Rival::On(evidence)) => (Grade::Fail, format!("{subject} appears to be on: {evidence}")),
+        Ok(Rival::Off(evidence)) => (Grade::Ok, format!("{subject} appears to be off: {evidence}")),
         Ok(Rival::Unknown) => {
-            (Grade::Unsure, format!("there is no {name} to show whether upstream's controller is on. {flag}"))
+            let probe = format!("create a {} and check again in 30 s", kind.resource().kind());
+            (Grade::Unsure, format!("nothing shows whether {subject} is on; {probe}"))
         }
-        Err(error) => (Grade::Unsure, format!("cannot tell whether upstream's {name} controller is on: {error}")),
+        Err(error) => (Grade::Unsure, format!("cannot tell whether {subject} is on: {error}")),
     }
 }

@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::Context;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 use oarsman_core::internal::parse_duration;
 
@@ -115,13 +116,13 @@ pub struct Target {
 #[command(next_help_heading = "Speed")]
 pub struct Workers {
     /// Jobs synced at once
-    #[arg(long, default_value_t = WORKERS, value_name = "N")]
+    #[arg(long, default_value_t = WORKERS, value_parser = workers, value_name = "N")]
     pub concurrent_job_syncs: NonZeroUsize,
     /// StatefulSets synced at once
-    #[arg(long, default_value_t = WORKERS, value_name = "N")]
+    #[arg(long, default_value_t = WORKERS, value_parser = workers, value_name = "N")]
     pub concurrent_statefulset_syncs: NonZeroUsize,
     /// ReplicaSets synced at once
-    #[arg(long, default_value_t = WORKERS, value_name = "N")]
+    #[arg(long, default_value_t = WORKERS, value_parser = workers, value_name = "N")]
     pub concurrent_replicaset_syncs: NonZeroUsize,
 }
 
@@ -150,9 +151,9 @@ pub struct RunArgs {
 
 #[derive(Args)]
 pub struct ExplainArgs {
-    /// Such as job/train, sts/db or rs/web-5d4f
-    #[arg(value_name = "KIND/NAME", value_parser = workload)]
-    pub workload: (Kind, String),
+    /// Such as job/train, sts/db or rs web-5d4f
+    #[arg(value_name = "KIND/NAME", required = true, num_args = 1..=2)]
+    pub workload: Vec<String>,
     /// Its namespace [default: the context's]
     #[arg(short, long, value_name = "NAME", value_parser = dns_name)]
     pub namespace: Option<String>,
@@ -182,10 +183,18 @@ impl Default for Workers {
     }
 }
 
-fn workload(text: &str) -> Result<(Kind, String), String> {
-    let parsed =
-        text.split_once('/').and_then(|(kind, name)| Some((Kind::from_str(kind, true).ok()?, dns_name(name).ok()?)));
-    parsed.ok_or("expected job/NAME, statefulset/NAME or replicaset/NAME".into())
+impl ExplainArgs {
+    pub fn workload(&self) -> anyhow::Result<(Kind, String)> {
+        let text = self.workload.join("/");
+        let parse = |(kind, name)| Some((Kind::from_str(kind, true).ok()?, dns_name(name).ok()?));
+        text.split_once('/').and_then(parse).with_context(|| {
+            format!("{text} is not job/NAME, statefulset/NAME or replicaset/NAME. For a Deployment or a CronJob, name its ReplicaSet or Job.")
+        })
+    }
+}
+
+fn workers(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "expected a whole number from 1")
 }
 
 fn dns_name(text: &str) -> Result<String, String> {

@@ -1,6 +1,6 @@
 //! The first contact with a cluster, with a plain message for each way that it can fail.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use oarsman_backend_kube::{ConnectError, KubeBackend, Source};
 use oarsman_core::{ApiError, LeaderElection};
 use serde::Deserialize;
@@ -76,6 +76,7 @@ impl Election {
             self.leader_elect_renew_deadline,
             self.leader_elect_retry_period,
         );
-        Ok(self.leader_elect.then_some(election).transpose()?)
+        let flags = "--leader-elect-lease-duration, -renew-deadline and -retry-period (15s, 10s and 2s by default)";
+        self.leader_elect.then_some(election).transpose().context(flags)
     }
 }

@@ -12,7 +12,7 @@ use crate::cluster::Cluster;
 use crate::{Linked, print};
 
 pub async fn explain(args: &ExplainArgs, linked: &[Linked]) -> Result<ExitCode> {
-    let (kind, name) = &args.workload;
+    let (kind, name) = args.workload()?;
     let controller = kind.find(linked)?.with_defaults();
     let cluster = Cluster::reach(&args.connection).await?;
     let key = ObjectKey::new(args.namespace.as_deref().unwrap_or(cluster.backend.default_namespace()), name.as_str());
@@ -41,7 +41,7 @@ fn details(explanation: &Explanation, now: Time) -> String {
     if lines.is_empty() {
         lines.push("Nothing is left to do.".into());
     }
-    lines.extend(explanation.depends_on_memory.iter().map(|note| format!("Note: {note}.")));
+    lines.extend(explanation.caveat.iter().map(|note| format!("Note: {note}.")));
     lines.extend(explanation.warnings.iter().map(|warning| format!("Warning: {warning}.")));
     lines.iter().map(|line| format!("  {line}\n")).collect()
 }

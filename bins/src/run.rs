@@ -7,13 +7,14 @@ use oarsman_backend_kube::RequestLimit;
 use oarsman_core::{Client, Manager, Registry};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::access::{Finding, review};
-use crate::cli::{Format, RunArgs};
+use crate::cli::{Format, Kind, RunArgs};
 use crate::cluster::Cluster;
+use crate::rival::{Flags, Rival};
 use crate::{Linked, serve};
 
 pub async fn run(args: &RunArgs, linked: &[Linked]) -> Result<ExitCode> {
@@ -49,6 +50,11 @@ pub async fn run(args: &RunArgs, linked: &[Linked]) -> Result<ExitCode> {
         warn!("this server's version is outside 1.33 to 1.37, which are supported");
     }
 
+    if selection.job_managed_by.is_none() {
+        let kinds = controllers.iter().map(|(kind, _)| *kind).collect();
+        tokio::spawn(warn_of_rivals(Client::new(cluster.backend.clone()), kinds));
+    }
+
     let mut registry = Registry::default();
     let backend = cluster.backend.with_metrics(&mut registry);
     let mut manager =
@@ -64,6 +70,19 @@ pub async fn run(args: &RunArgs, linked: &[Linked]) -> Result<ExitCode> {
     runtime.run(shutdown).await;
     info!("stopped");
     Ok(ExitCode::SUCCESS)
+}
+
+/// No refusal: the pod of a control-plane node that is down keeps its old flags, and must not stop the controllers.
+async fn warn_of_rivals(client: Client, kinds: Vec<Kind>) {
+    let flags = Flags::read(&client).await;
+    for kind in &kinds {
+        if let Rival::On(evidence) = flags.rival(*kind) {
+            let (name, advice) = (kind.name(), flags.advice(&kinds));
+            error!(
+                "upstream's {name} controller appears to be on, which can double pods: {evidence}. Stop oarsman, or {advice}"
+            );
+        }
+    }
 }
 
 fn insist_on(findings: &[Finding]) -> Result<()> {

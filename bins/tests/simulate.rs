@@ -152,6 +152,22 @@ fn a_container_that_restarts_in_place_takes_the_next_fate() {
 }
 
 #[test]
+fn a_stuck_workload_says_why() {
+    let quota = "---\n{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {pods: 1}}}";
+    let set = "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: s}, spec: {replicas: 2, \
+        podManagementPolicy: Parallel, selector: {matchLabels: {a: b}}, \
+        template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: i}]}}}}\n";
+    for (input, why) in [
+        (job_with("  parallelism: 0"), "waiting for spec.parallelism to be raised"),
+        (job_with("  parallelism: 2") + quota, "exceeded quota"),
+        (format!("{set}{quota}"), "exceeded quota"),
+    ] {
+        let (status, output, _) = simulate("- --pods unready", input);
+        assert!(status == 1 && output.lines().last().is_some_and(|last| last.contains(why)), "{output}");
+    }
+}
+
+#[test]
 fn what_will_have_no_effect_gets_a_warning() {
     let job = JOB.replace("  name: j", "  name: j\n  annotations: {oarsman/simulate-pods: fail}");
     let job = job.replace("    spec:", "    metadata: {annotations: {oarsman/simulate-pods.0: fail}}\n    spec:");

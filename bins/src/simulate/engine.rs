@@ -160,16 +160,9 @@ pub async fn run(args: &SimulateArgs, linked: &[Linked], files: &[File]) -> Resu
                 }
                 Standing::Stuck | Standing::Unfinished => {
                     let why = one.with_defaults().explain(&client, key, now).await?;
-                    let mut refusals = server.list(&ResourceType::EVENT).into_iter().filter(|event| {
-                        event["involvedObject"]["uid"] == object["metadata"]["uid"]
-                            && event["reason"] == "FailedCreate"
-                            && !why.next.is_empty()
-                    });
-                    let refusal = refusals.next_back().map(|event| text(&event["message"]).to_owned());
                     let foreign =
                         why.warnings.into_iter().next_back().filter(|_| !object["spec"]["managedBy"].is_null());
                     foreign
-                        .or(refusal)
                         .or(why.waiting)
                         .or(why.next.first().map(|next| format!("about to {next}")))
                         .unwrap_or(why.state)

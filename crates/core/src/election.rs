@@ -35,7 +35,7 @@ pub struct LeaderElection {
 
 /// Timings under which two leaders could overlap, or one could not renew in time.
 #[derive(Debug, thiserror::Error)]
-#[error("the lease duration must exceed the renew deadline, and that 1.2 times the retry period, which cannot be 0")]
+#[error("must satisfy lease duration > renew deadline > 1.2 × retry period > 0")]
 #[non_exhaustive]
 pub struct InvalidTimings;
 

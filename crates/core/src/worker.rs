@@ -85,6 +85,17 @@ where
     F: Fn(K) -> Fut,
     Fut: Future<Output = Outcome>,
 {
+    run_workers_for(None, queue, workers, stop, sync).await;
+}
+
+/// Logs `kind` beside each key.
+pub(crate) async fn run_workers_for<K: Key + Display, Fut: Future<Output = Outcome>>(
+    kind: Option<&str>,
+    queue: &WorkQueue<K>,
+    workers: usize,
+    stop: impl Future<Output = ()>,
+    sync: impl Fn(K) -> Fut,
+) {
     let (stop, retries) = (stop.shared(), Mutex::new(HashMap::new()));
     let worker = || async {
         loop {
@@ -97,10 +108,10 @@ where
             let started = Instant::now();
             let attempt = AssertUnwindSafe(async { sync(item.key().clone()).await }).catch_unwind().await;
             let outcome = attempt.unwrap_or_else(|_| {
-                error!(object = %item.key(), "the sync panicked; this is a bug");
+                error!(kind, object = %item.key(), "the sync panicked; this is a bug");
                 Outcome::failed("panicked")
             });
-            requeue(queue, &mut retries.lock(), item.key(), started, outcome);
+            requeue(kind, queue, &mut retries.lock(), item.key(), started, outcome);
             drop(item);
             // A sync that made no request never yielded, and caches share this task.
             tokio::task::coop::consume_budget().await;
@@ -115,6 +126,7 @@ pub(crate) fn run_all<F: Future<Output = ()>>(futures: impl IntoIterator<Item = 
 }
 
 fn requeue<K: Key + Display>(
+    kind: Option<&str>,
     queue: &WorkQueue<K>,
     retries: &mut HashMap<K, Instant>,
     key: &K,
@@ -130,19 +142,19 @@ fn requeue<K: Key + Display>(
         }
         (Ending::Skipped, _) => {}
         (Ending::Outage(error), _) => {
-            warn!(object = %key, %error, "sync failed; the API server is unavailable");
+            warn!(kind, object = %key, %error, "sync failed; the API server is unavailable");
             queue.add_after(key.clone(), OUTAGE_RETRY);
         }
         (Ending::Failed(error) | Ending::Conflict(error), Some(due)) => {
-            debug!(object = %key, %error, "early sync failed");
+            debug!(kind, object = %key, %error, "early sync failed");
             queue.add_after(key.clone(), due - now);
         }
         (Ending::Failed(error) | Ending::Conflict(error), None) => {
             let delay = queue.add_rate_limited(key.clone());
             retries.insert(key.clone(), now + delay);
             match outcome.result {
-                Ending::Failed(_) => warn!(object = %key, %error, retry_in = ?delay, "sync failed"),
-                _ => debug!(object = %key, %error, "sync was overtaken by another writer"),
+                Ending::Failed(_) => warn!(kind, object = %key, %error, retry_in = ?delay, "sync failed"),
+                _ => debug!(kind, object = %key, %error, "sync was overtaken by another writer"),
             }
         }
     }

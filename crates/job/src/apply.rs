@@ -7,7 +7,6 @@ use oarsman_core::internal::{
     Pass, Pod, PodDraft, Str, Urgency, Version, concurrently, count, counter, format_duration, name_some, slow_start,
 };
 use oarsman_core::{ApiError, EventType};
-use tracing::info;
 
 use crate::accounting::count_released;
 use crate::draft;
@@ -102,7 +101,7 @@ impl<'a> Apply<'a> {
     fn deleted(&mut self, pods: &[Arc<Pod>], results: Vec<Result<(), ApiError>>) -> Vec<Arc<Pod>> {
         let gone = self.succeeded(pods, results);
         if !gone.is_empty() {
-            info!(job = %self.job.meta.key, "deleted {}", name_some(&gone));
+            self.pass.log(format_args!("deleted {}", name_some(&gone)));
             let (all, ready) = (counter(gone.len()), counter(gone.iter().filter(|pod| pod.ready).count()));
             self.status.active -= all;
             self.status.ready = self.status.ready.map(|before| before - ready);
@@ -127,7 +126,7 @@ impl<'a> Apply<'a> {
         let started =
             slow_start(pods.iter().map(|pod| self.create_one(&common, *pod)).collect(), |_| Ok(self.pass.turn())).await;
         if started.succeeded > 0 {
-            info!(job = %self.job.meta.key, "created {}", count(started.succeeded, "pod"));
+            self.pass.log(format_args!("created {}", count(started.succeeded, "pod")));
         }
         self.status.active = self.status.active.saturating_add(counter(started.succeeded));
         self.error = self.error.take().or(started.error);
@@ -176,9 +175,9 @@ impl<'a> Apply<'a> {
     }
 
     fn announce(&self, before: &Status) {
-        let (key, after) = (&self.job.meta.key, &self.stored);
+        let after = &self.stored;
         let event = |kind, reason: &str, message: &str| {
-            info!(job = %key, reason, "{message}");
+            self.pass.log(message);
             self.pass.event(kind, reason, message);
         };
         match (before.is_suspended(), after.is_suspended()) {

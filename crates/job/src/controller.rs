@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use oarsman_core::internal::{
     Admission, Change, Driver, Environment, Explanation, Pass, Permission, Pods, Service, Setup, Snapshot, Synced,
-    TRACKING_FINALIZER, Term, Time, Workload, annotation, fnv1,
+    TRACKING_FINALIZER, Term, Time, Workload, annotation, fnv1, last_refusal,
 };
 use oarsman_core::queue::Exponential;
 use oarsman_core::{ApiError, BoxFuture, Client, Controller, ObjectKey, ResourceType};
@@ -99,7 +99,11 @@ impl Setup for JobController {
         key: &'a ObjectKey,
         now: Time,
     ) -> BoxFuture<'a, Result<Explanation, ApiError>> {
-        Box::pin(async move { Ok(explain(Snapshot::read(client, key).await?, now)) })
+        Box::pin(async move {
+            let snapshot = Snapshot::<Jobs>::read(client, key).await?;
+            let refusal = last_refusal(client, &snapshot.owner.meta).await;
+            Ok(explain(snapshot, refusal, now))
+        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! A plan in plain words.
 
-use oarsman_core::internal::{Explanation, Snapshot, Time, count, name_some};
+use oarsman_core::internal::{Explanation, Snapshot, Time, count, first_reason, name_some};
 
 use crate::controller::Jobs;
 use crate::hold::Hold;
@@ -8,7 +8,7 @@ use crate::job::{BUILT_IN, Options};
 use crate::memory::Memory;
 use crate::plan::{finish, plan};
 
-pub fn explain(snapshot: Snapshot<Jobs>, now: Time) -> Explanation {
+pub fn explain(snapshot: Snapshot<Jobs>, refusal: Option<String>, now: Time) -> Explanation {
     let Snapshot { owner: job, pods, adoptions: mut next } = snapshot;
     let status = &job.status;
     if let Some(last) = status.final_condition() {
@@ -45,9 +45,9 @@ pub fn explain(snapshot: Snapshot<Jobs>, now: Time) -> Explanation {
     }
 
     let active: Vec<_> = pods.members.iter().filter(|pod| pod.is_active()).cloned().collect();
-    let stuck =
-        active.iter().find_map(|pod| Some(format!(" ({} is Pending: {})", pod.name(), pod.explanation.as_ref()?)));
-    let running = || format!("waiting for {} to finish{}", name_some(&active), stuck.unwrap_or_default());
+    let running = || format!("waiting for {} to finish{}", name_some(&active), first_reason(&active));
+    let refused = refusal.filter(|_| !plan.scaling.create.is_empty());
+    let refused = refused.map(|message| format!("waiting for the API server to stop refusing: {message}"));
     let mut warnings = options.complaints;
     warnings.extend(
         (job.spec.manager() != BUILT_IN)
@@ -55,7 +55,8 @@ pub fn explain(snapshot: Snapshot<Jobs>, now: Time) -> Explanation {
     );
     let backs_off =
         matches!(plan.hold, Some(Hold::BackOff { .. })) || status.failed > 0 && !plan.scaling.create.is_empty();
-    let depends_on_memory = match (backs_off, options.pending_timeout.is_some() && !memory.ungated.is_empty()) {
+    let caveat = match (backs_off, options.pending_timeout.is_some() && !memory.ungated.is_empty()) {
+        _ if refused.is_some() => Some("Only a running controller knows when it tries again"),
         (true, _) => Some(
             "The back-off is worked out from the pods that remain; a running controller may have seen more failures",
         ),
@@ -67,9 +68,9 @@ pub fn explain(snapshot: Snapshot<Jobs>, now: Time) -> Explanation {
     Explanation {
         state,
         next,
-        waiting: plan.hold.as_ref().map(Hold::to_string).or((!active.is_empty()).then(running)),
+        waiting: refused.or(plan.hold.as_ref().map(Hold::to_string)).or((!active.is_empty()).then(running)),
         until: plan.wake_at,
-        depends_on_memory: depends_on_memory.map(str::to_owned),
+        caveat: caveat.map(str::to_owned),
         warnings,
     }
 }

@@ -10,6 +10,7 @@ use crate::verdict::Outcome;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Hold {
     Suspended,
+    NoParallelism,
     Deleted,
     BackOff {
         failures: u32,
@@ -43,6 +44,7 @@ impl fmt::Display for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Suspended => f.write_str("waiting for spec.suspend to be turned off"),
+            Self::NoParallelism => f.write_str("waiting for spec.parallelism to be raised from 0"),
             Self::Deleted => f.write_str("waiting for the garbage collector, since the Job is being deleted"),
             Self::BackOff { failures, .. } => {
                 write!(f, "waiting out the back-off after {}", count(*failures as usize, "failed pod"))

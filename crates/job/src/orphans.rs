@@ -103,7 +103,7 @@ impl Orphans {
     async fn sweep(&self, pod: &Pod) {
         let Some(pod) = self.pods.get(&pod.meta.key) else { return };
         if let Err(error) = self.release(&pod).await {
-            warn!(pod = %pod.meta.key, %error, "cannot remove the tracking finalizer; will retry");
+            warn!(kind = "Pod", object = %pod.meta.key, %error, "cannot remove the tracking finalizer; will retry");
             self.enqueue(&pod, Attempt::Retry);
         }
     }
@@ -119,7 +119,9 @@ impl Orphans {
             Some(owner) => self.confirm_gone(pod, owner).await.map(|()| None)?,
         };
         match self.client.send(untrack_request(&pod.meta, lock)).await {
-            Ok(_) => info!(pod = %pod.meta.key, "removed the tracking finalizer: no Job will count this pod"),
+            Ok(_) => {
+                info!(kind = "Pod", object = %pod.meta.key, "removed the tracking finalizer: no Job will count this pod")
+            }
             Err(ApiError::NotFound(_)) => {}
             Err(error) => return Err(error),
         }

@@ -58,7 +58,9 @@ pub fn scale(job: &Job, tally: &Tally, memory: &Memory, options: &Options, now: 
         _ if spec.is_indexed() => next_indexes(spec, tally, stopping, free, options, now),
         _ => Scaling { create: vec![NewPod::default(); free], ..Scaling::default() },
     };
-    if missing > 0 && !stopping.is_empty() {
+    if spec.parallelism == 0 {
+        scaling.hold = Some(Hold::NoParallelism);
+    } else if missing > 0 && !stopping.is_empty() {
         scaling.hold.get_or_insert_with(|| Hold::Replacing(stopping.to_vec()));
     }
     scaling

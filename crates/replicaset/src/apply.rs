@@ -7,7 +7,6 @@ use oarsman_core::internal::{
     slow_start,
 };
 use oarsman_core::{ApiError, EventType};
-use tracing::info;
 
 use crate::controller::Metrics;
 use crate::plan::{Hold, Plan, rejection};
@@ -67,7 +66,7 @@ impl Apply<'_> {
         let started = slow_start((0..plan.create).map(|_| create_one(pass, &draft)).collect(), precondition).await;
         memory.created(started.succeeded - counted, now());
         if started.succeeded > 0 {
-            info!(replicaset = %self.set.meta.key, "created {}", count(started.succeeded, "pod"));
+            self.pass.log(format_args!("created {}", count(started.succeeded, "pod")));
         }
         plan.wake_at = plan.wake_at.into_iter().chain(next_probe).min();
         plan.hold = rejection(self.set, self.pods, memory).or(plan.hold.take());
@@ -78,7 +77,7 @@ impl Apply<'_> {
         let results = concurrently(pods.iter().map(|pod| self.pass.delete_pod(pod)).collect()).await;
         results.into_iter().collect::<Result<(), _>>()?;
         if !pods.is_empty() {
-            info!(replicaset = %self.set.meta.key, "deleted {}", name_some(pods));
+            self.pass.log(format_args!("deleted {}", name_some(pods)));
         }
         Ok(())
     }

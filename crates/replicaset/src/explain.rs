@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use oarsman_core::internal::{Explanation, Pod, Snapshot, Time, count, name_some};
+use oarsman_core::internal::{Explanation, Pod, Snapshot, Time, count, first_reason, name_some};
 
 use crate::controller::Sets;
 use crate::plan::{Hold, plan};
@@ -20,13 +20,11 @@ pub fn explain(snapshot: Snapshot<Sets>, related: Vec<Arc<Pod>>, now: Time) -> E
     next.extend((!plan.delete.is_empty()).then(|| format!("delete {}", name_some(&plan.delete))));
     next.extend((!plan.prune.is_empty()).then(|| format!("delete the failed {}", name_some(&plan.prune))));
     let unready: Vec<_> = pods.members.iter().filter(|pod| pod.is_active() && !pod.ready).cloned().collect();
-    let why =
-        unready.iter().find_map(|pod| Some(format!(" ({} is Pending: {})", pod.name(), pod.explanation.as_ref()?)));
     let unready = (!unready.is_empty())
-        .then(|| format!("waiting for {} to become ready{}", name_some(&unready), why.unwrap_or_default()));
+        .then(|| format!("waiting for {} to become ready{}", name_some(&unready), first_reason(&unready)));
     let failure = set.status.conditions.get_true(REPLICA_FAILURE).filter(|failure| failure.reason != PODS_REJECTED);
     let refused = failure.map(|failure| format!("waiting for the API server to stop refusing: {}", failure.message));
-    let depends_on_memory = match (&plan.hold, &refused) {
+    let caveat = match (&plan.hold, &refused) {
         (Some(Hold::Rejected(_)), _) => {
             Some("Only a running oarsman knows when the next probe is due; upstream replaces each pod at once")
         }
@@ -41,7 +39,7 @@ pub fn explain(snapshot: Snapshot<Sets>, related: Vec<Arc<Pod>>, now: Time) -> E
         next,
         waiting: refused.or(plan.hold.map(|hold| hold.to_string())).or(unready),
         until: plan.wake_at.into_iter().chain(refusal.map(|refusal| refusal.next_probe)).min(),
-        depends_on_memory: depends_on_memory.map(str::to_owned),
+        caveat: caveat.map(str::to_owned),
         warnings: plan.complaints,
     }
 }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use oarsman_core::internal::{Cache, Pass, Pod, SyncError, slow_start};
 use oarsman_core::{ApiError, EventType, Request, ResourceType};
 use serde_json::json;
-use tracing::info;
 
 use crate::claims::{Claim, OwnerFix};
 use crate::draft::pod_json;
@@ -84,7 +83,7 @@ impl Apply<'_> {
                     Err(error @ ApiError::AlreadyExists(_)) => Err(Setback::new("FailedCreate", error)),
                     result => {
                         self.report(Verb::Create, &name, result.map_err(Into::into))?;
-                        info!(statefulset = %self.set.meta.key, revision = revision.name, "created pod {name}");
+                        self.pass.log(format_args!("created pod {name} on revision {}", revision.name));
                         Ok(())
                     }
                 }
@@ -154,7 +153,7 @@ impl Apply<'_> {
             other => other,
         };
         self.report(Verb::Delete, pod.name(), result.map_err(Into::into))?;
-        info!(statefulset = %self.set.meta.key, "deleted pod {}: {why}", pod.name());
+        self.pass.log(format_args!("deleted pod {}: {why}", pod.name()));
         Ok(())
     }
 

@@ -69,11 +69,9 @@ pub fn explain(
             .then(|| format!("replace {} with revision {}", name_some(&plan.outdated), revisions.update.name)),
     );
 
-    let failure = set
-        .status
-        .conditions
-        .get_true(REPLICA_FAILURE)
-        .map(|failure| format!("waiting to try again: {}", failure.message));
+    let condition = set.status.conditions.get_true(REPLICA_FAILURE);
+    let failure = condition.map(|failure| format!("waiting to try again: {}", failure.message));
+    let refused = failure.clone().filter(|_| !next.is_empty());
     let remembered = failure.is_some() || plan.steps.iter().any(|step| matches!(step.action, Action::Delete(_)));
     let status = &plan.status;
     Ok(Explanation {
@@ -82,10 +80,9 @@ pub fn explain(
             status.ready_replicas, set.spec.replicas, status.updated_replicas, status.update_revision
         ),
         next,
-        waiting: waiting.or(plan.hold.map(|hold| hold.to_string())).or(failure),
+        waiting: waiting.or(refused).or(plan.hold.map(|hold| hold.to_string())).or(failure),
         until: plan.wake_at,
-        depends_on_memory: remembered
-            .then(|| "Only a running controller knows how long repeated failures make it wait".into()),
+        caveat: remembered.then(|| "Only a running controller knows how long repeated failures make it wait".into()),
         warnings: plan.complaints,
     })
 }

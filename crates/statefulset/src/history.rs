@@ -6,7 +6,6 @@ use std::sync::Arc;
 use oarsman_core::internal::{Cache, Cached, Interner, Pass};
 use oarsman_core::{ApiClient, ApiError, Request, ResourceType};
 use serde_json::json;
-use tracing::info;
 
 use crate::canonical;
 use crate::revision::{Blueprint, Choice, Revision, Revisions, choose};
@@ -49,7 +48,7 @@ pub async fn settle(
         Choice::Renumber(revision, number) => {
             let patch = json!({"metadata": {"uid": revision.meta.uid}, "revision": number});
             pass.patch(cache, &revision.meta, Request::merge_patch(REVISION, &revision.meta.key, &patch)).await?;
-            info!(statefulset = %set.meta.key, revision = revision.meta.name(), "returned to an earlier revision");
+            pass.log(format_args!("returned to revision {}", revision.meta.name()));
             revision.blueprint()
         }
         Choice::Create(number) => create(pass, cache, set, &known.data, number, &mut collisions).await?,
@@ -81,7 +80,7 @@ async fn create(
             r#"{{"apiVersion":"apps/v1","kind":"ControllerRevision","metadata":{metadata},"revision":{number},"data":{data}}}"#
         );
         match pass.create(cache, &key, body).await {
-            Ok(()) => info!(statefulset = %set.meta.key, revision = key.name(), "created a revision"),
+            Ok(()) => pass.log(format_args!("created revision {}", key.name())),
             Err(ApiError::AlreadyExists(_)) => {
                 let live = pass.client().send(Request::get(REVISION, &key)).await?;
                 if Revision::decode(&live, &mut Interner::default())?.data != *data {

@@ -50,8 +50,9 @@ pub async fn mistakes(cluster: &Cluster, stage: &RealStage) -> Result<()> {
         0,
         &["upstream can stay on", "Safe to start."],
     )
-    .await
-    .map(drop)
+    .await?;
+    let misplaced = "check --job-managed-by=oarsman/job --leader-elect-resource-namespace=none";
+    expect(stage, &cluster.kubeconfig, misplaced, 1, &["FAIL   there is no namespace none"]).await.map(drop)
 }
 
 /// Follows the steps of docs/operating.md, with `explain` and kubectl's rollout commands on the way.
@@ -75,7 +76,7 @@ pub async fn switching(cluster: &Cluster, stage: &RealStage) -> Result<()> {
         w.create(named(job(json!({})), "batch")).await?;
         w.until("a failure", |v| v.get("Job", "batch").count("failed") > 0).await?;
         oarsman("explain job/batch", 0, &["waiting out the back-off", "looks again in", "Note:"]).await?;
-        oarsman("explain sts/none", 1, &["there is no StatefulSet none"]).await?;
+        oarsman("explain sts none", 1, &["there is no StatefulSet none"]).await?;
         if matches!(cluster.plane, Plane::Local(_)) {
             oarsman("check", 1, &["statefulset controller appears to be on", "-statefulset-controller"]).await?;
         }
@@ -113,6 +114,9 @@ pub async fn switching(cluster: &Cluster, stage: &RealStage) -> Result<()> {
         let kept = w.pod("w-0").await?;
         oarsman("hand-back", 0, &["from 1 StatefulSet"]).await?;
         w.until("no condition is left", |v| v.w()["status"]["conditions"].is_null()).await?;
+        if matches!(cluster.plane, Plane::Local(_)) {
+            oarsman("check --controllers=replicaset", 0, &["unsure nothing shows whether"]).await?;
+        }
         w.launch(Program::Upstream).await?;
         let edited = w.edit(json!({"revisionHistoryLimit": 9})).await?;
         w.status(json!({"observedGeneration": edited["metadata"]["generation"]})).await?;

@@ -49,7 +49,14 @@ pub async fn run(cluster: &Cluster, kind: &str) -> Result<()> {
         json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": BUSYBOX, "command": ["true"]}]});
     let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "managed"}, "spec": {"template": {"spec": pod}}});
     apply(merged(job, json!({"spec": {"managedBy": "oarsman/job"}}))).await?;
-    kubectl("wait --for=condition=Complete job/managed --timeout=180s").await.map(drop)
+    kubectl("wait --for=condition=Complete job/managed --timeout=180s").await?;
+
+    // The first steps of switching back. A leader that could still write has released its Lease.
+    kubectl("delete daemonset oarsman -n kube-system --cascade=foreground").await?;
+    let holder = kubectl("get lease oarsman-job -n kube-system -o jsonpath={.spec.holderIdentity}").await?;
+    ensure!(holder.is_empty(), "the Lease is still held by {holder}");
+    kubectl("delete -k deploy/replace --ignore-not-found").await?;
+    kubectl("delete lease -n kube-system oarsman-job oarsman-statefulset oarsman-replicaset").await.map(drop)
 }
 
 /// Builds the Dockerfile's last stage around a binary from this checkout, so that no base image has to be pulled.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tracing::{info, warn};
+use tracing::warn;
 
 use super::driver::{OwnerOf, Workload};
 use super::{Interner, Meta, Pass, Pod, TRACKING_FINALIZER, concurrently};
@@ -110,7 +110,7 @@ impl Pass<'_> {
         metadata["ownerReferences"] = json!([self.owner.as_controller(self.resource)]);
         let request = Request::strategic_patch(cache.watched().resource(), &orphan.key, &json!({"metadata": metadata}));
         match self.patch(cache, orphan, request).await {
-            Ok(()) => info!(object = %self.owner.key, adopted = orphan.name(), "adopted an orphan"),
+            Ok(()) => self.log(format_args!("adopted the orphan {}", orphan.name())),
             Err(ApiError::NotFound(_)) => {}
             Err(error) => return Err(error),
         }
@@ -125,7 +125,7 @@ impl Pass<'_> {
         }
         let request = Request::strategic_patch(&ResourceType::POD, &pod.meta.key, &json!({"metadata": metadata}));
         match self.patch(self.pods(), &pod.meta, request).await {
-            Ok(()) => info!(object = %self.owner.key, pod = pod.name(), "released a pod that no longer matches"),
+            Ok(()) => self.log(format_args!("released pod {}, which no longer matches", pod.name())),
             Err(ApiError::NotFound(_)) => {}
             // Either the name has passed to another pod, or an admission policy refuses. Neither holds up the sync.
             Err(error @ ApiError::Invalid(_)) => {

@@ -23,7 +23,8 @@ use super::{
     Environment, Membership, Owner, OwnerSpec, Pass, Pod, Pods, Random, Recorder, Service, Str, Subject, Term, Time,
 };
 use crate::cache::{Cache, Change, Cursor, Waker};
-use crate::{ApiError, Client, Clock, EventType, ObjectKey, Outcome, ResourceType, run_workers};
+use crate::worker::run_workers_for;
+use crate::{ApiError, Client, Clock, EventType, ObjectKey, Outcome, ResourceType};
 
 /// Every owner is synced once in one to two of these, in case a wake-up was lost.
 const RESYNC: Duration = Duration::from_secs(12 * 3600);
@@ -231,7 +232,7 @@ impl<W: Workload> Driver<W> {
         let mut logged = self.rival_logged.lock();
         if logged.is_none_or(|at| at.elapsed() >= RIVAL_LOG_INTERVAL) {
             *logged = Some(Instant::now());
-            error!(object = %owner.meta.key, "{message}");
+            error!(kind = self.resource.kind(), object = %owner.meta.key, "{message}");
         }
         self.tools.recorder.record(
             Subject::new(&self.resource, &owner.meta),
@@ -409,7 +410,7 @@ impl<W: Workload> Service for Driver<W> {
             tokio::select! {
                 biased;
                 () = self.queue_all_now_and_then() => {}
-                () = run_workers(&self.queue, self.tools.workers, term.ending(), |key| self.sync(key)) => {}
+                () = run_workers_for(Some(self.resource.kind()), &self.queue, self.tools.workers, term.ending(), |key| self.sync(key)) => {}
             }
         })
     }

@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::claim::is_controlled_by;
 use super::driver::{OwnerOf, Workload};
-use super::{Interner, Membership, OwnerSpec, Pod, Pods, Time};
+use super::{Interner, Membership, Meta, OwnerSpec, Pod, Pods, Time};
 use crate::cache::Cached;
 use crate::{ApiError, Client, ObjectKey, ResourceType};
 
 /// What a plan comes to, in plain words.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Explanation {
     /// Where the workload stands.
     pub state: String,
@@ -24,7 +23,7 @@ pub struct Explanation {
     /// When it looks again without any event.
     pub until: Option<Time>,
     /// What only a running controller can know.
-    pub depends_on_memory: Option<String>,
+    pub caveat: Option<String>,
     pub warnings: Vec<String>,
 }
 
@@ -55,6 +54,32 @@ impl<W: Workload> Snapshot<W> {
     }
 }
 
+/// The message of the owner's last event about creating a pod, if that was a refusal. A Job's status does not show one.
+pub async fn last_refusal(client: &Client, owner: &Meta) -> Option<String> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Event {
+        involved_object: Involved,
+        reason: String,
+        message: String,
+        last_timestamp: Option<Time>,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Involved {
+        uid: String,
+    }
+
+    // The answer is still useful to someone who may not read events.
+    let mut events: Vec<Event> = client.list(&ResourceType::EVENT, owner.key.namespace(), None).await.ok()?;
+    let failed = |event: &Event| event.reason == "FailedCreate";
+    events.retain(|event| {
+        *event.involved_object.uid == *owner.uid && (failed(event) || event.reason == "SuccessfulCreate")
+    });
+    let last = events.into_iter().max_by_key(|event| (event.last_timestamp, failed(event)));
+    last.filter(failed).map(|event| event.message)
+}
+
 /// A live list, in the form that a cache would hold. An empty `namespace` means all.
 pub async fn list<T: Cached>(
     client: &Client,
@@ -81,4 +106,10 @@ pub fn name_some(pods: &[Arc<Pod>]) -> String {
         ..=3 => format!("pods {}", names.join(", ")),
         total => format!("pods {} and {} more", names[..3].join(", "), total - 3),
     }
+}
+
+/// ` (pod a is Pending: why)` for the first of `pods` that gives a reason, or nothing.
+pub fn first_reason(pods: &[Arc<Pod>]) -> String {
+    let reason = |pod: &Arc<Pod>| Some(format!(" ({} is {:?}: {})", pod.name(), pod.phase, pod.explanation.as_ref()?));
+    pods.iter().find_map(reason).unwrap_or_default()
 }

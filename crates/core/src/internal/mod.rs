@@ -32,7 +32,7 @@ pub use condition::{Condition, ConditionStatus, Conditions};
 pub use driver::{Admission, Driver, SyncError, Synced, Workload};
 pub use duration::{doubled, format_duration, parse_duration};
 pub use environment::{Environment, Permission, Service, Setup, Term};
-pub use explain::{Explanation, Snapshot, count, list, name_some};
+pub use explain::{Explanation, Snapshot, count, first_reason, last_refusal, list, name_some};
 pub use hash::fnv1;
 pub(crate) use meta::RawMeta;
 pub use meta::{Interner, Labels, Meta, OwnerRef, Str, TRACKING_FINALIZER, Version};

@@ -1,5 +1,6 @@
 //! One sync's means of acting. Every write goes through the owner's ledger.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -48,6 +49,11 @@ impl Pass<'_> {
         self.tools.recorder.record(Subject::new(self.resource, self.owner), kind, reason, message);
     }
 
+    /// A log line about the owner.
+    pub fn log(&self, line: impl Display) {
+        tracing::info!(kind = self.resource.kind(), object = %self.owner.key, "{line}");
+    }
+
     /// A Warning event for a failed request, unless it was never meant to be sent.
     pub fn report(&self, error: &ApiError, reason: &str, message: impl Into<String>) {
         if *error != ApiError::Fenced && !error.is_namespace_terminating() {
@@ -59,7 +65,7 @@ impl Pass<'_> {
     pub fn warn_once(&self, reason: &str, message: &str) {
         let warned = &mut self.state.shared.lock().warned;
         if !warned.iter().any(|other| other == message) {
-            tracing::warn!(object = %self.owner.key, "{message}");
+            tracing::warn!(kind = self.resource.kind(), object = %self.owner.key, "{message}");
             self.event(EventType::Warning, reason, message);
             warned.push(message.to_owned());
         }

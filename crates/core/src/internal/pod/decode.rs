@@ -30,8 +30,8 @@ impl Cached for Pod {
 impl<'a> RawPod<'a> {
     /// A pod that we cannot read still exists. Dropping it would get it a replacement.
     fn unreadable(metadata: RawMeta<'a>) -> Self {
-        let pod = format!("{}/{}", &*metadata.namespace, &*metadata.name);
-        warn!(pod, "cannot decode the pod's spec or status; treating its phase as Unknown");
+        let object = format!("{}/{}", &*metadata.namespace, &*metadata.name);
+        warn!(kind = "Pod", object, "cannot decode the pod's spec or status; treating its phase as Unknown");
         Self { metadata, status: Status { phase: Phase::Unknown, ..Status::default() }, spec: Spec::default() }
     }
 
@@ -105,6 +105,7 @@ impl<'a> RawPod<'a> {
         let (reason, message) = match self.status.phase {
             Phase::Failed => (&self.status.reason, &self.status.message),
             Phase::Pending => unscheduled.map(|why| (&why.reason, &why.message)).or_else(waiting)?,
+            Phase::Running => waiting()?,
             _ => return None,
         };
         let parts: Vec<&str> = [&**reason, &**message].into_iter().filter(|part| !part.is_empty()).collect();
@@ -218,6 +219,13 @@ mod tests {
             let pending = pod(json!({"initContainerStatuses": [init]})).pending.unwrap();
             assert_eq!((pending.init_time.as_secs(), pending.has_unrecorded_runs), expected, "{init}");
         }
+    }
+
+    #[test]
+    fn a_running_pod_says_why_its_container_waits() {
+        let containers = json!([{"state": {"waiting": {"reason": "CrashLoopBackOff"}}}]);
+        let pod = pod(json!({"phase": "Running", "containerStatuses": containers}));
+        assert_eq!(pod.explanation.as_deref(), Some("CrashLoopBackOff"));
     }
 
     #[test]

@@ -41,7 +41,7 @@ pub struct Pod {
     pub conditions: Labels,
     /// Containers that ended with a code other than 0: regular ones first, then init containers.
     pub exits: Box<[(Str, i32)]>,
-    /// Why it failed or has not started, in the kubelet's or the scheduler's words.
+    /// Why it failed, has not started or keeps crashing, in the kubelet's or the scheduler's words.
     pub explanation: Option<Str>,
     /// Not for a pod that has run and is Pending again, as after its node has rebooted.
     pub pending: Option<Box<Pending>>,
