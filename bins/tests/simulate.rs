@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// The exit status, standard output and standard error.
 fn simulate(arguments: &str, input: impl AsRef<[u8]>) -> (i32, String, String) {
@@ -114,7 +114,11 @@ fn pods_follow_flags_and_annotations_by_index() {
     let annotated =
         indexed.replace("    spec:", "    metadata: {annotations: {oarsman/simulate-pods.1: succeed}}\n    spec:");
     let (status, output, _) = simulate("- --pods fail:3 -o json", annotated);
-    let workload = &serde_json::from_str::<Value>(&output).unwrap()["workloads"][0];
+    let report: Value = serde_json::from_str(&output).unwrap();
+    let failure = report["timeline"].as_array().unwrap().iter().find(|entry| entry["type"] == "Failed").unwrap();
+    assert_eq!(failure["workload"], json!({"kind": "Job", "namespace": "default", "name": "j"}));
+    assert_eq!(failure["object"]["kind"], "Pod");
+    let workload = &report["workloads"][0];
     assert_eq!(
         (status, &workload["result"], &workload["status"]["failedIndexes"]),
         (1, &"Failed".into(), &"0,2".into())
@@ -169,9 +173,14 @@ fn a_stuck_workload_says_why() {
 
 #[test]
 fn what_will_have_no_effect_gets_a_warning() {
-    let job = JOB.replace("  name: j", "  name: j\n  annotations: {oarsman/simulate-pods: fail}");
-    let job = job.replace("    spec:", "    metadata: {annotations: {oarsman/simulate-pods.0: fail}}\n    spec:");
+    let own = "{oarsman/simulate-pods: fail, oarsman/backof-base: 1s, oarsman/backoff-max: 1s}";
+    let job = job_with("  managedBy: oarsman/job").replace("  name: j", &format!("  name: j\n  annotations: {own}"));
+    let pods = "{oarsman/simulate-pods.0: fail, oarsman/pending-timeout: 1m}";
+    let job = job.replace(
+        "    spec:",
+        &format!("    metadata: {{annotations: {pods}}}\n    spec:\n      activeDeadlineSeconds: 1"),
+    );
     let quota = "---\n{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {cpu: 1}}}";
     let (status, _, warnings) = simulate("-", job + quota);
-    assert_eq!((status, warnings.matches("ignored; ").count()), (0, 3), "{warnings}");
+    assert_eq!((status, warnings.matches("ignored; ").count()), (0, 6), "{warnings}");
 }

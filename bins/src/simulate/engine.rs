@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::input::File;
 use super::manifest::Manifest;
-use super::timeline::{Entry, Timeline, text, true_conditions};
+use super::timeline::{Entry, Timeline, What, text, true_conditions};
 use super::{SimulateArgs, script};
 use crate::Linked;
 use crate::cli::Kind;
@@ -133,9 +133,10 @@ pub async fn run(args: &SimulateArgs, linked: &[Linked], files: &[File]) -> Resu
     while let Some(file) = (otherwise != Standing::Unfinished).then(|| files.next()).flatten() {
         let entry = Entry {
             time: start.elapsed(),
-            workload: String::new(),
-            action: format!("apply {}", file.name),
-            subject: None,
+            what: What::Applied,
+            workload: None,
+            object: None,
+            message: format!("apply {}", file.name),
         };
         timeline.lock().entries.push(entry);
         file.manifests.iter().try_for_each(|manifest| applier.apply(&server, manifest))?;

@@ -43,6 +43,15 @@ const SIMULATED: [(ResourceType, Option<Kind>, RoundTrip); 6] = [
     (ResourceType::PERSISTENT_VOLUME_CLAIM, None, round_trip::<PersistentVolumeClaim>),
 ];
 
+/// The opt-in annotations, and the kind that reads each.
+const OPTIONS: [(&str, Kind); 5] = [
+    ("oarsman/backoff-base", Kind::Job),
+    ("oarsman/backoff-max", Kind::Job),
+    ("oarsman/pending-timeout", Kind::Job),
+    ("oarsman/replace-stuck-pods-after", Kind::Statefulset),
+    ("oarsman/keep-failed-pods", Kind::Replicaset),
+];
+
 impl Manifest {
     pub fn read(file: &str, node: Node, linked: &[Linked], warnings: &mut Vec<String>) -> Result<Reading> {
         let mut object = node.value();
@@ -112,6 +121,11 @@ impl Manifest {
             misplaced
                 .map(|(name, ..)| (format!("metadata.annotations.{name}"), "ignored; it belongs on the pod template")),
         );
+        found.extend(self.stray_options());
+        if !spec["template"]["spec"]["activeDeadlineSeconds"].is_null() {
+            let why = "ignored; the kubelet's deadline for a pod is not simulated";
+            found.push(("spec.template.spec.activeDeadlineSeconds".into(), why));
+        }
         let first = spec["ordinals"]["start"].as_i64().unwrap_or(0);
         let indexes = match self.kind {
             Some(Kind::Statefulset) => first..first + spec["replicas"].as_i64().unwrap_or(1),
@@ -124,6 +138,22 @@ impl Manifest {
             }
         }
         Ok(found)
+    }
+
+    fn stray_options(&self) -> impl Iterator<Item = (String, &'static str)> {
+        let places = [("metadata", &self.object["metadata"]), self.pod_metadata()];
+        let names = places.into_iter().filter(|_| self.kind.is_some()).flat_map(|(path, meta)| {
+            meta["annotations"].as_object().into_iter().flatten().map(move |(name, _)| (path, name))
+        });
+        let ours = names.filter(|(_, name)| name.starts_with("oarsman/") && !name.starts_with(script::PREFIX));
+        ours.filter_map(|(path, name)| {
+            let why = match OPTIONS.iter().any(|(known, kind)| known == name && Some(*kind) == self.kind) {
+                true if path == "metadata" => return None,
+                true => "ignored; it belongs on the workload, not on its pod template",
+                false => "ignored; this kind has no such option",
+            };
+            Some((format!("{path}.annotations.{name}"), why))
+        })
     }
 
     /// The metadata that its pods get, and the path to it.
@@ -157,6 +187,7 @@ fn round_trip<T: DeserializeOwned + Serialize>(
 fn strip(object: &mut Value, resource: &ResourceType) {
     drop_nulls(object);
     let generated_selector = *resource == ResourceType::JOB && object["spec"]["manualSelector"] != true;
+    let is_ours = object["spec"]["managedBy"].as_str().is_some_and(|name| name.starts_with("oarsman/"));
     let mut remove = |pointer, unwanted: &dyn Fn(&str) -> bool| {
         object
             .pointer_mut(pointer)
@@ -168,6 +199,7 @@ fn strip(object: &mut Value, resource: &ResourceType) {
     remove("/metadata", &|field| !["name", "namespace", "generateName", "labels", "annotations"].contains(&field));
     // Every pod gets a node, whichever scheduler it names.
     remove("/spec/template/spec", &|field| field == "schedulerName");
+    remove("/spec", &|field| field == "managedBy" && is_ours);
     if generated_selector {
         remove("/spec", &|field| field == "selector");
         remove("/spec/template/metadata/labels", &|label| label.ends_with("controller-uid"));

@@ -1,6 +1,7 @@
 //! `oarsman simulate`: the real controllers on the fake server, in virtual time.
 
 mod engine;
+mod fold;
 mod input;
 mod manifest;
 mod report;
@@ -29,7 +30,7 @@ pub struct SimulateArgs {
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// What pods do: ready, unready, succeed, fail[:CODE], reject or pending. In a list, such as fail,fail,succeed, each
-    /// new pod takes the next and the last repeats [default: succeed for Jobs, otherwise ready]
+    /// attempt takes the next and the last repeats [default: succeed for Jobs, otherwise ready]
     #[arg(long, value_name = "FATES", value_parser = Fates::parse)]
     pods: Option<Fates>,
     /// From a pod's creation until it starts
@@ -53,11 +54,12 @@ pub struct SimulateArgs {
 }
 
 pub async fn simulate(args: &SimulateArgs, linked: &[Linked]) -> Result<ExitCode> {
-    let input = input::read(&args.paths, linked)?;
+    let mut input = input::read(&args.paths, linked)?;
     input.warnings.iter().for_each(|warning| eprintln!("{warning}"));
     engine::rehearse(&input.files)?;
     let run = engine::run(args, linked, &input.files).await?;
-    run.unapplied.iter().for_each(|file| eprintln!("Not applied, since the run had ended: {file}"));
+    let unapplied = run.unapplied.iter().map(|file| format!("Not applied, since the run had ended: {file}"));
+    input.warnings.extend(unapplied.inspect(|warning| eprintln!("{warning}")));
     print(&match args.output {
         Format::Text => report::text(&run),
         Format::Json => report::json(&run, &input.warnings),

@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::engine::{Run, Workload};
-use super::timeline::{Entry, fold};
+use super::fold::fold;
+use super::timeline::{Entry, Named};
 use crate::cli::Kind;
 
 const BOLD: u8 = 1;
@@ -91,15 +92,18 @@ fn row(workload: &Workload) -> Vec<(&'static str, String)> {
 }
 
 pub fn json(run: &Run, warnings: &[String]) -> String {
+    let named = |Named { kind, key }: &Named| json!({"kind": kind, "namespace": key.namespace(), "name": key.name()});
     let entry = |entry: &Entry| {
-        let workload = Some(&entry.workload).filter(|workload| workload.contains('/'));
-        let object = entry.subject.as_ref().map(|(noun, name)| format!("{noun}/{name}"));
-        json!({"seconds": entry.time.as_millis() as f64 / 1000.0, "workload": workload, "object": object, "action": entry.action})
+        json!({
+            "seconds": entry.time.as_millis() as f64 / 1000.0, "type": entry.what, "message": entry.message,
+            "workload": entry.workload.as_ref().map(named), "object": entry.object.as_ref().map(named),
+        })
     };
     let workload = |workload: &Workload| {
         json!({
             "kind": workload.kind.resource().kind(), "namespace": workload.key.namespace(), "name": workload.key.name(),
-            "result": format!("{:?}", workload.standing), "reason": workload.reason, "status": workload.object["status"],
+            "result": format!("{:?}", workload.standing), "reason": (!workload.standing.is_good()).then_some(&workload.reason),
+            "status": workload.object["status"],
         })
     };
     // One entry a line: a tree of half a million entries would take far more memory than their text.

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::SimulateArgs;
 
-const PREFIX: &str = "oarsman/simulate-";
+pub const PREFIX: &str = "oarsman/simulate-";
 const TIMES: [&str; 3] = ["start-time", "run-time", "stop-time"];
 
 /// One fate for each attempt; the last repeats. Never empty.
@@ -25,10 +25,12 @@ impl Fates {
             "fail" => Some(Fate::Fail(1)),
             "reject" => Some(Fate::Reject),
             "pending" => Some(Fate::Pending),
-            other => other.strip_prefix("fail:")?.parse().ok().filter(|code| *code != 0).map(Fate::Fail),
+            other => other.strip_prefix("fail:")?.parse().ok().filter(|code| (1..=255).contains(code)).map(Fate::Fail),
         };
         let fates = text.split(',').map(|word| {
-            fate(word).ok_or(format!("{word:?} is not ready, unready, succeed, fail, fail:CODE, reject or pending"))
+            fate(word).ok_or(format!(
+                "{word:?} is not ready, unready, succeed, fail, fail:CODE (1 to 255), reject or pending"
+            ))
         });
         fates.collect::<Result<_, _>>().map(Self)
     }

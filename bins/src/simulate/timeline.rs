@@ -1,25 +1,46 @@
 //! What happened, read off the fake server's writes.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use oarsman_backend_fake::Write;
 use oarsman_core::{ObjectKey, ResourceType};
+use serde::Serialize;
 use serde_json::Value;
 
-/// A longer timeline is folded more and more coarsely.
-const MOST_LINES: usize = 150;
-/// Up to this many pods that do the same at once are named.
-const NAMED: usize = 3;
-
-#[derive(Clone)]
 pub struct Entry {
     pub time: Duration,
-    /// Such as `job/pi`; empty for the application of a file.
-    pub workload: String,
-    pub action: String,
-    /// The pod or claim concerned, by kind and name.
-    pub subject: Option<(&'static str, String)>,
+    pub what: What,
+    pub workload: Option<Named>,
+    /// The pod or claim concerned.
+    pub object: Option<Named>,
+    pub message: String,
+}
+
+/// Scripts read these names.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+pub enum What {
+    Applied,
+    Created,
+    Adopted,
+    Pending,
+    Rejected,
+    Started,
+    Ready,
+    Restarted,
+    Succeeded,
+    Failed,
+    Deleted,
+    Stopped,
+    Revision,
+    Condition,
+    Warning,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Named {
+    pub kind: String,
+    pub key: ObjectKey,
 }
 
 pub struct Timeline {
@@ -54,40 +75,44 @@ impl Timeline {
         let (object, time) =
             (if after.is_null() { before } else { after }, write.time.duration_since(self.start).unwrap_or_default());
         let owner = &object["metadata"]["ownerReferences"][0];
-        let label = |kind: &str, name: &str| match write.key.namespace() {
-            "default" => format!("{}/{name}", kind.to_lowercase()),
-            namespace => format!("{}/{name} ({namespace})", kind.to_lowercase()),
-        };
+        let itself = Named { kind: write.resource.kind().into(), key: write.key.clone() };
         let of = |reference: &Value| {
-            reference["kind"].as_str().map_or("-".into(), |kind| label(kind, text(&reference["name"])))
+            let key = ObjectKey::new(write.key.namespace(), text(&reference["name"]));
+            reference["kind"].as_str().map(|kind| Named { kind: kind.into(), key })
         };
-        let mut add = |workload: String, action: String, noun: Option<&'static str>| {
-            self.entries.push(Entry {
-                time,
-                workload,
-                action,
-                subject: noun.map(|noun| (noun, write.key.name().to_owned())),
-            });
+        let mut add = |workload, object: Option<&Named>, (what, message)| {
+            self.entries.push(Entry { time, what, workload, object: object.cloned(), message });
         };
         match write.resource.kind() {
             "Pod" => {
-                pod_action(before, after).into_iter().for_each(|action| add(of(owner), action, Some("pod")));
+                pod_action(before, after).into_iter().for_each(|action| add(of(owner), Some(&itself), action));
                 self.job_retried |= owner["kind"] == "Job" && before["status"] != after["status"];
                 self.pods_created += usize::from(before.is_null());
                 self.pods_terminating =
                     self.pods_terminating + usize::from(is_deleted(after)) - usize::from(is_deleted(before));
             }
             "PersistentVolumeClaim" if before.is_null() || after.is_null() => {
-                add("-".into(), if after.is_null() { "deleted" } else { "created" }.into(), Some("claim"));
+                let (what, message) =
+                    if after.is_null() { (What::Deleted, "deleted") } else { (What::Created, "created") };
+                add(None, Some(&itself), (what, message.into()));
             }
             "ControllerRevision" if !after.is_null() && before["revision"] != after["revision"] => {
-                add(of(owner), format!("revision {} is {}", after["revision"], write.key.name()), None);
+                add(
+                    of(owner),
+                    None,
+                    (What::Revision, format!("revision {} is {}", after["revision"], write.key.name())),
+                );
             }
             "Event" if before.is_null() && after["type"] == "Warning" && is_news(text(&after["reason"])) => {
-                add(of(&after["involvedObject"]), format!("warning: {}", text(&after["message"])), None);
+                add(
+                    of(&after["involvedObject"]),
+                    None,
+                    (What::Warning, format!("warning: {}", text(&after["message"]))),
+                );
             }
-            kind @ ("Job" | "StatefulSet" | "ReplicaSet") => {
-                new_conditions(before, after).for_each(|action| add(label(kind, write.key.name()), action, None));
+            "Job" | "StatefulSet" | "ReplicaSet" => {
+                new_conditions(before, after)
+                    .for_each(|message| add(Some(itself.clone()), None, (What::Condition, message)));
                 let id = (write.resource.clone(), write.key.clone());
                 self.workloads.insert(id.clone(), object.clone());
                 self.changed.push(id);
@@ -115,8 +140,11 @@ fn new_conditions<'a>(before: &'a Value, after: &'a Value) -> impl Iterator<Item
     let is_new = |new: &&Value| {
         !true_conditions(before).any(|old| (&old["type"], &old["reason"]) == (&new["type"], &new["reason"]))
     };
+    // In a rollout, a set is available again for an instant after each pod.
+    let rolling = after["status"]["currentRevision"] != after["status"]["updateRevision"];
     true_conditions(after)
         .filter(is_new)
+        .filter(move |condition| !(rolling && condition["type"] == "Available"))
         .map(|condition| format!("{}: {}", text(&condition["type"]), text(&condition["message"])))
 }
 
@@ -124,75 +152,28 @@ fn is_deleted(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
 }
 
-fn pod_action(before: &Value, after: &Value) -> Option<String> {
+fn pod_action(before: &Value, after: &Value) -> Option<(What, String)> {
+    let say = |what, message: &str| Some((what, message.to_owned()));
     let restarts = |pod: &Value| pod["status"]["containerStatuses"][0]["restartCount"].as_u64().unwrap_or(0);
-    let runs = |pod: &Value| pod["status"]["phase"] == "Running";
-    let state = |pod: &Value| {
-        let container = &pod["status"]["containerStatuses"][0];
-        match (text(&pod["status"]["phase"]), &container["state"]["terminated"]["exitCode"]) {
-            ("Succeeded", _) => Some("succeeded".into()),
-            ("Failed", Value::Null) => Some("rejected by the kubelet".into()),
-            ("Failed", code) => Some(format!("failed with exit code {code}")),
-            ("Running", _) if restarts(pod) > restarts(before) => Some("restarted".into()),
-            // A Job's pod is not there to be ready.
-            ("Running", _) if container["ready"] == true => {
-                Some(if pod["spec"]["restartPolicy"] == "Always" { "ready" } else { "started" }.into())
-            }
-            ("Pending", _) if !container.is_null() => Some("waiting for an image that cannot be pulled".into()),
-            _ => None,
-        }
-    };
     let owners = |pod: &Value| pod["metadata"]["ownerReferences"].as_array().map_or(0, Vec::len);
-    match () {
-        () if before.is_null() => Some("created".into()),
-        () if is_deleted(before) => (runs(before) && !runs(after)).then(|| "stopped".into()),
-        () if after.is_null() || is_deleted(after) => Some("deleted".into()),
-        () if owners(before) < owners(after) => Some("adopted".into()),
-        () => state(after).filter(|_| before["status"] != after["status"]),
+    let (phase, container) = (text(&after["status"]["phase"]), &after["status"]["containerStatuses"][0]);
+    let (code, ready) = (&container["state"]["terminated"]["exitCode"], container["ready"] == true);
+    match phase {
+        _ if before.is_null() => say(What::Created, "created"),
+        _ if is_deleted(before) => {
+            say(What::Stopped, "stopped").filter(|_| before["status"]["phase"] == "Running" && phase != "Running")
+        }
+        _ if after.is_null() || is_deleted(after) => say(What::Deleted, "deleted"),
+        _ if owners(before) < owners(after) => say(What::Adopted, "adopted"),
+        _ if before["status"] == after["status"] => None,
+        "Succeeded" => say(What::Succeeded, "succeeded"),
+        "Failed" if code.is_null() => say(What::Rejected, "rejected by the kubelet"),
+        "Failed" => say(What::Failed, &format!("failed with exit code {code}")),
+        "Running" if restarts(after) > restarts(before) => say(What::Restarted, "restarted"),
+        "Running" if ready && after["spec"]["restartPolicy"] == "Always" => say(What::Ready, "ready"),
+        // A Job's pod is not there to be ready.
+        "Running" if ready => say(What::Started, "started"),
+        "Pending" if !container.is_null() => say(What::Pending, "waiting for an image that cannot be pulled"),
+        _ => None,
     }
-}
-
-/// Lines of time, workload and words, in which pods that did the same in the same period are one line.
-pub fn fold(entries: &[Entry]) -> Vec<(Duration, String, String)> {
-    let workloads: std::collections::HashSet<_> = entries.iter().map(|entry| &entry.workload).collect();
-    let periods = [1, 10, 60, 600, 3600, 6 * 3600, u64::MAX];
-    let mut attempts =
-        periods.into_iter().map(|period| fold_by(entries, period, workloads.len() > MOST_LINES / 5)).peekable();
-    std::iter::from_fn(|| attempts.next().map(|lines| (attempts.peek().is_none(), lines)))
-        .find(|(last, lines)| *last || lines.len() <= MOST_LINES)
-        .map(|(_, lines)| lines)
-        .unwrap_or_default()
-}
-
-fn fold_by(entries: &[Entry], seconds: u64, by_kind: bool) -> Vec<(Duration, String, String)> {
-    let (mut groups, mut positions, mut file) = (Vec::<(String, Vec<&Entry>)>::new(), HashMap::new(), 0);
-    for entry in entries {
-        file += usize::from(entry.workload.is_empty());
-        let kind = entry.workload.split_once('/').filter(|_| by_kind).map(|(kind, _)| format!("{kind}s"));
-        let workload = kind.unwrap_or_else(|| entry.workload.clone());
-        let key = (
-            file,
-            entry.time.as_secs() / seconds,
-            workload.clone(),
-            &entry.action,
-            entry.subject.as_ref().map(|subject| subject.0),
-        );
-        let position = *positions.entry(key).or_insert(groups.len());
-        groups.extend((position == groups.len()).then(|| (workload, Vec::new())));
-        groups[position].1.push(entry);
-    }
-    let line = |(workload, group): (String, Vec<&Entry>)| {
-        let (first, span) = (group[0], group[group.len() - 1].time.as_secs() - group[0].time.as_secs());
-        let names: Vec<_> = group.iter().filter_map(|entry| Some(entry.subject.as_ref()?.1.as_str())).collect();
-        let words = match (&first.subject, group.len()) {
-            (None, 1) => first.action.clone(),
-            (None, count) => format!("{} ({count} times)", first.action),
-            (Some((noun, name)), 1) => format!("{noun} {name} {}", first.action),
-            (Some((noun, _)), ..=NAMED) => format!("{noun}s {} {}", names.join(", "), first.action),
-            (Some((noun, _)), count) => format!("{count} {noun}s {}", first.action),
-        };
-        let over = format!(", over {}", oarsman_core::internal::format_duration(Duration::from_secs(span)));
-        (first.time, workload, if span > 0 { words + &over } else { words })
-    };
-    groups.into_iter().map(line).collect()
 }
