@@ -38,22 +38,14 @@ pub async fn run(options: &Options) -> Result<()> {
     let (folder, mut rows) = (new_folder("bench")?, Vec::new());
     let local = cluster::Options { cluster: Flavour::Local, node_image: None, kubernetes_version: VERSION.into() };
     for (number, workload) in WORKLOADS.iter().enumerate().filter(|(_, workload)| wanted(workload.name)) {
-        let (mut samples, mut kept): ([Vec<Sample>; 2], Option<Cluster>) = Default::default();
+        let mut samples: [Vec<Sample>; 2] = Default::default();
         for (round, who) in (1..=options.rounds).flat_map(|round| [(round, Who::Upstream), (round, Who::Oarsman)]) {
-            let cluster = match kept.take() {
-                Some(cluster) => cluster,
-                None => {
-                    let cluster =
-                        Cluster::start(&local, &folder.join(format!("{number}-{round}-{who:?}")), Extras::Audit)
-                            .await?;
-                    workload.prepare(&cluster, &programs).await?;
-                    cluster
-                }
-            };
+            let cluster =
+                Cluster::start(&local, &folder.join(format!("{number}-{round}-{who:?}")), Extras::Audit).await?;
+            workload.prepare(&cluster, &programs).await?;
             let sample = workload.measure(&cluster, &programs, who).await?;
             eprintln!("[{}/{}] {}, round {round}, {who:?}: {sample}", number + 1, WORKLOADS.len(), workload.name);
             samples[who as usize].push(sample);
-            kept = workload.leaves_cluster_unchanged().then_some(cluster);
         }
         rows.push(report::Row::new(workload, &samples));
     }

@@ -94,10 +94,6 @@ pub fn replica_set(name: &str, replicas: u32) -> Value {
 }
 
 impl Workload {
-    pub fn leaves_cluster_unchanged(&self) -> bool {
-        matches!(self.shape, Shape::Takeover(_))
-    }
-
     pub async fn prepare(&self, cluster: &Cluster, binaries: &Binaries) -> Result<()> {
         let client = Client::new(cluster.admin.clone());
         create(&client, "", &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "canary"}})).await?;
@@ -114,7 +110,7 @@ impl Workload {
         let start = || Subject::start(binaries, who, &cluster.folder.join("measured.kubeconfig"), self.limit);
         let (subject, first_action) = until_first_action(&client, "canary", start).await?;
         let mut cpu_before = Duration::ZERO;
-        if !self.leaves_cluster_unchanged() {
+        if !matches!(self.shape, Shape::Takeover(_)) {
             // Start-up is over, and the request budget full again.
             sleep(Duration::from_secs(1)).await;
             cpu_before = subject.cpu()?;
