@@ -3,15 +3,16 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use oarsman_core::internal::{Cache, Pass, Pod, SyncError, slow_start};
+use oarsman_core::internal::{Cache, Pass, Pod, SyncError, concurrently, slow_start};
 use oarsman_core::{ApiError, EventType, Request, ResourceType};
 use serde_json::json;
 
 use crate::claims::{Claim, OwnerFix};
 use crate::draft::pod_json;
-use crate::plan::{Action, Plan, Step};
+use crate::plan::Plan;
 use crate::set::{INDEX_LABEL, NAME_LABEL, StatefulSet, Status, pod_name, revision_of};
 use crate::status::Setback;
+use crate::step::{Action, Round, Step};
 
 #[derive(Clone, Copy, Debug)]
 enum Verb {
@@ -33,10 +34,7 @@ impl Apply<'_> {
         // While a claim's owners are wrong no pod is deleted, since that could take the claim along. Creating is safe.
         let owners = self.in_rounds(plan.claims.iter().map(|fix| self.fix_owners(fix)).collect()).await;
         let steps = plan.steps.iter().filter(|step| owners.is_ok() || !matches!(step.action, Action::Delete(_)));
-        let steps = steps.map(|step| self.take(step)).collect();
-        let width = if self.set.spec.is_ordered() { 1 } else { usize::MAX };
-        let started = slow_start(steps, |done| Ok(if done == 0 { 1 } else { width.min(self.pass.turn()) })).await;
-        started.error.map_or(owners, Err)?;
+        self.take_all(&steps.collect::<Vec<_>>()).await.and(owners)?;
         self.replace(plan, status).await
     }
 
@@ -56,18 +54,34 @@ impl Apply<'_> {
         slow_start(writes, |_| Ok(usize::MAX)).await.error.map_or(Ok(()), Err)
     }
 
-    async fn take(&self, step: &Step) -> Result<(), Setback> {
-        let claims = self.create_claims(step, &pod_name(self.set, step.ordinal)).await;
-        let has_claims = claims.is_ok();
-        self.act(step, claims).await.map_err(|setback| match &setback.error {
-            // A quota on pods refuses whichever comes next, so the ordinal is not to blame.
-            SyncError::Api(error) if error.is_quota() && has_claims => setback,
-            _ => Setback { ordinal: Some(step.ordinal), ..setback },
-        })
+    /// Of several failures, a quota's is returned, since the set is woken when that gains room. Then a create's.
+    async fn take_all(&self, steps: &[&Step]) -> Result<(), Setback> {
+        let (spec, mut setbacks) = (&self.set.spec, Vec::new());
+        for (number, round) in steps.chunk_by(|a, b| a.round(spec) == b.round(spec)).enumerate() {
+            if number > 0 && self.pass.turn() == 0 {
+                break;
+            }
+            let results = concurrently(round.iter().map(|step| self.take(step)).collect()).await;
+            let failures: Vec<_> = results.into_iter().filter_map(Result::err).collect();
+            // A name that is taken says nothing about other ordinals.
+            let would_recur = |setback: &Setback| !matches!(setback.error, SyncError::Api(ApiError::AlreadyExists(_)));
+            let is_last = match round.first().map(|step| step.round(spec)) {
+                Some(Round::Alone(_)) => !failures.is_empty(),
+                Some(Round::Repairs) => false,
+                _ => failures.iter().any(would_recur),
+            };
+            setbacks.splice(0..0, failures);
+            if is_last {
+                break;
+            }
+        }
+        let is_quota = |setback: &Setback| matches!(&setback.error, SyncError::Api(error) if error.is_quota());
+        setbacks.into_iter().min_by_key(|setback| !is_quota(setback)).map_or(Ok(()), Err)
     }
 
-    async fn act(&self, step: &Step, claims: Result<(), ApiError>) -> Result<(), Setback> {
+    async fn take(&self, step: &Step) -> Result<(), Setback> {
         let (name, pods) = (pod_name(self.set, step.ordinal), self.pass.pods());
+        let claims = self.create_claims(step, &name).await;
         let declined = |message: String| Err(SyncError::Declined(message));
         match &step.action {
             Action::Delete(pod) => self.delete(pod, "it has ended").await,
@@ -143,7 +157,7 @@ impl Apply<'_> {
             Ok(()) | Err(ApiError::NotFound(_)) => Ok(()),
             // The volume controller writes claims too, so a conflict is routine.
             Err(error @ ApiError::Conflict(_)) => Err(Setback::new("FailedUpdate", error)),
-            Err(error) => self.report(Verb::Update, fix.pod.name(), Err(error.into())),
+            Err(error) => self.report(Verb::Update, &fix.pod, Err(error.into())),
         }
     }
 

@@ -9,7 +9,8 @@ use oarsman_core::internal::{Cached, Interner, Meta, OwnerRef, Pod};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::set::{Retention, StatefulSet, pod_name};
+use crate::roster::Roster;
+use crate::set::{Retention, StatefulSet, pod_name, split_ordinal};
 
 #[derive(Debug)]
 pub struct Claim {
@@ -41,7 +42,8 @@ struct TemplateMeta {
 #[derive(Debug)]
 pub struct OwnerFix {
     pub claim: Arc<Claim>,
-    pub pod: Arc<Pod>,
+    /// The name of the pod that it is for.
+    pub pod: String,
     pub owners: Vec<OwnerRef>,
 }
 
@@ -153,5 +155,18 @@ pub fn owner_fix(
         return None;
     }
     owners.extend(wanted);
-    Some(OwnerFix { claim, pod: pod.clone(), owners })
+    Some(OwnerFix { claim, pod: pod.name().into(), owners })
+}
+
+/// Under `whenDeleted: Retain`, frees a claim that the set still owns and that no pod's fix would reach.
+pub fn disown(roster: &Roster, claim: &Arc<Claim>) -> Option<OwnerFix> {
+    let (set, name) = (roster.set, claim.meta.name());
+    if set.spec.retention.when_deleted == Retention::Delete || claim.meta.deleted.is_some() {
+        return None;
+    }
+    let ordinal = split_ordinal(name)?.1.parse().ok()?;
+    let has_pod = roster.in_range.contains_key(&ordinal) || roster.condemned.contains_key(&ordinal);
+    let is_ours = set.spec.volume_claim_templates.iter().any(|one| one.claim_name(set, ordinal) == name);
+    let owners = claim.owners.iter().filter(|owner| owner.uid != set.meta.uid).cloned().collect();
+    (is_ours && !has_pod).then(|| OwnerFix { claim: claim.clone(), pod: pod_name(set, ordinal), owners })
 }

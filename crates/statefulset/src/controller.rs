@@ -190,7 +190,8 @@ impl Sets {
 
         memory.failures.observe(set, &revisions.update.name, pods, pass.now);
         let roster = Roster::new(set, &revisions, &pods.members, pass.now);
-        let plan = plan(&roster, &|name| self.claims.get(&set.meta.key.sibling(name)), &memory.failures);
+        let owned = self.claims.owned_by(&set.meta.uid);
+        let plan = plan(&roster, &|name| self.claims.get(&set.meta.key.sibling(name)), &owned, &memory.failures);
         self.gauges.set(&roster);
         plan.complaints.iter().for_each(|complaint| pass.warn_once("InvalidAnnotation", complaint));
         for claim in &plan.conflicts {
@@ -201,7 +202,7 @@ impl Sets {
 
         let mut status = plan.status.clone();
         let setback = Apply { pass, set, claims: &self.claims }.run(&plan, &mut status).await.err();
-        memory.failures.note(setback.as_ref());
+
         set_failure(&mut status, &roster, &mut memory.failures, setback.as_ref());
         let written = pass.write_status(&mut set.status.clone(), &status, urgency(set, &status)).await;
         let trimmed = self.trim(pass, &expired(set, &history, &revisions, &pods.members)).await;

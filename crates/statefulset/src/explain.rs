@@ -9,11 +9,12 @@ use crate::canonical;
 use crate::claims::Claim;
 use crate::controller::Sets;
 use crate::failures::Failures;
-use crate::plan::{Action, plan};
+use crate::plan::plan;
 use crate::revision::{Blueprint, Choice, Revision, Revisions, choose, history};
 use crate::roster::Roster;
 use crate::set::pod_name;
 use crate::status::REPLICA_FAILURE;
+use crate::step::Action;
 
 /// Steps named one by one before the rest are counted.
 const SHOWN: usize = 5;
@@ -41,8 +42,14 @@ pub fn explain(
     };
     let revisions = Revisions::new(&set, &history, update, collisions);
     let roster = Roster::new(&set, &revisions, &pods.members, now);
-    let plan =
-        plan(&roster, &|name| claims.iter().find(|claim| claim.meta.name() == name).cloned(), &Failures::default());
+    let is_owned = |claim: &&Arc<Claim>| claim.meta.controller.as_ref().is_some_and(|owner| owner.uid == set.meta.uid);
+    let owned: Vec<_> = claims.iter().filter(is_owned).cloned().collect();
+    let plan = plan(
+        &roster,
+        &|name| claims.iter().find(|claim| claim.meta.name() == name).cloned(),
+        &owned,
+        &Failures::default(),
+    );
 
     let fixes = plan.condemned_claims.iter().chain(&plan.claims).take(SHOWN);
     next.extend(

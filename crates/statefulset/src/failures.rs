@@ -7,7 +7,6 @@ use std::time::Duration;
 use oarsman_core::internal::{Phase, Pod, Pods, Time, doubled};
 
 use crate::set::{StatefulSet, ordinal_of};
-use crate::status::Setback;
 
 const FIRST_DELAY: Duration = Duration::from_secs(1);
 const LONGEST_DELAY: Duration = Duration::from_secs(300);
@@ -16,8 +15,6 @@ const LONGEST_DELAY: Duration = Duration::from_secs(300);
 pub struct Failures {
     revision: String,
     by_ordinal: BTreeMap<u32, Failure>,
-    /// Ordinals whose step has failed since the last sync in which all succeeded, the latest last.
-    pub refused: Vec<u32>,
     /// When `ReplicaFailure` last got a new message.
     pub described: Time,
 }
@@ -31,16 +28,6 @@ pub struct Failure {
 }
 
 impl Failures {
-    pub fn note(&mut self, setback: Option<&Setback>) {
-        match setback {
-            Some(setback) => {
-                self.refused.retain(|ordinal| Some(*ordinal) != setback.ordinal);
-                self.refused.extend(setback.ordinal);
-            }
-            None => self.refused.clear(),
-        }
-    }
-
     pub fn observe(&mut self, set: &StatefulSet, update_revision: &str, pods: &Pods, now: Time) {
         if self.revision != update_revision {
             *self = Self { revision: update_revision.into(), ..Self::default() };

@@ -41,6 +41,7 @@ mod revision;
 mod roster;
 mod set;
 mod status;
+mod step;
 mod update;
 
 pub use controller::StatefulSetController;

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use oarsman_core::internal::{BURST, Phase, Pod, Time, length, parse_duration};
 
-use crate::claims::{Claims, Keeper, OwnerFix, owner_fix};
+use crate::claims::{Claim, Claims, Keeper, OwnerFix, disown, owner_fix};
 use crate::failures::Failures;
 use crate::hold::Hold;
 use crate::revision::Blueprint;
 use crate::roster::Roster;
 use crate::set::{NAME_LABEL, Retention, Status, Strategy, pod_name};
+use crate::step::{Action, Step};
 use crate::{status, update};
 
 /// The phases are applied in this order, and the first failure ends the pod work. Condemned pods come first, since
@@ -33,32 +34,6 @@ pub struct Plan {
     pub complaints: Vec<String>,
 }
 
-/// Work on one ordinal in range. Its missing claims are created first.
-#[derive(Debug)]
-pub struct Step {
-    pub ordinal: u32,
-    /// Positions among the claim templates.
-    pub missing_claims: Vec<usize>,
-    pub action: Action,
-}
-
-#[derive(Debug)]
-pub enum Action {
-    Create(Blueprint),
-    /// The pod has ended. A later sync recreates it.
-    Delete(Arc<Pod>),
-    OnlyClaims,
-    Relabel(Arc<Pod>),
-    /// A claim that the pod needs is being deleted.
-    CannotCreate {
-        claim: String,
-    },
-    /// The pod lacks a claim's volume, and volumes are immutable.
-    CannotRepair {
-        volume: String,
-    },
-}
-
 struct Planner<'a> {
     roster: &'a Roster<'a>,
     claims: Claims<'a>,
@@ -67,7 +42,8 @@ struct Planner<'a> {
     plan: Plan,
 }
 
-pub fn plan(roster: &Roster, claims: Claims, failures: &Failures) -> Plan {
+/// `owned` are the claims whose controller is the set.
+pub fn plan(roster: &Roster, claims: Claims, owned: &[Arc<Claim>], failures: &Failures) -> Plan {
     let (set, status) = (roster.set, status::status(roster));
     let mut plan = Plan { status, wake_at: roster.next_available(), ..Plan::default() };
     let stuck_after = set.option("oarsman/replace-stuck-pods-after", parse_duration, &mut plan.complaints);
@@ -81,6 +57,7 @@ pub fn plan(roster: &Roster, claims: Claims, failures: &Failures) -> Plan {
     }
     planner.replace_stuck();
     planner.fix_claim_owners(may_go_on);
+    planner.plan.claims.extend(owned.iter().filter_map(|claim| disown(roster, claim)));
     planner.plan
 }
 
@@ -115,13 +92,7 @@ impl Planner<'_> {
                 break;
             }
         }
-        if !spec.is_ordered() {
-            // A step that must fail, or has, keeps no other ordinal waiting. Those that have failed take turns.
-            self.plan.steps.sort_by_cached_key(|step| {
-                let hopeless = matches!(step.action, Action::CannotCreate { .. } | Action::CannotRepair { .. });
-                (hopeless, self.failures.refused.iter().position(|ordinal| *ordinal == step.ordinal))
-            });
-        }
+        self.plan.steps.sort_by_key(|step| step.round(spec));
         true
     }
 
@@ -234,7 +205,7 @@ impl Planner<'_> {
         }
     }
 
-    /// This does not wait for blocked pods, so that a change to `Retain` protects every claim at once.
+    /// This does not wait for blocked pods, so that a change to `Retain` protects their claims at once.
     fn fix_claim_owners(&mut self, scaling_down: bool) {
         let (roster, set) = (self.roster, self.roster.set);
         for (ordinal, pod) in roster.in_range.iter().chain(&roster.condemned) {

@@ -30,13 +30,11 @@ pub struct Setback {
     /// One of the `Failed…` reasons.
     pub reason: &'static str,
     pub error: SyncError,
-    /// Set if another ordinal's step might have succeeded.
-    pub ordinal: Option<u32>,
 }
 
 impl Setback {
     pub fn new(reason: &'static str, error: impl Into<SyncError>) -> Self {
-        Self { reason, error: error.into(), ordinal: None }
+        Self { reason, error: error.into() }
     }
 }
 

@@ -13,6 +13,9 @@ scenarios![
     claim_templates_of_one_name_make_one_volume,
     a_claim_that_quota_refuses_holds_back_no_other_ordinal,
     a_claim_that_is_going_holds_back_no_other_ordinal.ours(),
+    a_set_whose_pods_are_refused_makes_one_claim,
+    changing_to_retain_protects_claims_without_a_pod
+        .upstream_fails("no claim is owned", "it looks only at pods' claims"),
 ];
 
 const KIND: &str = "PersistentVolumeClaim";
@@ -153,4 +156,21 @@ async fn a_claim_that_is_going_holds_back_no_other_ordinal(w: &World<'_>) -> Res
     w.stays(3, "both wait", |v| v.pods().count() == 0).await?;
     w.patch(&claims[1], json!({"metadata": {"finalizers": null}})).await?;
     w.within(20, "the second starts", |v| v.names("Pod") == ["w-1"]).await
+}
+
+async fn a_set_whose_pods_are_refused_makes_one_claim(w: &World<'_>) -> Result<()> {
+    let _refusal = w.refuse(|request| request.verb == Verb::Create && request.resource == *POD);
+    w.start(parallel_set(9, with_claims("Retain", "Retain"))).await?;
+    w.event("FailedCreate", "denied by policy").await?;
+    w.stays(4, "one claim", |v| v.all(KIND).count() <= 1).await
+}
+
+async fn changing_to_retain_protects_claims_without_a_pod(w: &World<'_>) -> Result<()> {
+    w.kubelet(by_image);
+    w.start(stateful_set(2, with_claims("Delete", "Retain"))).await?;
+    w.until("the set owns its claims", |v| owners(v) == ["w"; 2]).await?;
+    w.scale(1).await?;
+    running(w, &["v1"]).await?;
+    w.edit(with_claims("Retain", "Retain")).await?;
+    w.within(15, "no claim is owned", |v| owners(v) == [""; 2]).await
 }

@@ -9,6 +9,8 @@ scenarios![
     a_failing_ordinal_holds_back_no_other_and_a_new_revision_resets_it.ours(),
     conditions_say_whether_it_is_available_and_why_not.upstream_fails("condition Available", "it sets no conditions"),
     the_failure_condition_follows_its_cause.ours(),
+    two_kinds_of_refusal_do_not_make_a_set_spin.ours(),
+    a_failed_pod_goes_although_quota_refuses_a_lower_one.ours(),
     a_stuck_pod_waits_for_a_person_by_default,
     a_stuck_pod_is_replaced_rolling_back_and_forward.ours(),
     a_first_revision_that_is_broken_is_replaced.ours(),
@@ -72,6 +74,37 @@ async fn the_failure_condition_follows_its_cause(w: &World<'_>) -> Result<()> {
     drop(refusal);
     let is_new = |condition: &Value| condition.text("/message").contains("another cause");
     w.until("the new cause", |v| v.w().condition("ReplicaFailure").is_some_and(is_new)).await
+}
+
+/// Leaves `w-0` missing and `w-1` failed, with no controller running.
+async fn lose_two_pods(w: &World<'_>) -> Result<()> {
+    w.kubelet(by_image);
+    w.start(parallel_set(2, json!({}))).await?;
+    running(w, &["v1"; 2]).await?;
+    w.kill();
+    w.report(&w.pod("w-1").await?, PodState::Evicted).await?;
+    w.delete(&w.pod("w-0").await?).await?;
+    w.until("it has gone", |v| v.names("Pod") == ["w-1"]).await
+}
+
+async fn two_kinds_of_refusal_do_not_make_a_set_spin(w: &World<'_>) -> Result<()> {
+    lose_two_pods(w).await?;
+    let _refusal = w.refuse(|request| request.is_write() && request.resource == *POD);
+    let statuses = || w.writes(&ResourceType::STATEFUL_SET).len();
+    let before = statuses();
+    w.restart().await?;
+    w.until("it says so", |v| v.w().has("ReplicaFailure")).await?;
+    w.stays(4, "few status writes", |_| statuses() < before + 5).await
+}
+
+async fn a_failed_pod_goes_although_quota_refuses_a_lower_one(w: &World<'_>) -> Result<()> {
+    lose_two_pods(w).await?;
+    let _full = w.faults.inject(|request| {
+        let is_create = request.verb == Verb::Create && request.resource == *POD;
+        is_create.then(|| Fault::Refuse(ApiError::new(403, "Forbidden", "exceeded quota: q")))
+    });
+    w.restart().await?;
+    w.until("the failed pod goes", |v| v.pods().count() == 0).await
 }
 
 async fn break_rollout(w: &World<'_>) -> Result<()> {

@@ -26,7 +26,7 @@ fn plan_for(mut spec: Value, pods: &str) -> Plan {
     let pods = fixture::pods(pods.chars().enumerate().filter(|(_, letter)| *letter != '-').map(pod));
     let [current, update] = ["old", "new"].map(|name| Blueprint { name: name.into(), data: "".into() });
     let revisions = Revisions { current, update, collisions: 0 };
-    plan(&Roster::new(&set, &revisions, &pods.members, NOW), &|_| None, &Failures::default())
+    plan(&Roster::new(&set, &revisions, &pods.members, NOW), &|_| None, &[], &Failures::default())
 }
 
 /// The plan's creations (`+0new`) and deletions (`-2`) in the order of its phases.
