@@ -13,7 +13,7 @@ use kube::client::Body;
 use oarsman_core::internal::protobuf;
 use oarsman_core::{ApiClient, ApiError, BoxFuture, EventStream, Priority, Registry, Request, WatchRequest};
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::connect::Pool;
 use crate::limit::Limiter;
@@ -30,6 +30,7 @@ const MARGIN: Duration = Duration::from_secs(1);
 /// The server ends each watch after this long, so longer silence means a dead connection. Keepalives would not show
 /// that: a load balancer answers them itself.
 const WATCH_LENGTH: Duration = Duration::from_secs(25);
+const FENCE_CHECK: Duration = Duration::from_millis(500);
 /// Requests in flight, and so connections, besides watches and Leases.
 const CONNECTIONS: usize = 48;
 
@@ -154,7 +155,12 @@ impl ApiClient for KubeBackend {
                 match self.attempt(&request).await {
                     Ok(body) => return Ok(body),
                     Err((error, retry_after)) => {
-                        sleep(retries.after(&request, &error, retry_after).ok_or(error)?).await
+                        let until = Instant::now() + retries.after(&request, &error, retry_after).ok_or(error)?;
+                        // In slices, so that a long `Retry-After` does not hold up a shutdown.
+                        while Instant::now() < until {
+                            request.check_fence()?;
+                            sleep_until(until.min(Instant::now() + FENCE_CHECK)).await;
+                        }
                     }
                 }
             }

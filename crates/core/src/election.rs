@@ -143,7 +143,12 @@ type Sighting = Option<(Record, Instant)>;
 
 enum Attempt {
     Won(Tenure),
-    Held { version: String, expires: Instant },
+    Held {
+        version: String,
+        expires: Instant,
+    },
+    /// The Lease has been deleted, and its holder may not know yet.
+    Vanished,
 }
 
 impl Candidate {
@@ -164,6 +169,7 @@ impl Candidate {
                     (failing, *self.unready.lock()) = (false, None);
                     let _ = timeout_at(expires.min(Instant::now() + pause), self.changed_since(version)).await;
                 }
+                Ok(Attempt::Vanished) => sleep(pause).await,
                 // Another candidate was quicker.
                 Err(ApiError::Conflict(_) | ApiError::AlreadyExists(_)) => sleep(pause / 20).await,
                 Err(error) => {
@@ -190,7 +196,7 @@ impl Candidate {
                 () = sleep_until(deadline) => break "the Lease was not renewed in time",
                 renewal = renewal => match renewal {
                     Ok(Some(renewed)) => *tenure = renewed,
-                    Ok(None) => break "another process holds the Lease",
+                    Ok(None) => break "the Lease is no longer ours",
                     Err(error) => warn!(lease = %self.key, %error, "cannot renew the Lease"),
                 },
             }
@@ -223,6 +229,15 @@ impl Candidate {
             "holderIdentity": identity, "leaseDurationSeconds": duration, "acquireTime": now, "renewTime": now,
         });
         let Some(lease) = self.read().await? else {
+            if let Some((seen, since)) = sighting {
+                // The holder may have renewed since we last looked, so its time runs from now.
+                if seen.renew_time.take().is_some() {
+                    *since = Instant::now();
+                }
+                if Instant::now() < *since + seconds(seen.lease_duration_seconds) {
+                    return Ok(Attempt::Vanished);
+                }
+            }
             record["leaseTransitions"] = 0.into();
             let metadata = json!({"name": self.key.name(), "namespace": self.key.namespace()});
             let body =

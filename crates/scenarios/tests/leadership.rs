@@ -6,7 +6,8 @@ use futures::StreamExt;
 use futures::channel::oneshot;
 use oarsman_backend_fake::{FakeServer, Fault, Faults};
 use oarsman_core::{
-    ApiClient, ApiError, Health, LeaderElection, Manager, ObjectKey, Registry, ResourceType, Verb, WatchRequest,
+    ApiClient, ApiError, Health, LeaderElection, Manager, ObjectKey, Registry, Request, ResourceType, Verb,
+    WatchRequest,
 };
 use oarsman_replicaset::ReplicaSetController;
 use oarsman_scenarios::Object;
@@ -101,6 +102,19 @@ async fn a_dead_leaders_lease_is_taken_once_it_has_expired() {
     leader.task.abort();
     assert!((13 * SECOND..=15 * SECOND).contains(&until_led_by(&server, "second").await));
     assert_eq!(server.list(&ResourceType::LEASE)[0]["spec"]["leaseTransitions"], 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn deleting_the_lease_makes_no_second_leader() {
+    let (server, leader, _standby) = leader_and_standby().await;
+    let key = ObjectKey::new("kube-system", "oarsman-replicaset");
+    let delete = || server.handle(&Request::new(Verb::Delete, &ResourceType::LEASE, &key, "{}")).unwrap();
+    delete();
+    assert!(until_led_by(&server, "first").await < 3 * SECOND);
+    assert!(timeout(40 * SECOND, until_led_by(&server, "second")).await.is_err());
+    leader.task.abort();
+    delete();
+    assert!((15 * SECOND..20 * SECOND).contains(&until_led_by(&server, "second").await));
 }
 
 #[tokio::test(start_paused = true)]

@@ -169,6 +169,11 @@ impl<T: Cached> Cache<T> {
         async move { shared.until(&shared.list_ended, |progress| progress.last_list_ended >= wanted).await }
     }
 
+    /// Completes when the next list has ended. What came and went before it, no handler has seen.
+    pub async fn relisted(&self) {
+        self.0.list_ended.notified().await;
+    }
+
     fn announce(&self, change: &Change<T>) {
         let wakers = self.0.progress.lock().awaiting_object.remove(&change.object().meta().key);
         wakers.into_iter().flatten().for_each(|wake| wake());

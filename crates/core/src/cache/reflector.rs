@@ -42,6 +42,8 @@ struct Trouble {
     /// Unreadable replies since a watch last ended cleanly. Each costs a list, whose success resets nothing.
     garbled: u32,
     broke_when_open: bool,
+    /// The server has been out of reach since the last watch opened.
+    outage: bool,
 }
 
 impl<T: Cached> Reflector<T> {
@@ -136,6 +138,10 @@ impl<T: Cached> Reflector<T> {
     ) -> Result<(), ApiError> {
         let mut request = WatchRequest::new(&self.cache.0.resource, &self.namespace).since(version.to_string());
         (request.label_selector, request.reply) = (self.label_selector.clone(), Self::REPLY);
+        if trouble.outage {
+            self.check_not_restored(*version).await?;
+            trouble.outage = false;
+        }
         let broke_before = std::mem::take(&mut trouble.broke_when_open);
         let mut events = self.client.watch(request).await?;
         (trouble.refusals, trouble.broke_when_open) = (0, true);
@@ -149,6 +155,16 @@ impl<T: Cached> Reflector<T> {
         }
         (*self.failing_since.lock(), *trouble) = (None, Trouble::default());
         Ok(())
+    }
+
+    /// After etcd is restored from a backup, a watch from a version that it has yet to reach would stay silent.
+    async fn check_not_restored(&self, ours: Version) -> Result<(), ApiError> {
+        let options = ListOptions { limit: Some(1), ..ListOptions::default() };
+        let body = self.client.send(Request::list(&self.cache.0.resource, &self.namespace, options)).await?;
+        match Version::parse(&Encoded::of(&body)?.page()?.0.resource_version) < ours {
+            true => Err(ApiError::new(410, "Expired", "the server's storage has gone back in time")),
+            false => Ok(()),
+        }
     }
 
     fn apply(&self, event: &WatchEvent, list: u64, interner: &mut Interner) -> Result<Version, ApiError> {
@@ -184,7 +200,7 @@ impl<T: Cached> Reflector<T> {
         let now = Instant::now();
         let mut failing = self.failing_since.lock().unwrap_or(Failing { since: now, last_outage: now });
         if error.is_outage() {
-            failing.last_outage = now;
+            (failing.last_outage, trouble.outage) = (now, true);
         }
         *self.failing_since.lock() = Some(failing);
         let failing_for = now - failing.since;

@@ -1,0 +1,63 @@
+//! After etcd is restored from a backup, a watch from a version that the server has yet to reach stays silent.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use oarsman_backend_fake::{FakeServer, Faults};
+use oarsman_core::{
+    ApiClient, ApiError, BoxFuture, Bytes, EventStream, Manager, Registry, Request, ResourceType, WatchRequest,
+};
+use oarsman_replicaset::ReplicaSetController;
+use oarsman_scenarios::objects::{merged, replica_set};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::time::timeout;
+
+/// `None` while it is down.
+#[derive(Clone)]
+struct Restorable(Arc<Mutex<Option<FakeServer>>>);
+
+impl Restorable {
+    fn server(&self) -> Result<FakeServer, ApiError> {
+        self.0.lock().clone().ok_or(ApiError::Unreachable("down".into()))
+    }
+}
+
+impl ApiClient for Restorable {
+    fn send(&self, request: Request) -> BoxFuture<'_, Result<Bytes, ApiError>> {
+        Box::pin(async move { self.server()?.send(request).await })
+    }
+
+    fn watch(&self, request: WatchRequest) -> BoxFuture<'_, Result<EventStream, ApiError>> {
+        Box::pin(async move { Ok(self.server()?.watch(request).await.unwrap_or(stream::pending().boxed())) })
+    }
+}
+
+/// Creates a set, and counts the pods once none has changed for a minute.
+async fn pods_after(server: &FakeServer, replicas: u32) -> usize {
+    let set = merged(replica_set(replicas, json!({})), json!({"metadata": {"namespace": "a"}}));
+    let mut changes = server.watch(WatchRequest::new(&ResourceType::POD, "")).await.unwrap();
+    server.create(&ResourceType::REPLICA_SET, set).unwrap();
+    while timeout(Duration::from_secs(60), changes.next()).await.is_ok() {}
+    server.list(&ResourceType::POD).len()
+}
+
+#[tokio::test(start_paused = true)]
+async fn caches_are_listed_again_when_the_server_has_gone_back_in_time() {
+    let (first, restored, faults) = (FakeServer::new(), FakeServer::seeded(1), Faults::new());
+    let storage = Restorable(Arc::new(Mutex::new(Some(first.clone()))));
+    let manager = Manager::new(faults.wrap(storage.clone())).clock(first.clock());
+    let runtime = manager.controller(ReplicaSetController::new()).build(&mut Registry::default());
+    let health = runtime.health();
+    tokio::spawn(runtime.run(std::future::pending()));
+    assert_eq!(pods_after(&first, 50).await, 50);
+
+    *storage.0.lock() = None;
+    for resource in [ResourceType::POD, ResourceType::REPLICA_SET] {
+        faults.break_watches(&resource, ApiError::no_reply("cut"));
+    }
+    assert_eq!((pods_after(&FakeServer::new(), 1).await, health.unready().is_empty()), (0, false));
+    *storage.0.lock() = Some(restored.clone());
+    assert_eq!(pods_after(&restored, 3).await, 3);
+}
