@@ -101,7 +101,7 @@ impl Setup for JobController {
     ) -> BoxFuture<'a, Result<Explanation, ApiError>> {
         Box::pin(async move {
             let snapshot = Snapshot::<Jobs>::read(client, key).await?;
-            let refusal = last_refusal(client, &snapshot.owner.meta).await;
+            let refusal = last_refusal(client, &snapshot.owner.meta, &snapshot.pods.news).await;
             Ok(explain(snapshot, refusal, now))
         })
     }

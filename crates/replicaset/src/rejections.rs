@@ -73,7 +73,10 @@ impl Rejections {
         if let Some(condition) = condition.filter(|_| restarted) {
             // The intervals double, so the next is about as long as all before it.
             let age = now.since(condition.last_transition_time.unwrap_or(now));
-            self.throttle = Some(Throttle::new(now, age.clamp(FIRST_INTERVAL, LONGEST_INTERVAL)));
+            let interval = age.clamp(FIRST_INTERVAL, LONGEST_INTERVAL);
+            // The last probe may have been a whole interval ago, and start times may have proved false.
+            self.throttle = Some(Throttle { interval, ..Throttle::new(now) });
+            self.wary = true;
             self.latest = Some(condition.message.as_str().into());
         }
         rejected
@@ -130,7 +133,7 @@ impl Rejections {
         let (rejected, accepted) = (count(Fate::Rejected), count(Fate::Accepted) + count(Fate::AcceptedThenEvicted));
         match &self.throttle {
             None if rejected_anew > 0 && rejected > TOLERATED + ALLOWED_PER_ACCEPTED * accepted => {
-                self.throttle = Some(Throttle::new(now, FIRST_INTERVAL))
+                self.throttle = Some(Throttle::new(now))
             }
             None => self.wary &= rejected > 0,
             // Leaving is harder than entering, or each lull would let a full wave through.
@@ -184,8 +187,8 @@ impl Rejections {
 }
 
 impl Throttle {
-    fn new(now: Time, interval: Duration) -> Self {
-        Self { since: now, credit: 0, interval, next_probe: now + interval }
+    fn new(now: Time) -> Self {
+        Self { since: now, credit: 0, interval: FIRST_INTERVAL, next_probe: now + FIRST_INTERVAL }
     }
 }
 

@@ -54,8 +54,8 @@ impl<W: Workload> Snapshot<W> {
     }
 }
 
-/// The message of the owner's last event about creating a pod, if that was a refusal. A Job's status does not show one.
-pub async fn last_refusal(client: &Client, owner: &Meta) -> Option<String> {
+/// Why the owner's last create was refused, unless it has had a pod since. A Job's status does not show this.
+pub async fn last_refusal(client: &Client, owner: &Meta, pods: &[Arc<Pod>]) -> Option<String> {
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]
     struct Event {
@@ -72,12 +72,10 @@ pub async fn last_refusal(client: &Client, owner: &Meta) -> Option<String> {
 
     // The answer is still useful to someone who may not read events.
     let mut events: Vec<Event> = client.list(&ResourceType::EVENT, owner.key.namespace(), None).await.ok()?;
-    let failed = |event: &Event| event.reason == "FailedCreate";
-    events.retain(|event| {
-        *event.involved_object.uid == *owner.uid && (failed(event) || event.reason == "SuccessfulCreate")
-    });
-    let last = events.into_iter().max_by_key(|event| (event.last_timestamp, failed(event)));
-    last.filter(failed).map(|event| event.message)
+    let newest_pod = pods.iter().map(|pod| pod.meta.created).max();
+    events.retain(|event| *event.involved_object.uid == *owner.uid && event.reason == "FailedCreate");
+    let last = events.into_iter().max_by_key(|event| event.last_timestamp)?;
+    (last.last_timestamp >= newest_pod).then_some(last.message)
 }
 
 /// A live list, in the form that a cache would hold. An empty `namespace` means all.

@@ -11,6 +11,7 @@ scenarios![
     one_replica_keeps_the_bound_for_minutes.ours().needs(Need::Slow),
     a_large_set_that_fails_late_keeps_the_bound_for_minutes.ours().needs(Need::Slow),
     collected_pods_and_a_restart_let_no_wave_through.ours(),
+    a_restart_does_not_trust_start_times_again.ours(),
     an_accepted_probe_lets_the_set_fill.ours(),
     a_new_template_starts_afresh_and_scaling_up_does_not.ours(),
     occasional_rejections_and_evictions_cost_nothing,
@@ -71,6 +72,19 @@ async fn collected_pods_and_a_restart_let_no_wave_through(w: &World<'_>) -> Resu
     w.restart().await?;
     w.stays(15, "only probes", |v| v.created().len() <= before + 8 && v.w().has("ReplicaFailure")).await?;
     w.until("probing goes on", |v| v.created().len() > before).await
+}
+
+async fn a_restart_does_not_trust_start_times_again(w: &World<'_>) -> Result<()> {
+    w.kubelet(|_| Fate::Reject);
+    w.start(replica_set(30, json!({}))).await?;
+    w.condition("ReplicaFailure", "PodsRejected").await?;
+    w.active(0).await?;
+    w.kill();
+    // Such a pod has a start time, and may yet be rejected.
+    w.kubelet(|_| Fate::Pending);
+    let before = created(w);
+    w.restart().await?;
+    w.stays(10, "only probes", |v| v.created().len() <= before + 10).await
 }
 
 async fn an_accepted_probe_lets_the_set_fill(w: &World<'_>) -> Result<()> {

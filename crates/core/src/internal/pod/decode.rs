@@ -44,6 +44,8 @@ impl<'a> RawPod<'a> {
         let claims = claims.filter_map(|one| Some((&*one.name, &*one.persistent_volume_claim.as_ref()?.claim_name)));
         let exits = self.all_containers().filter_map(|one| Some((&one.name, one.state.terminated.as_ref()?.exit_code)));
         let restarts = |container: &ContainerStatus| container.restart_count;
+        let regular = &status.container_statuses;
+        let has_started = !regular.is_empty() && regular.iter().all(ContainerStatus::has_run);
         Pod {
             meta: self.metadata.slim(interner),
             annotations: self.annotations(interner),
@@ -63,9 +65,7 @@ impl<'a> RawPod<'a> {
             conditions: interner.labels(conditions),
             exits: exits.filter(|exit| exit.1 != 0).map(|(name, code)| (interner.str(name), code)).collect(),
             explanation: self.explanation().map(|text| interner.str(&text)),
-            pending: (status.phase == Phase::Pending
-                && !status.container_statuses.iter().any(ContainerStatus::has_run))
-            .then(|| Box::new(self.pending())),
+            pending: (status.phase == Phase::Pending && !has_started).then(|| Box::new(self.pending())),
         }
     }
 
@@ -219,6 +219,13 @@ mod tests {
             let pending = pod(json!({"initContainerStatuses": [init]})).pending.unwrap();
             assert_eq!((pending.init_time.as_secs(), pending.has_unrecorded_runs), expected, "{init}");
         }
+    }
+
+    #[test]
+    fn a_pod_is_still_pending_until_every_container_has_run() {
+        let is_pending = |containers| pod(json!({"containerStatuses": containers})).pending.is_some();
+        let (ran, waits) = (json!({"state": {"running": {}}}), json!({"state": {"waiting": {}}}));
+        assert_eq!([json!([]), json!([ran, waits]), json!([ran, ran])].map(is_pending), [true, true, false]);
     }
 
     #[test]
