@@ -5,7 +5,7 @@ use oarsman_core::BoxFuture;
 use crate::members::Members;
 use crate::{Context, Error, Object, Parent, Requeue, SubReconciler, Watches};
 
-/// The code of a [`ChildReconciler`]. Neither method is called while the parent terminates.
+/// The code of a [`ChildReconciler`]. None of it is called while the parent terminates.
 pub trait Child<P>: Send + Sync + 'static {
     /// The kind of child.
     type Object: Object;
@@ -18,7 +18,10 @@ pub trait Child<P>: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Option<Self::Object>, Error>> + Send;
 
     /// Shows the child on the parent's status, once the step has succeeded.
-    fn reflect(&self, _parent: &mut P, _child: Option<&Self::Object>) {}
+    fn reflect(&self, _cx: &Context, _parent: &mut P, _child: Option<&Self::Object>) {}
+
+    /// Called instead when the child could not be read or written, so that status need not keep saying that all is well.
+    fn reflect_failure(&self, _cx: &Context, _parent: &mut P, _error: &Error) {}
 }
 
 /// The code of a [`ChildSetReconciler`]. While the parent terminates, all children are deleted and none of it is called.
@@ -37,7 +40,10 @@ pub trait ChildSet<P>: Send + Sync + 'static {
     fn id(&self, child: &Self::Object) -> String;
 
     /// Shows the children on the parent's status, once the step has succeeded.
-    fn reflect(&self, _parent: &mut P, _children: &[Self::Object]) {}
+    fn reflect(&self, _cx: &Context, _parent: &mut P, _children: &[Self::Object]) {}
+
+    /// Called instead when the children could not be read or written, so that status need not keep saying that all is well.
+    fn reflect_failure(&self, _cx: &Context, _parent: &mut P, _error: &Error) {}
 }
 
 macro_rules! reconciler {
@@ -90,8 +96,9 @@ impl<P: Parent, S: Child<P, Object = C>, C: Object> SubReconciler<P> for ChildRe
                 return self.members.finalize(cx, parent).await;
             }
             let desired = Vec::from_iter(self.code.desired_child(cx, parent).await?);
-            let (children, requeue) = self.members.converge(cx, parent, desired, &|_| String::new()).await?;
-            self.code.reflect(parent, children.first());
+            let result = self.members.converge(cx, parent, desired, &|_| String::new()).await;
+            let (children, requeue) = result.inspect_err(|error| self.code.reflect_failure(cx, parent, error))?;
+            self.code.reflect(cx, parent, children.first());
             Ok(requeue)
         })
     }
@@ -108,8 +115,9 @@ impl<P: Parent, S: ChildSet<P, Object = C>, C: Object> SubReconciler<P> for Chil
                 return self.members.finalize(cx, parent).await;
             }
             let desired = self.code.desired_children(cx, parent).await?;
-            let (children, requeue) = self.members.converge(cx, parent, desired, &|child| self.code.id(child)).await?;
-            self.code.reflect(parent, &children);
+            let result = self.members.converge(cx, parent, desired, &|child| self.code.id(child)).await;
+            let (children, requeue) = result.inspect_err(|error| self.code.reflect_failure(cx, parent, error))?;
+            self.code.reflect(cx, parent, &children);
             Ok(requeue)
         })
     }

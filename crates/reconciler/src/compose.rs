@@ -77,8 +77,8 @@ impl<R> WithClient<R> {
         Self { fixed: Some(client.clone()), choose: Box::new(move |_| Ok(client.clone())), step }
     }
 
-    /// Asks `choose` in each pass, such as for a client made from stashed credentials. The step's children are not
-    /// watched, so they are checked only when something else wakes the parent.
+    /// Asks `choose` in each pass, such as for a client that an earlier step has made and stashed. The step's children
+    /// are not watched, so they are checked only when something else wakes the parent.
     pub fn chosen_by(choose: impl Fn(&Context) -> Result<Client, Error> + Send + Sync + 'static, step: R) -> Self {
         Self { choose: Box::new(choose), fixed: None, step }
     }
@@ -144,11 +144,14 @@ fn carried(whole: &Value, before: &Value, after: &Value) -> Value {
             names.map(|name| (name.clone(), carried(&whole[name], &before[name], &after[name]))).collect()
         }
         (Value::Array(_), Value::Array(old), Value::Array(new)) => {
-            let same = |a: &Value, b: &Value| {
-                a == b || ["type", "name"].iter().any(|key| a[key].is_string() && a[key] == b[key])
+            let origin = |at: usize, item: &Value| {
+                let only = |key| {
+                    let mut same = (0..old.len()).filter(|at| item[key].is_string() && old[*at][key] == item[key]);
+                    same.next().filter(|_| same.next().is_none())
+                };
+                let unchanged = [at].into_iter().chain(0..old.len()).find(|at| old.get(*at) == Some(item));
+                unchanged.or_else(|| only("name")).or_else(|| only("type")).or((old.len() == new.len()).then_some(at))
             };
-            let origin =
-                |at, item| old.iter().position(|other| same(other, item)).or((old.len() == new.len()).then_some(at));
             let item = |(at, item)| {
                 origin(at, item).map_or_else(|| item.clone(), |from| carried(&whole[from], &old[from], item))
             };
@@ -168,5 +171,16 @@ mod tests {
         let (before, after) =
             (json!([{"type": "A", "on": 0}, {"type": "B", "on": 0}]), json!([{"type": "B", "on": 1}]));
         assert_eq!(super::carried(&whole, &before, &after), json!([{"type": "B", "on": 1, "why": "b"}]));
+    }
+
+    #[test]
+    fn items_of_one_type_keep_their_own_hidden_fields() {
+        let disks = |on, ids: [Option<u8>; 2]| {
+            let mut disks = json!([{"type": "disk", "name": "a", "on": on}, {"type": "disk", "name": "b", "on": 0}]);
+            (0..2).for_each(|at| ids[at].into_iter().for_each(|id| disks[at]["id"] = id.into()));
+            disks
+        };
+        let (hidden, ids) = ([None; 2], [Some(1), Some(2)]);
+        assert_eq!(super::carried(&disks(0, ids), &disks(0, hidden), &disks(1, hidden)), disks(1, ids));
     }
 }

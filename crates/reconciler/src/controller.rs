@@ -3,11 +3,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use oarsman_core::internal::{Cache, Change, Environment, Meta, Recorder, Service, Serving, Setup, Str, Term};
+use futures::FutureExt;
+use futures::future::select_all;
+use oarsman_core::internal::{Cache, Change, Environment, Meta, RESYNC, Recorder, Service, Serving, Setup, Str, Term};
 use oarsman_core::queue::{WorkQueue, default_limiter};
 use oarsman_core::{BoxFuture, Client, Clock, Controller, ObjectKey, Outcome, ResourceType, run_workers};
 use parking_lot::Mutex;
+use tokio::time::sleep;
 
+use crate::step::Watch;
 use crate::{Error, Object, PARENT_UID_LABEL, ParentReconciler, Requeue, Watches};
 
 struct Running<P> {
@@ -17,6 +21,7 @@ struct Running<P> {
     clock: Clock,
     queue: WorkQueue<ObjectKey>,
     parents: Cache<Meta>,
+    children: Vec<Cache<Meta>>,
     by_uid: Mutex<HashMap<Str, ObjectKey>>,
     serving: Serving,
 }
@@ -31,7 +36,10 @@ impl<P: Object> Setup for ParentReconciler<P> {
     fn install(self: Box<Self>, env: &mut Environment) -> Arc<dyn Service> {
         let mut watches = Watches::default();
         self.step.watches(&mut watches);
+        let cache =
+            |watch: Watch| env.labelled_cache(watch.client, watch.resource, watch.namespace, PARENT_UID_LABEL.into());
         let running = Arc::new(Running {
+            children: watches.0.into_iter().map(cache).collect(),
             queue: env.queue(&self.name, default_limiter()),
             reconciler: *self,
             client: env.client.clone(),
@@ -43,9 +51,7 @@ impl<P: Object> Setup for ParentReconciler<P> {
         });
         let subscriber = running.clone();
         running.parents.subscribe(move |change| subscriber.parent_changed(change));
-        for watch in watches.0 {
-            let children: Cache<Meta> =
-                env.labelled_cache(watch.client, watch.resource, watch.namespace, PARENT_UID_LABEL.into());
+        for children in &running.children {
             let subscriber = running.clone();
             children.subscribe(move |change| {
                 if let Change::Updated { old, .. } = change {
@@ -79,6 +85,15 @@ impl<P: Object> Running<P> {
         }
     }
 
+    /// A child that came and went while it was not watched has woken nobody.
+    async fn wake_all_now_and_then(&self) {
+        loop {
+            self.parents.all().iter().for_each(|parent| self.wake(&parent.key));
+            let lists = self.children.iter().map(|children| children.relisted().boxed());
+            select_all(lists.chain([sleep(RESYNC).boxed()])).await;
+        }
+    }
+
     async fn sync(&self, key: ObjectKey) -> Outcome {
         match self.reconciler.pass(&self.client, &self.recorder, self.clock, &key).await {
             Ok(Requeue::Never) => Outcome::done(),
@@ -93,8 +108,11 @@ impl<P: Object> Service for Running<P> {
     fn serve<'a>(&'a self, term: &'a Term) -> BoxFuture<'a, ()> {
         Box::pin(async move {
             let _serving = self.serving.begin();
-            self.parents.all().iter().for_each(|parent| self.wake(&parent.key));
-            run_workers(&self.queue, self.reconciler.workers, term.ending(), |key| self.sync(key)).await;
+            tokio::select! {
+                biased;
+                () = self.wake_all_now_and_then() => {}
+                () = run_workers(&self.queue, self.reconciler.workers, term.ending(), |key| self.sync(key)) => {}
+            }
         })
     }
 }

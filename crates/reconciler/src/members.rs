@@ -4,10 +4,13 @@ use std::collections::HashMap;
 use std::marker::PhantomData;
 use std::time::{Duration, SystemTime};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kube_core::ObjectMeta;
 use oarsman_core::internal::WRITE_LIFETIME;
 use oarsman_core::internal::defaults::drop_nulls;
 use oarsman_core::{ApiClient, ApiError, EventType, ObjectKey, Propagation, Request, ResourceType};
 use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::drift::{self, FIELDS_ANNOTATION};
@@ -43,8 +46,9 @@ enum Action {
     Delete,
 }
 
-struct Found<C> {
-    typed: C,
+/// Not decoded further, so that a child which `C` cannot read can still be deleted.
+struct Found {
+    meta: ObjectMeta,
     json: Value,
 }
 
@@ -83,18 +87,20 @@ impl<C: Object> Members<C> {
         &self,
         cx: &Context,
         parent: &mut P,
-        desired: Vec<C>,
+        mut desired: Vec<C>,
         id: &(dyn Fn(&C) -> String + Sync),
     ) -> Result<(Vec<C>, Requeue), Error> {
         let (mut surplus, mut pairs, mut ids) = (self.list(cx).await?, Vec::new(), std::collections::HashSet::new());
-        for wish in &desired {
-            let (own_id, (key, json)) = (id(wish), self.dress(cx, wish)?);
-            let fits = |found: &Found<C>| {
-                let at = key_of(&found.typed);
-                let placed = at.namespace() == key.namespace() && ["", at.name()].contains(&key.name());
-                placed && id(&found.typed) == own_id && found.typed.meta().deletion_timestamp.is_none()
-            };
-            let existing = surplus.iter().position(fits).map(|at| surplus.remove(at));
+        for wish in &mut desired {
+            let (key, json) = self.dress(cx, wish)?;
+            let (own_id, mut position) = (id(wish), None);
+            for (at, found) in surplus.iter().enumerate().filter(|(_, found)| found.can_stand_for(&key)) {
+                if id(&C::deserialize(&found.json)?) == own_id {
+                    position = Some(at);
+                    break;
+                }
+            }
+            let existing = position.map(|at| surplus.remove(at));
             pairs.push((key, json, existing));
             if !ids.insert(own_id.clone()) {
                 return Err(Error::failed(format!("two desired children have the id {own_id:?}")));
@@ -103,21 +109,19 @@ impl<C: Object> Members<C> {
         if let Some(finalizer) = self.finalizer.as_ref().filter(|_| !desired.is_empty()) {
             add_parent_finalizer(cx, parent, finalizer).await?;
         }
-        for found in surplus.iter().filter(|found| found.typed.meta().deletion_timestamp.is_none()) {
-            self.delete(cx, &found.typed).await?;
+        for found in surplus.iter().filter(|found| found.meta.deletion_timestamp.is_none()) {
+            self.delete(cx, found).await?;
         }
         // Only a live read shows whether a deleted child has gone: it may have finalizers of its own.
         let lingering = if surplus.is_empty() { Vec::new() } else { self.list(cx).await? };
-        let lingering: Vec<_> = lingering
-            .iter()
-            .filter(|found| desired.is_empty() || found.typed.meta().deletion_timestamp.is_some())
-            .collect();
+        let lingering: Vec<_> =
+            lingering.iter().filter(|found| desired.is_empty() || found.meta.deletion_timestamp.is_some()).collect();
 
         let mut children = Vec::new();
         for (key, json, existing) in pairs {
             match existing {
                 Some(found) => children.push(self.update(cx, found, &json).await?),
-                None if lingering.iter().any(|found| key_of(&found.typed) == key) => {}
+                None if lingering.iter().any(|found| found.key() == key) => {}
                 None => children.push(
                     self.write(
                         cx,
@@ -143,29 +147,29 @@ impl<C: Object> Members<C> {
     }
 
     /// Live, so that a pass never misses what the one before it has created. Oldest first.
-    async fn list(&self, cx: &Context) -> Result<Vec<Found<C>>, Error> {
+    async fn list(&self, cx: &Context) -> Result<Vec<Found>, Error> {
         let (Watch { resource, namespace, .. }, uid) = (self.watch(), cx.pass.meta.lock().uid.clone());
         let namespace = namespace.unwrap_or(if resource.is_namespaced() { cx.pass.key.namespace() } else { "" }.into());
         let selector = format!("{PARENT_UID_LABEL}={uid},{ROLE_LABEL}={}", self.role);
         let items: Vec<Value> = match cx.client().list(&resource, &namespace, Some(&selector)).await {
-            // The children's CRD has been uninstalled, and they with it.
-            Err(ApiError::NotFound(_)) if cx.is_terminating() => Vec::new(),
+            Err(error) if cx.is_terminating() && is_uninstalled(cx, &resource, &error).await => Vec::new(),
             other => other?,
         };
         let mut found = Vec::new();
         for mut json in items {
             // The items of a list of built-in objects do not name their kind.
             json_patch::merge(&mut json, &json!({"apiVersion": resource.api_version(), "kind": resource.kind()}));
-            found.push(Found { typed: C::deserialize(&json)?, json });
+            found.push(Found { meta: ObjectMeta::deserialize(&json["metadata"])?, json });
         }
-        let owned = |child: &C| child.meta().owner_references.iter().flatten().any(|owner| owner.uid == uid);
-        found.retain(|found| self.finalizer.is_some() || owned(&found.typed));
-        found.sort_by_key(|found| found.typed.meta().creation_timestamp.clone());
+        let owned = |child: &Found| child.meta.owner_references.iter().flatten().any(|owner| owner.uid == uid);
+        found.retain(|found| self.finalizer.is_some() || owned(found));
+        found.sort_by_key(|found| found.meta.creation_timestamp.clone());
         Ok(found)
     }
 
-    /// The desired child as it is sent: placed, labelled, and owned unless a finalizer does that job.
-    fn dress(&self, cx: &Context, wish: &C) -> Result<(ObjectKey, Value), Error> {
+    /// The desired child as it is sent: placed, labelled, and owned unless a finalizer does that job. `wish` gets its
+    /// namespace too, which its id may include.
+    fn dress(&self, cx: &Context, wish: &mut C) -> Result<(ObjectKey, Value), Error> {
         let (pass, uid, meta) = (&cx.pass, cx.pass.meta.lock().uid.clone(), wish.meta());
         let namespace = match ResourceType::of::<C>().is_namespaced() {
             true => meta.namespace.as_deref().or(self.namespace.as_deref()).unwrap_or(pass.key.namespace()),
@@ -178,7 +182,7 @@ impl<C: Object> Members<C> {
                 "a child in namespace {namespace:?} could not be found or cleaned up; it needs a finalizer, and that namespace"
             )));
         }
-        let mut json = serde_json::to_value(wish)?;
+        let mut json = serde_json::to_value(&*wish)?;
         let mut metadata = json!({
             "namespace": Some(namespace).filter(|name| !name.is_empty()), "labels": {PARENT_UID_LABEL: uid, ROLE_LABEL: self.role},
             "uid": null, "resourceVersion": null, "creationTimestamp": null, "generation": null, "managedFields": null,
@@ -189,19 +193,20 @@ impl<C: Object> Members<C> {
         }
         json_patch::merge(&mut json, &json!({"metadata": metadata, "status": null}));
         drop_nulls(&mut json);
+        fold_string_data(&mut json);
         let fields = json!({"metadata": {"annotations": {FIELDS_ANNOTATION: drift::shape(&json).to_string()}}});
         json_patch::merge(&mut json, &fields);
-        Ok((ObjectKey::new(namespace, meta.name.as_deref().unwrap_or_default()), json))
+        let key = ObjectKey::new(namespace, meta.name.as_deref().unwrap_or_default());
+        wish.meta_mut().namespace = json["metadata"]["namespace"].as_str().map(Into::into);
+        Ok((key, json))
     }
 
-    async fn update(&self, cx: &Context, Found { typed, json }: Found<C>, desired: &Value) -> Result<C, Error> {
-        let admitted = typed.meta().uid.as_ref().and_then(|uid| self.admitted.lock().get(uid).copied());
-        if drift::ours(&json, desired) == *desired || admitted == Some(drift::fingerprint(&json, desired)) {
-            return Ok(typed);
-        }
-        let mut patch = drift::patch(&json, desired);
-        json_patch::merge(&mut patch, &json!({"metadata": {"resourceVersion": typed.meta().resource_version}}));
-        self.write(cx, Action::Update, Request::merge_patch(&ResourceType::of::<C>(), &key_of(&typed), &patch), desired)
+    async fn update(&self, cx: &Context, found: Found, desired: &Value) -> Result<C, Error> {
+        let admitted = found.meta.uid.as_ref().and_then(|uid| self.admitted.lock().get(uid).copied());
+        let patch = drift::patch(&found.json, desired).filter(|_| admitted != drift::fingerprint(&found.json, desired));
+        let Some(mut patch) = patch else { return Ok(C::deserialize(&found.json)?) };
+        json_patch::merge(&mut patch, &json!({"metadata": {"resourceVersion": found.meta.resource_version}}));
+        self.write(cx, Action::Update, Request::merge_patch(&ResourceType::of::<C>(), &found.key(), &patch), desired)
             .await
     }
 
@@ -219,18 +224,18 @@ impl<C: Object> Members<C> {
         }
         let json = result?;
         let child = C::deserialize(&json)?;
-        if drift::ours(&json, desired) != *desired {
+        if let Some(fingerprint) = drift::fingerprint(&json, desired) {
             let mut admitted = self.admitted.lock();
             if admitted.len() >= REMEMBERED {
                 admitted.clear();
             }
-            admitted.insert(child.meta().uid.clone().unwrap_or_default(), drift::fingerprint(&json, desired));
+            admitted.insert(child.meta().uid.clone().unwrap_or_default(), fingerprint);
         }
         Ok(child)
     }
 
-    async fn delete(&self, cx: &Context, child: &C) -> Result<(), Error> {
-        let (key, uid) = (key_of(child), child.meta().uid.clone().unwrap_or_default());
+    async fn delete(&self, cx: &Context, child: &Found) -> Result<(), Error> {
+        let (key, uid) = (child.key(), child.meta.uid.clone().unwrap_or_default());
         let result =
             cx.client().send(Request::delete(&ResourceType::of::<C>(), &key, &uid, Propagation::Background)).await;
         let error = result.err().filter(|error| !matches!(error, ApiError::NotFound(_)));
@@ -239,11 +244,44 @@ impl<C: Object> Members<C> {
     }
 }
 
-fn key_of(child: &impl Object) -> ObjectKey {
-    ObjectKey::new(
-        child.meta().namespace.as_deref().unwrap_or_default(),
-        child.meta().name.as_deref().unwrap_or_default(),
-    )
+impl Found {
+    fn key(&self) -> ObjectKey {
+        ObjectKey::new(
+            self.meta.namespace.as_deref().unwrap_or_default(),
+            self.meta.name.as_deref().unwrap_or_default(),
+        )
+    }
+
+    /// A desired child without a name takes any.
+    fn can_stand_for(&self, desired: &ObjectKey) -> bool {
+        let key = self.key();
+        let placed = key.namespace() == desired.namespace() && ["", key.name()].contains(&desired.name());
+        placed && self.meta.deletion_timestamp.is_none()
+    }
+}
+
+/// Whether a list failed because the children's CRD has been deleted, and they with it.
+async fn is_uninstalled(cx: &Context, resource: &ResourceType, error: &ApiError) -> bool {
+    if !error.is_unserved_path() {
+        return matches!(error, ApiError::NotFound(_));
+    }
+    // A proxy gives the same bare 404. Even a refusal shows that the API server itself is answering.
+    let kind = ResourceType::cluster_scoped(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        "customresourcedefinitions",
+    );
+    let key = ObjectKey::new("", format!("{}.{}", resource.plural(), resource.group()));
+    matches!(cx.client().send(Request::get(&kind, &key)).await, Err(ApiError::NotFound(_) | ApiError::Forbidden(_)))
+}
+
+/// The server would do this and forget `stringData`, so that a key no longer desired would stay.
+fn fold_string_data(child: &mut Value) {
+    let is_secret = child["apiVersion"] == "v1" && child["kind"] == "Secret";
+    let strings = child.as_object_mut().filter(|_| is_secret).and_then(|fields| fields.remove("stringData"));
+    for (key, text) in strings.iter().filter_map(Value::as_object).flatten() {
+        json_patch::merge(child, &json!({"data": {key: text.as_str().map(|text| BASE64_STANDARD.encode(text))}}));
+    }
 }
 
 fn report<C: Object>(cx: &Context, action: Action, name: &str, error: Option<&ApiError>) {

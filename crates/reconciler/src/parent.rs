@@ -7,8 +7,8 @@ use futures::future::{Either, select};
 use oarsman_core::internal::defaults::{drop_nulls, each};
 use oarsman_core::internal::{Random, Recorder, merge_diff};
 use oarsman_core::{
-    ApiClient, ApiError, BoxFuture, Bytes, Client, Clock, EventStream, ObjectKey, Request, ResourceType, Subresource,
-    WatchRequest,
+    ApiClient, ApiError, BoxFuture, Bytes, Client, Clock, EventStream, EventType, ObjectKey, Request, ResourceType,
+    Subresource, WatchRequest,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -22,17 +22,24 @@ pub struct ParentReconciler<P> {
     pub(crate) name: String,
     pub(crate) workers: usize,
     pub(crate) step: Box<dyn SubReconciler<P>>,
+    writes_status: bool,
 }
 
 impl<P: Object> ParentReconciler<P> {
     /// `name` is a DNS label. It names the Lease, the queue's metrics and the events' source.
     pub fn new(name: impl Into<String>, step: impl SubReconciler<P>) -> Self {
-        Self { name: name.into(), workers: 5, step: Box::new(step) }
+        Self { name: name.into(), workers: 5, step: Box::new(step), writes_status: true }
     }
 
     /// How many parents are reconciled at once; five unless set.
     pub fn workers(self, workers: usize) -> Self {
         Self { workers, ..self }
+    }
+
+    /// For a resource whose status is another controller's, such as a Deployment. Writing `observedGeneration` there
+    /// would claim that the other has acted.
+    pub fn without_status(self) -> Self {
+        Self { writes_status: false, ..self }
     }
 
     /// Makes one pass without a manager, for tests. Each event is sent before the next request of `client`.
@@ -66,20 +73,29 @@ impl<P: Object> ParentReconciler<P> {
         let resource = ResourceType::of::<P>();
         // A live read: a cached parent could predate our own finalizer, or its deletion.
         let Some(object) = client.get::<Value>(&resource, key).await? else { return Ok(Requeue::Never) };
-        let (meta, mut parent) = (Stored::deserialize(&object["metadata"])?, P::deserialize(&object)?);
+        let meta = Stored::deserialize(&object["metadata"])?;
         if meta.deletion_timestamp.is_some() && meta.finalizers.is_empty() {
             return Ok(Requeue::Never);
         }
-        let (cx, before) = (Context::new(client, recorder, clock, resource, key, meta), status_of(&parent)?);
-        let result = match self.step.reconcile(&cx, &mut parent).await {
+        let cx = Context::new(client, recorder, clock, resource, key, meta);
+        self.run_steps(&cx, &object).await.inspect_err(|error| {
+            if let Error::Api(error @ ApiError::Undecodable(_)) = error {
+                cx.event(EventType::Warning, "DecodeFailed", error.to_string());
+            }
+        })
+    }
+
+    async fn run_steps(&self, cx: &Context, object: &Value) -> Result<Requeue, Error> {
+        let mut parent = P::deserialize(object)?;
+        let before = status_of(&parent)?;
+        let result = match self.step.reconcile(cx, &mut parent).await {
             Err(Error::Halt(requeue)) => Ok(requeue),
             other => other,
         };
-        let written = if cx.is_terminating() {
-            Ok(())
-        } else {
-            write_status(&cx, &before, parent, &object["metadata"]["generation"]).await
-        };
+        if cx.is_terminating() || !self.writes_status {
+            return result;
+        }
+        let written = write_status(cx, &before, parent, &object["metadata"]["generation"]).await;
         result.and_then(|requeue| written.map(|()| requeue))
     }
 }

@@ -23,7 +23,7 @@ pub trait SubReconciler<P>: Send + Sync + 'static {
     /// Does the step. Changes to the parent's status are written after the last step; other changes are not.
     fn reconcile<'a>(&'a self, cx: &'a Context, parent: &'a mut P) -> BoxFuture<'a, Result<Requeue, Error>>;
 
-    /// Declares the children whose changes wake the parent. A step that wraps others must pass this on.
+    /// Collects the children of child steps, whose changes wake the parent. A step that wraps others must pass this on.
     fn watches(&self, _watches: &mut Watches) {}
 }
 

@@ -45,7 +45,7 @@ impl Child<Widget> for Maps {
         Ok(parent.spec.data.clone().map(|data| map(self.0, "c", Some(data))))
     }
 
-    fn reflect(&self, parent: &mut Widget, child: Option<&ConfigMap>) {
+    fn reflect(&self, _: &Context, parent: &mut Widget, child: Option<&ConfigMap>) {
         assert!(parent.metadata.deletion_timestamp.is_none());
         parent.status.get_or_insert_default().child = child.and_then(|child| child.metadata.name.clone());
     }

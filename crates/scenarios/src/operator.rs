@@ -34,7 +34,7 @@ impl Child<Notice> for Posting {
         Ok(Some(map))
     }
 
-    fn reflect(&self, notice: &mut Notice, map: Option<&ConfigMap>) {
+    fn reflect(&self, _: &Context, notice: &mut Notice, map: Option<&ConfigMap>) {
         notice.status.get_or_insert_default().posted_as = map.and_then(|map| map.metadata.name.clone());
     }
 }

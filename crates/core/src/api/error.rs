@@ -5,6 +5,8 @@ use std::fmt;
 use serde::Deserialize;
 use serde_json::json;
 
+const UNSERVED_PATH: &str = "UnservedPath";
+
 /// A failed request. A write took no effect unless [`may_have_applied`](Self::may_have_applied) says so.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
@@ -119,6 +121,11 @@ impl ApiError {
         }
     }
 
+    /// Whether the reply was a bare 404: from a proxy, or from a server that does not have the resource at all.
+    pub fn is_unserved_path(&self) -> bool {
+        self.status().is_some_and(|status| status.reason == UNSERVED_PATH)
+    }
+
     /// Whether a ResourceQuota refused it.
     pub fn is_quota(&self) -> bool {
         matches!(self, Self::Forbidden(status)
@@ -183,7 +190,8 @@ impl Status {
             Err(_) => {
                 let start: String = String::from_utf8_lossy(body).trim().chars().take(200).collect();
                 // A proxy's 404 is no proof that an object is gone.
-                Self::new(if code == 404 { 502 } else { code }, "", format!("HTTP {code}: {start}"))
+                let (shown, reason) = if code == 404 { (502, UNSERVED_PATH) } else { (code, "") };
+                Self::new(shown, reason, format!("HTTP {code}: {start}"))
             }
         }
     }

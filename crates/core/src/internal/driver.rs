@@ -27,7 +27,7 @@ use crate::worker::run_workers_for;
 use crate::{ApiError, Client, Clock, EventType, ObjectKey, Outcome, ResourceType};
 
 /// Every owner is synced once in one to two of these, in case a wake-up was lost.
-const RESYNC: Duration = Duration::from_secs(12 * 3600);
+pub const RESYNC: Duration = Duration::from_secs(12 * 3600);
 const RIVAL_LOG_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(super) type OwnerOf<W> = Owner<<W as Workload>::Spec, <W as Workload>::Status>;

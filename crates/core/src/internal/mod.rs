@@ -29,7 +29,7 @@ mod time;
 
 pub use claim::{Membership, Pods};
 pub use condition::{Condition, ConditionStatus, Conditions};
-pub use driver::{Admission, Driver, SyncError, Synced, Workload};
+pub use driver::{Admission, Driver, RESYNC, SyncError, Synced, Workload};
 pub use duration::{doubled, format_duration, parse_duration};
 pub use environment::{Environment, Permission, Service, Setup, Term};
 pub use explain::{Explanation, Snapshot, count, first_reason, last_refusal, list, name_some};
