@@ -144,21 +144,42 @@ fn carried(whole: &Value, before: &Value, after: &Value) -> Value {
             names.map(|name| (name.clone(), carried(&whole[name], &before[name], &after[name]))).collect()
         }
         (Value::Array(_), Value::Array(old), Value::Array(new)) => {
-            let origin = |at: usize, item: &Value| {
-                let only = |key| {
-                    let mut same = (0..old.len()).filter(|at| item[key].is_string() && old[*at][key] == item[key]);
-                    same.next().filter(|_| same.next().is_none())
-                };
-                let unchanged = [at].into_iter().chain(0..old.len()).find(|at| old.get(*at) == Some(item));
-                unchanged.or_else(|| only("name")).or_else(|| only("type")).or((old.len() == new.len()).then_some(at))
+            let item = |(item, origin): (&Value, Option<usize>)| {
+                origin.map_or_else(|| item.clone(), |from| carried(&whole[from], &old[from], item))
             };
-            let item = |(at, item)| {
-                origin(at, item).map_or_else(|| item.clone(), |from| carried(&whole[from], &old[from], item))
-            };
-            new.iter().enumerate().map(item).collect()
+            new.iter().zip(origins(old, new)).map(item).collect()
         }
         _ => after.clone(),
     }
+}
+
+/// Which of `old`, if any, each of `new` was. None is used twice, and the surest matches are made first.
+fn origins(old: &[Value], new: &[Value]) -> Vec<Option<usize>> {
+    let tests: [fn(&Value, &Value) -> bool; 3] = [
+        |a, b| a == b,
+        |a, b| a["name"] == b["name"] && a["type"] == b["type"],
+        |a, b| a["name"] == b["name"] && a["name"].is_string(),
+    ];
+    let (mut free, mut origins) = (Vec::from_iter(0..old.len()), vec![None; new.len()]);
+    for same in tests {
+        for (at, (item, origin)) in new.iter().zip(&mut origins).enumerate().filter(|(_, (_, origin))| origin.is_none())
+        {
+            // An edited item with neither name nor type is known only by its place, in a list of the same length.
+            let known = |from| {
+                *item == old[from]
+                    || !item["name"].is_null()
+                    || !item["type"].is_null()
+                    || from == at && old.len() == new.len()
+            };
+            *origin = free
+                .iter()
+                .copied()
+                .filter(|from| same(&old[*from], item) && known(*from))
+                .min_by_key(|from| *from != at);
+            free.retain(|from| Some(*from) != *origin);
+        }
+    }
+    origins
 }
 
 #[cfg(test)]
@@ -171,6 +192,14 @@ mod tests {
         let (before, after) =
             (json!([{"type": "A", "on": 0}, {"type": "B", "on": 0}]), json!([{"type": "B", "on": 1}]));
         assert_eq!(super::carried(&whole, &before, &after), json!([{"type": "B", "on": 1, "why": "b"}]));
+    }
+
+    #[test]
+    fn a_new_item_inherits_nothing() {
+        let (whole, before) = (json!([{"type": "disk", "name": "a", "id": 1}]), json!([{"type": "disk", "name": "a"}]));
+        let new = json!({"type": "disk", "name": "b"});
+        assert_eq!(super::carried(&whole, &before, &json!([before[0], new])), json!([whole[0], new]));
+        assert_eq!(super::carried(&whole, &before, &json!([new])), json!([new]));
     }
 
     #[test]

@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::select_all;
-use oarsman_core::internal::{Cache, Change, Environment, Meta, RESYNC, Recorder, Service, Serving, Setup, Str, Term};
+use oarsman_core::internal::{
+    Cache, Change, Environment, Meta, RESYNC, Recorder, Service, Serving, Setup, Str, Term, Version,
+};
 use oarsman_core::queue::{WorkQueue, default_limiter};
 use oarsman_core::{BoxFuture, Client, Clock, Controller, ObjectKey, Outcome, ResourceType, run_workers};
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
+use crate::parent::Failure;
 use crate::step::Watch;
 use crate::{Error, Object, PARENT_UID_LABEL, ParentReconciler, Requeue, Watches};
 
@@ -23,7 +26,33 @@ struct Running<P> {
     parents: Cache<Meta>,
     children: Vec<Cache<Meta>>,
     by_uid: Mutex<HashMap<Str, ObjectKey>>,
+    /// The parents that are in a pass or have failed their last, each with the version up to which changes wake nothing.
+    /// A failure that is shown in status would otherwise skip its own back-off.
+    muted: Mutex<HashMap<ObjectKey, Version>>,
     serving: Serving,
+}
+
+/// Holds back a parent's changes during a pass, until it is known which were the pass's own. Also ends on a panic.
+struct Muted<'a, P: Object> {
+    running: &'a Running<P>,
+    key: &'a ObjectKey,
+    cached: Option<Version>,
+    failed_at: Option<Version>,
+}
+
+impl<P: Object> Drop for Muted<'_, P> {
+    fn drop(&mut self) {
+        let mut muted = self.running.muted.lock();
+        match self.failed_at {
+            Some(version) => muted.insert(self.key.clone(), version),
+            None => muted.remove(self.key),
+        };
+        drop(muted);
+        let now = self.running.cached_version(self.key);
+        if now != self.cached && now > self.failed_at {
+            self.running.wake(self.key);
+        }
+    }
 }
 
 impl<P: Object> Controller for ParentReconciler<P> {}
@@ -47,6 +76,7 @@ impl<P: Object> Setup for ParentReconciler<P> {
             clock: env.clock,
             parents: env.cache(ResourceType::of::<P>()),
             by_uid: Mutex::default(),
+            muted: Mutex::default(),
             serving: Serving::default(),
         });
         let subscriber = running.clone();
@@ -66,12 +96,18 @@ impl<P: Object> Setup for ParentReconciler<P> {
 
 impl<P: Object> Running<P> {
     fn parent_changed(&self, change: &Change<Meta>) {
-        let Meta { uid, key, .. } = &**change.object();
+        let Meta { uid, key, version, .. } = &**change.object();
         match change {
             Change::Removed(_) => self.by_uid.lock().remove(uid),
             _ => self.by_uid.lock().insert(uid.clone(), key.clone()),
         };
-        self.wake(key);
+        if matches!(change, Change::Removed(_)) || self.muted.lock().get(key).is_none_or(|muted| version > muted) {
+            self.wake(key);
+        }
+    }
+
+    fn cached_version(&self, key: &ObjectKey) -> Option<Version> {
+        self.parents.get(key).map(|parent| parent.version)
     }
 
     fn child_changed(&self, child: &Meta) {
@@ -95,11 +131,15 @@ impl<P: Object> Running<P> {
     }
 
     async fn sync(&self, key: ObjectKey) -> Outcome {
-        match self.reconciler.pass(&self.client, &self.recorder, self.clock, &key).await {
+        let mut muted = Muted { running: self, key: &key, cached: self.cached_version(&key), failed_at: None };
+        self.muted.lock().insert(key.clone(), Version(u64::MAX));
+        let result = self.reconciler.pass(&self.client, &self.recorder, self.clock, &key).await;
+        muted.failed_at = result.as_ref().err().and_then(|failure| failure.seen);
+        match result {
             Ok(Requeue::Never) => Outcome::done(),
             Ok(Requeue::After(delay)) => Outcome::done().wake_after(delay),
-            Err(Error::Api(error)) => Outcome::from(&error),
-            Err(error) => Outcome::failed(error),
+            Err(Failure { error: Error::Api(error), .. }) => Outcome::from(&error),
+            Err(Failure { error, .. }) => Outcome::failed(error),
         }
     }
 }

@@ -11,11 +11,17 @@ pub const FIELDS_ANNOTATION: &str = "oarsman/applied-fields";
 
 /// The first of these that a list item has identifies it, as in Kubernetes' own merges.
 const KEYS: [&str; 4] = ["mountPath", "containerPort", "port", "name"];
+/// These tell apart items with the same key, such as a user and a service account of one name.
+const QUALIFIERS: [&str; 3] = ["kind", "namespace", "protocol"];
+/// Maps in which others have entries too. Any other object that is no longer desired goes whole, with its defaults.
+const SHARED: [&str; 3] = ["metadata", "labels", "annotations"];
 
 pub fn shape(value: &Value) -> Value {
     let item = |item: &Value| {
         let mut shape = shape(item);
-        identity(item).inspect(|(key, value)| shape[key] = (*value).clone());
+        for (key, value) in identity(item).into_iter().chain(qualifiers(item)) {
+            shape[key] = value.clone();
+        }
         shape
     };
     match value {
@@ -48,9 +54,11 @@ fn merged(actual: &Value, earlier: &Value, desired: &Value) -> Value {
     let before = earlier.as_array().map_or(&[][..], Vec::as_slice);
     match (actual, desired) {
         (Value::Object(fields), Value::Object(wishes)) => {
-            let theirs = fields.iter().filter(|(name, _)| !wishes.contains_key(*name) && earlier.get(name).is_none());
+            let undesired = fields.iter().filter(|(name, _)| !wishes.contains_key(*name));
+            let theirs =
+                undesired.filter_map(|(name, field)| Some((name.clone(), remains(name, field, earlier.get(name))?)));
             let ours = wishes.iter().map(|(name, wish)| (name.clone(), merged(&actual[name], &earlier[name], wish)));
-            theirs.map(|(name, field)| (name.clone(), field.clone())).chain(ours).collect()
+            theirs.chain(ours).collect()
         }
         (Value::Array(items), Value::Array(wishes)) if items.iter().chain(wishes).all(Value::is_object) => {
             merged_list(items, before, wishes)
@@ -59,7 +67,19 @@ fn merged(actual: &Value, earlier: &Value, desired: &Value) -> Value {
     }
 }
 
-/// Our items fill our places in the desired order. Others' items, such as an injected sidecar, stay where they are.
+/// What others have put into a field that is not desired.
+fn remains(name: &str, field: &Value, earlier: Option<&Value>) -> Option<Value> {
+    let Some(earlier) = earlier else { return Some(field.clone()) };
+    let nothing = match field {
+        Value::Array(_) => json!([]),
+        Value::Object(_) if SHARED.contains(&name) => json!({}),
+        _ => return None,
+    };
+    Some(merged(field, earlier, &nothing)).filter(|rest| *rest != nothing)
+}
+
+/// Our items fill our places in the desired order. Others' items, such as an injected sidecar, stay where they are,
+/// unless they have no identity that tells them from ours.
 fn merged_list(items: &[Value], earlier: &[Value], wishes: &[Value]) -> Value {
     let (places, earlier_places) = (places(items, wishes), places(items, earlier));
     let mut ours = wishes.iter().zip(&places).map(|(wish, place)| {
@@ -67,13 +87,13 @@ fn merged_list(items: &[Value], earlier: &[Value], wishes: &[Value]) -> Value {
         let shape = earlier.iter().zip(&earlier_places).find(|(_, other)| *other == place).map(|(shape, _)| shape);
         let new = merged(item, shape.unwrap_or(&Value::Null), wish);
         // A changed item without the same identity may be another thing, which must not inherit the old one's defaults.
-        if new == *item || identity(wish).is_some() && identity(wish) == identity(item) { new } else { wish.clone() }
+        if new == *item || identity(wish).is_some() && same_identity(item, wish) { new } else { wish.clone() }
     });
     let mut list = Vec::new();
     for (at, item) in items.iter().enumerate() {
         if places.contains(&Some(at)) {
             list.extend(ours.next());
-        } else if !earlier_places.contains(&Some(at)) {
+        } else if identity(item).is_some() && !earlier_places.contains(&Some(at)) {
             list.push(item.clone());
         }
     }
@@ -82,7 +102,6 @@ fn merged_list(items: &[Value], earlier: &[Value], wishes: &[Value]) -> Value {
 
 /// Where in `items` each of `wanted` is: the first free one with its identity, or lack of one; or else with its name.
 fn places(items: &[Value], wanted: &[Value]) -> Vec<Option<usize>> {
-    let same_identity = |a: &Value, b: &Value| identity(a) == identity(b);
     let same_name = |a: &Value, b: &Value| a["name"].is_string() && a["name"] == b["name"];
     let (mut free, mut places) = (Vec::from_iter(items.iter().enumerate()), vec![None; wanted.len()]);
     for same in [same_identity, same_name] {
@@ -91,6 +110,16 @@ fn places(items: &[Value], wanted: &[Value]) -> Vec<Option<usize>> {
         }
     }
     places
+}
+
+/// A qualifier that `wish` leaves out matches the server's default, which for a protocol is never one of these two.
+fn same_identity(item: &Value, wish: &Value) -> bool {
+    let other_protocol = wish["protocol"].is_null() && matches!(item["protocol"].as_str(), Some("UDP" | "SCTP"));
+    identity(item) == identity(wish) && qualifiers(wish).all(|(key, value)| item[key] == *value) && !other_protocol
+}
+
+fn qualifiers(item: &Value) -> impl Iterator<Item = (&'static str, &Value)> {
+    QUALIFIERS.into_iter().map(|key| (key, &item[key])).filter(|(_, value)| value.is_string())
 }
 
 fn identity(item: &Value) -> Option<(&'static str, &Value)> {
@@ -106,6 +135,9 @@ mod tests {
         let (a, b, injected) = (json!({"name": "a"}), json!({"name": "b"}), json!({"name": "injected"}));
         let (with_args, rule) = (json!({"name": "a", "args": ["x"]}), json!({"verb": "get", "default": 1}));
         let http = json!({"name": "http", "port": 80});
+        let (user, robot) = (json!({"name": "a", "kind": "User"}), json!({"name": "a", "kind": "ServiceAccount"}));
+        let (udp, tcp) =
+            (json!({"port": 53, "protocol": "UDP"}), json!({"port": 53, "protocol": "TCP", "nodePort": 2}));
         for (earlier, actual, desired, sent) in [
             (json!([a]), json!([injected, with_args]), json!([a]), None),
             (json!([with_args]), json!([with_args]), json!([a]), Some(json!([a]))),
@@ -117,10 +149,26 @@ mod tests {
             (json!([{"verb": "get"}]), json!([rule]), json!([{"verb": "put"}]), Some(json!([{"verb": "put"}]))),
             (json!([http]), json!([{"name": "http", "port": 9, "to": 9}]), json!([http]), Some(json!([http]))),
             (json!(["x"]), json!(["x", "y"]), json!(["x"]), Some(json!(["x"]))),
+            (json!([{"key": 1}]), json!([{"key": 2}, {"key": 1}]), json!([{"key": 1}]), Some(json!([{"key": 1}]))),
+            (json!([user]), json!([{"name": "a", "kind": "User", "group": "g"}]), json!([robot]), Some(json!([robot]))),
+            (json!([udp, {"port": 53}]), json!([udp, tcp]), json!([{"port": 53}]), Some(json!([tcp]))),
         ] {
-            let fields = shape(&json!({"list": earlier})).to_string();
-            let actual = json!({"metadata": {"annotations": {FIELDS_ANNOTATION: fields}}, "list": actual});
-            assert_eq!(patch(&actual, &json!({"list": desired})), sent.map(|list| json!({"list": list})), "{actual}");
+            let patch = patch_of(json!({"list": earlier}), json!({"list": actual}), json!({"list": desired}));
+            assert_eq!(patch, sent.map(|list| json!({"list": list})), "{actual}");
         }
+    }
+
+    #[test]
+    fn dropping_our_last_entry_leaves_those_of_others() {
+        let (a, injected) = (json!({"name": "a"}), json!({"name": "injected"}));
+        let earlier = json!({"shared": [a], "ours": [a], "labels": {"a": ""}, "probe": {"path": "/"}});
+        let actual = json!({"shared": [a, injected], "ours": [a], "labels": {"a": "", "b": ""}, "probe": {"path": "/", "period": 1}});
+        let sent = json!({"shared": [injected], "ours": null, "labels": {"a": null}, "probe": null});
+        assert_eq!(patch_of(earlier, actual, json!({})), Some(sent));
+    }
+
+    fn patch_of(earlier: Value, mut actual: Value, desired: Value) -> Option<Value> {
+        actual["metadata"] = json!({"annotations": {FIELDS_ANNOTATION: shape(&earlier).to_string()}});
+        patch(&actual, &desired)
     }
 }

@@ -265,14 +265,17 @@ async fn is_uninstalled(cx: &Context, resource: &ResourceType, error: &ApiError)
     if !error.is_unserved_path() {
         return matches!(error, ApiError::NotFound(_));
     }
-    // A proxy gives the same bare 404. Even a refusal shows that the API server itself is answering.
+    // A proxy gives the same bare 404, and so does a version that is no longer served. Built-in kinds never had a CRD.
+    if !resource.group().contains('.') || resource.group().ends_with(".k8s.io") {
+        return false;
+    }
     let kind = ResourceType::cluster_scoped(
         "apiextensions.k8s.io/v1",
         "CustomResourceDefinition",
         "customresourcedefinitions",
     );
     let key = ObjectKey::new("", format!("{}.{}", resource.plural(), resource.group()));
-    matches!(cx.client().send(Request::get(&kind, &key)).await, Err(ApiError::NotFound(_) | ApiError::Forbidden(_)))
+    matches!(cx.client().send(Request::get(&kind, &key)).await, Err(ApiError::NotFound(_)))
 }
 
 /// The server would do this and forget `stringData`, so that a key no longer desired would stay.

@@ -5,7 +5,7 @@ use std::pin::pin;
 
 use futures::future::{Either, select};
 use oarsman_core::internal::defaults::{drop_nulls, each};
-use oarsman_core::internal::{Random, Recorder, merge_diff};
+use oarsman_core::internal::{Random, Recorder, Version, merge_diff};
 use oarsman_core::{
     ApiClient, ApiError, BoxFuture, Bytes, Client, Clock, EventStream, EventType, ObjectKey, Request, ResourceType,
     Subresource, WatchRequest,
@@ -23,6 +23,18 @@ pub struct ParentReconciler<P> {
     pub(crate) workers: usize,
     pub(crate) step: Box<dyn SubReconciler<P>>,
     writes_status: bool,
+}
+
+pub(crate) struct Failure {
+    pub error: Error,
+    /// The last version of the parent that the pass read or wrote.
+    pub seen: Option<Version>,
+}
+
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        Self { error: error.into(), seen: None }
+    }
 }
 
 impl<P: Object> ParentReconciler<P> {
@@ -55,7 +67,7 @@ impl<P: Object> ParentReconciler<P> {
             let result =
                 self.pass(&Client::new(AfterEvents(client.clone(), recorder.clone())), &recorder, clock, key).await;
             recorder.flushed().await;
-            result
+            result.map_err(|failure| failure.error)
         });
         match select(pass, pin!(recorder.clone().run())).await {
             Either::Left((result, _)) => result,
@@ -69,19 +81,20 @@ impl<P: Object> ParentReconciler<P> {
         recorder: &Recorder,
         clock: Clock,
         key: &ObjectKey,
-    ) -> Result<Requeue, Error> {
+    ) -> Result<Requeue, Failure> {
         let resource = ResourceType::of::<P>();
         // A live read: a cached parent could predate our own finalizer, or its deletion.
         let Some(object) = client.get::<Value>(&resource, key).await? else { return Ok(Requeue::Never) };
-        let meta = Stored::deserialize(&object["metadata"])?;
+        let meta = Stored::deserialize(&object["metadata"]).map_err(ApiError::from)?;
         if meta.deletion_timestamp.is_some() && meta.finalizers.is_empty() {
             return Ok(Requeue::Never);
         }
         let cx = Context::new(client, recorder, clock, resource, key, meta);
-        self.run_steps(&cx, &object).await.inspect_err(|error| {
-            if let Error::Api(error @ ApiError::Undecodable(_)) = error {
+        self.run_steps(&cx, &object).await.map_err(|error| {
+            if let Error::Api(error @ ApiError::Undecodable(_)) = &error {
                 cx.event(EventType::Warning, "DecodeFailed", error.to_string());
             }
+            Failure { error, seen: Some(Version::parse(&cx.pass.meta.lock().resource_version)) }
         })
     }
 
@@ -122,9 +135,9 @@ async fn write_status<P: Object>(cx: &Context, before: &Value, mut parent: P, ge
     }
     let (pass, version) = (&cx.pass, cx.pass.meta.lock().resource_version.clone());
     let patch = json!({"metadata": {"resourceVersion": version}, "status": merge_diff(before, &after)});
-    pass.client
-        .send(Request::merge_patch(&pass.resource, &pass.key, &patch).on(Subresource::Status).metadata_only())
-        .await?;
+    let request = Request::merge_patch(&pass.resource, &pass.key, &patch).on(Subresource::Status).metadata_only();
+    let reply: Value = pass.client.call(request).await?;
+    *pass.meta.lock() = Stored::deserialize(&reply["metadata"])?;
     Ok(())
 }
 

@@ -85,14 +85,79 @@ async fn an_unreadable_child_is_reported_and_does_not_block_a_deletion() {
     pass(case(parent().terminating()).expect(deleted).expect(freed())).await.unwrap();
 }
 
+#[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[kube(group = "example.com", version = "v1", kind = "Widget", namespaced)]
+struct WidgetSpec {}
+
+/// One Widget. Its failures go into the parent's status.
+struct OneWidget;
+
+impl Child<Deployment> for OneWidget {
+    type Object = Widget;
+
+    async fn desired_child(&self, _: &Context, _: &Deployment) -> Result<Option<Widget>, Error> {
+        Ok(Some(Widget::new("w", WidgetSpec {})))
+    }
+
+    fn reflect_failure(&self, _: &Context, parent: &mut Deployment, error: &Error) {
+        let conditions = json!([{"type": "Ready", "status": "False", "message": error.to_string()}]);
+        parent.status = serde_json::from_value(json!({"conditions": conditions})).unwrap();
+    }
+}
+
+fn widget_operator() -> ParentReconciler<Deployment> {
+    ParentReconciler::new("widget", ChildReconciler::new("widget", OneWidget).with_finalizer(FINALIZER))
+}
+
 #[tokio::test(start_paused = true)]
-async fn a_bare_404_frees_the_parent_only_if_the_server_itself_answers() {
-    let case = |unserved: fn(&Request) -> bool| {
-        let fault = Fault::Refuse(Status::from_json(404, b"404 page not found").into());
-        Case::new("404").given(parent().terminating()).fault(move |request| unserved(request).then(|| fault.clone()))
+async fn a_bare_404_frees_the_parent_only_if_the_childrens_crd_is_seen_to_be_gone() {
+    let bare = || ApiError::from(Status::from_json(404, b"404 page not found"));
+    let case = |crd: ApiError| {
+        Case::new("404").given(parent().terminating()).fault(move |request| match request.resource.kind() {
+            "Deployment" | "Event" => None,
+            "CustomResourceDefinition" => Some(Fault::Refuse(crd.clone())),
+            _ => Some(Fault::Refuse(bare())),
+        })
     };
-    pass(case(|request| request.resource == secrets()).expect(freed())).await.unwrap();
-    pass(case(|request| request.resource != ResourceType::of::<Deployment>())).await.unwrap_err();
+    let key = ObjectKey::new("app", "w");
+    let widget_pass = async |case: Case| {
+        case.run(async |client, clock| widget_operator().reconcile(&client, clock, &key).await).await
+    };
+    let gone = || ApiError::new(404, "NotFound", "no such CRD");
+    widget_pass(case(gone()).expect(freed())).await.unwrap();
+    widget_pass(case(bare())).await.unwrap_err();
+    widget_pass(case(ApiError::new(403, "Forbidden", "no"))).await.unwrap_err();
+    pass(case(gone())).await.expect_err("Secrets never had a CRD");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_that_changes_the_status_backs_off_until_someone_else_changes_the_parent() {
+    let (server, faults, deployments) = (FakeServer::new(), Faults::new(), ResourceType::of::<Deployment>());
+    let is_attempt =
+        |request: &Request| request.verb == Verb::Create && request.resource == ResourceType::of::<Widget>();
+    let mut names = 0..100;
+    let _quota = faults.inject(move |request| {
+        let name = is_attempt(request).then(|| names.next())??;
+        Some(Fault::Refuse(ApiError::new(403, "Forbidden", format!("w-{name} is forbidden"))))
+    });
+    let attempts = async |seconds| {
+        let _ = tokio::time::timeout(Duration::from_secs(seconds), std::future::pending::<()>()).await;
+        faults.log().iter().filter(|exchange| is_attempt(&exchange.request)).count()
+    };
+    server.create(&deployments, deployment()).unwrap();
+    let manager = Manager::new(faults.wrap(server.clone())).clock(server.clock()).controller(widget_operator());
+    tokio::spawn(manager.build(&mut Registry::default()).run(std::future::pending()));
+    let before = attempts(60).await;
+    assert!((10..20).contains(&before), "{before}");
+    let edit = json!({"metadata": {"annotations": {"a": "b"}}});
+    server.handle(&Request::merge_patch(&deployments, &ObjectKey::new("app", "w"), &edit)).unwrap();
+    assert_eq!(attempts(1).await, before + 1);
+}
+
+#[test]
+fn a_decoding_error_quotes_no_value() {
+    let error = Error::from(serde_json::from_value::<Vec<u8>>(json!("hunter2, expected \"hunter2\"")).unwrap_err());
+    assert_eq!(error.to_string(), "cannot decode the object: invalid type: string, expected a sequence");
 }
 
 #[tokio::test(start_paused = true)]

@@ -157,8 +157,15 @@ impl From<Status> for ApiError {
 }
 
 impl From<serde_json::Error> for ApiError {
+    /// Leaves out the value that serde quotes, which may be a credential.
     fn from(error: serde_json::Error) -> Self {
-        Self::Undecodable(error.to_string())
+        let text = error.to_string();
+        Self::Undecodable(match text.rsplit_once(", expected ") {
+            Some((found, expected)) => {
+                format!("{}, expected {expected}", found.split(['"', '`']).next().unwrap_or_default().trim_end())
+            }
+            None => text,
+        })
     }
 }
 
