@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use oarsman_backend_fake::{FakeServer, Faults};
+use oarsman_backend_fake::{FakeServer, Fault, Faults};
 use oarsman_core::{
     ApiClient, ApiError, BoxFuture, Bytes, EventStream, Manager, Registry, Request, ResourceType, WatchRequest,
 };
@@ -37,15 +37,19 @@ impl ApiClient for Restorable {
 /// Creates a set, and counts the pods once none has changed for a minute.
 async fn pods_after(server: &FakeServer, replicas: u32) -> usize {
     let set = merged(replica_set(replicas, json!({})), json!({"metadata": {"namespace": "a"}}));
-    let mut changes = server.watch(WatchRequest::new(&ResourceType::POD, "")).await.unwrap();
     server.create(&ResourceType::REPLICA_SET, set).unwrap();
-    while timeout(Duration::from_secs(60), changes.next()).await.is_ok() {}
+    settle(server).await;
     server.list(&ResourceType::POD).len()
 }
 
-#[tokio::test(start_paused = true)]
-async fn caches_are_listed_again_when_the_server_has_gone_back_in_time() {
-    let (first, restored, faults) = (FakeServer::new(), FakeServer::seeded(1), Faults::new());
+async fn settle(server: &FakeServer) {
+    let mut changes = server.watch(WatchRequest::new(&ResourceType::POD, "")).await.unwrap();
+    while timeout(Duration::from_secs(60), changes.next()).await.is_ok() {}
+}
+
+/// Runs 50 pods on one server, then swaps in `restored`, whose pods cannot be listed for the first seconds.
+async fn restore(restored: &FakeServer) {
+    let (first, faults) = (FakeServer::new(), Faults::new());
     let storage = Restorable(Arc::new(Mutex::new(Some(first.clone()))));
     let manager = Manager::new(faults.wrap(storage.clone())).clock(first.clock());
     let runtime = manager.controller(ReplicaSetController::new()).build(&mut Registry::default());
@@ -58,6 +62,33 @@ async fn caches_are_listed_again_when_the_server_has_gone_back_in_time() {
         faults.break_watches(&resource, ApiError::no_reply("cut"));
     }
     assert_eq!((pods_after(&FakeServer::new(), 1).await, health.unready().is_empty()), (0, false));
+    let _slow = faults.inject(|request| {
+        (request.resource == ResourceType::POD && !request.is_write()).then_some(Fault::Delay(Duration::from_secs(5)))
+    });
     *storage.0.lock() = Some(restored.clone());
+    settle(restored).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn caches_are_listed_again_when_the_server_has_gone_back_in_time() {
+    let restored = FakeServer::seeded(1);
+    restore(&restored).await;
     assert_eq!(pods_after(&restored, 3).await, 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_done_while_only_one_cache_has_been_listed_again() {
+    let restored = FakeServer::seeded(1);
+    let manager = Manager::new(restored.clone()).clock(restored.clock()).controller(ReplicaSetController::new());
+    let earlier = tokio::spawn(manager.build(&mut Registry::default()).run(std::future::pending()));
+    assert_eq!(pods_after(&restored, 3).await, 3);
+    earlier.abort();
+    let pods = restored.list(&ResourceType::POD);
+    let mut changes = restored.watch(WatchRequest::new(&ResourceType::POD, "")).await.unwrap();
+    restore(&restored).await;
+    let mut seen = 0;
+    while timeout(Duration::ZERO, changes.next()).await.is_ok() {
+        seen += 1;
+    }
+    assert_eq!((seen, restored.list(&ResourceType::POD)), (pods.len(), pods));
 }

@@ -79,6 +79,8 @@ struct Progress {
     list_wanted: u64,
     awaiting_version: BTreeMap<Version, Vec<Waker>>,
     awaiting_object: BTreeMap<ObjectKey, Vec<Waker>>,
+    /// Set while the cache has lost its place in the server's history, with who waits for that to end.
+    cut_off: Option<BTreeMap<ObjectKey, Waker>>,
 }
 
 pub(crate) type Waker = Arc<dyn Fn() + Send + Sync>;
@@ -174,6 +176,21 @@ impl<T: Cached> Cache<T> {
         self.0.list_ended.notified().await;
     }
 
+    /// Whether an outage or an expired watch may have left it far behind, or ahead of a restored server. If so, `waker`
+    /// is called once it is back in step.
+    pub(crate) fn is_cut_off(&self, waiter: &ObjectKey, waker: &Waker) -> bool {
+        self.0.progress.lock().cut_off.as_mut().map(|waiting| waiting.insert(waiter.clone(), waker.clone())).is_some()
+    }
+
+    fn cut_off(&self) {
+        self.0.progress.lock().cut_off.get_or_insert_default();
+    }
+
+    fn back_in_step(&self) {
+        let waiting = self.0.progress.lock().cut_off.take();
+        waiting.into_iter().flatten().for_each(|(_, wake)| wake());
+    }
+
     fn announce(&self, change: &Change<T>) {
         let wakers = self.0.progress.lock().awaiting_object.remove(&change.object().meta().key);
         wakers.into_iter().flatten().for_each(|wake| wake());
@@ -225,6 +242,7 @@ impl<T: Cached> Cache<T> {
         let by_object = std::mem::take(&mut progress.awaiting_object).into_values();
         drop(progress);
         by_version.chain(by_object).flatten().for_each(|wake| wake());
+        self.back_in_step();
         self.0.list_ended.notify_waiters();
     }
 }

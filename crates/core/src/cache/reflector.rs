@@ -82,6 +82,7 @@ impl<T: Cached> Reflector<T> {
                 Ok(()) => {}
                 Err(error @ ApiError::Undecodable(_)) => return self.back_off(&error, trouble).await,
                 Err(error) if needs_list(&error) => {
+                    self.cache.cut_off();
                     return debug!(resource = self.cache.0.resource.plural(), %error, "listing again");
                 }
                 Err(error) => self.back_off(&error, trouble).await,
@@ -141,6 +142,7 @@ impl<T: Cached> Reflector<T> {
         if trouble.outage {
             self.check_not_restored(*version).await?;
             trouble.outage = false;
+            self.cache.back_in_step();
         }
         let broke_before = std::mem::take(&mut trouble.broke_when_open);
         let mut events = self.client.watch(request).await?;
@@ -201,6 +203,7 @@ impl<T: Cached> Reflector<T> {
         let mut failing = self.failing_since.lock().unwrap_or(Failing { since: now, last_outage: now });
         if error.is_outage() {
             (failing.last_outage, trouble.outage) = (now, true);
+            self.cache.cut_off();
         }
         *self.failing_since.lock() = Some(failing);
         let failing_for = now - failing.since;

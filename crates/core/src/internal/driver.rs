@@ -317,6 +317,9 @@ impl<W: Workload> Driver<W> {
         if let Err(error) = slot.state.ledger.resolve_doubts(&self.tools.client).await {
             return Outcome::from(&error);
         }
+        if self.owners.is_cut_off(&key, &slot.waker) || self.tools.pods.is_cut_off(&key, &slot.waker) {
+            return Outcome::skipped();
+        }
         // The ledger first, then the caches: read the other way round, a write could land in between.
         if let Some(behind) = slot.state.ledger.cache_behind(&slot.waker) {
             self.stale_skips
