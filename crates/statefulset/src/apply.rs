@@ -29,6 +29,11 @@ pub struct Apply<'a> {
 
 impl Apply<'_> {
     pub async fn run(&self, plan: &Plan, status: &mut Status) -> Result<(), Setback> {
+        let freed = self.in_rounds(plan.podless_claims.iter().map(|fix| self.fix_owners(fix)).collect()).await;
+        self.pod_work(plan, status).await.and(freed)
+    }
+
+    async fn pod_work(&self, plan: &Plan, status: &mut Status) -> Result<(), Setback> {
         self.in_rounds(plan.condemned_claims.iter().map(|fix| self.fix_owners(fix)).collect()).await?;
         self.in_rounds(plan.condemned.iter().map(|pod| self.delete(pod, "it is outside the range")).collect()).await?;
         // While a claim's owners are wrong no pod is deleted, since that could take the claim along. Creating is safe.
@@ -57,23 +62,27 @@ impl Apply<'_> {
     /// Of several failures, a quota's is returned, since the set is woken when that gains room. Then a create's.
     async fn take_all(&self, steps: &[&Step]) -> Result<(), Setback> {
         let (spec, mut setbacks) = (&self.set.spec, Vec::new());
-        for (number, round) in steps.chunk_by(|a, b| a.round(spec) == b.round(spec)).enumerate() {
-            if number > 0 && self.pass.turn() == 0 {
+        let (mut lowest_failed, mut may_yield) = (u32::MAX, false);
+        for steps in steps.chunk_by(|a, b| a.round(spec) == b.round(spec)) {
+            let steps: Vec<_> = steps.iter().filter(|step| step.ordinal < lowest_failed).collect();
+            let Some(round) = steps.first().map(|step| step.round(spec)) else { continue };
+            if may_yield && self.pass.turn() == 0 {
                 break;
             }
-            let results = concurrently(round.iter().map(|step| self.take(step)).collect()).await;
-            let failures: Vec<_> = results.into_iter().filter_map(Result::err).collect();
-            // A name that is taken says nothing about other ordinals.
-            let would_recur = |setback: &Setback| !matches!(setback.error, SyncError::Api(ApiError::AlreadyExists(_)));
-            let is_last = match round.first().map(|step| step.round(spec)) {
-                Some(Round::Alone(_)) => !failures.is_empty(),
-                Some(Round::Repairs) => false,
-                _ => failures.iter().any(would_recur),
+            // Slow repairs that keep failing must not use up every turn.
+            may_yield = round != Round::Repairs;
+            let results = concurrently(steps.iter().map(|step| self.take(step)).collect()).await;
+            let failures: Vec<_> =
+                steps.iter().zip(results).filter_map(|(step, result)| Some((step.ordinal, result.err()?))).collect();
+            let holds_back = |setback: &Setback| match round {
+                Round::Alone(_) => true,
+                Round::Repairs => false,
+                // A name that is taken says nothing about other ordinals.
+                _ => !matches!(setback.error, SyncError::Api(ApiError::AlreadyExists(_))),
             };
-            setbacks.splice(0..0, failures);
-            if is_last {
-                break;
-            }
+            lowest_failed =
+                failures.iter().find(|(_, setback)| holds_back(setback)).map_or(lowest_failed, |(ordinal, _)| *ordinal);
+            setbacks.splice(0..0, failures.into_iter().map(|(_, setback)| setback));
         }
         let is_quota = |setback: &Setback| matches!(&setback.error, SyncError::Api(error) if error.is_quota());
         setbacks.into_iter().min_by_key(|setback| !is_quota(setback)).map_or(Ok(()), Err)

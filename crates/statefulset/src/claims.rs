@@ -76,6 +76,10 @@ impl Cached for Claim {
 }
 
 impl Claim {
+    pub fn is_owned_by(&self, set: &StatefulSet) -> bool {
+        self.owners.iter().any(|owner| owner.uid == set.meta.uid)
+    }
+
     pub fn is_owned_by_pod(&self, name: &str) -> bool {
         self.owners.iter().any(|owner| owner.is_a(&ResourceType::POD) && *owner.name == *name)
     }

@@ -18,6 +18,8 @@ use crate::{status, update};
 /// their share of a quota may be what the missing ones need.
 #[derive(Default)]
 pub struct Plan {
+    /// No pod depends on these, so their failure ends nothing.
+    pub podless_claims: Vec<OwnerFix>,
     pub condemned_claims: Vec<OwnerFix>,
     pub condemned: Vec<Arc<Pod>>,
     pub claims: Vec<OwnerFix>,
@@ -57,7 +59,7 @@ pub fn plan(roster: &Roster, claims: Claims, owned: &[Arc<Claim>], failures: &Fa
     }
     planner.replace_stuck();
     planner.fix_claim_owners(may_go_on);
-    planner.plan.claims.extend(owned.iter().filter_map(|claim| disown(roster, claim)));
+    planner.plan.podless_claims.extend(owned.iter().filter_map(|claim| disown(roster, claim)));
     planner.plan
 }
 
@@ -210,12 +212,9 @@ impl Planner<'_> {
         let (roster, set) = (self.roster, self.roster.set);
         for (ordinal, pod) in roster.in_range.iter().chain(&roster.condemned) {
             let keeper = Keeper::of(set, *ordinal);
-            if keeper == Keeper::Pod
+            let is_blocked = keeper == Keeper::Pod
                 && !scaling_down
-                && !self.plan.condemned.iter().any(|other| Arc::ptr_eq(other, pod))
-            {
-                continue;
-            }
+                && !self.plan.condemned.iter().any(|other| Arc::ptr_eq(other, pod));
             for claim in
                 set.spec.volume_claim_templates.iter().filter_map(|one| (self.claims)(&one.claim_name(set, *ordinal)))
             {
@@ -226,6 +225,12 @@ impl Planner<'_> {
                 if claim.meta.deleted.is_some() || forfeit && claim.is_owned_by_pod(pod.name()) {
                     continue;
                 }
+                // A condemned pod gets its claims only when its turn is near, but the set must let go of them at once.
+                let keeper = match set.spec.retention.when_deleted {
+                    _ if !is_blocked => keeper,
+                    Retention::Retain if claim.is_owned_by(set) => Keeper::Nobody,
+                    _ => continue,
+                };
                 let fixes = if set.spec.range().contains(ordinal) {
                     &mut self.plan.claims
                 } else {

@@ -14,6 +14,9 @@ scenarios![
     a_claim_that_quota_refuses_holds_back_no_other_ordinal,
     a_claim_that_is_going_holds_back_no_other_ordinal.ours(),
     a_set_whose_pods_are_refused_makes_one_claim,
+    a_refused_pod_holds_back_no_lower_ordinal,
+    a_claim_that_cannot_be_freed_holds_back_no_rollout,
+    changing_to_retain_protects_the_claims_of_a_blocked_scale_down.ours(),
     changing_to_retain_protects_claims_without_a_pod
         .upstream_fails("no claim is owned", "it looks only at pods' claims"),
 ];
@@ -173,4 +176,35 @@ async fn changing_to_retain_protects_claims_without_a_pod(w: &World<'_>) -> Resu
     running(w, &["v1"]).await?;
     w.edit(with_claims("Retain", "Retain")).await?;
     w.within(15, "no claim is owned", |v| owners(v) == [""; 2]).await
+}
+
+async fn a_refused_pod_holds_back_no_lower_ordinal(w: &World<'_>) -> Result<()> {
+    let spec = with_claims("Retain", "Retain");
+    w.create(object(CLAIM, "data-w-1", json!({"spec": spec["volumeClaimTemplates"][0]["spec"]}))).await?;
+    let is_second = |request: &Request| request.body.windows(5).any(|word| word == b"\"w-1\"");
+    let _refusal =
+        w.refuse(move |request| request.verb == Verb::Create && request.resource == *POD && is_second(request));
+    w.start(parallel_set(2, spec)).await?;
+    w.within(20, "the first starts", |v| v.names("Pod") == ["w-0"]).await
+}
+
+async fn a_claim_that_cannot_be_freed_holds_back_no_rollout(w: &World<'_>) -> Result<()> {
+    w.kubelet(by_image);
+    w.start(stateful_set(2, with_claims("Delete", "Retain"))).await?;
+    w.until("the set owns its claims", |v| owners(v) == ["w"; 2]).await?;
+    w.scale(1).await?;
+    running(w, &["v1"]).await?;
+    let _refusal = w.refuse(|request| request.is_write() && request.key.name() == "data-w-1");
+    w.edit(with_claims("Retain", "Retain")).await?;
+    w.edit(image("v2")).await?;
+    running(w, &["v2"]).await
+}
+
+async fn changing_to_retain_protects_the_claims_of_a_blocked_scale_down(w: &World<'_>) -> Result<()> {
+    w.kubelet(by_image);
+    w.start(stateful_set(2, with_claims("Delete", "Delete"))).await?;
+    running(w, &["v1"; 2]).await?;
+    w.until("the set owns its claims", |v| owners(v) == ["w"; 2]).await?;
+    w.edit(merged(with_claims("Retain", "Delete"), json!({"replicas": 1, "minReadySeconds": 3600}))).await?;
+    w.within(15, "no claim is owned", |v| owners(v) == [""; 2] && v.active().count() == 2).await
 }
