@@ -14,8 +14,7 @@ scenarios![
     orphans_are_adopted_and_relabelled_pods_released,
     a_condition_written_by_someone_else_is_kept,
     delays_double_with_each_failure,
-    a_successor_of_the_same_name_inherits_nothing
-        .upstream_fails("the successor starts", "its expectations are keyed by name"),
+    a_successor_of_the_same_name_inherits_nothing.ours(),
 ];
 
 /// `TestNonParallelJob`.
@@ -182,6 +181,7 @@ async fn delays_double_with_each_failure(w: &World<'_>) -> Result<()> {
 }
 
 /// `TestImmediateJobRecreation` and `TestJobRecreationClearsPodExpectations`.
+/// Upstream, whose expectations are keyed by name, fails this unless it happens to sync between the delete and the create.
 async fn a_successor_of_the_same_name_inherits_nothing(w: &World<'_>) -> Result<()> {
     let first = w.start(job(json!({"parallelism": 3}))).await?;
     w.report_all(&w.active(3).await?, PodState::Failed(1)).await?;
