@@ -89,11 +89,11 @@ fn merged_list(items: &[Value], earlier: &[Value], wishes: &[Value]) -> Value {
         // A changed item without the same identity may be another thing, which must not inherit the old one's defaults.
         if new == *item || identity(wish).is_some() && same_identity(item, wish) { new } else { wish.clone() }
     });
-    let mut list = Vec::new();
+    let (mut list, never_ours) = (Vec::new(), wishes.is_empty() && earlier.is_empty());
     for (at, item) in items.iter().enumerate() {
         if places.contains(&Some(at)) {
             list.extend(ours.next());
-        } else if identity(item).is_some() && !earlier_places.contains(&Some(at)) {
+        } else if never_ours || identity(item).is_some() && !earlier_places.contains(&Some(at)) {
             list.push(item.clone());
         }
     }
@@ -148,6 +148,7 @@ mod tests {
             (json!([{"verb": "get"}]), json!([rule]), json!([{"verb": "get"}]), None),
             (json!([{"verb": "get"}]), json!([rule]), json!([{"verb": "put"}]), Some(json!([{"verb": "put"}]))),
             (json!([http]), json!([{"name": "http", "port": 9, "to": 9}]), json!([http]), Some(json!([http]))),
+            (json!([]), json!([rule]), json!([]), None),
             (json!(["x"]), json!(["x", "y"]), json!(["x"]), Some(json!(["x"]))),
             (json!([{"key": 1}]), json!([{"key": 2}, {"key": 1}]), json!([{"key": 1}]), Some(json!([{"key": 1}]))),
             (json!([user]), json!([{"name": "a", "kind": "User", "group": "g"}]), json!([robot]), Some(json!([robot]))),

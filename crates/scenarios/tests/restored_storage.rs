@@ -9,7 +9,8 @@ use oarsman_core::{
     ApiClient, ApiError, BoxFuture, Bytes, EventStream, Manager, Registry, Request, ResourceType, WatchRequest,
 };
 use oarsman_replicaset::ReplicaSetController;
-use oarsman_scenarios::objects::{merged, replica_set};
+use oarsman_scenarios::objects::{merged, parallel_set, replica_set};
+use oarsman_statefulset::StatefulSetController;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::timeout;
@@ -91,4 +92,19 @@ async fn nothing_is_done_while_only_one_cache_has_been_listed_again() {
         seen += 1;
     }
     assert_eq!((seen, restored.list(&ResourceType::POD)), (pods.len(), pods));
+}
+
+#[tokio::test(start_paused = true)]
+async fn namesakes_of_two_kinds_both_go_on_after_a_slow_list() {
+    let (server, faults) = (FakeServer::new(), Faults::new());
+    let manager = Manager::new(faults.wrap(server.clone())).clock(server.clock());
+    let manager = manager.controller(ReplicaSetController::new()).controller(StatefulSetController::new());
+    tokio::spawn(manager.build(&mut Registry::default()).run(std::future::pending()));
+    settle(&server).await;
+    let _slow = faults.inject(|request| (!request.is_write()).then_some(Fault::Delay(Duration::from_secs(90))));
+    faults.break_watches(&ResourceType::POD, ApiError::new(410, "Expired", "too old"));
+    settle(&server).await;
+    let set = merged(parallel_set(2, json!({})), json!({"metadata": {"namespace": "a"}}));
+    server.create(&ResourceType::STATEFUL_SET, set).unwrap();
+    assert_eq!(pods_after(&server, 3).await, 5);
 }

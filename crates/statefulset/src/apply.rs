@@ -29,7 +29,7 @@ pub struct Apply<'a> {
 
 impl Apply<'_> {
     pub async fn run(&self, plan: &Plan, status: &mut Status) -> Result<(), Setback> {
-        let freed = self.in_rounds(plan.podless_claims.iter().map(|fix| self.fix_owners(fix)).collect()).await;
+        let freed = self.in_rounds(plan.freed_claims.iter().map(|fix| self.fix_owners(fix)).collect()).await;
         self.pod_work(plan, status).await.and(freed)
     }
 

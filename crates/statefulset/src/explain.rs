@@ -51,7 +51,7 @@ pub fn explain(
         &Failures::default(),
     );
 
-    let fixes = plan.podless_claims.iter().chain(&plan.condemned_claims).chain(&plan.claims).take(SHOWN);
+    let fixes = plan.freed_claims.iter().chain(&plan.condemned_claims).chain(&plan.claims).take(SHOWN);
     next.extend(
         fixes.map(|fix| format!("make the owners of claim {} follow the retention policy", fix.claim.meta.name())),
     );

@@ -18,8 +18,8 @@ use crate::{status, update};
 /// their share of a quota may be what the missing ones need.
 #[derive(Default)]
 pub struct Plan {
-    /// No pod depends on these, so their failure ends nothing.
-    pub podless_claims: Vec<OwnerFix>,
+    /// Claims that the set lets go of. No delete depends on these, so their failure ends nothing.
+    pub freed_claims: Vec<OwnerFix>,
     pub condemned_claims: Vec<OwnerFix>,
     pub condemned: Vec<Arc<Pod>>,
     pub claims: Vec<OwnerFix>,
@@ -59,7 +59,7 @@ pub fn plan(roster: &Roster, claims: Claims, owned: &[Arc<Claim>], failures: &Fa
     }
     planner.replace_stuck();
     planner.fix_claim_owners(may_go_on);
-    planner.plan.podless_claims.extend(owned.iter().filter_map(|claim| disown(roster, claim)));
+    planner.plan.freed_claims.extend(owned.iter().filter_map(|claim| disown(roster, claim)));
     planner.plan
 }
 
@@ -231,7 +231,9 @@ impl Planner<'_> {
                     Retention::Retain if claim.is_owned_by(set) => Keeper::Nobody,
                     _ => continue,
                 };
-                let fixes = if set.spec.range().contains(ordinal) {
+                let fixes = if is_blocked {
+                    &mut self.plan.freed_claims
+                } else if set.spec.range().contains(ordinal) {
                     &mut self.plan.claims
                 } else {
                     &mut self.plan.condemned_claims

@@ -80,7 +80,7 @@ struct Progress {
     awaiting_version: BTreeMap<Version, Vec<Waker>>,
     awaiting_object: BTreeMap<ObjectKey, Vec<Waker>>,
     /// Set while the cache has lost its place in the server's history, with who waits for that to end.
-    cut_off: Option<BTreeMap<ObjectKey, Waker>>,
+    cut_off: Option<BTreeMap<ObjectKey, Vec<Waker>>>,
 }
 
 pub(crate) type Waker = Arc<dyn Fn() + Send + Sync>;
@@ -179,7 +179,10 @@ impl<T: Cached> Cache<T> {
     /// Whether an outage or an expired watch may have left it far behind, or ahead of a restored server. If so, `waker`
     /// is called once it is back in step.
     pub(crate) fn is_cut_off(&self, waiter: &ObjectKey, waker: &Waker) -> bool {
-        self.0.progress.lock().cut_off.as_mut().map(|waiting| waiting.insert(waiter.clone(), waker.clone())).is_some()
+        let mut progress = self.0.progress.lock();
+        let Some(waiting) = &mut progress.cut_off else { return false };
+        enlist(waiting.entry(waiter.clone()).or_default(), waker);
+        true
     }
 
     fn cut_off(&self) {
@@ -188,7 +191,7 @@ impl<T: Cached> Cache<T> {
 
     fn back_in_step(&self) {
         let waiting = self.0.progress.lock().cut_off.take();
-        waiting.into_iter().flatten().for_each(|(_, wake)| wake());
+        waiting.into_iter().flat_map(BTreeMap::into_values).flatten().for_each(|wake| wake());
     }
 
     fn announce(&self, change: &Change<T>) {
@@ -290,10 +293,14 @@ impl<T: Cached> Watched for Shared<T> {
                 progress.awaiting_object.entry(key.clone()).or_default()
             }
         };
-        if !wakers.iter().any(|other| Arc::ptr_eq(other, waker)) {
-            wakers.push(waker.clone());
-        }
+        enlist(wakers, waker);
         false
+    }
+}
+
+fn enlist(wakers: &mut Vec<Waker>, waker: &Waker) {
+    if !wakers.iter().any(|other| Arc::ptr_eq(other, waker)) {
+        wakers.push(waker.clone());
     }
 }
 

@@ -15,6 +15,7 @@ scenarios![
     a_claim_that_is_going_holds_back_no_other_ordinal.ours(),
     a_set_whose_pods_are_refused_makes_one_claim,
     a_refused_pod_holds_back_no_lower_ordinal,
+    a_condemned_claim_that_cannot_be_freed_lets_a_lower_pod_return.ours(),
     a_claim_that_cannot_be_freed_holds_back_no_rollout,
     changing_to_retain_protects_the_claims_of_a_blocked_scale_down.ours(),
     changing_to_retain_protects_claims_without_a_pod
@@ -207,4 +208,15 @@ async fn changing_to_retain_protects_the_claims_of_a_blocked_scale_down(w: &Worl
     w.until("the set owns its claims", |v| owners(v) == ["w"; 2]).await?;
     w.edit(merged(with_claims("Retain", "Delete"), json!({"replicas": 1, "minReadySeconds": 3600}))).await?;
     w.within(15, "no claim is owned", |v| owners(v) == [""; 2] && v.active().count() == 2).await
+}
+
+async fn a_condemned_claim_that_cannot_be_freed_lets_a_lower_pod_return(w: &World<'_>) -> Result<()> {
+    w.kubelet(by_image);
+    w.start(stateful_set(2, with_claims("Delete", "Delete"))).await?;
+    w.until("the set owns its claims", |v| owners(v) == ["w"; 2]).await?;
+    let _refusal = w.refuse(|request| request.is_write() && request.key.name() == "data-w-1");
+    w.edit(merged(with_claims("Retain", "Delete"), json!({"replicas": 1, "minReadySeconds": 3600}))).await?;
+    let pod = w.pod("w-0").await?;
+    w.delete(&pod).await?;
+    w.within(20, "it returns", |v| v.active().any(|new| new.name() == "w-0" && new.uid() != pod.uid())).await
 }
