@@ -169,12 +169,17 @@ async fn a_set_whose_pods_are_refused_makes_one_claim(w: &World<'_>) -> Result<(
     w.stays(4, "one claim", |v| v.all(KIND).count() <= 1).await
 }
 
-async fn changing_to_retain_protects_claims_without_a_pod(w: &World<'_>) -> Result<()> {
+/// The set still owns `data-w-1` afterwards.
+async fn leave_a_claim_without_a_pod(w: &World<'_>) -> Result<()> {
     w.kubelet(by_image);
     w.start(stateful_set(2, with_claims("Delete", "Retain"))).await?;
     w.until("the set owns its claims", |v| owners(v) == ["w"; 2]).await?;
     w.scale(1).await?;
-    running(w, &["v1"]).await?;
+    running(w, &["v1"]).await
+}
+
+async fn changing_to_retain_protects_claims_without_a_pod(w: &World<'_>) -> Result<()> {
+    leave_a_claim_without_a_pod(w).await?;
     w.edit(with_claims("Retain", "Retain")).await?;
     w.within(15, "no claim is owned", |v| owners(v) == [""; 2]).await
 }
@@ -190,11 +195,7 @@ async fn a_refused_pod_holds_back_no_lower_ordinal(w: &World<'_>) -> Result<()> 
 }
 
 async fn a_claim_that_cannot_be_freed_holds_back_no_rollout(w: &World<'_>) -> Result<()> {
-    w.kubelet(by_image);
-    w.start(stateful_set(2, with_claims("Delete", "Retain"))).await?;
-    w.until("the set owns its claims", |v| owners(v) == ["w"; 2]).await?;
-    w.scale(1).await?;
-    running(w, &["v1"]).await?;
+    leave_a_claim_without_a_pod(w).await?;
     let _refusal = w.refuse(|request| request.is_write() && request.key.name() == "data-w-1");
     w.edit(with_claims("Retain", "Retain")).await?;
     w.edit(image("v2")).await?;
