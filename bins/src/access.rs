@@ -33,18 +33,34 @@ pub async fn review(
             .permissions()
             .into_iter()
             .map(|permission| Need { permission, place: ObjectKey::new(namespace, "") });
-        let lease =
-            election.into_iter().map(|election| election.lease_for(&controller.lease_suffix())).flat_map(|lease| {
-                let need = |verbs, place| Need { permission: Permission::on(ResourceType::LEASE, verbs), place };
-                [need(&["create"], lease.sibling("")), need(&["get", "watch", "patch"], lease)]
-            });
-        for need in own.chain(lease) {
+        let lease = election.map(|election| election.lease_for(&controller.lease_suffix()));
+        for need in own.chain(lease.into_iter().flat_map(lease_needs)) {
             if !needs.contains(&need) {
                 needs.push(need);
             }
         }
     }
-    concurrently(needs.into_iter().map(|need| examine(client, need)).collect()).await.into_iter().collect()
+    let reviews = needs.into_iter().map(|need| examine(client, need)).collect();
+    let mut findings: Vec<Finding> = concurrently(reviews).await.into_iter().collect::<Result<_, _>>()?;
+    // A Lease that may not be updated is patched.
+    let lacks_update =
+        |finding: &&Finding| finding.need.permission.resource == ResourceType::LEASE && finding.missing == ["update"];
+    let unupdatable: Vec<_> = findings.iter().filter(lacks_update).map(|finding| finding.need.place.clone()).collect();
+    for place in unupdatable {
+        findings
+            .push(examine(client, Need { permission: Permission::on(ResourceType::LEASE, &["patch"]), place }).await?);
+    }
+    Ok(findings)
+}
+
+fn lease_needs(lease: ObjectKey) -> [Need; 3] {
+    let on_leases = |verbs| Permission::on(ResourceType::LEASE, verbs);
+    let throttled = Some("it is renewed by PATCH, which an overloaded API server throttles");
+    [
+        Need { permission: on_leases(&["create"]), place: lease.sibling("") },
+        Need { permission: on_leases(&["get", "watch"]), place: lease.clone() },
+        Need { permission: Permission { optional: throttled, ..on_leases(&["update"]) }, place: lease },
+    ]
 }
 
 async fn examine(client: &Client, need: Need) -> Result<Finding, ApiError> {

@@ -7,6 +7,7 @@ use oarsman_replicaset::ReplicaSetController;
 use oarsman_statefulset::StatefulSetController;
 
 use crate::cli::{Kind, Selection, Workers};
+use crate::upstream_flags::ControllerChoice;
 
 /// A controller that is part of this binary.
 #[derive(Clone, Copy)]
@@ -72,16 +73,17 @@ impl Linked {
 
 impl Selection {
     pub fn controllers(&self, linked: &[Linked], workers: &Workers) -> Result<Vec<(Kind, Box<dyn Controller>)>> {
-        let mut kinds = match (&self.job_managed_by, &self.controllers[..]) {
-            (Some(_), asked) if asked.iter().all(|kind| *kind == Kind::Job) => vec![Kind::Job],
-            (Some(_), _) => {
-                bail!("--job-managed-by runs the Job controller alone; drop --controllers, or set it to job")
-            }
-            (None, []) => linked.iter().map(|one| one.kind).collect(),
-            (None, asked) => asked.to_vec(),
+        let defaults = match self.job_managed_by {
+            Some(_) => vec![Kind::Job],
+            None => linked.iter().map(|one| one.kind).collect(),
         };
-        kinds.sort();
-        kinds.dedup();
+        let kinds = ControllerChoice::resolve(&self.controllers, &defaults);
+        if kinds.is_empty() {
+            bail!("--controllers leaves nothing to run; it names the controllers that oarsman runs, not upstream");
+        }
+        if self.job_managed_by.is_some() && kinds != [Kind::Job] {
+            bail!("--job-managed-by runs the Job controller alone; drop --controllers, or set it to job");
+        }
         kinds
             .into_iter()
             .map(|kind| Ok((kind, (kind.find(linked)?.make)(workers, self.job_managed_by.as_deref()))))

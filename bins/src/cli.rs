@@ -8,11 +8,15 @@ use anyhow::Context;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 use oarsman_core::internal::parse_duration;
 
+use crate::upstream_flags::{ControllerChoice, boolean};
+
+/// Upstream logs what it does to each object from this verbosity on.
+const DEBUG_VERBOSITY: u32 = 4;
 const WORKERS: NonZeroUsize = NonZeroUsize::new(5).unwrap();
 
 /// Kubernetes' Job, StatefulSet and ReplicaSet controllers
 #[derive(Parser)]
-#[command(version)]
+#[command(version, args_override_self = true)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -64,9 +68,9 @@ pub struct Connection {
 #[derive(Args)]
 #[command(next_help_heading = "What to manage")]
 pub struct Selection {
-    /// The controllers to run [default: all in this binary]
-    #[arg(long, value_delimiter = ',', value_name = "LIST")]
-    pub controllers: Vec<Kind>,
+    /// Any of job, statefulset and replicaset; `*` is all in this binary, and `-job` leaves one out [default: *]
+    #[arg(long, value_delimiter = ',', value_name = "LIST", allow_hyphen_values = true, value_parser = ControllerChoice::parse)]
+    pub controllers: Vec<ControllerChoice>,
     /// Manage this namespace alone [default: all]
     #[arg(short, long, value_name = "NAME", value_parser = dns_name)]
     pub namespace: Option<String>,
@@ -79,7 +83,7 @@ pub struct Selection {
 #[command(next_help_heading = "Leader election")]
 pub struct Election {
     /// Run each controller only while holding its Lease
-    #[arg(long, default_value_t = true, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    #[arg(long, default_value_t = true, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
     pub leader_elect: bool,
     /// How long a standby waits for a silent leader
     #[arg(long, default_value = "15s", value_parser = parse_duration, value_name = "DURATION")]
@@ -132,8 +136,8 @@ pub struct RunArgs {
     pub target: Target,
     #[command(flatten)]
     pub workers: Workers,
-    /// Requests a second, for each controller
-    #[arg(long, default_value_t = 100.0, value_name = "N", help_heading = "Speed")]
+    /// Requests a second, for each controller; negative for no limit
+    #[arg(long, default_value_t = 100.0, allow_negative_numbers = true, value_name = "N", help_heading = "Speed")]
     pub kube_api_qps: f64,
     /// Requests that each controller may send at once, after a pause
     #[arg(long, default_value_t = 200, value_name = "N", help_heading = "Speed")]
@@ -146,7 +150,10 @@ pub struct RunArgs {
     pub log_format: Format,
     /// error, warn, info or debug
     #[arg(long, default_value = "info", value_name = "LEVEL", help_heading = "Observability")]
-    pub log_level: tracing::Level,
+    log_level: tracing::Level,
+    /// The log level as kube-controller-manager takes it: 4 and above is debug
+    #[arg(short, long = "v", overrides_with = "log_level", value_name = "N", help_heading = "Observability")]
+    verbosity: Option<u32>,
 }
 
 #[derive(Args)]
@@ -179,6 +186,16 @@ impl Default for Workers {
             concurrent_job_syncs: WORKERS,
             concurrent_statefulset_syncs: WORKERS,
             concurrent_replicaset_syncs: WORKERS,
+        }
+    }
+}
+
+impl RunArgs {
+    pub fn level(&self) -> tracing::Level {
+        match self.verbosity {
+            Some(DEBUG_VERBOSITY..) => tracing::Level::DEBUG,
+            Some(_) => tracing::Level::INFO,
+            None => self.log_level,
         }
     }
 }

@@ -12,8 +12,10 @@ mod rival;
 mod run;
 mod serve;
 mod simulate;
+mod upstream_flags;
 
 use std::io::Write;
+use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
 #[doc(hidden)]
@@ -25,7 +27,15 @@ use cli::{Cli, Command};
 #[doc(hidden)]
 pub fn main(name: &'static str, linked: &[Linked]) -> ExitCode {
     let mut definition = Cli::command().name(name);
-    let cli = Cli::from_arg_matches(&definition.clone().get_matches()).unwrap_or_else(|error| error.exit());
+    let cli = match definition.clone().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
+        Ok(cli) => cli,
+        Err(error) => {
+            let Some(message) = upstream_flags::meaningless_flag(&error) else { error.exit() };
+            eprintln!("{name}: {message}");
+            return ExitCode::from(2);
+        }
+    };
+    drop_empty_proxy_exceptions();
     let simulating = matches!(cli.command, Command::Simulate(_));
     // One thread is enough to keep an API server busy, and costs the least.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().start_paused(simulating).build();
@@ -50,6 +60,22 @@ pub fn main(name: &'static str, linked: &[Linked]) -> ExitCode {
         eprintln!("{name}: {error:#}");
         ExitCode::from(if simulating { 2 } else { 1 })
     })
+}
+
+/// kubectl skips an empty entry of `NO_PROXY`, such as a trailing comma leaves, where kube refuses to load anything.
+/// kube reads the variable itself, and safe Rust can change it only by starting the program again.
+fn drop_empty_proxy_exceptions() {
+    for name in ["NO_PROXY", "no_proxy"] {
+        let value = std::env::var(name).unwrap_or_default();
+        let entries: Vec<_> = value.split(',').filter(|entry| !entry.trim().is_empty()).collect();
+        let tidied = entries.join(",");
+        if tidied != value
+            && let Ok(program) = std::env::current_exe()
+        {
+            // If this fails, kube's message names the cause.
+            let _ = std::process::Command::new(program).args(std::env::args_os().skip(1)).env(name, tidied).exec();
+        }
+    }
 }
 
 /// Unlike `print!`, this does not panic when the reader has gone, as `head` does.

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use oarsman_backend_kube::RequestLimit;
-use oarsman_core::{Client, Manager, Registry};
+use oarsman_core::{Client, Manager, Registry, ResourceType};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 use tracing::{error, info, warn};
@@ -21,8 +21,7 @@ pub async fn run(args: &RunArgs, linked: &[Linked]) -> Result<ExitCode> {
     let (selection, election) = (&args.target.selection, args.target.election.settings()?);
     let (controllers, namespace) =
         (selection.controllers(linked, &args.workers)?, selection.namespace.as_deref().unwrap_or_default());
-    let limit =
-        RequestLimit::new(args.kube_api_qps, args.kube_api_burst).context("--kube-api-qps and --kube-api-burst")?;
+    let limit = request_limit(args)?;
     let mut shutdown = std::pin::pin!(shutdown()?);
     start_logging(args);
 
@@ -60,7 +59,8 @@ pub async fn run(args: &RunArgs, linked: &[Linked]) -> Result<ExitCode> {
     let mut manager =
         election.into_iter().fold(Manager::new(backend.clone()).namespace(namespace), Manager::leader_election);
     for (_, controller) in controllers {
-        manager = manager.controller_with_client(controller, backend.with_limit(limit));
+        let client = limit.map_or_else(|| backend.clone(), |limit| backend.with_limit(limit));
+        manager = manager.controller_with_client(controller, client);
     }
     let runtime = manager.build(&mut registry);
     if let Some(listener) = listener {
@@ -70,6 +70,14 @@ pub async fn run(args: &RunArgs, linked: &[Linked]) -> Result<ExitCode> {
     runtime.run(shutdown).await;
     info!("stopped");
     Ok(ExitCode::SUCCESS)
+}
+
+fn request_limit(args: &RunArgs) -> Result<Option<RequestLimit>> {
+    if args.kube_api_qps < 0.0 {
+        return Ok(None);
+    }
+    let limit = RequestLimit::new(args.kube_api_qps, args.kube_api_burst);
+    limit.map(Some).context("--kube-api-qps and --kube-api-burst")
 }
 
 /// No refusal: the pod of a control-plane node that is down keeps its old flags, and must not stop the controllers.
@@ -89,6 +97,8 @@ fn insist_on(findings: &[Finding]) -> Result<()> {
     let (mut lacking, mut notes) = (Vec::new(), Vec::new());
     for Finding { need, missing } in findings.iter().filter(|finding| !finding.missing.is_empty()) {
         match need.permission.optional {
+            // The election says so itself, once for all its Leases.
+            Some(_) if need.permission.resource == ResourceType::LEASE => {}
             Some(loss) => notes.push(format!("this credential may not {} {need}, so {loss}", missing.join(", "))),
             None => lacking.push(format!("{} {need}", missing.join(", "))),
         }
@@ -124,7 +134,7 @@ fn shutdown() -> Result<impl Future<Output = ()>> {
 
 fn start_logging(args: &RunArgs) {
     // Only our own crates log: others can print whole request bodies.
-    let ours = Targets::new().with_default(LevelFilter::OFF).with_target("oarsman", args.log_level);
+    let ours = Targets::new().with_default(LevelFilter::OFF).with_target("oarsman", args.level());
     let lines =
         tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
     match args.log_format {

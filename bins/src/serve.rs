@@ -1,6 +1,7 @@
 //! `/metrics`, `/healthz` and `/readyz`.
 
 use std::convert::Infallible;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,18 +14,36 @@ use hyper::service::service_fn;
 use hyper::{Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use oarsman_core::{Health, Registry};
+use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
+
+const BACKLOG: i32 = 1024;
 
 /// `0` binds nothing, and `:PORT` every address.
 pub async fn bind(address: &str) -> Result<Option<TcpListener>> {
-    let full = if address.starts_with(':') { format!("0.0.0.0{address}") } else { address.to_owned() };
     if address == "0" {
         return Ok(None);
     }
-    let listener = TcpListener::bind(full).await;
+    let listener = match address.strip_prefix(':').and_then(|port| port.parse().ok()) {
+        Some(port) => bind_everywhere(port).await,
+        None => TcpListener::bind(address).await,
+    };
     listener.map(Some).with_context(|| {
         format!("cannot serve metrics on {address} (choose another --metrics-bind-address, or 0 for none)")
     })
+}
+
+/// IPv6 and IPv4 on one socket, or IPv4 alone on a machine without IPv6.
+async fn bind_everywhere(port: u16) -> std::io::Result<TcpListener> {
+    let Ok(socket) = Socket::new(Domain::IPV6, Type::STREAM, None) else {
+        return TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await;
+    };
+    socket.set_only_v6(false)?;
+    socket.set_reuse_address(true)?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&SocketAddr::from((Ipv6Addr::UNSPECIFIED, port)).into())?;
+    socket.listen(BACKLOG)?;
+    TcpListener::from_std(socket.into())
 }
 
 pub async fn serve(listener: TcpListener, registry: Registry, health: Health) {
@@ -63,4 +82,20 @@ fn answer(path: &str, registry: &Registry, health: &Health) -> Response<Full<Byt
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpStream;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_bare_port_is_served_on_every_loopback_address_that_the_machine_has() {
+        let listener = bind(":0").await.unwrap().unwrap();
+        let port = listener.local_addr().unwrap().port();
+        assert!(TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.is_ok());
+        let has_ipv6 = TcpListener::bind((Ipv6Addr::LOCALHOST, 0)).await.is_ok();
+        assert_eq!(TcpStream::connect((Ipv6Addr::LOCALHOST, port)).await.is_ok(), has_ipv6);
+    }
 }

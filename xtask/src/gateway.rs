@@ -131,6 +131,7 @@ impl Routes {
         };
         let mut request = Request::new(verb, &resource, &key, body);
         (request.subresource, request.reply) = (subresource, reply);
+        request.dry_run = query.contains_key("dryRun");
         self.client.send(request).await.map(whole)
     }
 
@@ -146,6 +147,7 @@ impl Routes {
         let length =
             Duration::from_secs(query.get("timeoutSeconds").and_then(|seconds| seconds.parse().ok()).unwrap_or(600));
         request.reply = reply;
+        request.early_bookmark = length < Duration::from_secs(5);
         let (encoding, frame): (_, Framer) =
             if reply == Reply::Protobuf { (PROTOBUF, protobuf_frame) } else { (JSON, json_frame) };
         let frames = self.client.watch(request).await?.take_until(tokio::time::sleep(length)).filter_map(
@@ -211,6 +213,7 @@ fn address(path: &str) -> Option<(ResourceType, ObjectKey, Option<Subresource>)>
     };
     let known = [
         R::POD,
+        R::POD_TEMPLATE,
         R::EVENT,
         R::PERSISTENT_VOLUME_CLAIM,
         R::RESOURCE_QUOTA,

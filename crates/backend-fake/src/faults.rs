@@ -24,6 +24,9 @@ pub enum Fault {
     LoseReply,
     /// It reaches the server this much later.
     Delay(Duration),
+    /// It is sent at once, and the server takes this long over it, as behind a slow webhook. It is stored even if the
+    /// caller has gone by then.
+    Hold(Duration),
     /// The caller gets no reply, and the server handles it only just before the caller's next request of that verb.
     Straggle,
 }
@@ -51,7 +54,7 @@ pub struct FaultHandle(Faults, u64);
 /// A client whose requests and watches suffer the [`Faults`] that wrapped it.
 #[derive(Debug)]
 pub struct Faulty<C> {
-    inner: C,
+    inner: Arc<C>,
     faults: Faults,
 }
 
@@ -86,7 +89,7 @@ impl Faults {
 
     /// Subjects `client` to these faults.
     pub fn wrap<C: ApiClient>(&self, client: C) -> Faulty<C> {
-        Faulty { inner: client, faults: self.clone() }
+        Faulty { inner: Arc::new(client), faults: self.clone() }
     }
 
     /// Asks `decide` about every request. The oldest rule that returns a fault wins.
@@ -175,6 +178,7 @@ impl<C: ApiClient> Faulty<C> {
                 sleep(delay).await;
                 return self.inner.send(request).await;
             }
+            Some(Fault::Hold(time)) => return self.hold(request, time).await,
             Some(Fault::LoseReply) => drop(self.inner.send(request).await),
             Some(Fault::Straggle) => self.faults.0.state.lock().stragglers.push(request),
             Some(Fault::Refuse(_) | Fault::LoseRequest) => sleep(Duration::from_millis(1)).await,
@@ -183,6 +187,17 @@ impl<C: ApiClient> Faulty<C> {
             Some(Fault::Refuse(error)) => error,
             _ => ApiError::no_reply("the connection was cut"),
         })
+    }
+
+    async fn hold(&self, mut request: Request, time: Duration) -> Result<Bytes, ApiError> {
+        let _in_flight = request.begin_sending()?;
+        request.fence = None;
+        let server = self.inner.clone();
+        let handling = tokio::spawn(async move {
+            sleep(time).await;
+            server.send(request).await
+        });
+        handling.await.unwrap_or_else(|_| Err(ApiError::no_reply("the server has stopped")))
     }
 }
 

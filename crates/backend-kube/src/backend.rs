@@ -7,29 +7,38 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use http::header::{HeaderValue, USER_AGENT};
+use http::StatusCode;
+use http::header::{HeaderValue, RETRY_AFTER, USER_AGENT};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use oarsman_core::internal::protobuf;
-use oarsman_core::{ApiClient, ApiError, BoxFuture, EventStream, Priority, Registry, Request, WatchRequest};
+use oarsman_core::{
+    ApiClient, ApiError, BoxFuture, EventStream, Priority, Registry, Request, Verb, WatchEvent, WatchRequest,
+};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::connect::Pool;
 use crate::limit::Limiter;
 use crate::metrics::Metrics;
+use crate::pool::{Connections, Pool, with_cure};
 use crate::retry::Retries;
+use crate::warnings::Warnings;
 use crate::watch::Events;
 use crate::{ConnectError, RequestLimit, Source, wire};
 
 const AGENT: HeaderValue = HeaderValue::from_static(concat!("oarsman/", env!("CARGO_PKG_VERSION")));
+/// For a read, and for silence on a watch.
 const DEADLINE: Duration = Duration::from_secs(30);
+/// Above the 34 s that the server allows admission, and below [`Request::WRITE_LIFETIME`].
+const WRITE_DEADLINE: Duration = Duration::from_secs(37);
 const URGENT_DEADLINE: Duration = Duration::from_secs(5);
 /// The server is asked to give up this much before we do.
 const MARGIN: Duration = Duration::from_secs(1);
 /// The server ends each watch after this long, so longer silence means a dead connection. Keepalives would not show
 /// that: a load balancer answers them itself.
 const WATCH_LENGTH: Duration = Duration::from_secs(25);
+/// The server sends a bookmark 2 s before a watch ends, if there is time for that.
+const SHORT_WATCH_LENGTH: Duration = Duration::from_secs(3);
 const FENCE_CHECK: Duration = Duration::from_millis(500);
 /// Requests in flight, and so connections, besides watches and Leases.
 const CONNECTIONS: usize = 48;
@@ -44,19 +53,19 @@ pub struct KubeBackend {
     connections: Arc<Semaphore>,
     limiter: Option<Arc<Limiter>>,
     metrics: Option<Arc<Metrics>>,
+    warnings: Arc<Warnings>,
 }
 
 /// An error, and the `Retry-After` that came with it.
 type Failure = (ApiError, Option<Duration>);
 
 impl KubeBackend {
-    /// Loads credentials. There is no request limit until [`with_limit`](Self::with_limit).
+    /// Loads credentials, and loads them again when they expire or are refused. There is no request limit until [`with_limit`](Self::with_limit).
     pub async fn connect(source: &Source) -> Result<Self, ConnectError> {
-        let config = source.load().await?;
-        let url = &config.cluster_url;
+        let (pool, url) = Pool::connect(source).await?;
         let host = url.authority().map_or("", |authority| authority.as_str().rsplit('@').next().unwrap_or_default());
         let server = format!("{}://{host}", url.scheme_str().unwrap_or("https"));
-        Ok(Self::new(Pool::new(config)?, &server))
+        Ok(Self::new(pool, &server))
     }
 
     /// Uses a client that the program already has. Build it with `Config::default_retry` off.
@@ -65,14 +74,13 @@ impl KubeBackend {
     }
 
     fn new(pool: Pool, server: &str) -> Self {
-        let (default_namespace, connections) =
-            (pool.client().1.default_namespace().into(), Semaphore::new(CONNECTIONS).into());
         Self {
+            default_namespace: pool.default_namespace().into(),
             pool: pool.into(),
             server: server.into(),
-            default_namespace,
+            warnings: Warnings::new().into(),
             agent: AGENT,
-            connections,
+            connections: Semaphore::new(CONNECTIONS).into(),
             limiter: None,
             metrics: None,
         }
@@ -111,14 +119,19 @@ impl KubeBackend {
     }
 
     async fn attempt(&self, request: &Request) -> Result<Bytes, Failure> {
-        let (queued, urgent) = (Instant::now(), request.priority == Priority::Urgent);
-        let deadline = if urgent { URGENT_DEADLINE } else { DEADLINE };
+        let queued = Instant::now();
+        let urgent = request.priority == Priority::Urgent;
+        let deadline = match request.verb {
+            _ if urgent => URGENT_DEADLINE,
+            Verb::Get | Verb::List(_) => DEADLINE,
+            _ => WRITE_DEADLINE,
+        };
         if let Some(limiter) = &self.limiter {
             limiter.admit(request).await.map_err(at_once)?;
         }
         let _connection = if urgent { None } else { Some(self.connections.acquire().await) };
         let http = wire::request(request, deadline - MARGIN).map_err(at_once)?;
-        request.check_fence().map_err(at_once)?;
+        let _in_flight = request.begin_sending().map_err(at_once)?;
         self.exchange(http, deadline, queued.elapsed()).await
     }
 
@@ -129,14 +142,14 @@ impl KubeBackend {
         waited: Duration,
     ) -> Result<Bytes, Failure> {
         let (method, started) = (http.method().clone(), Instant::now());
-        let (generation, client) = self.pool.client();
+        let connections = self.pool.connections();
         let exchange = async {
-            let (head, body) = open(&client, &self.agent, http).await?.into_parts();
+            let (head, body) = self.open(&connections, http).await?.into_parts();
             Ok((head.status.as_u16(), body.collect().await.map_err(|error| at_once(transport(&error)))?.to_bytes()))
         };
         let result = timeout(deadline, exchange)
             .await
-            .unwrap_or_else(|_| Err(at_once(silent(&self.pool, generation, deadline))));
+            .unwrap_or_else(|_| Err(at_once(silent(&self.pool, &connections, deadline))));
         if let Some(metrics) = &self.metrics {
             let code = result
                 .as_ref()
@@ -144,6 +157,32 @@ impl KubeBackend {
             metrics.observe(&method, code.filter(|code| *code > 0), waited, started.elapsed());
         }
         result.map(|(_, body)| body)
+    }
+
+    /// Sends a request and returns the reply if it is a success. Bodies are never logged.
+    async fn open(
+        &self,
+        connections: &Connections,
+        mut http: http::Request<Body>,
+    ) -> Result<http::Response<Body>, Failure> {
+        http.headers_mut().insert(USER_AGENT, self.agent.clone());
+        let response = connections.client.send(http).await.map_err(|error| {
+            if is_tls_failure(&error) {
+                self.pool.credential_failed(connections);
+            }
+            at_once(transport(&error))
+        })?;
+        self.warnings.log_new(response.headers());
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        if response.status() == StatusCode::UNAUTHORIZED {
+            self.pool.credential_failed(connections);
+        }
+        let (head, body) = response.into_parts();
+        let retry_after = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+        Err((protobuf::status(head.status.as_u16(), &body).into(), retry_after.map(Duration::from_secs)))
     }
 }
 
@@ -169,68 +208,74 @@ impl ApiClient for KubeBackend {
 
     fn watch(&self, request: WatchRequest) -> BoxFuture<'_, Result<EventStream, ApiError>> {
         Box::pin(async move {
-            let (generation, client) = self.pool.client();
-            let opened = timeout(DEADLINE / 3, open(&client, &self.agent, wire::watch(&request, WATCH_LENGTH)?)).await;
-            let (head, body) = match opened.map_err(|_| silent(&self.pool, generation, DEADLINE / 3))? {
+            let connections = self.pool.connections();
+            let length = if request.early_bookmark { SHORT_WATCH_LENGTH } else { WATCH_LENGTH };
+            let opened = timeout(DEADLINE / 3, self.open(&connections, wire::watch(&request, length)?)).await;
+            let (head, body) = match opened.map_err(|_| silent(&self.pool, &connections, DEADLINE / 3))? {
                 Ok(response) => response.into_parts(),
                 Err((error, retry_after)) => {
                     sleep(retry_after.unwrap_or_default().min(DEADLINE)).await;
                     return Err(error);
                 }
             };
-            let stream = stream::try_unfold(
-                (body, Events::new(&head.headers), self.pool.clone()),
-                move |(mut body, mut events, pool)| async move {
-                    loop {
-                        if let Some(event) = events.next() {
-                            return Ok(Some((event?, (body, events, pool))));
-                        }
-                        match timeout(DEADLINE, body.frame()).await.map_err(|_| silent(&pool, generation, DEADLINE))? {
-                            Some(frame) => {
-                                events.feed(frame.map_err(|error| transport(&error))?.into_data().unwrap_or_default())
-                            }
-                            None => return Ok(None),
-                        }
-                    }
-                },
-            );
-            Ok(stream.boxed())
+            let watch = OpenWatch { body, events: Events::new(&head.headers), pool: self.pool.clone(), connections };
+            Ok(stream::try_unfold(watch, OpenWatch::next_event).boxed())
         })
     }
 }
 
-/// Sends a request and returns the reply if it is a success. Bodies are never logged.
-async fn open(
-    client: &kube::Client,
-    agent: &HeaderValue,
-    mut http: http::Request<Body>,
-) -> Result<http::Response<Body>, Failure> {
-    http.headers_mut().insert(USER_AGENT, agent.clone());
-    let response = client.send(http).await.map_err(|error| at_once(transport(&error)))?;
-    if response.status().is_success() {
-        return Ok(response);
+struct OpenWatch {
+    body: Body,
+    events: Events,
+    pool: Arc<Pool>,
+    connections: Connections,
+}
+
+impl OpenWatch {
+    async fn next_event(mut self) -> Result<Option<(WatchEvent, Self)>, ApiError> {
+        loop {
+            if let Some(event) = self.events.next() {
+                return Ok(Some((event?, self)));
+            }
+            let frame = timeout(DEADLINE, self.body.frame()).await;
+            let Some(frame) = frame.map_err(|_| silent(&self.pool, &self.connections, DEADLINE))? else {
+                return Ok(None);
+            };
+            self.events.feed(frame.map_err(|error| transport(&error))?.into_data().unwrap_or_default());
+        }
     }
-    let (head, body) = response.into_parts();
-    let retry_after = head.headers.get(http::header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-    let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
-    Err((protobuf::status(head.status.as_u16(), &body).into(), retry_after.map(Duration::from_secs)))
 }
 
 fn at_once(error: ApiError) -> Failure {
     (error, None)
 }
 
-fn silent(pool: &Pool, generation: u64, deadline: Duration) -> ApiError {
-    pool.replace(generation);
+fn silent(pool: &Pool, used: &Connections, deadline: Duration) -> ApiError {
+    pool.went_silent(used);
     ApiError::no_reply(format!("the API server sent nothing for {}s", deadline.as_secs()))
 }
 
+fn causes(error: &kube::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
+    std::iter::successors(Some(error as &(dyn Error + 'static)), |error| (*error).source())
+}
+
+fn root_cause(error: &kube::Error) -> String {
+    causes(error).last().map(ToString::to_string).unwrap_or_default()
+}
+
+/// rustls' errors reach us inside I/O errors, as text.
+fn is_tls_failure(error: &kube::Error) -> bool {
+    let cause = root_cause(error);
+    cause.contains("certificate") || cause.contains("fatal alert")
+}
+
 fn transport(error: &kube::Error) -> ApiError {
-    let causes = || std::iter::successors(Some(error as &(dyn Error + 'static)), |error| (*error).source());
-    let root = causes().last().map(ToString::to_string).unwrap_or_default();
-    let unconnected =
+    let is_connecting =
         |cause: &(dyn Error + 'static)| cause.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect);
-    if causes().any(unconnected) { ApiError::Unreachable(root) } else { ApiError::no_reply(root) }
+    if causes(error).any(is_connecting) {
+        return ApiError::Unreachable(with_cure(root_cause(error)));
+    }
+    ApiError::no_reply(root_cause(error))
 }
 
 impl fmt::Debug for KubeBackend {

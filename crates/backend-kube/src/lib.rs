@@ -23,13 +23,17 @@
 //! ```
 
 mod backend;
-mod connect;
+mod credentials;
 mod limit;
 mod metrics;
+mod pool;
+mod proxy;
 mod retry;
+mod source;
+mod warnings;
 mod watch;
 mod wire;
 
 pub use backend::KubeBackend;
-pub use connect::{ConnectError, Source};
 pub use limit::{InvalidLimit, RequestLimit};
+pub use source::{ConnectError, Source};

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, request};
 use kube::client::Body;
 use oarsman_core::{ApiError, ObjectKey, Reply, Request, ResourceType, Verb, WatchRequest};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Map, Value, json};
 
 const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
@@ -29,6 +31,9 @@ pub(crate) fn request(request: &Request, patience: Duration) -> Http {
     }
     let mut query = form_urlencoded::Serializer::new(String::new());
     query.append_pair("timeout", &format!("{}s", patience.as_secs()));
+    if request.dry_run {
+        query.append_pair("dryRun", "All");
+    }
     if matches!(request.verb, Verb::Create | Verb::Patch(_)) {
         // Nobody reads the warnings about unknown fields, and looking for them costs the server a stricter decode.
         query.append_pair("fieldValidation", "Ignore");
@@ -52,7 +57,17 @@ pub(crate) fn request(request: &Request, patience: Duration) -> Http {
         _ => JSON,
     };
     let head = head(method, &format!("{path}?{}", query.finish()), accept);
-    finish(head.header(CONTENT_TYPE, content_type), request.body.clone().into())
+    finish(head.header(CONTENT_TYPE, content_type), body(request)?.into())
+}
+
+/// A delete that has a body takes its options from that alone.
+fn body(request: &Request) -> Result<Bytes, ApiError> {
+    if !request.dry_run || request.verb != Verb::Delete || request.body.is_empty() {
+        return Ok(request.body.clone());
+    }
+    let mut options: Map<String, Value> = serde_json::from_slice(&request.body)?;
+    options.insert("dryRun".into(), json!(["All"]));
+    Ok(serde_json::to_vec(&options)?.into())
 }
 
 pub(crate) fn watch(request: &WatchRequest, length: Duration) -> Http {

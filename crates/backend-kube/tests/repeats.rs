@@ -48,3 +48,10 @@ async fn a_read_is_repeated_after_its_deadline_but_not_after_a_refusal() {
     assert_eq!(check(Verb::Get, &[0, 200]).await, (vec![0, 30], Ok(())));
     assert!(matches!(check(Verb::Get, &[403]).await, (asked, Err(ApiError::Forbidden(_))) if asked == [0]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_write_is_given_longer_than_the_server_gives_admission() {
+    let start = Instant::now();
+    assert!(check(Verb::Create, &[0]).await.1.is_err());
+    assert!((35..Request::WRITE_LIFETIME.as_secs()).contains(&start.elapsed().as_secs()));
+}

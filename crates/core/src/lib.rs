@@ -46,7 +46,7 @@ pub use client::Client;
 pub use clock::Clock;
 pub use election::{InvalidTimings, LeaderElection};
 pub use events::EventType;
-pub use fence::Fence;
+pub use fence::{Fence, InFlight};
 pub use futures::future::BoxFuture;
 pub use health::Health;
 pub use manager::{Controller, Manager, Runtime};

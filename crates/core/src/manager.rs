@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use crate::election::{Candidate, ElectionMetrics, LeaderElection};
+use crate::election::{Candidate, ElectionMetrics, LeaderElection, LeaseClient, LeaseVerb};
 use crate::internal::environment::{Commons, Refresh};
 use crate::internal::{Environment, Random, Recorder, Service, Setup, Term};
 use crate::worker::run_all;
@@ -94,10 +94,13 @@ impl Manager {
     pub fn build(self, registry: &mut Registry) -> Runtime {
         let mut commons = Commons::new(self.client, self.namespace, registry);
         let election = self.election.map(|election| (election, ElectionMetrics::register(registry)));
+        let slow_write = election.as_ref().map_or(Duration::MAX, |(election, _)| election.margin());
+        let lease_verb = LeaseVerb::default();
         let mut runners = Vec::new();
         for (setup, client) in self.controllers {
             let (name, lease_suffix) = (setup.name(), setup.lease_suffix());
-            let (work, events) = (Fence::closed(), Fence::closed());
+            let work = Fence::closed(slow_write);
+            let events = Fence::closed(slow_write);
             let dropped = commons.dropped_events.get_or_create_owned(&[("controller", name.clone())]);
             let component = format!("{name}-controller");
             let recorder = Recorder::new(&component, client.fenced(&events), self.clock, self.random.clone(), dropped);
@@ -111,18 +114,19 @@ impl Manager {
                 name: name.clone(),
                 commons: &mut commons,
                 refreshes: Vec::new(),
+                required: Vec::new(),
             };
             let (service, refreshes) = (setup.install(&mut env), env.refreshes);
             let unready = Arc::new(Mutex::new(Some("has not started")));
             let candidate = election.as_ref().map(|(election, metrics)| Candidate {
-                key: election.lease_for(&lease_suffix),
+                leases: LeaseClient { key: election.lease_for(&lease_suffix), client, verb: lease_verb.clone() },
                 election: election.clone(),
                 metrics: metrics.clone(),
-                client,
                 clock: self.clock,
                 random: self.random.clone(),
                 recorder: recorder.clone(),
-                fences: [work.clone(), events.clone()],
+                work: work.clone(),
+                events: events.clone(),
                 unready: unready.clone(),
             });
             let (state, label) = (unready.clone(), component.clone());
@@ -186,7 +190,7 @@ impl Runner {
             self.events.open(None);
             return self.lead(term).await;
         };
-        while let Some(mut tenure) = term.0.run_until_cancelled(candidate.acquire()).await {
+        while let Some(mut tenure) = candidate.acquire(&term.0).await {
             tokio::select! {
                 biased;
                 why = candidate.keep(&mut tenure) => warn!(controller = self.name, "stopped leading: {why}"),

@@ -16,6 +16,8 @@ use crate::ApiError;
 
 /// An outage is no fault of the key's, so it earns no growing delay that would outlast the outage.
 const OUTAGE_RETRY: Duration = Duration::from_secs(1);
+/// A conflict or a 404 is routine, until more syncs than this have failed in a row.
+const ROUTINE_CONFLICTS: u32 = 3;
 
 /// How a sync ended, and when the key should run again.
 #[derive(Clone, Debug, PartialEq)]
@@ -154,6 +156,9 @@ fn requeue<K: Key + Display>(
             retries.insert(key.clone(), now + delay);
             match outcome.result {
                 Ending::Failed(_) => warn!(kind, object = %key, %error, retry_in = ?delay, "sync failed"),
+                _ if queue.num_requeues(key) > ROUTINE_CONFLICTS => {
+                    warn!(kind, object = %key, %error, retry_in = ?delay, "sync keeps failing");
+                }
                 _ => debug!(kind, object = %key, %error, "sync was overtaken by another writer"),
             }
         }

@@ -15,7 +15,7 @@ use crate::memory::Memory;
 use crate::metrics::Metrics;
 use crate::plan::{Plan, finish};
 use crate::scaling::NewPod;
-use crate::verdict::{Outcome, Verdict};
+use crate::verdict::Outcome;
 
 pub struct Apply<'a> {
     pass: &'a Pass<'a>,
@@ -34,6 +34,18 @@ impl<'a> Apply<'a> {
     }
 
     pub async fn run(mut self, memory: &mut Memory, options: &Options) -> Result<(), ApiError> {
+        match self.send_writes(memory, options).await {
+            Err(refusal) if memory.status_limits.learn(&refusal) => {
+                self.pass.log(format_args!("falling back to the status that an older server accepts: {refusal}"));
+                self.pass.again();
+            }
+            other => other?,
+        }
+        self.error.map_or(Ok(()), Err)
+    }
+
+    /// Fails only if a status write does.
+    async fn send_writes(&mut self, memory: &mut Memory, options: &Options) -> Result<(), ApiError> {
         let (plan, outcome) = (self.plan, self.plan.verdict.as_ref().map(|verdict| verdict.outcome));
         self.remove().await;
         self.time_out(options).await;
@@ -58,11 +70,10 @@ impl<'a> Apply<'a> {
         if let Some(verdict) =
             plan.verdict.as_ref().filter(|_| accounted_for && self.pass.creates_in_doubt_until().is_none())
         {
-            finish(self.job, verdict, &mut self.status, self.pass.now);
+            finish(self.job, verdict, memory.status_limits, &mut self.status, self.pass.now);
         }
         memory.started = self.status.start_time;
-        self.write_status().await?;
-        self.error.map_or(Ok(()), Err)
+        self.write_status().await
     }
 
     async fn remove(&mut self) {
@@ -185,9 +196,9 @@ impl<'a> Apply<'a> {
             (true, false) => event(EventType::Normal, "Resumed", "Job resumed"),
             _ => {}
         }
-        match Verdict::stored(after).filter(|_| after.final_condition().is_some()) {
-            Some(Verdict { outcome: Outcome::Failure, reason, message }) => {
-                event(EventType::Warning, &reason, &message)
+        match after.final_condition() {
+            Some(last) if last.kind == Outcome::Failure.terminal() => {
+                event(EventType::Warning, &last.reason, &last.message);
             }
             Some(_) => {
                 if self.job.spec.completions.is_some_and(|completions| after.succeeded > completions) {

@@ -76,16 +76,22 @@ impl Setup for JobController {
     }
 
     fn install(self: Box<Self>, env: &mut Environment) -> Arc<dyn Service> {
-        let (jobs, pods, metrics) = (env.cache::<Job>(ResourceType::JOB), env.pods(), Metrics::register(env.registry));
+        let jobs = env.cache::<Job>(ResourceType::JOB);
+        let pods = env.pods();
+        let metrics = env.shared(|env| Metrics::register(env.registry).counting(&jobs, &pods));
+        metrics.add_own_manager(&self.manager);
         let queue = env.queue("job_orphan_pod", Exponential::new(FIRST_RETRY, LONGEST_RETRY));
         let orphans = Orphans::new(queue, env.client.clone(), jobs.clone(), pods.clone(), self.manager.clone());
         let workload = Jobs { manager: self.manager, metrics, orphans };
         let driver =
             Driver::install(env, workload, jobs.clone(), self.workers, Exponential::new(FIRST_RETRY, LONGEST_RETRY));
         let [for_jobs, for_pods] = [driver.clone(), driver.clone()];
-        jobs.subscribe(move |change| for_jobs.workload.job_changed(change));
+        jobs.subscribe(move |change| {
+            if let Change::Removed(job) = change {
+                for_jobs.workload.orphans.job_ended(job);
+            }
+        });
         pods.subscribe(move |change| {
-            for_pods.workload.metrics.pod_changed(change);
             if !matches!(change, Change::Removed(_)) {
                 for_pods.workload.orphans.pod_changed(change.object());
             }
@@ -125,18 +131,6 @@ pub struct Jobs {
     manager: String,
     metrics: Metrics,
     orphans: Orphans,
-}
-
-impl Jobs {
-    fn job_changed(&self, change: &Change<Job>) {
-        match change {
-            Change::Added(job) if ![BUILT_IN, &self.manager].contains(&job.spec.manager()) => {
-                self.metrics.external_job_seen(job.spec.manager());
-            }
-            Change::Removed(job) => self.orphans.job_ended(job),
-            _ => {}
-        }
-    }
 }
 
 impl Workload for Jobs {

@@ -36,7 +36,7 @@ pub fn explain(snapshot: Snapshot<Jobs>, refusal: Option<String>, now: Time) -> 
         (!plan.recorded.untrack.is_empty()).then(|| format!("count and release {}", name_some(&plan.recorded.untrack))),
     );
     if let Some(verdict) = &plan.verdict {
-        finish(&job, verdict, &mut plan.status, now);
+        finish(&job, verdict, memory.status_limits, &mut plan.status, now);
         let news = [verdict.outcome.interim(), verdict.outcome.terminal()].into_iter();
         let news = news.filter(|kind| {
             plan.status.conditions.get_true(kind).is_some() && status.conditions.get_true(kind).is_none()

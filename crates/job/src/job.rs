@@ -6,9 +6,8 @@ use oarsman_core::internal::{
     Condition, ConditionStatus, Conditions, Owner, OwnerSpec, Phase, Pod, Selector, Str, Template, Time, is_zero,
     parse_duration,
 };
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
 use crate::policy::{FailurePolicy, SuccessPolicy};
 
@@ -37,7 +36,7 @@ pub struct Spec {
     pub success_policy: Option<SuccessPolicy>,
     pod_replacement_policy: Option<Replacement>,
     managed_by: Option<String>,
-    scheduling: Option<Box<RawValue>>,
+    scheduling: Option<Box<Map<String, Value>>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -151,15 +150,12 @@ impl Spec {
             .is_ok_and(|template: Template| template.spec.restart_policy == "OnFailure")
     }
 
+    /// Whether `scheduling` asks for more than pods that are scheduled one by one.
     pub fn asks_for_gang_scheduling(&self) -> bool {
+        let Some(scheduling) = &self.scheduling else { return false };
         // The field is alpha, and the name of the policy's parent is not settled.
-        #[derive(Deserialize)]
-        struct Policy {
-            gang: Option<IgnoredAny>,
-        }
-        let parts = self.scheduling.as_ref().and_then(|raw| serde_json::from_str(raw.get()).ok());
-        let parts: std::collections::BTreeMap<String, &RawValue> = parts.unwrap_or_default();
-        parts.values().any(|part| serde_json::from_str(part.get()).is_ok_and(|policy: Policy| policy.gang.is_some()))
+        let is_basic = |part: &Value| part.as_object().is_some_and(|policy| policy.keys().all(|name| name == "basic"));
+        !scheduling.values().all(is_basic)
     }
 }
 

@@ -35,6 +35,7 @@ mod indexes;
 mod job;
 mod memory;
 mod metrics;
+mod older_server;
 mod orphans;
 mod pending;
 mod plan;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use oarsman_core::internal::{Cached, Phase, Pod, Pods, Str, Time, doubled};
 
 use crate::job::Job;
+use crate::older_server::StatusLimits;
 use crate::pending::PendingClock;
 use crate::policy::Action;
 
@@ -22,6 +23,7 @@ pub struct Memory {
     pub ungated: HashMap<Str, PendingClock>,
     /// Pods whose finalizer the server would not remove: how often, and when to try again.
     pub refusals: BTreeMap<Str, (u32, Time)>,
+    pub status_limits: StatusLimits,
     /// The tracked pods that had finished at the last sync; `None` before the first.
     finished: Option<HashSet<Str>>,
 }

@@ -1,16 +1,18 @@
 //! Upstream's `job_controller_*` metrics.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use oarsman_core::internal::{Change, Pod, length};
+use oarsman_core::internal::{Cache, Change, Pod, length};
 use oarsman_core::{ApiError, Registry};
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
 use crate::hold::Hold;
 use crate::indexes::IndexSet;
-use crate::job::{Job, Replacement, Status};
+use crate::job::{BUILT_IN, Job, Replacement, Status};
 use crate::plan::{Plan, Replacing};
 use crate::policy::Action;
 
@@ -30,6 +32,8 @@ pub struct Metrics {
     policy_actions: Open,
     finalizers: Counters<1>,
     external_jobs: Open,
+    /// The `managedBy` names of the controllers that share these metrics.
+    own_managers: Arc<Mutex<Vec<String>>>,
 }
 
 impl Metrics {
@@ -40,7 +44,7 @@ impl Metrics {
         registry.register("job_sync_duration_seconds", "Time taken by a sync", sync_durations.clone());
         macro_rules! counters {
             ($($field:ident = $name:literal $help:literal;)*) => {
-                Self { sync_durations, $($field: {
+                Self { sync_durations, own_managers: Arc::default(), $($field: {
                     let family = Family::default();
                     registry.register($name, $help, family.clone());
                     family
@@ -57,6 +61,19 @@ impl Metrics {
             finalizers = "terminated_pods_tracking_finalizer" "Ended pods that came to hold, or ceased to hold, the finalizer";
             external_jobs = "jobs_by_external_controller" "Jobs seen that another controller manages";
         }
+    }
+
+    /// Keeps the counters that follow from what the caches show.
+    pub fn counting(self, jobs: &Cache<Job>, pods: &Cache<Pod>) -> Self {
+        let for_jobs = self.clone();
+        jobs.subscribe(move |change| for_jobs.job_changed(change));
+        let for_pods = self.clone();
+        pods.subscribe(move |change| for_pods.pod_changed(change));
+        self
+    }
+
+    pub fn add_own_manager(&self, name: &str) {
+        self.own_managers.lock().push(name.to_owned());
     }
 
     pub fn synced(&self, job: &Job, plan: &Plan, result: &Result<(), ApiError>, took: Duration) {
@@ -118,7 +135,7 @@ impl Metrics {
         }
     }
 
-    pub fn pod_changed(&self, change: &Change<Pod>) {
+    fn pod_changed(&self, change: &Change<Pod>) {
         let waits = |pod: &Pod| pod.is_terminal() && pod.meta.tracked;
         let (before, after) = match change {
             Change::Added(pod) => (false, waits(pod)),
@@ -130,8 +147,12 @@ impl Metrics {
         }
     }
 
-    pub fn external_job_seen(&self, manager: &str) {
-        self.external_jobs.get_or_create(&vec![("controller_name", manager.to_owned())]).inc();
+    fn job_changed(&self, change: &Change<Job>) {
+        let Change::Added(job) = change else { return };
+        let manager = job.spec.manager();
+        if manager != BUILT_IN && !self.own_managers.lock().iter().any(|own| own == manager) {
+            self.external_jobs.get_or_create(&vec![("controller_name", manager.to_owned())]).inc();
+        }
     }
 }
 

@@ -8,6 +8,7 @@ use crate::accounting::{Recorded, Tally};
 use crate::hold::Hold;
 use crate::job::{Job, Options, SUSPENDED, Status};
 use crate::memory::Memory;
+use crate::older_server::StatusLimits;
 use crate::pending::times_out_at;
 use crate::scaling::{Scaling, scale};
 use crate::verdict::{Outcome, Verdict};
@@ -40,8 +41,7 @@ pub enum Replacing {
 pub fn plan(job: &Job, pods: &[Arc<Pod>], memory: &Memory, options: &Options, now: Time) -> Plan {
     let tally = Tally::new(job, pods);
     let mut status = running_state(job, memory, now);
-    let deadline = status.start_time.zip(job.spec.active_deadline_seconds).map(|(start, limit)| start + seconds(limit));
-    let deadline = deadline.filter(|_| !job.spec.suspend);
+    let deadline = deadline(job, &status);
     let verdict = Verdict::reach(job, &tally, memory, deadline, now);
 
     let (mut scaling, mut timed_out, mut stop, mut timers) = (Scaling::default(), Vec::new(), Vec::new(), Vec::new());
@@ -57,7 +57,9 @@ pub fn plan(job: &Job, pods: &[Arc<Pod>], memory: &Memory, options: &Options, no
         Some(verdict) => {
             // A verdict freezes the Suspended condition, and with it the start time.
             status = Status { start_time: job.status.start_time.or(status.start_time), ..job.status.clone() };
-            verdict.write(verdict.outcome.interim(), &mut status, now);
+            if verdict.outcome == Outcome::Failure || !memory.status_limits.no_interim_success {
+                verdict.write(verdict.outcome.interim(), &mut status, now);
+            }
             stop.clone_from(&tally.active);
             let running = [&tally.active[..], &tally.terminating].concat();
             scaling.hold = (!running.is_empty()).then_some(Hold::Stopping(verdict.outcome, running));
@@ -96,11 +98,24 @@ fn running_state(job: &Job, memory: &Memory, now: Time) -> Status {
         status.start_time = None;
     } else if status.is_suspended() && !deleted {
         status.set_condition(SUSPENDED, ConditionStatus::False, "JobResumed", "Job resumed", now);
-        status.start_time = Some(now.whole_seconds());
+        if status.start_time.is_none() || !memory.status_limits.fixed_start_time {
+            status.start_time = Some(now.whole_seconds());
+        }
     } else if !job.spec.suspend {
         status.start_time = status.start_time.or(memory.started).or(Some(now.whole_seconds()));
     }
     status
+}
+
+/// It runs from the start or, where the server keeps the first start time, from the last resumption.
+fn deadline(job: &Job, status: &Status) -> Option<Time> {
+    if job.spec.suspend {
+        return None;
+    }
+    let resumption = status.conditions.get(SUSPENDED).filter(|condition| condition.status == ConditionStatus::False);
+    let resumed = resumption.and_then(|condition| condition.last_transition_time);
+    let start = status.start_time?.max(resumed.unwrap_or_default());
+    Some(start + seconds(job.spec.active_deadline_seconds?))
 }
 
 /// Takes out the pods whose retry is not due, so that other pods' events cannot speed it up.
@@ -111,12 +126,13 @@ fn put_off_refused(untrack: &mut Vec<Arc<Pod>>, memory: &Memory, now: Time) -> O
 }
 
 /// Adds `Complete` or `Failed` unless a pod still runs or is uncounted: quota managers free a Job's resources on it.
-pub fn finish(job: &Job, verdict: &Verdict, status: &mut Status, now: Time) {
+pub fn finish(job: &Job, verdict: &Verdict, limits: StatusLimits, status: &mut Status, now: Time) {
     let counted = status.uncounted_terminated_pods.as_ref().is_none_or(|lists| *lists == Default::default());
     if !counted || status.active > 0 || status.terminating > Some(0) {
         return;
     }
-    if !(job.spec.suspend && job.spec.completions == Some(0)) {
+    let never_ran = job.spec.suspend && job.spec.completions == Some(0);
+    if !never_ran || limits.fixed_start_time {
         status.start_time.get_or_insert(now.whole_seconds());
     }
     verdict.write(verdict.outcome.terminal(), status, now);

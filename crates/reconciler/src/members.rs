@@ -6,7 +6,6 @@ use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube_core::ObjectMeta;
-use oarsman_core::internal::WRITE_LIFETIME;
 use oarsman_core::internal::defaults::drop_nulls;
 use oarsman_core::{ApiClient, ApiError, EventType, ObjectKey, Propagation, Request, ResourceType};
 use parking_lot::Mutex;
@@ -220,7 +219,7 @@ impl<C: Object> Members<C> {
             result.as_ref().err(),
         );
         if matches!((action, &result), (Action::Create, Err(error)) if error.may_have_applied()) {
-            self.in_doubt.lock().insert(cx.pass.meta.lock().uid.clone(), cx.now() + WRITE_LIFETIME);
+            self.in_doubt.lock().insert(cx.pass.meta.lock().uid.clone(), cx.now() + Request::WRITE_LIFETIME);
         }
         let json = result?;
         let child = C::deserialize(&json)?;
@@ -235,9 +234,8 @@ impl<C: Object> Members<C> {
     }
 
     async fn delete(&self, cx: &Context, child: &Found) -> Result<(), Error> {
-        let (key, uid) = (child.key(), child.meta.uid.clone().unwrap_or_default());
-        let result =
-            cx.client().send(Request::delete(&ResourceType::of::<C>(), &key, &uid, Propagation::Background)).await;
+        let key = child.key();
+        let result = cx.client().send(child.deletion(&ResourceType::of::<C>())).await;
         let error = result.err().filter(|error| !matches!(error, ApiError::NotFound(_)));
         report::<C>(cx, Action::Delete, key.name(), error.as_ref());
         error.map_or(Ok(()), |error| Err(error.into()))
@@ -250,6 +248,19 @@ impl Found {
             self.meta.namespace.as_deref().unwrap_or_default(),
             self.meta.name.as_deref().unwrap_or_default(),
         )
+    }
+
+    /// Names no policy, so that a finalizer by which someone chose one decides. Without either, the server would
+    /// orphan the pods of a Job or a ReplicationController.
+    fn deletion(&self, resource: &ResourceType) -> Request {
+        let uid = self.meta.uid.as_deref().unwrap_or_default();
+        let orphans_by_default =
+            matches!((resource.group(), resource.kind()), ("batch", "Job") | ("", "ReplicationController"));
+        let chooses_policy = |finalizer: &String| finalizer == "orphan" || finalizer == "foregroundDeletion";
+        if orphans_by_default && !self.meta.finalizers.iter().flatten().any(chooses_policy) {
+            return Request::delete(resource, &self.key(), uid, Propagation::Background);
+        }
+        Request::delete_by_uid(resource, &self.key(), uid)
     }
 
     /// A desired child without a name takes any.

@@ -12,12 +12,14 @@ use crate::controller::Metrics;
 use crate::plan::{Hold, Plan, rejection};
 use crate::rejections::Rejections;
 use crate::set::{PODS_REJECTED, REPLICA_FAILURE, ReplicaSet, Status};
+use crate::terminating::TerminatingField;
 
 pub struct Apply<'a> {
     pub pass: &'a Pass<'a>,
     pub set: &'a ReplicaSet,
     pub pods: &'a [Arc<Pod>],
     pub metrics: &'a Metrics,
+    pub terminating: &'a TerminatingField,
 }
 
 impl Apply<'_> {
@@ -84,8 +86,10 @@ impl Apply<'_> {
 
     async fn write_status(&self, plan: &Plan) -> Result<(), ApiError> {
         let (old, new) = (&self.set.status, &plan.status);
-        // A server with the feature off drops `terminatingReplicas`, so alone it is worth a write only once served.
-        if old.terminating_replicas.is_none() && *old == (Status { terminating_replicas: None, ..new.clone() }) {
+        if let Some(count) = new.terminating_replicas
+            && *old == (Status { terminating_replicas: None, ..new.clone() })
+            && !self.terminating.is_served(self.pass.client(), self.set, count).await?
+        {
             return Ok(());
         }
         self.pass.write_status(&mut old.clone(), new, urgency(self.set, new)).await?;

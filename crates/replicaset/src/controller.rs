@@ -17,6 +17,7 @@ use crate::explain::explain;
 use crate::plan::plan;
 use crate::rejections::Rejections;
 use crate::set::{KEEP_FAILED_PODS, ReplicaSet, Spec, Status};
+use crate::terminating::TerminatingField;
 
 /// A sync passes over every pod, so a large set's events are batched: this long for each replica.
 const BATCH_PER_POD: Duration = Duration::from_micros(100);
@@ -59,8 +60,11 @@ impl Setup for ReplicaSetController {
 
     fn install(self: Box<Self>, env: &mut Environment) -> Arc<dyn Service> {
         let sets = env.cache(Sets::RESOURCE);
-        let workload = Sets { sets: sets.clone(), metrics: Metrics::register(env.registry) };
-        Driver::install(env, workload, sets, self.workers, default_limiter())
+        let metrics = env.shared(|env| Metrics::register(env.registry));
+        let workload = Sets { sets: sets.clone(), metrics, terminating: TerminatingField::default() };
+        let driver = Driver::install(env, workload, sets, self.workers, default_limiter());
+        follow_terminating_field(&driver);
+        driver
     }
 
     fn explain<'a>(
@@ -83,9 +87,33 @@ impl Setup for ReplicaSetController {
     }
 }
 
+/// Wakes the sets that lack `terminatingReplicas` whenever the server may have begun to serve it.
+fn follow_terminating_field(driver: &Arc<Driver<Sets>>) {
+    fn wake_sets_without_it(driver: &Driver<Sets>) {
+        for set in driver.owners.all() {
+            if set.status.terminating_replicas.is_none() {
+                driver.wake(&set.meta.key);
+            }
+        }
+    }
+
+    let on_change = driver.clone();
+    driver.owners.subscribe(move |change| {
+        if change.object().status.terminating_replicas.is_some() && on_change.workload.terminating.mark_served() {
+            wake_sets_without_it(&on_change);
+        }
+    });
+    let on_reconnect = driver.clone();
+    driver.owners.on_reconnect(move || {
+        on_reconnect.workload.terminating.doubt();
+        wake_sets_without_it(&on_reconnect);
+    });
+}
+
 pub struct Sets {
     sets: Cache<ReplicaSet>,
     metrics: Metrics,
+    terminating: TerminatingField,
 }
 
 impl Sets {
@@ -133,10 +161,13 @@ impl Workload for Sets {
         self.metrics.rejected.inc_by(memory.observe(set, &pods, pass.now) as u64);
         let plan = plan(set, &pods.members, || self.related_pods(set, pass.pods()), memory, pass.now);
         plan.complaints.iter().for_each(|complaint| pass.warn_once("InvalidAnnotation", complaint));
-        Apply { pass, set, pods: &pods.members, metrics: &self.metrics }.run(plan, memory).await
+        Apply { pass, set, pods: &pods.members, metrics: &self.metrics, terminating: &self.terminating }
+            .run(plan, memory)
+            .await
     }
 }
 
+#[derive(Clone)]
 pub struct Metrics {
     pub age_ratios: Histogram,
     pub rejected: Counter,

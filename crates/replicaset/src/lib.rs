@@ -30,5 +30,6 @@ mod plan;
 mod ranking;
 mod rejections;
 mod set;
+mod terminating;
 
 pub use controller::ReplicaSetController;

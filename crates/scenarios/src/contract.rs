@@ -202,8 +202,8 @@ async fn defaults_are_filled_in(w: &World<'_>) -> Result<()> {
         "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"partition": 0}},
     });
     ensure!(own(&stored) == expected, "{}", own(&stored));
-    // The StatefulSet controller compares old revisions by these same defaults.
-    oarsman_core::internal::defaults::pod_spec(&mut set["spec"]["template"]);
+    set["metadata"]["namespace"] = "any".into();
+    let set = oarsman_backend_fake::FakeServer::new().create(&ResourceType::STATEFUL_SET, set)?;
     ensure!(stored["spec"]["template"] == set["spec"]["template"], "{}", stored["spec"]["template"]);
     let bare = w.create(named(stateful_set(1, json!({"updateStrategy": {"type": "RollingUpdate"}})), "bare")).await?;
     ensure!(bare["spec"]["updateStrategy"]["rollingUpdate"].is_null());

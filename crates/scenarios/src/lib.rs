@@ -40,7 +40,7 @@ pub fn all() -> Vec<Scenario> {
 /// What every scenario file uses.
 mod prelude {
     pub use anyhow::{Result, ensure};
-    pub use oarsman_backend_fake::{Fate, Fault, PodState};
+    pub use oarsman_backend_fake::{Exchange, Fate, Fault, FaultHandle, PodState};
     pub use oarsman_core::{ApiError, Propagation, Request, ResourceType, Verb};
     pub use serde_json::{Value, json};
 

@@ -33,6 +33,8 @@ pub enum Need {
     Upstream,
     /// A server of 1.34 or later.
     Modern,
+    /// A real 1.33 server with the Job gates that it can still turn off turned off.
+    OldGates,
 }
 
 /// An API server, and a way to start controllers against it.

@@ -50,6 +50,7 @@ pub struct World<'a> {
     script: Arc<Mutex<Script>>,
     processes: RefCell<Vec<Box<dyn Process>>>,
     launched: Cell<bool>,
+    expects_refused_status: Cell<bool>,
 }
 
 impl<'a> World<'a> {
@@ -66,6 +67,7 @@ impl<'a> World<'a> {
             script: Arc::new(Mutex::new(Box::new(|_| Fate::Manual.into()))),
             processes: RefCell::default(),
             launched: Cell::new(false),
+            expects_refused_status: Cell::new(false),
         };
         world.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})).await?;
         Ok(world)
@@ -355,18 +357,32 @@ impl<'a> World<'a> {
         self.until("no pod holds the finalizer", |view| !view.pods().any(Object::is_tracked)).await
     }
 
-    /// Checks that the newest process has a sample that begins with `name` and has this value.
-    pub async fn metric(&self, name: &str, value: u32) -> Result<()> {
+    /// The newest process's metrics.
+    pub async fn metrics(&self) -> Result<String> {
         let process = self.processes.borrow_mut().pop().context("nothing is running")?;
         let text = process.metrics().await;
         self.processes.borrow_mut().push(process);
-        let (text, family) = (text?, name.split('{').next().unwrap_or_default());
+        text
+    }
+
+    /// Checks that the newest process has a sample that begins with `name` and has this value.
+    pub async fn metric(&self, name: &str, value: u32) -> Result<()> {
+        let text = self.metrics().await?;
+        let family = name.split('{').next().unwrap_or_default();
         let samples: Vec<_> = text.lines().filter(|line| line.starts_with(family)).collect();
         ensure!(samples.contains(&format!("{name} {value}").as_str()), "metric {name} is not {value}: {samples:?}");
         Ok(())
     }
 
+    /// For scenarios about servers that refuse a valid status. Any other fails on such a refusal.
+    pub fn expect_refused_status(&self) {
+        self.expects_refused_status.set(true);
+    }
+
     pub(crate) fn check_status_writes(&self) -> Result<()> {
+        if self.expects_refused_status.get() {
+            return Ok(());
+        }
         let refused = |one: Exchange| {
             one.error.filter(|error| matches!(error, ApiError::Invalid(_)) && one.request.subresource.is_some())
         };

@@ -9,9 +9,10 @@ use oarsman_core::{
     ApiClient, ApiError, Health, LeaderElection, Manager, ObjectKey, Registry, Request, ResourceType, Verb,
     WatchRequest,
 };
+use oarsman_job::JobController;
 use oarsman_replicaset::ReplicaSetController;
 use oarsman_scenarios::Object;
-use oarsman_scenarios::objects::{merged, replica_set};
+use oarsman_scenarios::objects::{job, merged, replica_set};
 use serde_json::json;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
@@ -163,6 +164,135 @@ async fn a_leader_outlives_an_outage_and_a_cache_that_stays_dead_fails_the_healt
     drop(outage);
     settled_pods(&server).await;
     assert_eq!(leader.health.unready(), Vec::<String>::new());
+}
+
+fn lease(server: &FakeServer) -> serde_json::Value {
+    server.list(&ResourceType::LEASE).remove(0)
+}
+
+/// Waits until the instance has made `count` more writes to its Lease.
+async fn lease_writes(instance: &Instance, count: usize) -> Vec<Verb> {
+    let writes = || {
+        let log = instance.faults.log().into_iter().map(|one| one.request);
+        log.filter(|request| request.resource == ResourceType::LEASE && request.is_write()).map(|request| request.verb)
+    };
+    let before = writes().count();
+    while writes().count() < before + count {
+        instance.faults.activity().await;
+    }
+    writes().skip(before).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lease_is_renewed_by_put_and_keeps_what_others_wrote() {
+    let (server, leader, _standby) = leader_and_standby().await;
+    let key = ObjectKey::new("kube-system", "oarsman-replicaset");
+    let foreign = json!({"metadata": {"labels": {"a": "b"}}, "spec": {"newField": 1}});
+    server.handle(&Request::merge_patch(&ResourceType::LEASE, &key, &foreign)).unwrap();
+    assert_eq!(lease_writes(&leader, 3).await, vec![Verb::Replace; 3]);
+    assert_eq!(lease(&server), merged(lease(&server), foreign));
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_the_right_to_update_a_lease_is_patched() {
+    let (server, leader, _standby) = leader_and_standby().await;
+    let forbidden = Fault::Refuse(ApiError::new(403, "Forbidden", "no"));
+    let _released_roles =
+        leader.faults.inject(move |request| (request.verb == Verb::Replace).then(|| forbidden.clone()));
+    let puts = lease_writes(&leader, 30).await.into_iter().filter(|verb| *verb == Verb::Replace).count();
+    assert_eq!(puts, 1);
+    assert_eq!(lease(&server)["spec"]["holderIdentity"], "first");
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_processes_with_an_empty_identity_do_not_both_lead() {
+    let server = FakeServer::new();
+    let instances = [start(&server, ""), start(&server, "")];
+    settled_pods(&server).await;
+    let has_led =
+        |instance: &&Instance| instance.faults.log().iter().any(|one| one.request.resource == ResourceType::POD);
+    assert_eq!(instances.iter().filter(has_led).count(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_standby_outwaits_the_slow_writes_of_a_dead_leader() {
+    let (server, leader, standby) = leader_and_standby().await;
+    let _webhook = leader.faults.inject(|request| {
+        (request.resource == ResourceType::POD && request.is_write()).then_some(Fault::Hold(33 * SECOND))
+    });
+    create_set(&server, 1);
+    lease_writes(&leader, 4).await;
+    leader.task.abort();
+    assert!(until_led_by(&server, "second").await > 40 * SECOND);
+    assert_eq!(settled_pods(&server).await, 1);
+    assert!(
+        standby.faults.log().iter().all(|one| one.request.resource != ResourceType::POD || !one.request.is_write())
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lease_that_is_won_while_stopping_is_released() {
+    for fault in [Fault::Hold(SECOND), Fault::LoseReply] {
+        let server = FakeServer::new();
+        let instance = start(&server, "first");
+        let _slow = instance.faults.inject(move |request| (request.verb == Verb::Create).then(|| fault.clone()));
+        instance.faults.activity().await;
+        instance.stop.send(()).unwrap();
+        instance.task.await.unwrap();
+        settled_pods(&server).await;
+        assert_eq!(lease(&server)["spec"]["holderIdentity"], "");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_lease_is_taken_up_without_another_list_of_pods() {
+    let (server, leader, standby) = leader_and_standby().await;
+    standby.task.abort();
+    create_set(&server, 3);
+    let faults = Faults::new();
+    let both = Manager::new(faults.wrap(server.clone()))
+        .clock(server.clock())
+        .leader_election(LeaderElection::new("both"))
+        .controller(JobController::new())
+        .controller(ReplicaSetController::new());
+    let _both = tokio::spawn(both.build(&mut Registry::default()).run(std::future::pending()));
+    assert_eq!(settled_pods(&server).await, 3);
+
+    // The last leader's last pods are on their way to the shared cache when its Lease is won.
+    let stall = faults.stall_watches(&ResourceType::POD);
+    let key = ObjectKey::new("a", "w");
+    server.handle(&Request::merge_patch(&ResourceType::REPLICA_SET, &key, &json!({"spec": {"replicas": 5}}))).unwrap();
+    assert_eq!(settled_pods(&server).await, 5);
+    leader.stop.send(()).unwrap();
+    until_led_by(&server, "both").await;
+    assert!(timeout(SECOND, settled_pods(&server)).await.is_err());
+    drop(stall);
+
+    assert_eq!(settled_pods(&server).await, 5);
+    let is_full_list = |request: &Request| matches!(&request.verb, Verb::List(options) if options.limit != Some(1));
+    let requests: Vec<_> = faults.log().into_iter().map(|one| one.request).collect();
+    assert!(requests.iter().any(|request| request.resource == ResourceType::REPLICA_SET));
+    let about_pods: Vec<_> = requests.iter().filter(|request| request.resource == ResourceType::POD).collect();
+    assert_eq!(about_pods.iter().filter(|request| is_full_list(request) || request.is_write()).count(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_job_controllers_register_each_metric_once() {
+    let mut registry = Registry::default();
+    let server = FakeServer::new();
+    let manager = Manager::new(server.clone()).controller(JobController::new());
+    let runtime = manager.controller(JobController::new().managed_by("a/b")).build(&mut registry);
+    let _running = tokio::spawn(runtime.run(std::future::pending()));
+    for manager in ["kubernetes.io/job-controller", "a/b"] {
+        let metadata = json!({"metadata": {"namespace": "a", "name": &manager[..1]}});
+        server.create(&ResourceType::JOB, merged(job(json!({"managedBy": manager})), metadata)).unwrap();
+    }
+    assert_eq!(settled_pods(&server).await, 2);
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry).unwrap();
+    let mut lines: Vec<_> = text.lines().collect();
+    lines.sort_unstable();
+    assert_eq!(lines.windows(2).find(|pair| pair[0] == pair[1]), None);
 }
 
 #[test]

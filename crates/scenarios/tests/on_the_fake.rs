@@ -5,7 +5,9 @@ use oarsman_scenarios::{FakeStage, Need};
 fn check(area: &str) {
     let filter = std::env::var("SCENARIO").unwrap_or_default();
     let mut scenarios = oarsman_scenarios::all();
-    scenarios.retain(|one| one.name.starts_with(area) && !one.needs.contains(&Need::Upstream));
+    scenarios.retain(|one| {
+        one.name.starts_with(area) && !one.needs.contains(&Need::Upstream) && !one.needs.contains(&Need::OldGates)
+    });
     assert!(!scenarios.is_empty());
     let failures = scenarios.iter().filter(|one| one.name.contains(&filter)).filter_map(|scenario| {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();

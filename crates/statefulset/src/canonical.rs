@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use oarsman_core::internal::defaults::{drop_nulls, fill, pod_spec};
+use oarsman_core::internal::defaults::{drop_nulls, fill};
 use oarsman_core::internal::fnv1;
 use serde_json::{Value, json};
 
@@ -13,11 +13,10 @@ pub fn data_of(template: &str) -> Result<String, serde_json::Error> {
     Ok(encode(&json!({"spec": {"template": template}})))
 }
 
-/// `data` without what differs between versions of the server: nulls, and defaults added since.
+/// `data` without the nulls that older servers write for unset fields.
 pub fn normalised(data: &str) -> Option<String> {
     let mut data: Value = serde_json::from_str(data).ok()?;
     drop_nulls(&mut data);
-    pod_spec(data.pointer_mut("/spec/template")?);
     Some(encode(&data))
 }
 
@@ -92,10 +91,19 @@ fn write_string(out: &mut String, text: &str) {
 mod tests {
     use super::*;
 
-    fn data(metadata: Value, container: Value) -> String {
-        let mut template = json!({"metadata": metadata, "spec": {"containers": [container]}});
-        pod_spec(&mut template);
-        data_of(&template.to_string()).unwrap()
+    fn data(metadata: Value, mut container: Value) -> String {
+        fill(
+            &mut container,
+            json!({
+                "imagePullPolicy": "Always", "resources": {},
+                "terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File",
+            }),
+        );
+        let spec = json!({
+            "containers": [container], "dnsPolicy": "ClusterFirst", "restartPolicy": "Always",
+            "schedulerName": "default-scheduler", "securityContext": {}, "terminationGracePeriodSeconds": 30,
+        });
+        data_of(&json!({"metadata": metadata, "spec": spec}).to_string()).unwrap()
     }
 
     #[test]
@@ -105,7 +113,10 @@ mod tests {
         let new = data(metadata.clone(), container.clone());
         metadata["creationTimestamp"] = Value::Null;
         let old = data(metadata, container);
-        let escaped = data(json!({"labels": {"app": "v"}}), json!({"name": "c", "image": "i:1", "args": ["a&&b>é"]}));
+        let escaped = data(
+            json!({"labels": {"app": "v"}}),
+            json!({"name": "c", "image": "i:1", "imagePullPolicy": "IfNotPresent", "args": ["a&&b>é"]}),
+        );
         assert_eq!([&old, &new, &escaped].map(|data| hash(data, 0)), ["c77f6d978", "776999688b", "797b5bc797"]);
         assert_eq!((old.len(), normalised(&old)), (457, Some(new)));
     }

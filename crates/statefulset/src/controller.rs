@@ -8,15 +8,14 @@ use oarsman_core::internal::{
     Synced, Time, Workload, list,
 };
 use oarsman_core::queue::default_limiter;
-use oarsman_core::{ApiError, BoxFuture, Client, Controller, ObjectKey, Registry, ResourceType};
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use oarsman_core::{ApiError, BoxFuture, Client, Controller, ObjectKey, ResourceType};
 use serde_json::json;
 
 use crate::apply::Apply;
 use crate::claims::Claim;
 use crate::explain::explain;
 use crate::failures::Failures;
+use crate::gauges::{Gauges, Series};
 use crate::history::{Known, settle};
 use crate::plan::plan;
 use crate::revision::{Revision, expired, history};
@@ -67,6 +66,10 @@ impl Setup for StatefulSetController {
             Permission::on(ResourceType::CONTROLLER_REVISION, verbs),
             Permission::on(ResourceType::PERSISTENT_VOLUME_CLAIM, verbs),
             Permission { subresource: Some("finalizers"), ..Permission::on(ResourceType::POD, &["update"]) },
+            Permission {
+                optional: Some("a default that the server adds to a template is told from an edit by reading a pod"),
+                ..Permission::on(ResourceType::POD_TEMPLATE, &["create"])
+            },
         ]);
         permissions
     }
@@ -74,8 +77,8 @@ impl Setup for StatefulSetController {
     fn install(self: Box<Self>, env: &mut Environment) -> Arc<dyn Service> {
         let (revisions, claims) =
             (env.cache(ResourceType::CONTROLLER_REVISION), env.cache(ResourceType::PERSISTENT_VOLUME_CLAIM));
-        let (sets, workload) =
-            (env.cache(Sets::RESOURCE), Sets { revisions, claims, gauges: Gauges::register(env.registry) });
+        let sets = env.cache(Sets::RESOURCE);
+        let workload = Sets { revisions, claims, gauges: env.shared(|env| Gauges::register(env.registry)) };
         let driver = Driver::install(env, workload, sets, self.workers, default_limiter());
         subscribe(&driver, &env.pods());
         driver
@@ -91,14 +94,14 @@ impl Setup for StatefulSetController {
             let snapshot = Snapshot::read(client, key).await?;
             let revisions = list(client, &ResourceType::CONTROLLER_REVISION, key.namespace(), None).await?;
             let claims = list(client, &ResourceType::PERSISTENT_VOLUME_CLAIM, key.namespace(), None).await?;
-            explain(snapshot, revisions, &claims, now)
+            explain(client, snapshot, revisions, &claims, now).await
         })
     }
 }
 
 /// Wakes a set for objects that it needs by name, whoever owns them.
 fn subscribe(driver: &Arc<Driver<Sets>>, pods: &Cache<Pod>) {
-    let [for_claims, for_revisions, for_pods, for_sets] = [(); 4].map(|()| driver.clone());
+    let [for_claims, for_revisions, for_pods] = [(); 3].map(|()| driver.clone());
     driver.workload.claims.subscribe(move |change| {
         // Both the template's name and the set's may contain dashes.
         let key = &change.object().meta.key;
@@ -118,11 +121,6 @@ fn subscribe(driver: &Arc<Driver<Sets>>, pods: &Cache<Pod>) {
             wake_namesake(&for_pods, &pod.meta.key);
         }
     });
-    driver.owners.subscribe(move |change| {
-        if let Change::Removed(set) = change {
-            for_sets.workload.gauges.forget(set);
-        }
-    });
 }
 
 pub struct Sets {
@@ -135,6 +133,7 @@ pub struct Sets {
 pub struct Memory {
     template: Option<Known>,
     failures: Failures,
+    series: Option<Series>,
 }
 
 impl Workload for Sets {
@@ -186,13 +185,16 @@ impl Sets {
         };
         let orphans: Vec<_> = history.iter().filter(adoptable).cloned().collect();
         pass.adopt(&self.revisions, &orphans, &json!({})).await?;
-        let revisions = settle(pass, &self.revisions, set, &history, &mut memory.template).await?;
+        let revisions = settle(pass, &self.revisions, set, &history, &pods.members, &mut memory.template).await?;
 
         memory.failures.observe(set, &revisions.update.name, pods, pass.now);
         let roster = Roster::new(set, &revisions, &pods.members, pass.now);
         let owned = self.claims.owned_by(&set.meta.uid);
         let plan = plan(&roster, &|name| self.claims.get(&set.meta.key.sibling(name)), &owned, &memory.failures);
-        self.gauges.set(&roster);
+        self.gauges.update(&mut memory.series, &roster);
+        if let Some(complaint) = set.spec.ordinal_overflow() {
+            pass.warn_once("FailedCreate", &complaint);
+        }
         plan.complaints.iter().for_each(|complaint| pass.warn_once("InvalidAnnotation", complaint));
         for claim in &plan.conflicts {
             // Word for word, misspelling included, since alerts may match on upstream's text.
@@ -215,43 +217,5 @@ impl Sets {
             pass.delete(&self.revisions, &revision.meta).await?;
         }
         Ok(())
-    }
-}
-
-/// Upstream's gauges, for sets that have `maxUnavailable`.
-struct Gauges([Family<[(&'static str, String); 3], Gauge>; 2]);
-
-impl Gauges {
-    fn register(registry: &mut Registry) -> Self {
-        let gauges = [
-            ("max_unavailable", "Pods that an update may take down"),
-            ("unavailable_replicas", "Pods that are unavailable"),
-        ];
-        Self(gauges.map(|(name, help)| {
-            let family = Family::default();
-            registry.register(format!("statefulset_controller_statefulset_{name}"), help, family.clone());
-            family
-        }))
-    }
-
-    fn set(&self, roster: &Roster) {
-        let Some(most) = roster.set.spec.max_unavailable() else { return };
-        for (family, value) in self.0.iter().zip([most, roster.unavailable()]) {
-            family.get_or_create(&Self::labels(roster.set)).set(i64::try_from(value).unwrap_or(i64::MAX));
-        }
-    }
-
-    fn forget(&self, set: &StatefulSet) {
-        for family in &self.0 {
-            family.remove(&Self::labels(set));
-        }
-    }
-
-    fn labels(set: &StatefulSet) -> [(&'static str, String); 3] {
-        [
-            ("pod_management_policy", format!("{:?}", set.spec.pod_management_policy)),
-            ("statefulset_name", set.meta.name().into()),
-            ("statefulset_namespace", set.meta.key.namespace().into()),
-        ]
     }
 }

@@ -2,24 +2,25 @@
 
 use std::sync::Arc;
 
-use oarsman_core::ApiError;
 use oarsman_core::internal::{Explanation, Snapshot, Time, name_some};
+use oarsman_core::{ApiError, Client};
 
 use crate::canonical;
 use crate::claims::Claim;
 use crate::controller::Sets;
 use crate::failures::Failures;
 use crate::plan::plan;
-use crate::revision::{Blueprint, Choice, Revision, Revisions, choose, history};
+use crate::revision::{Blueprint, Choice, Revision, Revisions, choose, history, lookalikes};
 use crate::roster::Roster;
-use crate::set::pod_name;
+use crate::set::{pod_name, revision_of};
 use crate::status::REPLICA_FAILURE;
 use crate::step::Action;
 
 /// Steps named one by one before the rest are counted.
 const SHOWN: usize = 5;
 
-pub fn explain(
+pub async fn explain(
+    client: &Client,
     snapshot: Snapshot<Sets>,
     revisions: Vec<Arc<Revision>>,
     claims: &[Arc<Claim>],
@@ -28,7 +29,14 @@ pub fn explain(
     let Snapshot { owner: set, pods, adoptions: mut next } = snapshot;
     let (history, data) = (history(&set, revisions), canonical::data_of(set.spec.template.json())?);
     let collisions = set.status.collision_count.unwrap_or(0);
-    let update = match choose(&set, &data, &history, None) {
+    let mut known = None;
+    for (lookalike, pod) in lookalikes(&set, &data, &choose(&set, &data, &history, None), &history, &pods.members) {
+        if lookalike.is_same_in(client, pod).await? {
+            known = Some(revision_of(pod));
+            break;
+        }
+    }
+    let update = match choose(&set, &data, &history, known) {
         Choice::Keep(revision) => revision.blueprint(),
         Choice::Renumber(revision, _) => {
             next.push(format!("return to revision {}", revision.meta.name()));

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use oarsman_core::internal::{Cache, Cached, Interner, Pass};
+use oarsman_core::internal::{Cache, Cached, Interner, Pass, Pod};
 use oarsman_core::{ApiClient, ApiError, Request, ResourceType};
 use serde_json::json;
 
 use crate::canonical;
-use crate::revision::{Blueprint, Choice, Revision, Revisions, choose};
-use crate::set::StatefulSet;
+use crate::revision::{Blueprint, Choice, Revision, Revisions, choose, lookalikes};
+use crate::set::{StatefulSet, revision_of};
 
 const REVISION: &ResourceType = &ResourceType::CONTROLLER_REVISION;
 /// Hash collisions are rare; this many in a row means that something else is wrong.
@@ -27,6 +27,7 @@ pub async fn settle(
     cache: &Cache<Revision>,
     set: &StatefulSet,
     history: &[Arc<Revision>],
+    pods: &[Arc<Pod>],
     known: &mut Option<Known>,
 ) -> Result<Revisions, ApiError> {
     let fingerprint = set.spec.template.fingerprint();
@@ -38,6 +39,15 @@ pub async fn settle(
             revision: None,
         }),
     };
+    if known.revision.is_none() {
+        let choice = choose(set, &known.data, history, None);
+        for (lookalike, pod) in lookalikes(set, &known.data, &choice, history, pods) {
+            if lookalike.is_same(pass.client(), set, pod).await? {
+                known.revision = Some(revision_of(pod).to_owned());
+                break;
+            }
+        }
+    }
     let mut collisions = set.status.collision_count.unwrap_or(0);
     let update = match choose(set, &known.data, history, known.revision.as_deref()) {
         Choice::Keep(revision) => revision.blueprint(),

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::canonical;
+use crate::equivalence::Lookalike;
 use crate::set::{StatefulSet, revision_of};
 
 pub struct Revision {
@@ -96,7 +97,7 @@ pub fn history(set: &StatefulSet, mut candidates: Vec<Arc<Revision>>) -> Vec<Arc
     candidates
 }
 
-/// `known` names the revision that an earlier sync chose for this very template.
+/// `known` names a revision that is known to hold this very template: an earlier sync chose it, or the server said so.
 pub fn choose<'a>(set: &StatefulSet, data: &str, history: &'a [Arc<Revision>], known: Option<&str>) -> Choice<'a> {
     let Some(newest) = history.last() else { return Choice::Create(1) };
     let in_use = |revision: &Revision| revision.meta.name() == set.status.update_revision;
@@ -107,7 +108,8 @@ pub fn choose<'a>(set: &StatefulSet, data: &str, history: &'a [Arc<Revision>], k
     // Among equals, the one in use restarts no pod.
     let best =
         |equal: &dyn Fn(&Revision) -> bool| history.iter().filter(|one| equal(one)).max_by_key(|one| in_use(one));
-    let found = best(&|revision| *revision.data == *data).or_else(|| {
+    let exact = || best(&|revision| *revision.data == *data);
+    let found = best(&|revision| known == Some(revision.meta.name())).or_else(exact).or_else(|| {
         let wanted = canonical::normalised(data)?;
         best(&|revision| canonical::normalised(&revision.data).as_ref() == Some(&wanted))
     });
@@ -116,6 +118,34 @@ pub fn choose<'a>(set: &StatefulSet, data: &str, history: &'a [Arc<Revision>], k
         Some(revision) => Choice::Renumber(revision, newest.number.saturating_add(1)),
         None => Choice::Create(newest.number.saturating_add(1)),
     }
+}
+
+/// The revisions that `choice` would roll pods away from, although they may hold the same template. Each comes with
+/// one of those pods, newest first.
+pub fn lookalikes<'a>(
+    set: &StatefulSet,
+    data: &str,
+    choice: &Choice,
+    history: &[Arc<Revision>],
+    pods: &'a [Arc<Pod>],
+) -> Vec<(Lookalike, &'a Pod)> {
+    let chosen = match choice {
+        Choice::Keep(revision) | Choice::Renumber(revision, _) => Some(revision.meta.name()),
+        Choice::Create(_) => None,
+    };
+    if chosen == Some(&set.status.update_revision) {
+        return Vec::new();
+    }
+    let mut found = Vec::new();
+    for revision in history.iter().rev() {
+        let name = revision.meta.name();
+        let Some(pod) = pods.iter().find(|pod| revision_of(pod) == name) else { continue };
+        if chosen == Some(name) {
+            break;
+        }
+        found.extend(Lookalike::of(&revision.data, data).map(|lookalike| (lookalike, &**pod)));
+    }
+    found
 }
 
 /// The oldest revisions that nothing uses, beyond `revisionHistoryLimit`.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use oarsman_core::internal::{Conditions, Owner, OwnerSpec, Pod, Selector, Template, is_zero, seconds};
+use oarsman_core::internal::{Conditions, Owner, OwnerSpec, Pod, Selector, Template, count, is_zero, length, seconds};
 use serde::{Deserialize, Serialize};
 
 use crate::claims::ClaimTemplate;
@@ -128,6 +128,14 @@ impl Spec {
     pub fn range(&self) -> Range<u32> {
         let start = self.ordinals.start;
         start..start.saturating_add(self.replicas.max(0).unsigned_abs()).min(1 << 31)
+    }
+
+    /// Why some replicas can have no pod, if that is so.
+    pub fn ordinal_overflow(&self) -> Option<String> {
+        let beyond = length(self.replicas).saturating_sub(self.range().len());
+        let most = i32::MAX;
+        (beyond > 0)
+            .then(|| format!("{} would need an ordinal above {most}; lower ordinals.start", count(beyond, "pod")))
     }
 
     /// The ordinals that an update reaches. The partition counts from the start of the range.

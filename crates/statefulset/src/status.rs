@@ -58,17 +58,10 @@ pub fn status(roster: &Roster) -> Status {
     if [status.replicas, status.ready_replicas, status.updated_replicas] == [set.spec.replicas; 3] {
         (status.current_revision, status.current_replicas) = (status.update_revision.clone(), status.updated_replicas);
     }
-    status.conditions.set(match roster.unavailable() {
-        0 => {
-            Condition::new(AVAILABLE, ConditionStatus::True, "AllReplicasAvailable", "Every replica is available", now)
-        }
-        _ => Condition::new(
-            AVAILABLE,
-            ConditionStatus::False,
-            "ReplicasUnavailable",
-            "Not every replica is available",
-            now,
-        ),
+    status.conditions.set(if roster.unavailable() == 0 && set.spec.ordinal_overflow().is_none() {
+        Condition::new(AVAILABLE, ConditionStatus::True, "AllReplicasAvailable", "Every replica is available", now)
+    } else {
+        Condition::new(AVAILABLE, ConditionStatus::False, "ReplicasUnavailable", "Not every replica is available", now)
     });
     if set.spec.update_strategy.kind == Strategy::Recreate {
         let progress = |message| Condition::new(PROGRESSING, ConditionStatus::True, "RecreateInProgress", message, now);
@@ -101,6 +94,7 @@ pub fn set_failure(status: &mut Status, roster: &Roster, failures: &mut Failures
             let reason = if failure.pod.is_rejected() { "PodsRejected" } else { "PodsFailing" };
             (reason, format!("pod {}: {}", failure.pod.name(), failure.cause()))
         }
+        (None, None) if let Some(overflow) = roster.set.spec.ordinal_overflow() => ("FailedCreate", overflow),
         (None, None) if old.is_some_and(|reason| OUR_REASONS.contains(&reason)) => {
             return status.conditions.remove(REPLICA_FAILURE);
         }

@@ -46,7 +46,8 @@ rules:
     resources: [leases]
     # The second is the Lease of --job-managed-by=oarsman/job.
     resourceNames: [oarsman-job, oarsman-job-oarsman-job-a49273d8]
-    verbs: [get, watch, patch]
+    # Renewals use `update`. `patch` keeps a rollback to 0.1.0 working.
+    verbs: [get, watch, update, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

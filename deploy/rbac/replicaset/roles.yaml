@@ -45,7 +45,8 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [oarsman-replicaset]
-    verbs: [get, watch, patch]
+    # Renewals use `update`. `patch` keeps a rollback to 0.1.0 working.
+    verbs: [get, watch, update, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

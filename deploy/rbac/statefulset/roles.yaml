@@ -33,6 +33,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/finalizers]
     verbs: [update]
+  # Optional, and only for dry runs: tells a new server default from an edit of the template.
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -55,7 +59,8 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [oarsman-statefulset]
-    verbs: [get, watch, patch]
+    # Renewals use `update`. `patch` keeps a rollback to 0.1.0 working.
+    verbs: [get, watch, update, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -8,7 +8,7 @@ use oarsman_core::internal::Random;
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::{GATES, connect, write_kubeconfig};
+use super::{connect, write_kubeconfig};
 use crate::process::{Process, free_port, poll};
 use crate::tools::Programs;
 
@@ -21,8 +21,20 @@ pub enum Extras {
     Helpers,
     /// Those, and the fields that 1.34 serves only behind feature gates.
     Gates,
+    /// Those, on a 1.33 server without the gates that let any Job have `SuccessCriteriaMet`.
+    OldGates,
     /// No controller at all, and an audit log of the writes made with `measured.kubeconfig`.
     Audit,
+}
+
+impl Extras {
+    pub fn feature_gates(self) -> &'static str {
+        match self {
+            Self::Gates => "MaxUnavailableStatefulSet=true,DeploymentReplicaSetTerminatingReplicas=true",
+            Self::OldGates => "JobManagedBy=false,JobPodReplacementPolicy=false",
+            Self::Helpers | Self::Audit => "",
+        }
+    }
 }
 
 /// Dropped in this order.
@@ -81,7 +93,7 @@ impl Local {
             "--disable-admission-plugins=ServiceAccount",
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
         ]);
-        server.args((extras == Extras::Gates).then(|| format!("--feature-gates={GATES}")));
+        server.arg(format!("--feature-gates={}", extras.feature_gates()));
         if extras == Extras::Audit {
             let rule =
                 json!({"level": "Metadata", "users": ["measured"], "verbs": ["create", "update", "patch", "delete"]});

@@ -14,8 +14,6 @@ use serde_json::{Value, json};
 pub use self::local::{Extras, Local};
 use crate::tools::{Programs, target};
 
-pub const GATES: &str = "MaxUnavailableStatefulSet=true,DeploymentReplicaSetTerminatingReplicas=true";
-
 #[derive(Args, Clone)]
 #[group(id = "cluster-options")]
 pub struct Options {

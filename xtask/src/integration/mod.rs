@@ -4,11 +4,12 @@ mod commands;
 mod containers;
 mod encodings;
 mod failover;
+mod production;
 mod proxy;
 mod stage;
 
 use std::cell::RefCell;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
@@ -30,6 +31,9 @@ pub struct Options {
     /// Also run the scenarios that take minutes
     #[arg(long)]
     slow: bool,
+    /// Test the binaries in this folder, such as an older release, to see a new check fail
+    #[arg(long, value_name = "FOLDER")]
+    binaries: Option<PathBuf>,
     /// Scenarios that run at once
     #[arg(long, default_value_t = 12)]
     jobs: usize,
@@ -74,7 +78,8 @@ impl Tally<'_> {
 }
 
 pub async fn run(options: &Options) -> Result<()> {
-    let (binaries, folder) = (build(Profile::Debug)?, new_folder("integration")?);
+    let binaries = options.binaries.clone().map_or_else(|| build(Profile::Debug), Ok)?;
+    let folder = new_folder("integration")?;
     let tally = Tally { filters: &options.filters, results: RefCell::default() };
     let outcome = run_in(options, &binaries, &folder, &tally).await;
     let [passed, failed, skipped] = tally.results.take();
@@ -96,8 +101,9 @@ async fn run_in(options: &Options, binaries: &Path, folder: &Path, tally: &Tally
             && obstacle(one, options, upstream.as_ref()).inspect(|why| tally.skip(&one.name, why)).is_none()
     });
     scenarios.sort_by_key(|scenario| !scenario.needs.contains(&Need::Slow));
-    let (gated, plain): (Vec<_>, Vec<_>) =
-        scenarios.into_iter().partition(|scenario| scenario.needs.contains(&Need::Gates));
+    let gated: Vec<_> = scenarios.extract_if(.., |one| one.needs.contains(&Need::Gates)).collect();
+    let ungated: Vec<_> = scenarios.extract_if(.., |one| one.needs.contains(&Need::OldGates)).collect();
+    let plain = scenarios;
 
     let mut cluster = Cluster::start(&options.cluster, &folder.join("plain"), Extras::Helpers).await?;
     let stage = RealStage::new(&cluster, binaries, upstream.clone(), options.subject, Extras::Helpers).await?;
@@ -109,7 +115,12 @@ async fn run_in(options: &Options, binaries: &Path, folder: &Path, tally: &Tally
         if upstream.is_some() {
             tally.check("commands::switching_over_and_back", "", commands::switching(&cluster, &stage)).await;
         }
-        tokio::join!(biased; run_scenarios(&plain, &stage, options, tally), failover::side_by_side(&stage, tally));
+        tokio::join!(
+            biased;
+            run_scenarios(&plain, &stage, options, tally),
+            failover::side_by_side(&stage, tally),
+            production::side_by_side(&cluster, &stage, tally),
+        );
         match &mut cluster.plane {
             Plane::Local(local) => {
                 tally.check("failover::an_api_server_restart", "", failover::server_restart(local, &stage)).await
@@ -122,10 +133,12 @@ async fn run_in(options: &Options, binaries: &Path, folder: &Path, tally: &Tally
     }
     drop(cluster);
 
-    if !gated.is_empty() {
-        let cluster = Cluster::start(&options.cluster, &folder.join("gated"), Extras::Gates).await?;
-        let stage = RealStage::new(&cluster, binaries, upstream, options.subject, Extras::Gates).await?;
-        run_scenarios(&gated, &stage, options, tally).await;
+    for (scenarios, name, extras) in [(gated, "gated", Extras::Gates), (ungated, "ungated", Extras::OldGates)] {
+        if !scenarios.is_empty() {
+            let cluster = Cluster::start(&options.cluster, &folder.join(name), extras).await?;
+            let stage = RealStage::new(&cluster, binaries, upstream.clone(), options.subject, extras).await?;
+            run_scenarios(&scenarios, &stage, options, tally).await;
+        }
     }
     Ok(())
 }
@@ -134,7 +147,8 @@ fn obstacle(scenario: &Scenario, options: &Options, upstream: Option<&Programs>)
     scenario.needs.iter().find_map(|need| match need {
         Need::Slow if !options.slow => Some("it takes minutes; pass --slow".into()),
         Need::Fake(why) => Some(format!("it runs on the fake alone, since {why}")),
-        Need::Gates if options.cluster.cluster == Flavour::Kind => {
+        Need::OldGates if !options.cluster.kubernetes_version.starts_with("1.33") => Some("it needs 1.33".into()),
+        Need::Gates | Need::OldGates if options.cluster.cluster == Flavour::Kind => {
             Some("it needs feature gates; pass --cluster local".into())
         }
         Need::Oarsman if options.subject == Subject::Upstream => Some("it is about oarsman alone".into()),

@@ -12,7 +12,7 @@ use oarsman_scenarios::{Launch, Program, Stage};
 use serde_json::json;
 
 use super::Subject;
-use crate::cluster::{Cluster, Extras, GATES, connect, write_kubeconfig};
+use crate::cluster::{Cluster, Extras, connect, write_kubeconfig};
 use crate::gateway::Gateway;
 use crate::process::{Process, free_port, poll};
 use crate::tools::Programs;
@@ -118,7 +118,7 @@ impl RealStage {
 
     fn upstream_command(&self, programs: &Programs, port: u16) -> Command {
         let mut command = Command::new(programs.path("kube-controller-manager"));
-        let gates = if self.extras == Extras::Gates { GATES } else { "" };
+        let gates = self.extras.feature_gates();
         // The gateway speaks JSON, and no streaming lists.
         command.args([
             "--controllers=job,statefulset,replicaset",

@@ -1,9 +1,10 @@
 //! Defaults, and the fields that the server omits when empty.
 
 use oarsman_core::ResourceType;
-use oarsman_core::internal::defaults::{each, fill, pod_spec};
+use oarsman_core::internal::defaults::{each, fill};
 use serde_json::{Value, json};
 
+use super::pod_defaults::pod_spec;
 use crate::json::{omit_empty, set, text};
 
 /// For an object being created.
@@ -26,6 +27,12 @@ pub fn default(resource: &ResourceType, object: &mut Value) {
         ("", "Pod") => {
             pod_spec(object);
             return default_status(object, json!({"phase": "Pending"}));
+        }
+        ("", "PodTemplate") => {
+            if let Some(template) = object.get_mut("template") {
+                pod_spec(template);
+            }
+            return;
         }
         ("", "PersistentVolumeClaim") => return claim(object),
         ("batch", "Job") => (job, json!({})),

@@ -2,6 +2,7 @@
 
 mod defaults;
 mod job_status;
+mod pod_defaults;
 mod spec;
 
 use oarsman_core::{ApiError, Cause, ResourceType, Status, Subresource};

@@ -159,8 +159,12 @@ impl Store {
     }
 
     pub fn bookmark(&mut self) {
-        let object = Bytes::from(json!({"metadata": {"resourceVersion": self.version().to_string()}}).to_string());
+        let object = self.bookmark_object();
         self.watchers.iter().for_each(|watcher| watcher.send(WatchEventKind::Bookmark, &object));
+    }
+
+    fn bookmark_object(&self) -> Bytes {
+        json!({"metadata": {"resourceVersion": self.version().to_string()}}).to_string().into()
     }
 
     pub fn list(&mut self, resource: &ResourceType, namespace: &str, options: &ListOptions) -> Result<Bytes, ApiError> {
@@ -206,6 +210,9 @@ impl Store {
             None => (self.scan(&watcher.request.resource, watcher.request.key.namespace()))
                 .filter(|(key, stored)| watcher.covers(key) && watcher.selector.matches(&stored.labels))
                 .for_each(|(_, stored)| watcher.send(WatchEventKind::Added, &stored.json)),
+        }
+        if watcher.request.early_bookmark {
+            watcher.send(WatchEventKind::Bookmark, &self.bookmark_object());
         }
         self.watchers.push(watcher);
         Ok(stream.boxed())

@@ -146,6 +146,9 @@ impl State {
         before: Option<Value>,
         mut after: Option<Value>,
     ) -> Bytes {
+        if request.dry_run {
+            return after.or(before).unwrap_or_default().to_string().into();
+        }
         let stamp = json!((self.store.version() + 1).to_string());
         self.suspect_around(id);
         let json = match &mut after {

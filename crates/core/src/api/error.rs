@@ -35,7 +35,7 @@ pub enum ApiError {
     /// 429.
     #[error("{0}")]
     Throttled(Status),
-    /// Any other 4xx.
+    /// Any other 4xx, or an object that is too large for the server's storage.
     #[error("{0}")]
     Refused(Status),
     /// A 5xx, or no reply at all (code 0).
@@ -111,14 +111,19 @@ impl ApiError {
         matches!(self, Self::OutcomeUnknown(_) | Self::Undecodable(_))
     }
 
-    /// Whether the fault lies with the way to the server, and says nothing about the request.
+    /// Whether the fault lies with the way to the server or with our credential, and says nothing about the request.
     pub fn is_outage(&self) -> bool {
         match self {
             Self::OutcomeUnknown(status) => {
                 matches!(status.code, 0 | 502..=504) || status.message.starts_with("etcdserver:")
             }
-            other => matches!(other, Self::Unreachable(_) | Self::Fenced),
+            other => matches!(other, Self::Unreachable(_) | Self::Unauthorized(_) | Self::Fenced),
         }
+    }
+
+    /// Whether the server took the request and gave up on it, most often because admission webhooks used up its time.
+    pub fn is_timeout(&self) -> bool {
+        matches!(self, Self::OutcomeUnknown(status) if status.message.starts_with("Timeout: request did not complete"))
     }
 
     /// Whether the reply was a bare 404: from a proxy, or from a server that does not have the resource at all.
@@ -151,6 +156,7 @@ impl From<Status> for ApiError {
             429 => Self::Throttled(status),
             408 => Self::OutcomeUnknown(status),
             300..=499 => Self::Refused(status),
+            _ if status.is_too_large() => Self::Refused(status),
             _ => Self::OutcomeUnknown(status),
         }
     }
@@ -201,6 +207,13 @@ impl Status {
                 Self::new(shown, reason, format!("HTTP {code}: {start}"))
             }
         }
+    }
+
+    /// Whether etcd, or the server's client for it, refused the object for its size. Both come as a 500.
+    fn is_too_large(&self) -> bool {
+        self.message.starts_with("etcdserver: request is too large")
+            || self.message.starts_with("rpc error: code = ResourceExhausted")
+                && self.message.contains("larger than max")
     }
 
     /// The `Status` object that a server would send.

@@ -20,7 +20,8 @@ pub use resource::{ObjectKey, ResourceType};
 pub trait ApiClient: Send + Sync + 'static {
     /// Gets, lists, creates, replaces, patches or deletes, and returns the reply's body.
     ///
-    /// An implementation that makes a request wait must call [`Request::check_fence`] just before each send.
+    /// An implementation that makes a request wait must call [`Request::begin_sending`], or at least
+    /// [`Request::check_fence`], just before each send.
     fn send(&self, request: Request) -> BoxFuture<'_, Result<Bytes, ApiError>>;
 
     /// Opens a watch. The stream may end at any time; an error is its last item.

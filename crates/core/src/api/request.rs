@@ -1,10 +1,12 @@
 //! What can be asked of an API server.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use serde_json::json;
 
 use super::{ApiError, ObjectKey, ResourceType};
-use crate::Fence;
+use crate::{Fence, InFlight};
 
 /// One request other than a watch.
 #[derive(Clone, Debug)]
@@ -26,6 +28,8 @@ pub struct Request {
     pub priority: Priority,
     /// If set, the request must not be sent once this fence has closed.
     pub fence: Option<Fence>,
+    /// If set, the server checks and answers a write as usual, and stores nothing.
+    pub dry_run: bool,
 }
 
 /// The action of a [`Request`].
@@ -129,9 +133,14 @@ pub struct WatchRequest {
     pub since: Option<String>,
     /// How each object is read. `Metadata` gets whole objects too.
     pub reply: Reply,
+    /// Asks for a bookmark within a few seconds. The watch may end soon after, and a backend may ignore this.
+    pub early_bookmark: bool,
 }
 
 impl Request {
+    /// The longest that a write can take, from the moment that it is sent. An API server allows admission 34 s.
+    pub const WRITE_LIFETIME: Duration = Duration::from_secs(40);
+
     /// A request with every option at its default.
     pub fn new(verb: Verb, resource: &ResourceType, key: &ObjectKey, body: impl Into<Bytes>) -> Self {
         Self {
@@ -143,6 +152,7 @@ impl Request {
             reply: Reply::Full,
             priority: Priority::Normal,
             fence: None,
+            dry_run: false,
         }
     }
 
@@ -177,6 +187,18 @@ impl Request {
         Self::new(Verb::Delete, resource, key, options.to_string())
     }
 
+    /// Deletes the object with this UID, and names no policy for its dependents. The object's own `orphan` or
+    /// `foregroundDeletion` finalizer then decides, which a named policy would override.
+    pub fn delete_by_uid(resource: &ResourceType, key: &ObjectKey, uid: &str) -> Self {
+        Self::new(Verb::Delete, resource, key, json!({"preconditions": {"uid": uid}}).to_string())
+    }
+
+    /// Asks what the server would make of a write, without storing it.
+    pub fn as_dry_run(mut self) -> Self {
+        self.dry_run = true;
+        self
+    }
+
     /// Addresses a subresource.
     pub fn on(mut self, subresource: Subresource) -> Self {
         self.subresource = Some(subresource);
@@ -197,12 +219,22 @@ impl Request {
 
     /// Whether it can change anything.
     pub fn is_write(&self) -> bool {
-        !matches!(self.verb, Verb::Get | Verb::List(_))
+        !self.dry_run && !matches!(self.verb, Verb::Get | Verb::List(_))
     }
 
     /// Fails with [`ApiError::Fenced`] if the request may no longer be sent.
     pub fn check_fence(&self) -> Result<(), ApiError> {
         if self.fence.as_ref().is_none_or(Fence::is_open) { Ok(()) } else { Err(ApiError::Fenced) }
+    }
+
+    /// For a backend to call as it sends: checks the fence, and returns a guard to hold until the reply. From the
+    /// guard a leader learns that its writes are slow, and asks standbys to wait longer for it.
+    pub fn begin_sending(&self) -> Result<Option<InFlight>, ApiError> {
+        self.check_fence()?;
+        if !self.is_write() {
+            return Ok(None);
+        }
+        Ok(self.fence.as_ref().map(Fence::time_write))
     }
 }
 
@@ -215,6 +247,7 @@ impl WatchRequest {
             label_selector: None,
             since: None,
             reply: Reply::Full,
+            early_bookmark: false,
         }
     }
 

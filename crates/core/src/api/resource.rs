@@ -29,6 +29,7 @@ macro_rules! built_in {
 impl ResourceType {
     built_in! {
         POD = "v1" "Pod" "pods";
+        POD_TEMPLATE = "v1" "PodTemplate" "podtemplates";
         EVENT = "v1" "Event" "events";
         PERSISTENT_VOLUME_CLAIM = "v1" "PersistentVolumeClaim" "persistentvolumeclaims";
         RESOURCE_QUOTA = "v1" "ResourceQuota" "resourcequotas";

@@ -59,13 +59,16 @@ impl<T> Change<'_, T> {
 pub struct Cache<T>(Arc<Shared<T>>);
 
 type Handler<T> = Box<dyn Fn(&Change<T>) + Send + Sync>;
+type ReconnectHandler = Box<dyn Fn() + Send + Sync>;
 
 struct Shared<T> {
     resource: ResourceType,
     store: Mutex<Store<T>>,
     progress: Mutex<Progress>,
     handlers: RwLock<Vec<Handler<T>>>,
-    list_wanted: Notify,
+    reconnect_handlers: RwLock<Vec<ReconnectHandler>>,
+    refresh_wanted: Notify,
+    refresh_done: Notify,
     list_ended: Notify,
 }
 
@@ -75,8 +78,9 @@ struct Progress {
     /// Lists are numbered from 1 as they begin.
     lists_begun: u64,
     last_list_ended: u64,
-    /// No list below this number will do.
-    list_wanted: u64,
+    /// Refreshes are numbered from 1 as they are asked for.
+    refreshes_wanted: u64,
+    refreshes_done: u64,
     awaiting_version: BTreeMap<Version, Vec<Waker>>,
     awaiting_object: BTreeMap<ObjectKey, Vec<Waker>>,
     /// Set while the cache has lost its place in the server's history, with who waits for that to end.
@@ -105,6 +109,10 @@ pub(crate) trait Watched: Send + Sync {
     /// Whether the cache shows `expected`, or has ended a list numbered above `after_list`. If not, `waker` is called
     /// when that may have changed.
     fn shows(&self, expected: &Expectation, after_list: u64, waker: &Waker) -> bool;
+
+    /// Whether an outage or an expired watch may have left it far behind, or ahead of a restored server. If so, `waker`
+    /// is called once it is back in step.
+    fn is_cut_off(&self, waiter: &ObjectKey, waker: &Waker) -> bool;
 }
 
 impl<T: Cached> Cache<T> {
@@ -114,7 +122,9 @@ impl<T: Cached> Cache<T> {
             store: Mutex::new(Store::new()),
             progress: Mutex::default(),
             handlers: RwLock::default(),
-            list_wanted: Notify::new(),
+            reconnect_handlers: RwLock::default(),
+            refresh_wanted: Notify::new(),
+            refresh_done: Notify::new(),
             list_ended: Notify::new(),
         }))
     }
@@ -122,6 +132,11 @@ impl<T: Cached> Cache<T> {
     /// Calls `handler` after each change, on the cache's own task.
     pub fn subscribe(&self, handler: impl Fn(&Change<T>) + Send + Sync + 'static) {
         self.0.handlers.write().push(Box::new(handler));
+    }
+
+    /// Calls `handler` whenever the cache is back in step after it was cut off, as it is when the server restarts.
+    pub fn on_reconnect(&self, handler: impl Fn() + Send + Sync + 'static) {
+        self.0.reconnect_handlers.write().push(Box::new(handler));
     }
 
     pub fn get(&self, key: &ObjectKey) -> Option<Arc<T>> {
@@ -159,16 +174,25 @@ impl<T: Cached> Cache<T> {
         self.0.clone()
     }
 
-    /// Asks for a new list at once, and completes when the cache holds one that began after this call.
+    /// Starts the cache if it is idle. The future completes when it shows every write made before this call.
     pub(crate) fn refresh(&self) -> impl Future<Output = ()> + use<T> {
         let wanted = {
             let mut progress = self.0.progress.lock();
-            progress.list_wanted = progress.lists_begun + 1;
-            progress.list_wanted
+            progress.refreshes_wanted += 1;
+            progress.refreshes_wanted
         };
-        self.0.list_wanted.notify_waiters();
+        self.0.refresh_wanted.notify_waiters();
         let shared = self.0.clone();
-        async move { shared.until(&shared.list_ended, |progress| progress.last_list_ended >= wanted).await }
+        async move { shared.until(&shared.refresh_done, |progress| progress.refreshes_done >= wanted).await }
+    }
+
+    fn latest_refresh(&self) -> u64 {
+        self.0.progress.lock().refreshes_wanted
+    }
+
+    fn end_refresh(&self, number: u64) {
+        self.0.progress.lock().refreshes_done = number;
+        self.0.refresh_done.notify_waiters();
     }
 
     /// Completes when the next list has ended. What came and went before it, no handler has seen.
@@ -176,22 +200,18 @@ impl<T: Cached> Cache<T> {
         self.0.list_ended.notified().await;
     }
 
-    /// Whether an outage or an expired watch may have left it far behind, or ahead of a restored server. If so, `waker`
-    /// is called once it is back in step.
-    pub(crate) fn is_cut_off(&self, waiter: &ObjectKey, waker: &Waker) -> bool {
-        let mut progress = self.0.progress.lock();
-        let Some(waiting) = &mut progress.cut_off else { return false };
-        enlist(waiting.entry(waiter.clone()).or_default(), waker);
-        true
-    }
-
     fn cut_off(&self) {
         self.0.progress.lock().cut_off.get_or_insert_default();
     }
 
     fn back_in_step(&self) {
-        let waiting = self.0.progress.lock().cut_off.take();
-        waiting.into_iter().flat_map(BTreeMap::into_values).flatten().for_each(|wake| wake());
+        let Some(waiting) = self.0.progress.lock().cut_off.take() else { return };
+        for wake in waiting.into_values().flatten() {
+            wake();
+        }
+        for handler in self.0.reconnect_handlers.read().iter() {
+            handler();
+        }
     }
 
     fn announce(&self, change: &Change<T>) {
@@ -295,6 +315,13 @@ impl<T: Cached> Watched for Shared<T> {
         };
         enlist(wakers, waker);
         false
+    }
+
+    fn is_cut_off(&self, waiter: &ObjectKey, waker: &Waker) -> bool {
+        let mut progress = self.progress.lock();
+        let Some(waiting) = &mut progress.cut_off else { return false };
+        enlist(waiting.entry(waiter.clone()).or_default(), waker);
+        true
     }
 }
 

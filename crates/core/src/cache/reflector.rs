@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::future::OptionFuture;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{debug, warn};
 
 use super::{Cache, Cached, Encoded};
@@ -19,6 +19,10 @@ const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
 /// A missing permission, or a proxy that garbles watches, takes a person to mend.
 const SLOW_RETRY: Duration = Duration::from_secs(30);
+/// How long a refresh waits for the watch to catch up before it lists after all. A bookmark takes one or two seconds.
+const CATCH_UP: Duration = Duration::from_secs(4);
+/// Leases that are won within this time of a list count as part of the same start.
+const STARTING: Duration = Duration::from_secs(2);
 
 pub(crate) struct Reflector<T> {
     pub cache: Cache<T>,
@@ -44,36 +48,78 @@ struct Trouble {
     broke_when_open: bool,
     /// The server has been out of reach since the last watch opened.
     outage: bool,
+    /// The failure last logged, and when that was.
+    logged: Option<(String, Instant)>,
 }
 
 impl<T: Cached> Reflector<T> {
     const REPLY: Reply = if T::FROM_PROTOBUF.is_some() { Reply::Protobuf } else { Reply::Full };
 
-    /// Idles until the first refresh, so that a standby holds no objects. Each later one starts over.
+    /// Idles until the first refresh, so that a standby holds no objects.
     pub async fn run(self) {
-        let shared = &self.cache.0;
-        let wanted = || shared.until(&shared.list_wanted, |progress| progress.list_wanted > progress.lists_begun);
-        let (mut interner, mut trouble) = (Interner::default(), Trouble::default());
-        wanted().await;
+        let mut interner = Interner::default();
+        let mut trouble = Trouble::default();
+        self.refresh_after(0).await;
         loop {
+            let refresh = self.cache.latest_refresh();
             let list = self.cache.begin_list();
-            tokio::select! {
+            // A list that began before a refresh was asked for may miss the last leader's writes.
+            let listed = tokio::select! {
                 biased;
-                () = wanted() => {}
-                () = self.list_and_watch(list, &mut interner, &mut trouble) => {}
+                () = self.refresh_after(refresh) => continue,
+                listed = self.list(list, &mut interner) => listed,
+            };
+            match listed {
+                Ok(version) => {
+                    self.cache.end_refresh(refresh);
+                    self.follow(list, refresh, version, &mut interner, &mut trouble).await;
+                }
+                Err(error) => self.back_off(&error, &mut trouble).await,
             }
         }
     }
 
-    /// Returns when another list is needed.
-    async fn list_and_watch(&self, list: u64, interner: &mut Interner, trouble: &mut Trouble) {
-        let mut version = match self.list(list, interner).await {
-            Ok(version) => version,
-            Err(error) => return self.back_off(&error, trouble).await,
-        };
+    /// Completes when a refresh with a higher number has been asked for.
+    async fn refresh_after(&self, number: u64) {
+        let shared = &self.cache.0;
+        shared.until(&shared.refresh_wanted, |progress| progress.refreshes_wanted > number).await;
+    }
+
+    /// Keeps the cache current from `version` on. Returns when another list is needed.
+    async fn follow(
+        &self,
+        list: u64,
+        mut refreshed: u64,
+        mut version: Version,
+        interner: &mut Interner,
+        trouble: &mut Trouble,
+    ) {
+        let listed_at = Instant::now();
         loop {
-            let (started, before) = (Instant::now(), version);
-            let result = self.watch(list, &mut version, interner, trouble).await;
+            let started = Instant::now();
+            let before = version;
+            let refresh = self.cache.latest_refresh();
+            let result = if refresh > refreshed {
+                // While starting, one more page is quicker than a bookmark.
+                if listed_at.elapsed() < STARTING && self.cache.0.store.lock().len() < PAGE_SIZE as usize {
+                    return;
+                }
+                match self.catch_up(list, &mut version, interner, trouble).await {
+                    Ok(true) => {
+                        self.cache.end_refresh(refresh);
+                        refreshed = refresh;
+                        continue;
+                    }
+                    Ok(false) => return,
+                    Err(error) => Err(error),
+                }
+            } else {
+                tokio::select! {
+                    biased;
+                    () = self.refresh_after(refreshed) => continue,
+                    result = self.watch(list, &mut version, None, interner, trouble) => result,
+                }
+            };
             // A server that ends every watch at once must not make this spin.
             if version == before {
                 sleep_until(started + LONGEST_RETRY / 4).await;
@@ -88,6 +134,22 @@ impl<T: Cached> Reflector<T> {
                 Err(error) => self.back_off(&error, trouble).await,
             }
         }
+    }
+
+    /// Watches until the cache is where the server is now, and says whether it got there in time. Unlike a list, this
+    /// keeps the cache current for the controllers that already use it.
+    async fn catch_up(
+        &self,
+        list: u64,
+        version: &mut Version,
+        interner: &mut Interner,
+        trouble: &mut Trouble,
+    ) -> Result<bool, ApiError> {
+        let goal = self.server_version(*version).await?;
+        if *version < goal {
+            timeout(CATCH_UP, self.watch(list, version, Some(goal), interner, trouble)).await.unwrap_or(Ok(()))?;
+        }
+        Ok(*version >= goal)
     }
 
     /// Applies each page as it comes, so that a relist never holds two copies.
@@ -130,17 +192,20 @@ impl<T: Cached> Reflector<T> {
         Ok(metadata)
     }
 
+    /// Applies events until the watch ends, or has reached `goal`.
     async fn watch(
         &self,
         list: u64,
         version: &mut Version,
+        goal: Option<Version>,
         interner: &mut Interner,
         trouble: &mut Trouble,
     ) -> Result<(), ApiError> {
         let mut request = WatchRequest::new(&self.cache.0.resource, &self.namespace).since(version.to_string());
         (request.label_selector, request.reply) = (self.label_selector.clone(), Self::REPLY);
+        request.early_bookmark = goal.is_some();
         if trouble.outage {
-            self.check_not_restored(*version).await?;
+            self.server_version(*version).await?;
             trouble.outage = false;
             self.cache.back_in_step();
         }
@@ -153,20 +218,25 @@ impl<T: Cached> Reflector<T> {
             *version = self.apply(&event?, list, interner)?;
             *self.failing_since.lock() = None;
             self.cache.advance(*version);
+            if goal.is_some_and(|goal| *version >= goal) {
+                break;
+            }
             tokio::task::coop::consume_budget().await;
         }
         (*self.failing_since.lock(), *trouble) = (None, Trouble::default());
         Ok(())
     }
 
-    /// After etcd is restored from a backup, a watch from a version that it has yet to reach would stay silent.
-    async fn check_not_restored(&self, ours: Version) -> Result<(), ApiError> {
+    /// The server's latest version. It fails if that is below `ours`: after etcd is restored from a backup, a watch
+    /// from a version that it has yet to reach would stay silent.
+    async fn server_version(&self, ours: Version) -> Result<Version, ApiError> {
         let options = ListOptions { limit: Some(1), ..ListOptions::default() };
         let body = self.client.send(Request::list(&self.cache.0.resource, &self.namespace, options)).await?;
-        match Version::parse(&Encoded::of(&body)?.page()?.0.resource_version) < ours {
-            true => Err(ApiError::new(410, "Expired", "the server's storage has gone back in time")),
-            false => Ok(()),
+        let latest = Version::parse(&Encoded::of(&body)?.page()?.0.resource_version);
+        if latest < ours {
+            return Err(ApiError::new(410, "Expired", "the server's storage has gone back in time"));
         }
+        Ok(latest)
     }
 
     fn apply(&self, event: &WatchEvent, list: u64, interner: &mut Interner) -> Result<Version, ApiError> {
@@ -220,8 +290,11 @@ impl<T: Cached> Reflector<T> {
             }
             _ => failing_for.clamp(FIRST_RETRY, LONGEST_RETRY),
         };
-        if failing_for < FIRST_RETRY {
+        let message = error.to_string();
+        let is_repeat = trouble.logged.as_ref().is_some_and(|(last, at)| *last == message && *at >= failing.since);
+        if !is_repeat {
             warn!(resource, %error, "cannot watch; trying again until it works");
+            trouble.logged = Some((message, now));
         }
         sleep(delay).await;
     }
@@ -237,5 +310,6 @@ impl<T> Drop for Reflector<T> {
     /// Handlers hold the controllers, which hold the cache.
     fn drop(&mut self) {
         self.cache.0.handlers.write().clear();
+        self.cache.0.reconnect_handlers.write().clear();
     }
 }

@@ -99,6 +99,10 @@ impl<T: Cached> Store<T> {
         self.by_group.range(range).map(|(_, object)| object)
     }
 
+    pub fn len(&self) -> usize {
+        self.by_key.len()
+    }
+
     pub fn cursor(&self) -> Cursor {
         self.cursor
     }

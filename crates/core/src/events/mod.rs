@@ -146,6 +146,9 @@ impl Recorder {
         for _ in 0..TRIES {
             match self.send(event).await {
                 Ok(()) | Err(ApiError::AlreadyExists(_)) => return,
+                // The namespace is going or gone, and would take the event with it.
+                Err(ApiError::NotFound(_)) => return,
+                Err(error) if error.is_namespace_terminating() => return,
                 Err(error) if error.is_outage() && error != ApiError::Fenced => sleep(RETRY).await,
                 Err(error) => {
                     debug!(object = %event.subject.key, %error, "an event was refused");

@@ -22,7 +22,7 @@ use super::status::StatusTimes;
 use super::{
     Environment, Membership, Owner, OwnerSpec, Pass, Pod, Pods, Random, Recorder, Service, Str, Subject, Term, Time,
 };
-use crate::cache::{Cache, Change, Cursor, Waker};
+use crate::cache::{Cache, Change, Cursor, Waker, Watched};
 use crate::worker::run_workers_for;
 use crate::{ApiError, Client, Clock, EventType, ObjectKey, Outcome, ResourceType};
 
@@ -103,6 +103,9 @@ impl SyncError {
     /// Whether it says nothing about the workload, and so belongs in no condition.
     pub fn is_transient(&self) -> bool {
         let Self::Api(error) = self else { return false };
+        if error.is_timeout() {
+            return false;
+        }
         error.is_outage() || matches!(error, ApiError::Conflict(_) | ApiError::Throttled(_))
     }
 }
@@ -116,6 +119,8 @@ impl<E: Into<SyncError>> From<E> for Synced {
 pub struct Driver<W: Workload> {
     pub workload: W,
     pub owners: Cache<OwnerOf<W>>,
+    /// Every cache that a sync reads.
+    caches: Vec<Arc<dyn Watched>>,
     resource: ResourceType,
     tools: Tools,
     clock: Clock,
@@ -171,11 +176,13 @@ impl<W: Workload> Driver<W> {
     ) -> Arc<Self> {
         let name = W::RESOURCE.kind().to_lowercase();
         let (client, recorder, random) = (env.client.clone(), env.recorder.clone(), env.random.clone());
+        let pods = env.pods();
         let driver = Arc::new(Self {
             workload,
             owners,
+            caches: env.required.clone(),
             resource: W::RESOURCE,
-            tools: Tools { client, pods: env.pods(), recorder, random, workers: workers.max(1) },
+            tools: Tools { client, pods, recorder, random, workers: workers.max(1) },
             clock: env.clock,
             queue: env.queue(&name, limiter),
             slots: Mutex::default(),
@@ -317,7 +324,7 @@ impl<W: Workload> Driver<W> {
         if let Err(error) = slot.state.ledger.resolve_doubts(&self.tools.client).await {
             return Outcome::from(&error);
         }
-        if self.owners.is_cut_off(&key, &slot.waker) || self.tools.pods.is_cut_off(&key, &slot.waker) {
+        if self.caches.iter().any(|cache| cache.is_cut_off(&key, &slot.waker)) {
             return Outcome::skipped();
         }
         // The ledger first, then the caches: read the other way round, a write could land in between.
@@ -356,14 +363,19 @@ impl<W: Workload> Driver<W> {
             state: &slot.state,
             queue: &self.queue,
             tools: &self.tools,
+            has_warned: false.into(),
         };
         slot.state.shared.lock().pacer.sync_started(pass.started);
         pass.drop_used_spares();
-        match pass.claim_pods(&self.workload, owner).await {
+        let synced = match pass.claim_pods(&self.workload, owner).await {
             Ok(Some(pods)) => self.workload.sync(&pass, owner, pods, &mut memory).await,
             Ok(None) => Synced::default(),
             Err(error) => error.into(),
+        };
+        if let Some(error) = &synced.error {
+            pass.report_if_unreported(error);
         }
+        synced
     }
 
     fn conclude(&self, key: &ObjectKey, slot: &Slot<W>, synced: Synced) -> Outcome {

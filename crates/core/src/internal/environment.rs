@@ -1,5 +1,7 @@
 //! What a manager hands a controller to build itself from.
 
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::quota::Quota;
 use super::{Explanation, Pod, Random, Recorder, Time};
-use crate::cache::{Cache, Cached, Failing, Reflector};
+use crate::cache::{Cache, Cached, Failing, Reflector, Watched};
 use crate::{ApiError, Client, Clock, Health, ObjectKey, ResourceType};
 
 /// A cache that has failed for this long against a server that answers counts as dead.
@@ -103,6 +105,10 @@ pub(crate) struct Commons {
     pub dropped_events: ByController,
     rival_writes: ByController,
     queue_metrics: QueueMetrics,
+    /// How many queues have asked for each name.
+    queue_names: HashMap<String, u32>,
+    stale_skips: HashMap<String, ByResource>,
+    shared: HashMap<TypeId, Box<dyn Any + Send>>,
     pods: Option<Cache<Pod>>,
     quotas: Option<Cache<Quota>>,
 }
@@ -118,6 +124,8 @@ pub struct Environment<'a> {
     pub(crate) commons: &'a mut Commons,
     /// What a new leader must list before it acts.
     pub(crate) refreshes: Vec<Refresh>,
+    /// The caches that its syncs read.
+    pub(crate) required: Vec<Arc<dyn Watched>>,
 }
 
 impl Commons {
@@ -137,6 +145,9 @@ impl Commons {
             dropped_events,
             rival_writes,
             queue_metrics: QueueMetrics::register(registry),
+            queue_names: HashMap::new(),
+            stale_skips: HashMap::new(),
+            shared: HashMap::new(),
             pods: None,
             quotas: None,
         }
@@ -226,8 +237,11 @@ impl Environment<'_> {
     }
 
     pub fn queue<K: Key>(&mut self, name: &str, limiter: impl RateLimiter<K>) -> WorkQueue<K> {
-        let queue = WorkQueue::new(limiter).with_metrics(&self.commons.queue_metrics, name);
-        let (watched, name) = (queue.clone(), name.to_owned());
+        let namesakes = self.commons.queue_names.entry(name.to_owned()).or_default();
+        *namesakes += 1;
+        let name = if *namesakes == 1 { name.to_owned() } else { format!("{name}_{namesakes}") };
+        let queue = WorkQueue::new(limiter).with_metrics(&self.commons.queue_metrics, &name);
+        let watched = queue.clone();
         let stuck = move || (watched.longest_running() >= DEAD_WORKER).then(|| format!("a {name} worker is stuck"));
         self.commons.health.live_unless(stuck);
         queue
@@ -237,13 +251,29 @@ impl Environment<'_> {
         self.commons.rival_writes.get_or_create_owned(&[("controller", self.name.clone())])
     }
 
+    /// The manager's one value of this type, made by the first controller to ask. Metrics must be registered this
+    /// way, since a manager can run two controllers of one kind.
+    pub fn shared<T: Clone + Send + 'static>(&mut self, make: impl FnOnce(&mut Self) -> T) -> T {
+        if let Some(existing) = self.commons.shared.get(&TypeId::of::<T>()).and_then(|value| value.downcast_ref()) {
+            return T::clone(existing);
+        }
+        let made = make(self);
+        self.commons.shared.insert(TypeId::of::<T>(), Box::new(made.clone()));
+        made
+    }
+
     pub(super) fn stale_skips(&mut self, name: &str) -> ByResource {
-        let (counter, help) = (ByResource::default(), "Syncs put off until the caches showed earlier writes");
-        self.registry.register(format!("{name}_controller_stale_sync_skips"), help, counter.clone());
-        counter
+        let register = || {
+            let counter = ByResource::default();
+            let help = "Syncs put off until the caches showed earlier writes";
+            self.registry.register(format!("{name}_controller_stale_sync_skips"), help, counter.clone());
+            counter
+        };
+        self.commons.stale_skips.entry(name.to_owned()).or_insert_with(register).clone()
     }
 
     fn require<T: Cached>(&mut self, cache: Cache<T>) -> Cache<T> {
+        self.required.push(cache.watched());
         let required = cache.clone();
         self.refreshes.push(Box::new(move || Box::pin(required.refresh())));
         cache

@@ -39,7 +39,7 @@ pub use meta::{Interner, Labels, Meta, OwnerRef, Str, TRACKING_FINALIZER, Versio
 pub use owner::{Owner, OwnerSpec, UPSTREAM_MANAGER, counter, is_zero, length, seconds};
 pub use pass::Pass;
 pub use pod::{Annotations, JobAnnotations, Pending, Phase, Pod, annotation};
-pub use pod_writes::{WRITE_LIFETIME, untrack_request};
+pub use pod_writes::untrack_request;
 pub use random::Random;
 pub use selector::Selector;
 pub use serving::Serving;

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use oarsman_queue::WorkQueue;
@@ -10,9 +11,9 @@ use tokio::time::Instant;
 
 use super::driver::{OwnerState, Tools};
 use super::ledger::{Existing, Write};
-use super::{Meta, Pod, Subject, Time, Version};
+use super::{Meta, Pod, Subject, SyncError, Time, Version};
 use crate::cache::{Cache, Cached, Group, Part, Watched};
-use crate::{ApiError, Client, EventType, ObjectKey, Propagation, Request, ResourceType};
+use crate::{ApiError, Client, EventType, ObjectKey, Request, ResourceType};
 
 /// How long a sync keeps creating pods while other owners wait for a worker.
 const TURN: Duration = Duration::from_secs(1);
@@ -29,6 +30,8 @@ pub struct Pass<'a> {
     pub(super) state: &'a OwnerState,
     pub(super) queue: &'a WorkQueue<ObjectKey>,
     pub(super) tools: &'a Tools,
+    /// Whether this sync has recorded a Warning event.
+    pub(super) has_warned: AtomicBool,
 }
 
 impl Pass<'_> {
@@ -46,6 +49,7 @@ impl Pass<'_> {
     }
 
     pub fn event(&self, kind: EventType, reason: &str, message: impl Into<String>) {
+        self.has_warned.fetch_or(kind == EventType::Warning, Ordering::Relaxed);
         self.tools.recorder.record(Subject::new(self.resource, self.owner), kind, reason, message);
     }
 
@@ -58,6 +62,15 @@ impl Pass<'_> {
     pub fn report(&self, error: &ApiError, reason: &str, message: impl Into<String>) {
         if *error != ApiError::Fenced && !error.is_namespace_terminating() {
             self.event(EventType::Warning, reason, message);
+        }
+    }
+
+    /// A Warning event for a refusal that failed the sync, unless the controller has recorded one of its own.
+    pub(super) fn report_if_unreported(&self, failure: &SyncError) {
+        let SyncError::Api(error) = failure else { return };
+        let is_race = matches!(error, ApiError::NotFound(_) | ApiError::AlreadyExists(_));
+        if !is_race && !failure.is_transient() && !self.has_warned.load(Ordering::Relaxed) {
+            self.report(error, "FailedSync", error.to_string());
         }
     }
 
@@ -84,7 +97,7 @@ impl Pass<'_> {
     /// Deletes this very object, never a namesake.
     pub async fn delete<T: Cached>(&self, cache: &Cache<T>, object: &Meta) -> Result<(), ApiError> {
         let cache = cache.watched();
-        let request = Request::delete(cache.resource(), &object.key, &object.uid, Propagation::Background);
+        let request = Request::delete_by_uid(cache.resource(), &object.key, &object.uid);
         self.send(cache, Some(object), request).await.map(drop)
     }
 

@@ -1,24 +1,20 @@
 //! Creating and deleting pods with generated names, and removing the tracking finalizer.
 
-use std::time::Duration;
-
 use serde_json::json;
 
 use super::{Interner, Meta, Pass, Pod, PodDraft, TRACKING_FINALIZER, Time, Version};
 use crate::cache::Cached;
-use crate::{ApiClient, ApiError, EventType, ObjectKey, Propagation, Request, ResourceType, Verb};
+use crate::{ApiClient, ApiError, EventType, ObjectKey, Request, ResourceType, Verb};
 
 /// Names tried for one pod before a collision counts as a failure.
 const NAME_TRIES: usize = 4;
-
-/// The longest that an API server works on a write.
-pub const WRITE_LIFETIME: Duration = Duration::from_secs(35);
 
 /// A name whose create got no clear answer. It may yet be stored, so the next create must use it.
 pub(super) struct SpareName {
     generate_name: String,
     key: ObjectKey,
-    sent: Time,
+    /// When we stopped waiting for the answer. The request may have been sent only just before.
+    abandoned: Time,
 }
 
 /// Removes the tracking finalizer from this very pod; given a version, only if the pod is still at it.
@@ -53,22 +49,20 @@ impl Pass<'_> {
         let spare = self.take_spare(&draft.generate_name);
         let fresh = || self.owner.key.sibling(self.tools.random.name(&draft.generate_name));
         let key = spare.as_ref().map_or_else(fresh, |spare| spare.key.clone());
-        let mut in_doubt = InDoubt { pass: self, name: None };
-        in_doubt.name = Some(SpareName {
-            generate_name: draft.generate_name.clone(),
-            key: key.clone(),
-            sent: self.now + self.elapsed(),
-        });
+        let mut in_doubt = InDoubt { pass: self, draft, key: Some(key.clone()) };
         let body = draft.to_json(&key, &self.owner.as_controller(self.resource));
         let result = match self.create(self.pods(), &key, body).await {
             Err(ApiError::AlreadyExists(_)) if spare.is_some() && self.owns_live(&key).await? => Ok(()),
             other => other,
         };
         match &result {
-            Ok(()) | Err(ApiError::AlreadyExists(_)) => in_doubt.name = None,
+            Ok(()) | Err(ApiError::AlreadyExists(_)) => in_doubt.key = None,
             Err(error) if error.may_have_applied() => {}
             // A refusal neither ends an earlier doubt nor prolongs it.
-            Err(_) => in_doubt.name = spare,
+            Err(_) => {
+                in_doubt.key = None;
+                self.state.shared.lock().spare_names.extend(spare);
+            }
         }
         result.map(|()| key)
     }
@@ -81,7 +75,8 @@ impl Pass<'_> {
 
     /// Until when a create that got no clear answer may still be stored.
     pub fn creates_in_doubt_until(&self) -> Option<Time> {
-        let last = self.state.shared.lock().spare_names.iter().map(|spare| spare.sent + WRITE_LIFETIME).max();
+        let last =
+            self.state.shared.lock().spare_names.iter().map(|spare| spare.abandoned + Request::WRITE_LIFETIME).max();
         last.filter(|until| self.now < *until)
     }
 
@@ -105,7 +100,7 @@ impl Pass<'_> {
     /// For a deletion that rests on the pod's state: a pod that has changed since answers with a conflict.
     pub async fn delete_unchanged_pod(&self, pod: &Pod) -> Result<(), ApiError> {
         let preconditions = json!({"uid": pod.meta.uid, "resourceVersion": pod.meta.version.to_string()});
-        let options = json!({"preconditions": preconditions, "propagationPolicy": Propagation::Background});
+        let options = json!({"preconditions": preconditions});
         let request = Request::new(Verb::Delete, &ResourceType::POD, &pod.meta.key, options.to_string());
         match self.send(self.pods().watched(), Some(&pod.meta), request).await {
             Err(changed @ ApiError::Conflict(_)) => Err(changed),
@@ -140,12 +135,15 @@ impl Pass<'_> {
 /// Keeps a name for reuse unless told otherwise, even if the sync is cancelled.
 struct InDoubt<'a> {
     pass: &'a Pass<'a>,
-    name: Option<SpareName>,
+    draft: &'a PodDraft,
+    key: Option<ObjectKey>,
 }
 
 impl Drop for InDoubt<'_> {
     fn drop(&mut self) {
-        if let Some(name) = self.name.take() {
+        if let Some(key) = self.key.take() {
+            let abandoned = self.pass.now + self.pass.elapsed();
+            let name = SpareName { generate_name: self.draft.generate_name.clone(), key, abandoned };
             self.pass.state.shared.lock().spare_names.push(name);
         }
     }

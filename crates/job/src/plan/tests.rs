@@ -126,12 +126,14 @@ fn completion_is_never_before_the_start() {
     let start = NOW + Duration::from_secs(9);
     let job = job(json!({"completions": 0}), json!({"startTime": start}));
     let mut plan = check(&job, []);
-    finish(&job, &plan.verdict.unwrap(), &mut plan.status, NOW);
+    finish(&job, &plan.verdict.unwrap(), Default::default(), &mut plan.status, NOW);
     assert_eq!(plan.status.completion_time, Some(start));
 }
 
 #[test]
-fn only_a_gang_policy_asks_for_gang_scheduling() {
+fn all_scheduling_but_the_basic_policy_gets_the_warning() {
     let asks = |policy| job(json!({"scheduling": {"policy": policy}}), json!({})).spec.asks_for_gang_scheduling();
     assert_eq!((asks(json!({"gang": {}})), asks(json!({"basic": {}}))), (true, false));
+    let constrained = json!({"schedulingPolicy": {"basic": {}}, "schedulingConstraints": {"topology": []}});
+    assert!(job(json!({"scheduling": constrained}), json!({})).spec.asks_for_gang_scheduling());
 }

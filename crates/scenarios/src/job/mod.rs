@@ -3,13 +3,22 @@
 mod accounting;
 mod basics;
 mod extras;
+mod older_servers;
 mod orphans;
 mod policies;
 mod suspension;
 
 pub fn all() -> Vec<crate::Scenario> {
-    [basics::all(), policies::all(), accounting::all(), orphans::all(), suspension::all(), extras::all()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        basics::all(),
+        policies::all(),
+        accounting::all(),
+        orphans::all(),
+        suspension::all(),
+        extras::all(),
+        older_servers::all(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

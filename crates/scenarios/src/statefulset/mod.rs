@@ -2,13 +2,14 @@
 
 mod claims;
 mod extras;
+mod real_clusters;
 mod scaling;
 mod updates;
 
 use crate::prelude::*;
 
 pub fn all() -> Vec<crate::Scenario> {
-    [scaling::all(), updates::all(), claims::all(), extras::all()].into_iter().flatten().collect()
+    [scaling::all(), updates::all(), claims::all(), extras::all(), real_clusters::all()].into_iter().flatten().collect()
 }
 
 /// Pods become ready unless their image is `broken`.

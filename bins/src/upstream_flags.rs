@@ -1,0 +1,111 @@
+//! Reading flags as kube-controller-manager does, so that its command line can be copied.
+
+use clap::ValueEnum;
+use clap::error::{ContextKind, ErrorKind};
+
+use crate::cli::Kind;
+
+/// The flags of kube-controller-manager 1.34 that oarsman does not have, one a line.
+const NOT_OURS: &str = include_str!("upstream_flags.txt");
+
+/// One entry of `--controllers`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ControllerChoice {
+    /// `*`.
+    Defaults,
+    On(Kind),
+    Off(Kind),
+}
+
+impl ControllerChoice {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let kind = |name| {
+            Kind::from_str(name, false)
+                .map_err(|_| "expected job, statefulset, replicaset, one of those after `-`, or `*`".to_owned())
+        };
+        match text.strip_prefix('-') {
+            Some(name) => kind(name).map(Self::Off),
+            None if text == "*" => Ok(Self::Defaults),
+            None => kind(text).map(Self::On),
+        }
+    }
+
+    /// The controllers that `choices` turn on. The first entry that names a controller decides about it.
+    pub fn resolve(choices: &[Self], defaults: &[Kind]) -> Vec<Kind> {
+        let is_on = |kind: &Kind| {
+            let named = choices.iter().find(|choice| [Self::On(*kind), Self::Off(*kind)].contains(choice));
+            match named {
+                Some(choice) => *choice == Self::On(*kind),
+                None => defaults.contains(kind) && (choices.is_empty() || choices.contains(&Self::Defaults)),
+            }
+        };
+        Kind::value_variants().iter().copied().filter(is_on).collect()
+    }
+}
+
+/// The spellings that Go's flags take.
+pub fn boolean(text: &str) -> Result<bool, &'static str> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
+        _ => Err("expected true or false"),
+    }
+}
+
+/// What to say in place of `error`, if it is about a flag that only upstream has.
+pub fn meaningless_flag(error: &clap::Error) -> Option<String> {
+    if error.kind() != ErrorKind::UnknownArgument {
+        return None;
+    }
+    let flag = error.get(ContextKind::InvalidArg)?.to_string();
+    let name = flag.strip_prefix("--")?.replace('_', "-");
+    let is_upstreams = NOT_OURS.lines().any(|line| line.replace('_', "-") == name);
+    is_upstreams.then(|| format!("{flag} is a flag of kube-controller-manager that has no meaning here; remove it"))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::cli::{Cli, Command, RunArgs};
+
+    fn run(flags: &str) -> Result<RunArgs, clap::Error> {
+        let words = ["oarsman", "run"].into_iter().chain(flags.split(' '));
+        let Command::Run(args) = Cli::try_parse_from(words)?.command else { panic!("not `run`") };
+        Ok(args)
+    }
+
+    #[test]
+    fn the_last_of_a_repeated_flag_wins() {
+        let args = run("--kube-api-qps=5 --leader-elect=True --kube-api-qps -1 --leader-elect=0").unwrap();
+        assert_eq!((args.kube_api_qps, args.target.election.leader_elect), (-1.0, false));
+    }
+
+    #[test]
+    fn verbosity_from_4_means_debug() {
+        for (flags, level) in [("-v=2", "INFO"), ("--v 4", "DEBUG"), ("-v 9 --log-level=warn", "WARN")] {
+            assert_eq!(run(flags).unwrap().level().as_str(), level);
+        }
+    }
+
+    #[test]
+    fn a_star_means_the_defaults_that_are_not_turned_off() {
+        for (flags, expected) in [
+            ("--controllers=*,-job-controller", &[Kind::Statefulset, Kind::Replicaset][..]),
+            ("--controllers -sts,*", &[Kind::Job, Kind::Replicaset]),
+            ("--controllers=replicaset --controllers=job", &[Kind::Job, Kind::Replicaset]),
+            ("--controllers=-job", &[]),
+        ] {
+            let choices = run(flags).unwrap().target.selection.controllers;
+            assert_eq!(ControllerChoice::resolve(&choices, Kind::value_variants()), expected, "{flags}");
+        }
+    }
+
+    #[test]
+    fn only_upstreams_other_flags_are_called_meaningless() {
+        let message = |flags| meaningless_flag(&run(flags).err().unwrap());
+        assert!(message("--cluster-cidr=10.0.0.0/8").unwrap().starts_with("--cluster-cidr is a flag of"));
+        assert_eq!(message("--cluster-cider"), None);
+    }
+}

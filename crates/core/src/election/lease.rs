@@ -1,0 +1,121 @@
+//! Reads and writes one Lease. Every update is locked by `resourceVersion`, and keeps the fields that we do not know.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use tokio::time::Instant;
+use tracing::warn;
+
+use crate::internal::Str;
+use crate::{ApiClient, ApiError, Client, ObjectKey, Priority, Request, ResourceType, Verb, WatchRequest};
+
+const LEASE: &ResourceType = &ResourceType::LEASE;
+/// How soon a permission that is granted later is noticed.
+const RETRY_PUT_AFTER: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Lease {
+    pub metadata: LeaseMeta,
+    #[serde(default)]
+    pub spec: Record,
+    #[serde(flatten)]
+    unknown: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct LeaseMeta {
+    pub uid: Str,
+    pub resource_version: String,
+    #[serde(flatten)]
+    unknown: Map<String, Value>,
+}
+
+/// A Lease's `spec`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Record {
+    /// Empty if the Lease is free.
+    pub holder_identity: String,
+    pub lease_duration_seconds: i32,
+    pub acquire_time: Option<String>,
+    pub renew_time: Option<String>,
+    pub lease_transitions: i32,
+    #[serde(flatten)]
+    pub unknown: Map<String, Value>,
+}
+
+/// How one manager's Leases are updated.
+///
+/// An overloaded server reserves capacity for leader election, but only for get, create and update. PATCH is for
+/// credentials that lack `update`, as the roles of 0.1.0 do.
+#[derive(Clone, Default)]
+pub(crate) struct LeaseVerb {
+    put_refused_at: Arc<Mutex<Option<Instant>>>,
+}
+
+pub(crate) struct LeaseClient {
+    pub key: ObjectKey,
+    pub client: Client,
+    pub verb: LeaseVerb,
+}
+
+impl LeaseClient {
+    pub(super) async fn read(&self) -> Result<Option<Lease>, ApiError> {
+        match self.send(Request::get(LEASE, &self.key)).await {
+            Err(ApiError::NotFound(_)) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    pub(super) async fn create(&self, record: &Record) -> Result<Lease, ApiError> {
+        let metadata = json!({"name": self.key.name(), "namespace": self.key.namespace()});
+        let body = json!({"apiVersion": LEASE.api_version(), "kind": "Lease", "metadata": metadata, "spec": record});
+        self.send(Request::create(LEASE, &self.key, body.to_string())).await
+    }
+
+    /// Replaces the record of `lease`, unless that has changed since it was read.
+    pub(super) async fn update(&self, lease: &Lease, record: &Record) -> Result<Lease, ApiError> {
+        if self.verb.put_refused_at.lock().is_some_and(|at| at.elapsed() < RETRY_PUT_AFTER) {
+            return self.patch(lease, record).await;
+        }
+        let body = serde_json::to_vec(&Lease { spec: record.clone(), ..lease.clone() })?;
+        let result = self.send(Request::new(Verb::Replace, LEASE, &self.key, body)).await;
+        if !matches!(result, Err(ApiError::Forbidden(_))) {
+            return result;
+        }
+        let patched = self.patch(lease, record).await?;
+        if self.verb.put_refused_at.lock().replace(Instant::now()).is_none() {
+            warn!(
+                lease = %self.key,
+                "renewing Leases by PATCH, which an overloaded API server throttles like any other request; \
+                 grant this credential `update` on its leases"
+            );
+        }
+        Ok(patched)
+    }
+
+    /// Completes when the Lease changes. If it cannot be watched, the caller's polling has to do.
+    pub(super) async fn changed_since(&self, version: String) {
+        let request = WatchRequest { key: self.key.clone(), ..WatchRequest::new(LEASE, "").since(version) };
+        if let Ok(mut events) = self.client.watch(request).await
+            && let Some(Ok(_)) = events.next().await
+        {
+            return;
+        }
+        std::future::pending().await
+    }
+
+    async fn patch(&self, lease: &Lease, record: &Record) -> Result<Lease, ApiError> {
+        let patch = json!({"metadata": {"resourceVersion": lease.metadata.resource_version}, "spec": record});
+        self.send(Request::merge_patch(LEASE, &self.key, &patch)).await
+    }
+
+    async fn send(&self, request: Request) -> Result<Lease, ApiError> {
+        self.client.call(request.with_priority(Priority::Urgent)).await
+    }
+}
