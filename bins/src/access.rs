@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use oarsman_core::internal::{Permission, concurrently};
+use oarsman_core::controller::{Permission, concurrently};
 use oarsman_core::{ApiError, Client, Controller, LeaderElection, ObjectKey, Request, ResourceType};
 use serde_json::{Value, json};
 
@@ -55,11 +55,11 @@ pub async fn review(
 
 fn lease_needs(lease: ObjectKey) -> [Need; 3] {
     let on_leases = |verbs| Permission::on(ResourceType::LEASE, verbs);
-    let throttled = Some("it is renewed by PATCH, which an overloaded API server throttles");
+    let throttled = "it is renewed by PATCH, which an overloaded API server throttles";
     [
         Need { permission: on_leases(&["create"]), place: lease.sibling("") },
         Need { permission: on_leases(&["get", "watch"]), place: lease.clone() },
-        Need { permission: Permission { optional: throttled, ..on_leases(&["update"]) }, place: lease },
+        Need { permission: on_leases(&["update"]).or_else(throttled), place: lease },
     ]
 }
 

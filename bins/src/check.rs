@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use k8s_openapi::api::coordination::v1::Lease;
-use oarsman_core::internal::{Time, seconds};
+use oarsman_core::object::{Time, seconds};
 use oarsman_core::{ApiError, Client, Clock, ObjectKey, ResourceType};
 use serde::de::IgnoredAny;
 

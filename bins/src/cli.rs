@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
-use oarsman_core::internal::parse_duration;
+use oarsman_core::object::parse_duration;
 
 use crate::upstream_flags::{ControllerChoice, boolean};
 

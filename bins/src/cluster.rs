@@ -64,11 +64,8 @@ fn advice(server: &str, error: ApiError) -> anyhow::Error {
 
 impl Election {
     pub fn settings(&self) -> Result<Option<LeaderElection>> {
-        let identity = format!(
-            "{}_{}",
-            gethostname::gethostname().display(),
-            oarsman_core::internal::Random::from_entropy().uuid()
-        );
+        let identity =
+            format!("{}_{}", gethostname::gethostname().display(), oarsman_core::Random::from_entropy().uuid());
         let election = LeaderElection::new(identity)
             .leases(&self.leader_elect_resource_namespace, &self.leader_elect_resource_name);
         let election = election.timings(

@@ -2,33 +2,49 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
-use oarsman_core::internal::{Explanation, Time, format_duration};
-use oarsman_core::{ApiError, Client, Clock, ObjectKey};
+use anyhow::{Result, bail};
+use oarsman_core::controller::Explanation;
+use oarsman_core::object::{Time, format_duration};
+use oarsman_core::{Client, Clock, ObjectKey};
+use serde::Serialize;
+use serde::de::IgnoredAny;
 use serde_json::json;
 
 use crate::cli::{ExplainArgs, Format};
 use crate::cluster::Cluster;
 use crate::{Linked, print};
 
+/// The form of `-o json`.
+#[derive(Serialize)]
+struct Answer<'a> {
+    kind: &'a str,
+    namespace: &'a str,
+    name: &'a str,
+    #[serde(flatten)]
+    explanation: Explanation,
+}
+
 pub async fn explain(args: &ExplainArgs, linked: &[Linked]) -> Result<ExitCode> {
     let (kind, name) = args.workload()?;
     let controller = kind.find(linked)?.with_defaults();
     let cluster = Cluster::reach(&args.connection).await?;
     let key = ObjectKey::new(args.namespace.as_deref().unwrap_or(cluster.backend.default_namespace()), name.as_str());
-    let (client, now, resource) = (Client::new(cluster.backend.clone()), Clock::system().time(), kind.resource());
-    let explanation = controller.explain(&client, &key, now).await.map_err(|error| match error {
-        ApiError::NotFound(_) => {
-            anyhow!("there is no {} {name} in namespace {}; choose another with -n", resource.kind(), key.namespace())
+    let client = Client::new(cluster.backend.clone());
+    let now = Clock::system().time();
+    let resource = kind.resource();
+    let mut explanations =
+        controller.explain(&client, key.namespace(), now).await.map_err(|error| cluster.advise(error))?;
+    let Some(explanation) = explanations.remove(&key) else {
+        if client.get::<IgnoredAny>(&resource, &key).await.map_err(|error| cluster.advise(error))?.is_some() {
+            bail!("{} {key} cannot be decoded, so the controller leaves it alone", resource.kind());
         }
-        error => cluster.advise(error),
-    })?;
+        bail!("there is no {} {name} in namespace {}; choose another with -n", resource.kind(), key.namespace());
+    };
     print(&match args.output {
         Format::Text => format!("{} {key}: {}\n{}", resource.kind(), explanation.state, details(&explanation, now)),
         Format::Json => {
-            let mut answer = json!({"kind": resource.kind(), "namespace": key.namespace(), "name": name});
-            oarsman_core::internal::defaults::fill(&mut answer, serde_json::to_value(&explanation)?);
-            format!("{answer:#}\n")
+            let answer = Answer { kind: resource.kind(), namespace: key.namespace(), name: &name, explanation };
+            format!("{:#}\n", json!(answer))
         }
     });
     Ok(ExitCode::SUCCESS)

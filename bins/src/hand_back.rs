@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use oarsman_core::Client;
-use oarsman_core::internal::count;
+use oarsman_core::object::plural;
 
 use crate::cli::HandBackArgs;
 use crate::cluster::Cluster;
@@ -21,7 +21,7 @@ pub async fn hand_back(args: &HandBackArgs, linked: &[Linked]) -> Result<ExitCod
     sets.iter().for_each(|set| print(&format!("statefulset {set}\n")));
     print(&format!(
         "Removed oarsman's conditions from {}. A running oarsman would add them again.\n",
-        count(sets.len(), "StatefulSet")
+        plural(sets.len(), "StatefulSet")
     ));
     Ok(ExitCode::SUCCESS)
 }

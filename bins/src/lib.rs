@@ -35,7 +35,7 @@ pub fn main(name: &'static str, linked: &[Linked]) -> ExitCode {
             return ExitCode::from(2);
         }
     };
-    drop_empty_proxy_exceptions();
+    drop_unusable_proxy_exceptions();
     let simulating = matches!(cli.command, Command::Simulate(_));
     // One thread is enough to keep an API server busy, and costs the least.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().start_paused(simulating).build();
@@ -62,12 +62,14 @@ pub fn main(name: &'static str, linked: &[Linked]) -> ExitCode {
     })
 }
 
-/// kubectl skips an empty entry of `NO_PROXY`, such as a trailing comma leaves, where kube refuses to load anything.
+/// kubectl skips an entry of `NO_PROXY` that is empty or no host, such as `<local>`, where kube refuses to load anything.
 /// kube reads the variable itself, and safe Rust can change it only by starting the program again.
-fn drop_empty_proxy_exceptions() {
+fn drop_unusable_proxy_exceptions() {
+    let could_be_host =
+        |entry: &str| !entry.is_empty() && entry.chars().all(|c| c.is_ascii_alphanumeric() || ".:*/[]_-".contains(c));
     for name in ["NO_PROXY", "no_proxy"] {
         let value = std::env::var(name).unwrap_or_default();
-        let entries: Vec<_> = value.split(',').filter(|entry| !entry.trim().is_empty()).collect();
+        let entries: Vec<_> = value.split(',').filter(|entry| could_be_host(entry.trim())).collect();
         let tidied = entries.join(",");
         if tidied != value
             && let Ok(program) = std::env::current_exe()

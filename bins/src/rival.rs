@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
-use oarsman_core::internal::{Time, UPSTREAM_MANAGER};
+use oarsman_core::controller::UPSTREAM_MANAGER;
+use oarsman_core::object::Time;
 use oarsman_core::{ApiError, Client, Clock, ResourceType};
 use serde::Deserialize;
 

@@ -7,6 +7,8 @@ use crate::cli::Kind;
 
 /// The flags of kube-controller-manager 1.34 that oarsman does not have, one a line.
 const NOT_OURS: &str = include_str!("upstream_flags.txt");
+/// Likewise its controllers.
+const OTHER_CONTROLLERS: &str = include_str!("upstream_controllers.txt");
 
 /// One entry of `--controllers`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,18 +17,25 @@ pub enum ControllerChoice {
     Defaults,
     On(Kind),
     Off(Kind),
+    /// Turns off a controller that only upstream has.
+    OtherOff,
 }
 
 impl ControllerChoice {
     pub fn parse(text: &str) -> Result<Self, String> {
-        let kind = |name| {
-            Kind::from_str(name, false)
-                .map_err(|_| "expected job, statefulset, replicaset, one of those after `-`, or `*`".to_owned())
-        };
-        match text.strip_prefix('-') {
-            Some(name) => kind(name).map(Self::Off),
-            None if text == "*" => Ok(Self::Defaults),
-            None => kind(text).map(Self::On),
+        if text == "*" {
+            return Ok(Self::Defaults);
+        }
+        let name = text.strip_prefix('-').unwrap_or(text);
+        let is_off = name != text;
+        match Kind::from_str(name, false) {
+            Ok(kind) if is_off => Ok(Self::Off(kind)),
+            Ok(kind) => Ok(Self::On(kind)),
+            Err(_) if !is_upstreams_controller(name) => {
+                Err("expected job, statefulset, replicaset, one of those after `-`, or `*`".into())
+            }
+            Err(_) if is_off => Ok(Self::OtherOff),
+            Err(_) => Err("that controller of kube-controller-manager has no meaning here; remove it".into()),
         }
     }
 
@@ -41,6 +50,12 @@ impl ControllerChoice {
         };
         Kind::value_variants().iter().copied().filter(is_on).collect()
     }
+}
+
+/// Most controllers also go by their name without `-controller`, with or without its dashes.
+fn is_upstreams_controller(name: &str) -> bool {
+    let essence = |name: &str| name.trim_end_matches("-controller").replace('-', "");
+    OTHER_CONTROLLERS.lines().any(|other| essence(other) == essence(name))
 }
 
 /// The spellings that Go's flags take.
@@ -93,7 +108,7 @@ mod tests {
     fn a_star_means_the_defaults_that_are_not_turned_off() {
         for (flags, expected) in [
             ("--controllers=*,-job-controller", &[Kind::Statefulset, Kind::Replicaset][..]),
-            ("--controllers -sts,*", &[Kind::Job, Kind::Replicaset]),
+            ("--controllers -sts,*,-cronjob,-token-cleaner-controller", &[Kind::Job, Kind::Replicaset]),
             ("--controllers=replicaset --controllers=job", &[Kind::Job, Kind::Replicaset]),
             ("--controllers=-job", &[]),
         ] {

@@ -5,16 +5,18 @@ use xshell::{Shell, cmd};
 
 use crate::tools::cargo;
 
-const LIBRARIES: [&str; 7] = ["core", "job", "statefulset", "replicaset", "reconciler", "backend-kube", "backend-fake"];
+const LIBRARIES: [&str; 9] =
+    ["queue", "core", "job", "statefulset", "replicaset", "reconciler", "backend-kube", "backend-fake", "simulate"];
 
 pub fn run() -> Result<()> {
     let (shell, cargo) = (Shell::new()?, cargo());
     cmd!(shell, "{cargo} fmt --all --check").run()?;
-    cmd!(shell, "{cargo} check --workspace --lib --bins --examples --locked").run()?;
+    cmd!(shell, "{cargo} check --workspace --lib --bins --locked").run()?;
     cmd!(shell, "{cargo} clippy --workspace --all-targets --locked -- -D warnings").run()?;
     // The libraries leave the Kubernetes version to their user, so the newest must work too.
     let libraries = LIBRARIES.map(|name| format!("--package=oarsman-{name}"));
     cmd!(shell, "{cargo} check --locked {libraries...}").env("K8S_OPENAPI_ENABLED_VERSION", "1.37").run()?;
     cmd!(shell, "{cargo} test --workspace").run()?;
+    crate::semver::run()?;
     Ok(cmd!(shell, "{cargo} xtask integration --cluster local").run()?)
 }

@@ -7,6 +7,7 @@ mod dev;
 mod gateway;
 mod integration;
 mod process;
+mod semver;
 mod soak;
 mod tools;
 
@@ -27,6 +28,8 @@ enum Task {
     Bench(bench::Options),
     /// Run many seeds of the fault simulation
     Soak(soak::Options),
+    /// Compare the public API with that of the last release
+    Semver,
     /// Run every check that a change must pass
     Ci,
 }
@@ -39,7 +42,7 @@ fn main() -> Result<()> {
         Task::Bench(_) | Task::Soak(_) if cfg!(debug_assertions) => {
             let mut cargo = Command::new(tools::cargo());
             Err(cargo
-                .args(["run", "--profile", "soak", "--package", "xtask", "--example", "xtask", "--"])
+                .args(["run", "--profile", "soak", "--package", "xtask", "--"])
                 .args(std::env::args_os().skip(1))
                 .exec()
                 .into())
@@ -48,6 +51,7 @@ fn main() -> Result<()> {
         Task::Dev(options) => until_interrupted(dev::run(&options)).map(drop),
         Task::Bench(options) => finish(bench::run(&options)),
         Task::Soak(options) => soak::run(&options),
+        Task::Semver => semver::run(),
         Task::Ci => ci::run(),
     }
 }

@@ -56,7 +56,7 @@ impl Programs {
 #[derive(Clone, Copy)]
 pub enum Profile {
     Debug,
-    Release,
+    Dist,
 }
 
 /// Builds the binaries and returns their folder.
@@ -65,7 +65,7 @@ pub fn build(profile: Profile) -> Result<PathBuf> {
     // Building the whole workspace keeps the features, and so the artefacts, the same as for `cargo test`.
     let (flags, folder): (&[_], _) = match profile {
         Profile::Debug => (&["--workspace", "--bins"], "debug"),
-        Profile::Release => (&["--release", "--package", "oarsman", "--bin", "oarsman"], "release"),
+        Profile::Dist => (&["--profile", "dist", "--package", "oarsman", "--bin", "oarsman"], "dist"),
     };
     cmd!(shell, "{cargo} build --quiet --locked {flags...}").run()?;
     Ok(target().join(folder))

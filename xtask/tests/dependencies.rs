@@ -17,17 +17,14 @@ fn tree(package: &str, depth: &str) -> BTreeSet<String> {
 }
 
 #[test]
-fn each_library_depends_on_one_other_and_only_the_kube_backend_on_http() {
-    let libraries = ["job", "statefulset", "replicaset", "reconciler", "backend-fake", "backend-kube"]
-        .map(|name| (name, Some("oarsman-core")));
-    for (name, allowed) in [("queue", None), ("core", Some("oarsman-queue"))].into_iter().chain(libraries) {
+fn libraries_depend_on_core_and_only_the_kube_backend_on_http() {
+    let on_core = ["job", "statefulset", "replicaset", "reconciler", "backend-fake", "backend-kube"];
+    let others: [(_, &[_]); 3] =
+        [("queue", &[]), ("core", &["oarsman-queue"]), ("simulate", &["oarsman-backend-fake", "oarsman-core"])];
+    for (name, allowed) in others.into_iter().chain(on_core.map(|name| (name, &["oarsman-core"][..]))) {
         let package = format!("oarsman-{name}");
-        let direct = tree(&package, "1");
-        assert_eq!(
-            Vec::from_iter(direct.iter().filter(|other| other.starts_with("oarsman"))),
-            Vec::from_iter(allowed),
-            "{package}"
-        );
+        let ours: Vec<_> = tree(&package, "1").into_iter().filter(|other| other.starts_with("oarsman")).collect();
+        assert_eq!(ours, allowed, "{package}");
         let all = tree(&package, "99");
         for heavy in ["kube-client", "hyper", "rustls", "backoff"] {
             assert_eq!(all.contains(heavy), name == "backend-kube", "{package} and {heavy}");

@@ -1,63 +1,96 @@
 //! From a timeline of any length to lines that a person can read.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use super::timeline::{Entry, Named, What};
+use oarsman_core::object::format_duration;
+use oarsman_simulate::{Entry, Named, What};
 
 /// A longer timeline is folded more and more coarsely.
 const MOST_LINES: usize = 150;
 /// Up to this many pods that do the same at once are named.
 const NAMED: usize = 3;
+/// The lengths of the periods that are tried, in seconds.
+const PERIODS: [u64; 7] = [1, 10, 60, 600, 3600, 6 * 3600, u64::MAX];
 
-/// Lines of time, workload and words, in which pods that did the same in the same period are one line.
-pub fn fold(entries: &[Entry]) -> Vec<(Duration, String, String)> {
-    let workloads: std::collections::HashSet<_> = entries.iter().map(|entry| &entry.workload).collect();
-    let periods = [1, 10, 60, 600, 3600, 6 * 3600, u64::MAX];
-    let mut attempts =
-        periods.into_iter().map(|period| fold_by(entries, period, workloads.len() > MOST_LINES / 5)).peekable();
-    std::iter::from_fn(|| attempts.next().map(|lines| (attempts.peek().is_none(), lines)))
-        .find(|(last, lines)| *last || lines.len() <= MOST_LINES)
-        .map(|(_, lines)| lines)
-        .unwrap_or_default()
+pub struct Line {
+    pub time: Duration,
+    /// Empty for the application of a file.
+    pub workload: String,
+    pub words: String,
 }
 
-fn fold_by(entries: &[Entry], seconds: u64, by_kind: bool) -> Vec<(Duration, String, String)> {
-    let (mut groups, mut positions, mut file) = (Vec::<(String, Vec<&Entry>)>::new(), HashMap::new(), 0);
-    for entry in entries {
-        file += usize::from(entry.what == What::Applied);
-        let workload = label(entry, by_kind);
-        let key =
-            (file, entry.time.as_secs() / seconds, workload.clone(), &entry.message, entry.object.as_ref().map(noun));
-        let position = *positions.entry(key).or_insert(groups.len());
-        groups.extend((position == groups.len()).then(|| (workload, Vec::new())));
-        groups[position].1.push(entry);
+/// Pods that did the same in the same period become one line.
+pub fn fold(entries: &[Entry]) -> Vec<Line> {
+    let workloads: HashSet<_> = entries.iter().map(|entry| &entry.workload).collect();
+    let label = if workloads.len() > MOST_LINES / 5 { Label::Kind } else { Label::Workload };
+    let mut lines = Vec::new();
+    for period in PERIODS {
+        lines = fold_by(entries, period, label);
+        if lines.len() <= MOST_LINES {
+            break;
+        }
     }
-    let line = |(workload, group): (String, Vec<&Entry>)| {
-        let (first, span) = (group[0], group[group.len() - 1].time.as_secs() - group[0].time.as_secs());
-        let names: Vec<_> = group.iter().filter_map(|entry| Some(entry.object.as_ref()?.key.name())).collect();
-        let words = match (first.object.as_ref().map(noun), group.len()) {
-            (None, 1) => first.message.clone(),
-            (None, count) => format!("{} ({count} times)", first.message),
-            (Some(noun), 1) => format!("{noun} {} {}", names.concat(), first.message),
-            (Some(noun), ..=NAMED) => format!("{noun}s {} {}", names.join(", "), first.message),
-            (Some(noun), count) => format!("{count} {noun}s {}", first.message),
-        };
-        let over = format!(", over {}", oarsman_core::internal::format_duration(Duration::from_secs(span)));
-        (first.time, workload, if span > 0 { words + &over } else { words })
-    };
-    groups.into_iter().map(line).collect()
+    lines
 }
 
-/// The column for the workload, which is empty for the application of a file.
-fn label(entry: &Entry, by_kind: bool) -> String {
-    let Some(Named { kind, key }) = &entry.workload else {
+/// What the column for the workload shows.
+#[derive(Clone, Copy)]
+enum Label {
+    Workload,
+    Kind,
+}
+
+fn fold_by(entries: &[Entry], period: u64, label: Label) -> Vec<Line> {
+    let mut groups: Vec<Vec<&Entry>> = Vec::new();
+    let mut positions = HashMap::new();
+    let mut files_applied = 0;
+    for entry in entries {
+        files_applied += usize::from(entry.what == What::Applied);
+        let period = entry.time.as_secs() / period;
+        let likeness =
+            (files_applied, period, workload_column(entry, label), &entry.message, entry.object.as_ref().map(noun));
+        let position = *positions.entry(likeness).or_insert(groups.len());
+        if position == groups.len() {
+            groups.push(Vec::new());
+        }
+        groups[position].push(entry);
+    }
+    let line = |group: &Vec<&Entry>| Line {
+        time: group[0].time,
+        workload: workload_column(group[0], label),
+        words: words(group),
+    };
+    groups.iter().map(line).collect()
+}
+
+/// `group` is not empty.
+fn words(group: &[&Entry]) -> String {
+    let first = group[0];
+    let message = &first.message;
+    let names: Vec<_> = group.iter().filter_map(|entry| Some(entry.object.as_ref()?.key.name())).collect();
+    let words = match (first.object.as_ref().map(noun), group.len()) {
+        (None, 1) => message.clone(),
+        (None, count) => format!("{message} ({count} times)"),
+        (Some(noun), 1) => format!("{noun} {} {message}", names.concat()),
+        (Some(noun), ..=NAMED) => format!("{noun}s {} {message}", names.join(", ")),
+        (Some(noun), count) => format!("{count} {noun}s {message}"),
+    };
+    match group[group.len() - 1].time.as_secs() - first.time.as_secs() {
+        0 => words,
+        span => format!("{words}, over {}", format_duration(Duration::from_secs(span))),
+    }
+}
+
+fn workload_column(entry: &Entry, label: Label) -> String {
+    let Some(Named { kind, key, .. }) = &entry.workload else {
         return if entry.what == What::Applied { "" } else { "-" }.into();
     };
-    match (kind.to_lowercase(), key.namespace()) {
-        (kind, _) if by_kind => format!("{kind}s"),
-        (kind, "default") => format!("{kind}/{}", key.name()),
-        (kind, namespace) => format!("{kind}/{} ({namespace})", key.name()),
+    let kind = kind.to_lowercase();
+    match (label, key.namespace()) {
+        (Label::Kind, _) => format!("{kind}s"),
+        (Label::Workload, "default") => format!("{kind}/{}", key.name()),
+        (Label::Workload, namespace) => format!("{kind}/{} ({namespace})", key.name()),
     }
 }
 

@@ -1,13 +1,7 @@
 //! `oarsman simulate`: the real controllers on the fake server, in virtual time.
 
-mod engine;
 mod fold;
-mod input;
-mod manifest;
 mod report;
-mod script;
-mod timeline;
-mod yaml;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -15,9 +9,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use oarsman_core::internal::parse_duration;
+use oarsman_core::object::parse_duration;
+use oarsman_simulate::{Fates, Settings, Simulation};
 
-use self::script::Fates;
 use crate::cli::Format;
 use crate::{Linked, print};
 
@@ -54,19 +48,38 @@ pub struct SimulateArgs {
 }
 
 pub async fn simulate(args: &SimulateArgs, linked: &[Linked]) -> Result<ExitCode> {
-    let mut input = input::read(&args.paths, linked)?;
-    input.warnings.iter().for_each(|warning| eprintln!("{warning}"));
-    engine::rehearse(&input.files)?;
-    let run = engine::run(args, linked, &input.files).await?;
-    let unapplied = run.unapplied.iter().map(|file| format!("Not applied, since the run had ended: {file}"));
-    input.warnings.extend(unapplied.inspect(|warning| eprintln!("{warning}")));
+    let linked = linked.to_vec();
+    let mut simulation = Simulation::new(move || linked.iter().map(Linked::with_defaults).collect());
+    for path in &args.paths {
+        simulation.add_path(path)?;
+    }
+    let mut warnings = simulation.warnings();
+    for warning in &warnings {
+        eprintln!("{warning}");
+    }
+
+    let run = simulation.run(&args.settings()).await?;
+    for file in &run.unapplied {
+        let warning = format!("Not applied, since the run had ended: {file}");
+        eprintln!("{warning}");
+        warnings.push(warning);
+    }
     print(&match args.output {
         Format::Text => report::text(&run),
-        Format::Json => report::json(&run, &input.warnings),
+        Format::Json => report::json(&run, &warnings),
     });
-    Ok(if run.unapplied.is_empty() && run.workloads.iter().all(|workload| workload.standing.is_good()) {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    Ok(if run.went_well() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+impl SimulateArgs {
+    fn settings(&self) -> Settings {
+        let mut settings = Settings::default();
+        settings.pods.clone_from(&self.pods);
+        settings.start_time = self.start_time;
+        settings.run_time = self.run_time;
+        settings.stop_time = self.stop_time;
+        settings.limit = self.limit;
+        settings.seed = self.seed;
+        settings
+    }
 }

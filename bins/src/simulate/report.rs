@@ -3,64 +3,103 @@
 use std::io::IsTerminal;
 use std::time::Duration;
 
+use oarsman_simulate::{Entry, Named, Run, Workload};
 use serde_json::{Value, json};
 
-use super::engine::{Run, Workload};
 use super::fold::fold;
-use super::timeline::{Entry, Named};
-use crate::cli::Kind;
 
-const BOLD: u8 = 1;
-const RED: u8 = 31;
-const GREEN: u8 = 32;
+/// Words that make a line of the timeline red.
+const BAD_SIGNS: [&str; 4] = ["failed with", "rejected", "Fail", "warning:"];
+
+/// With its ANSI code.
+#[derive(Clone, Copy)]
+enum Style {
+    Plain = 0,
+    Bold = 1,
+    Red = 31,
+    Green = 32,
+}
+
+struct Page {
+    text: String,
+    has_colour: bool,
+}
+
+struct Cell {
+    heading: &'static str,
+    text: String,
+}
 
 pub fn text(run: &Run) -> String {
-    let colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
-    let paint = |line: String, code: Option<u8>| match code.filter(|_| colour) {
-        Some(code) => format!("\x1b[{code}m{line}\x1b[0m\n"),
-        None => line + "\n",
-    };
-    let lines = fold(&run.entries);
-    let width = lines.iter().map(|line| line.1.len()).max().unwrap_or(0);
-    let mut out = String::new();
-    for (time, workload, words) in lines {
-        let bad = ["failed with", "rejected", "Fail", "warning:"].iter().any(|sign| words.contains(sign));
-        out += &match workload.as_str() {
-            "" => paint(format!("{:>8}  {words}", clock(time)), Some(BOLD)),
-            _ => paint(format!("{:>8}  {workload:width$}  {words}", clock(time)), bad.then_some(RED)),
-        };
+    let has_colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
+    let mut page = Page { text: String::new(), has_colour };
+    page.timeline(&run.entries);
+
+    let has_namespaces = run.workloads.iter().any(|workload| workload.name.key.namespace() != "default");
+    for of_one_kind in run.workloads.chunk_by(|a, b| a.name.kind == b.name.kind) {
+        page.line("", Style::Plain);
+        page.table(of_one_kind, usize::from(!has_namespaces));
     }
-    for group in run.workloads.chunk_by(|a, b| a.kind == b.kind) {
-        let namespaces = run.workloads.iter().any(|workload| workload.key.namespace() != "default");
-        let rows: Vec<_> = group.iter().map(|workload| row(workload).split_off(usize::from(!namespaces))).collect();
-        let widths: Vec<_> = (0..rows[0].len())
-            .map(|at| rows.iter().map(|row| row[at].1.len()).fold(rows[0][at].0.len(), usize::max))
-            .collect();
-        let join = |cells: Vec<&str>| {
-            cells
-                .iter()
-                .zip(&widths)
-                .map(|(cell, width)| format!("{cell:width$}   "))
-                .collect::<String>()
-                .trim_end()
-                .to_owned()
-        };
-        out += "\n";
-        out += &paint(join(rows[0].iter().map(|cell| cell.0).collect()), Some(BOLD));
-        for (row, workload) in rows.iter().zip(group) {
-            out += &paint(
-                join(row.iter().map(|cell| cell.1.as_str()).collect()),
-                Some(if workload.standing.is_good() { GREEN } else { RED }),
-            );
+
+    let troubled: Vec<_> = run.workloads.iter().filter(|workload| !workload.standing.is_good()).collect();
+    if !troubled.is_empty() {
+        page.line("", Style::Plain);
+    }
+    for workload in troubled {
+        let reason = workload.reason.as_deref().unwrap_or_default();
+        page.line(&format!("{}: {:?}: {reason}", title(&workload.name), workload.standing), Style::Plain);
+    }
+    page.text
+}
+
+impl Page {
+    fn timeline(&mut self, entries: &[Entry]) {
+        let lines = fold(entries);
+        let width = lines.iter().map(|line| line.workload.len()).max().unwrap_or(0);
+        for line in lines {
+            let time = clock(line.time);
+            if line.workload.is_empty() {
+                self.line(&format!("{time:>8}  {}", line.words), Style::Bold);
+                continue;
+            }
+            let is_bad = BAD_SIGNS.iter().any(|sign| line.words.contains(sign));
+            let text = format!("{time:>8}  {:width$}  {}", line.workload, line.words);
+            self.line(&text, if is_bad { Style::Red } else { Style::Plain });
         }
     }
-    let reasons = run.workloads.iter().filter(|workload| !workload.standing.is_good()).map(|workload| {
-        format!("{}/{}: {:?}: {}\n", workload.kind.name(), workload.key.name(), workload.standing, workload.reason)
-    });
-    match reasons.collect::<String>() {
-        reasons if reasons.is_empty() => out,
-        reasons => format!("{out}\n{reasons}"),
+
+    fn table(&mut self, workloads: &[Workload], first_column: usize) {
+        let rows: Vec<_> = workloads.iter().map(|workload| row(workload).split_off(first_column)).collect();
+        let headings: Vec<_> = rows[0].iter().map(|cell| cell.heading).collect();
+        let mut widths: Vec<_> = headings.iter().map(|heading| heading.len()).collect();
+        for row in &rows {
+            for (width, cell) in widths.iter_mut().zip(row) {
+                *width = cell.text.len().max(*width);
+            }
+        }
+        let aligned = |cells: Vec<&str>| {
+            let padded: Vec<_> = cells.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+            padded.join("   ").trim_end().to_owned()
+        };
+        self.line(&aligned(headings), Style::Bold);
+        for (row, workload) in rows.iter().zip(workloads) {
+            let style = if workload.standing.is_good() { Style::Green } else { Style::Red };
+            self.line(&aligned(row.iter().map(|cell| cell.text.as_str()).collect()), style);
+        }
     }
+
+    fn line(&mut self, text: &str, style: Style) {
+        let line = match style as u8 {
+            code @ 1.. if self.has_colour => format!("\x1b[{code}m{text}\x1b[0m\n"),
+            _ => format!("{text}\n"),
+        };
+        self.text.push_str(&line);
+    }
+}
+
+/// Such as `job/train`.
+fn title(workload: &Named) -> String {
+    format!("{}/{}", workload.kind.to_lowercase(), workload.key.name())
 }
 
 fn clock(time: Duration) -> String {
@@ -70,29 +109,30 @@ fn clock(time: Duration) -> String {
     }
 }
 
-/// Headings and cells, starting with the namespace.
-fn row(workload: &Workload) -> Vec<(&'static str, String)> {
-    let (spec, status) = (&workload.object["spec"], &workload.object["status"]);
-    let number = |value: &Value| value.as_i64().unwrap_or(0).to_string();
+/// It starts with the namespace.
+fn row(workload: &Workload) -> Vec<Cell> {
+    let cell = |heading, text| Cell { heading, text };
+    let counts = workload.counts;
     let mut row = vec![
-        ("NAMESPACE", workload.key.namespace().to_owned()),
-        ("NAME", format!("{}/{}", workload.kind.name(), workload.key.name())),
-        ("STATUS", format!("{:?}", workload.standing)),
+        cell("NAMESPACE", workload.name.key.namespace().to_owned()),
+        cell("NAME", title(&workload.name)),
+        cell("STATUS", format!("{:?}", workload.standing)),
     ];
-    let ready = ("READY", format!("{}/{}", number(&status["readyReplicas"]), number(&spec["replicas"])));
-    row.extend(match workload.kind {
-        Kind::Job => [
-            ("COMPLETIONS", format!("{}/{}", number(&status["succeeded"]), spec["completions"].as_i64().unwrap_or(1))),
-            ("FAILED", number(&status["failed"])),
+    let ready = cell("READY", format!("{}/{}", counts.ready, counts.wanted));
+    row.extend(match workload.name.kind.as_str() {
+        "Job" => [
+            cell("COMPLETIONS", format!("{}/{}", counts.succeeded, counts.wanted)),
+            cell("FAILED", counts.failed.to_string()),
         ],
-        Kind::Statefulset => [ready, ("UP-TO-DATE", number(&status["updatedReplicas"]))],
-        Kind::Replicaset => [ready, ("CURRENT", number(&status["replicas"]))],
+        "StatefulSet" => [ready, cell("UP-TO-DATE", counts.updated.to_string())],
+        _ => [ready, cell("CURRENT", counts.current.to_string())],
     });
     row
 }
 
 pub fn json(run: &Run, warnings: &[String]) -> String {
-    let named = |Named { kind, key }: &Named| json!({"kind": kind, "namespace": key.namespace(), "name": key.name()});
+    let named =
+        |Named { kind, key, .. }: &Named| json!({"kind": kind, "namespace": key.namespace(), "name": key.name()});
     let entry = |entry: &Entry| {
         json!({
             "seconds": entry.time.as_millis() as f64 / 1000.0, "type": entry.what, "message": entry.message,
@@ -101,14 +141,15 @@ pub fn json(run: &Run, warnings: &[String]) -> String {
     };
     let workload = |workload: &Workload| {
         json!({
-            "kind": workload.kind.resource().kind(), "namespace": workload.key.namespace(), "name": workload.key.name(),
-            "result": format!("{:?}", workload.standing), "reason": (!workload.standing.is_good()).then_some(&workload.reason),
-            "status": workload.object["status"],
+            "kind": workload.name.kind, "namespace": workload.name.key.namespace(), "name": workload.name.key.name(),
+            "result": format!("{:?}", workload.standing), "reason": workload.reason,
+            "status": workload.status,
         })
     };
     // One entry a line: a tree of half a million entries would take far more memory than their text.
     let timeline: Vec<_> = run.entries.iter().map(|one| entry(one).to_string()).collect();
-    let (workloads, warnings): (Value, _) = (run.workloads.iter().map(workload).collect(), json!(warnings));
+    let workloads: Value = run.workloads.iter().map(workload).collect();
+    let warnings = json!(warnings);
     let (seconds, timeline) = (run.elapsed.as_secs(), timeline.join(",\n"));
     format!(
         "{{\"seconds\":{seconds},\"warnings\":{warnings},\"workloads\":{workloads},\"timeline\":[\n{timeline}\n]}}\n"

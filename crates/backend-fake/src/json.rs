@@ -97,3 +97,19 @@ fn bare(patch: &Value) -> Value {
     }
     value
 }
+
+/// Sets each field of `defaults` that `object` lacks.
+pub fn fill(object: &mut Value, defaults: Value) {
+    let (Some(object), Value::Object(defaults)) = (object.as_object_mut(), defaults) else { return };
+    for (key, value) in defaults {
+        let field = object.entry(key).or_insert(Value::Null);
+        if field.is_null() {
+            *field = value;
+        }
+    }
+}
+
+/// The items of the list `field`, if there is one.
+pub fn each<'a>(object: &'a mut Value, field: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+    object.get_mut(field).and_then(Value::as_array_mut).into_iter().flatten()
+}

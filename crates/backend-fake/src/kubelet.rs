@@ -8,7 +8,9 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::future::{AbortHandle, abortable};
 use futures::stream::FuturesUnordered;
-use oarsman_core::internal::{Cached, Interner, Pod, Str};
+use oarsman_core::cache::Cached;
+use oarsman_core::object::{Decoder, Str};
+use oarsman_core::pods::Pod;
 use oarsman_core::{
     ApiClient, ApiError, Client, Clock, EventStream, Request, ResourceType, Subresource, Verb, WatchEvent,
     WatchEventKind, WatchRequest,
@@ -106,8 +108,8 @@ impl Kubelet {
     ///
     /// A pod behind scheduling gates, or for another scheduler and without a node, is not started.
     pub async fn run(self, mut script: impl FnMut(&Value) -> PodScript + Send) {
-        let (mut lives, mut running, mut interner) =
-            (HashMap::<Str, Life>::new(), FuturesUnordered::new(), Interner::default());
+        let (mut lives, mut running, mut decoder) =
+            (HashMap::<Str, Life>::new(), FuturesUnordered::new(), Decoder::default());
         let mut events = std::pin::pin!(self.events());
         loop {
             let event = tokio::select! {
@@ -115,7 +117,7 @@ impl Kubelet {
                 Some(_) = running.next() => continue,
                 Some(event) = events.next() => event,
             };
-            let Ok(pod) = Pod::decode(&event.object, &mut interner) else { continue };
+            let Ok(pod) = Pod::decode(&event.object, &mut decoder) else { continue };
             let (uid, deleted) = (&pod.meta.uid, pod.meta.deleted.is_some());
             if event.kind == WatchEventKind::Deleted {
                 lives.remove(uid).inspect(|life| life.gone.abort());
@@ -176,7 +178,7 @@ impl Kubelet {
             () = async { self.play(&mut pod).await; std::future::pending().await } => {}
         }
         let current = || self.send(Request::get(&ResourceType::POD, &pod.target.key));
-        let running = |json: &[u8]| Pod::decode(json, &mut Interner::default()).is_ok_and(|pod| !pod.is_terminal());
+        let running = |json: &[u8]| Pod::decode(json, &mut Decoder::default()).is_ok_and(|pod| !pod.is_terminal());
         if !pod.ended && !pod.script.stop.is_zero() {
             sleep(pod.script.stop).await;
         }

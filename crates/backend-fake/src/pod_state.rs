@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use oarsman_core::internal::Time;
+use oarsman_core::object::Time;
 use oarsman_core::{ObjectKey, Request, ResourceType, Subresource};
 use serde_json::{Value, json};
 

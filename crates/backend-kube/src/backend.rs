@@ -11,9 +11,8 @@ use http::StatusCode;
 use http::header::{HeaderValue, RETRY_AFTER, USER_AGENT};
 use http_body_util::BodyExt;
 use kube::client::Body;
-use oarsman_core::internal::protobuf;
 use oarsman_core::{
-    ApiClient, ApiError, BoxFuture, EventStream, Priority, Registry, Request, Verb, WatchEvent, WatchRequest,
+    ApiClient, ApiError, BoxFuture, EventStream, Priority, Registry, Request, Status, Verb, WatchEvent, WatchRequest,
 };
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -182,7 +181,7 @@ impl KubeBackend {
         let (head, body) = response.into_parts();
         let retry_after = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
-        Err((protobuf::status(head.status.as_u16(), &body).into(), retry_after.map(Duration::from_secs)))
+        Err((Status::from_reply(head.status.as_u16(), &body).into(), retry_after.map(Duration::from_secs)))
     }
 }
 

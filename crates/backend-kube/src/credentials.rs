@@ -48,12 +48,13 @@ struct PluginOutput {
     status: PluginCredential,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+/// What a plugin leaves out is empty.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct PluginCredential {
-    token: Option<String>,
-    client_certificate_data: Option<String>,
-    client_key_data: Option<String>,
+    token: String,
+    client_certificate_data: String,
+    client_key_data: String,
     expiration_timestamp: Option<jiff::Timestamp>,
 }
 
@@ -61,7 +62,7 @@ struct PluginCredential {
 pub(crate) async fn resolve(user: &mut AuthInfo, occasion: Occasion) -> Result<Renewal, ConnectError> {
     let mut renewal = Renewal { due_after: Some(REREAD_FILES), least_gap: LEAST_FILE_GAP };
     user.token.take_if(|token| token.expose_secret().is_empty());
-    if let Some(path) = user.token_file.take() {
+    if let Some(path) = user.token_file.take().filter(|path| !path.is_empty()) {
         match std::fs::read_to_string(&path) {
             Ok(token) if !token.trim().is_empty() => user.token = Some(token.into()),
             _ if user.token.is_some() => {}
@@ -72,6 +73,8 @@ pub(crate) async fn resolve(user: &mut AuthInfo, occasion: Occasion) -> Result<R
     if let Some(plugin) = user.exec.take()
         && user.token.is_none()
         && user.username.is_none()
+        && user.client_certificate.is_none()
+        && user.client_certificate_data.is_none()
     {
         let credential = run_plugin(&plugin, occasion).await.map_err(|cause| {
             let command = plugin.command.as_deref().unwrap_or_default();
@@ -104,7 +107,7 @@ async fn run_plugin(plugin: &ExecConfig, occasion: Occasion) -> Result<PluginCre
     }
     let parsed = serde_saphyr::from_slice::<PluginOutput>(&output.stdout).ok().map(|output| output.status);
     parsed
-        .filter(|credential| credential.token.is_some() || credential.client_key_data.is_some())
+        .filter(|credential| !credential.token.is_empty() || !credential.client_key_data.is_empty())
         .ok_or_else(|| "it printed no ExecCredential with a token or a certificate".into())
 }
 
@@ -134,10 +137,12 @@ impl PluginCredential {
     }
 
     fn store_in(self, user: &mut AuthInfo) {
-        user.token = self.token.map(Into::into);
-        if let (Some(certificate), Some(key)) = (self.client_certificate_data, self.client_key_data) {
-            user.client_certificate_data = Some(BASE64_STANDARD.encode(certificate));
-            user.client_key_data = Some(BASE64_STANDARD.encode(key).into());
+        if !self.token.is_empty() {
+            user.token = Some(self.token.into());
+        }
+        if !self.client_key_data.is_empty() {
+            user.client_certificate_data = Some(BASE64_STANDARD.encode(self.client_certificate_data));
+            user.client_key_data = Some(BASE64_STANDARD.encode(self.client_key_data).into());
         }
     }
 }

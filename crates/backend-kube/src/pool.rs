@@ -170,6 +170,13 @@ impl Login {
 }
 
 fn build(config: &Config) -> Result<kube::Client, ConnectError> {
+    let logs_in_to_socks = |proxy: &http::Uri| {
+        proxy.scheme_str().is_some_and(|scheme| scheme.starts_with("socks"))
+            && proxy.authority().is_some_and(|authority| authority.as_str().contains('@'))
+    };
+    if config.proxy_url.as_ref().is_some_and(logs_in_to_socks) {
+        return Err(ConnectError::unusable("the proxy", "a user name for socks5 is not supported; use an HTTP proxy"));
+    }
     let client = if config.proxy_url.is_some() { config.clone().try_into() } else { direct_client(config) };
     client.map_err(|error| match error {
         kube::Error::Auth(AuthError::AuthExecRun { cmd, out }) => {
@@ -187,8 +194,10 @@ fn build(config: &Config) -> Result<kube::Client, ConnectError> {
 pub(crate) fn with_cure(error: String) -> String {
     let cure = if error.contains("UnsupportedCertVersion") {
         "X.509 version 1 certificates are not supported; issue one of version 3, by signing it with any extension"
-    } else if error.contains("failed to parse private key") || error.contains("UnsupportedSignatureAlgorithm") {
-        "P-521 keys are not supported; issue a certificate with an RSA, P-256, P-384 or Ed25519 key"
+    } else if error.contains("failed to parse private key") {
+        "the key is damaged, or is a P-521 key, which is not supported; use an RSA, P-256, P-384 or Ed25519 key"
+    } else if error.contains("HandshakeFailure") || error.contains("UnsupportedSignatureAlgorithm") {
+        "the server or its CA may have a P-521 key, which is not supported; use an RSA, P-256, P-384 or Ed25519 key"
     } else {
         return error;
     };

@@ -3,10 +3,8 @@
 use bytes::{Bytes, BytesMut};
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
-use oarsman_core::internal::protobuf::{self, Message};
 use oarsman_core::{ApiError, Status, WatchEvent, WatchEventKind};
 use serde::Deserialize;
-use serde::de::value;
 use serde_json::value::RawValue;
 
 /// Far above what etcd stores, so only a broken peer gets here.
@@ -56,7 +54,7 @@ impl Events {
                 frame = self.partial.split().freeze();
             }
             match self.framing {
-                Framing::Lengths => return Some(protobuf_event(&frame)),
+                Framing::Lengths => return Some(WatchEvent::from_protobuf(&frame.split_off(LENGTH_BYTES))),
                 Framing::Lines if frame.trim_ascii().is_empty() => {}
                 Framing::Lines => return Some(json_event(&frame)),
             }
@@ -73,17 +71,6 @@ impl Events {
                 length.checked_add(LENGTH_BYTES)?.checked_sub(self.partial.len()).filter(|end| *end <= self.chunk.len())
             }
         }
-    }
-}
-
-fn protobuf_event(frame: &Bytes) -> Result<WatchEvent, ApiError> {
-    let event = Message(frame.get(LENGTH_BYTES..).unwrap_or_default());
-    let object = frame.slice_ref(event.part(2)?.part(1)?.0);
-    match WatchEventKind::deserialize(value::StrDeserializer::<value::Error>::new(&String::from_utf8_lossy(
-        event.part(1)?.0,
-    ))) {
-        Ok(kind) => Ok(WatchEvent { kind, object }),
-        Err(_) => Err(protobuf::status(500, &object).into()),
     }
 }
 

@@ -24,7 +24,7 @@ pub(crate) fn request(request: &Request, patience: Duration) -> Http {
     if addresses_one {
         if request.key.name().is_empty() {
             // The bare path would address the whole collection.
-            return Err(ApiError::new(400, "BadRequest", "the object has no name"));
+            return Err(ApiError::Unsendable("the object has no name".into()));
         }
         path.extend(["/".into(), segment(request.key.name())]);
         path.extend(request.subresource.iter().flat_map(|part| ["/", part.as_str()]));
@@ -95,7 +95,7 @@ fn head(method: Method, uri: &str, accept: &'static str) -> request::Builder {
 }
 
 fn finish(head: request::Builder, body: Body) -> Http {
-    head.body(body).map_err(|error| ApiError::new(400, "BadRequest", error.to_string()))
+    head.body(body).map_err(|error| ApiError::Unsendable(error.to_string()))
 }
 
 fn collection(resource: &ResourceType, key: &ObjectKey) -> String {

@@ -1,8 +1,20 @@
-//! What every oarsman controller is made of: an API client trait, caches, the controller loop, events and leader
-//! election.
+//! The framework that oarsman's controllers are written on, and that yours can be.
 //!
-//! Learn two types first. [`ApiClient`] is the only way to a cluster, real or fake. [`Manager`] runs controllers on
-//! one. Nothing here spawns a task or reads a global: a manager is one future, and it runs on paused time.
+//! Learn three types first. [`ApiClient`] is the only way to a cluster, real or fake. A [`Manager`] runs controllers
+//! on one. A [`Workload`](controller::Workload) holds one controller's rules. Nothing here spawns a task or reads a
+//! global: a manager is one future, and it runs on paused time.
+//!
+//! The layers, each of which uses only those above it:
+//!
+//! | Layer | Holds |
+//! |---|---|
+//! | [`object`] | Metadata, times, selectors, conditions and templates |
+//! | `api` | [`ApiClient`], [`Request`], [`ApiError`], the typed [`Client`] and the [`Clock`] |
+//! | [`cache`] | Local copies of a resource |
+//! | [`events`] | The recorder |
+//! | `election` | [`LeaderElection`] |
+//! | [`controller`] | The manager, the loop, the ledger, adoption and status writes |
+//! | [`pods`] | The slim pod, and creating and deleting pods |
 //!
 //! ```
 //! use oarsman_core::queue::{WorkQueue, default_limiter};
@@ -23,33 +35,24 @@
 //! ```
 
 mod api;
-#[allow(missing_docs, reason = "reachable only through `internal`")]
-mod cache;
-mod client;
-mod clock;
+pub mod cache;
+pub mod controller;
 mod election;
-#[allow(missing_docs, reason = "reachable only through `internal`")]
-mod events;
-mod fence;
-mod health;
-#[doc(hidden)]
-pub mod internal;
-mod manager;
-mod worker;
+pub mod events;
+#[cfg(any(test, feature = "fixture"))]
+pub mod fixture;
+pub mod object;
+pub mod pods;
 
 pub use api::{
-    ApiClient, ApiError, Cause, EventStream, ListOptions, ObjectKey, PatchKind, Priority, Propagation, Reply, Request,
-    ResourceType, Status, Subresource, Verb, WatchEvent, WatchEventKind, WatchRequest,
+    ApiClient, ApiError, Cause, Client, Clock, EventStream, Fence, InFlight, ListOptions, PatchKind, Priority,
+    Propagation, Random, Reply, Request, Status, Subresource, Verb, WatchEvent, WatchEventKind, WatchRequest,
 };
 pub use bytes::Bytes;
-pub use client::Client;
-pub use clock::Clock;
+pub use controller::{Controller, Health, Manager, Outcome, Runtime, run_workers};
 pub use election::{InvalidTimings, LeaderElection};
 pub use events::EventType;
-pub use fence::{Fence, InFlight};
 pub use futures::future::BoxFuture;
-pub use health::Health;
-pub use manager::{Controller, Manager, Runtime};
 pub use oarsman_queue as queue;
+pub use object::{ObjectKey, ResourceType};
 pub use prometheus_client::registry::Registry;
-pub use worker::{Outcome, run_workers};

@@ -3,41 +3,59 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use oarsman_core::internal::{
-    Pass, Pod, PodDraft, Str, Urgency, Version, concurrently, count, counter, format_duration, name_some, slow_start,
-};
+use oarsman_core::cache::Cache;
+use oarsman_core::controller::{OwnershipPatches, SyncContext, SyncError, Urgency, concurrently, slow_start};
+use oarsman_core::object::{Str, Version, counter, format_duration, plural};
+use oarsman_core::pods::{self, Pod, PodDraft, name_some};
 use oarsman_core::{ApiError, EventType};
 
 use crate::accounting::count_released;
 use crate::draft;
-use crate::job::{Job, Options, Status};
+use crate::job::{Job, Status};
 use crate::memory::Memory;
 use crate::metrics::Metrics;
+use crate::outcome::Outcome;
 use crate::plan::{Plan, finish};
 use crate::scaling::NewPod;
-use crate::verdict::Outcome;
+use crate::tracking::{JobPod, TRACKING_FINALIZER, untrack_request};
 
 pub struct Apply<'a> {
-    pass: &'a Pass<'a>,
+    context: &'a SyncContext<'a>,
+    pods: &'a Cache<Pod>,
     job: &'a Job,
     plan: &'a Plan,
     metrics: &'a Metrics,
+    /// The status as the server holds it.
     stored: Status,
+    /// The plan's status, with the results of the writes so far.
     status: Status,
     /// The first failure among the pod writes, none of which keeps the status from being written.
-    error: Option<ApiError>,
+    error: Option<SyncError>,
 }
 
 impl<'a> Apply<'a> {
-    pub fn new(pass: &'a Pass, job: &'a Job, plan: &'a Plan, metrics: &'a Metrics) -> Self {
-        Self { pass, job, plan, metrics, stored: job.status.clone(), status: plan.status.clone(), error: None }
+    pub fn new(
+        context: &'a SyncContext,
+        pods: &'a Cache<Pod>,
+        job: &'a Job,
+        plan: &'a Plan,
+        metrics: &'a Metrics,
+    ) -> Self {
+        Self { context, pods, job, plan, metrics, stored: job.status.clone(), status: plan.status.clone(), error: None }
     }
 
-    pub async fn run(mut self, memory: &mut Memory, options: &Options) -> Result<(), ApiError> {
-        match self.send_writes(memory, options).await {
+    pub async fn settle_ownership(&self, patches: &OwnershipPatches) -> Result<(), SyncError> {
+        self.plan.pods.apply(self.context, self.pods, patches).await?;
+        // A finalizer left on a pod that will never be counted would hang a foreground deletion.
+        let abandoned = self.plan.pods.abandon.iter().filter(|pod| pod.is_tracked());
+        concurrently(abandoned.map(|pod| self.remove_finalizer(pod, None)).collect()).await.into_iter().collect()
+    }
+
+    pub async fn run(mut self, memory: &mut Memory) -> Result<(), SyncError> {
+        match self.send_writes(memory).await {
             Err(refusal) if memory.status_limits.learn(&refusal) => {
-                self.pass.log(format_args!("falling back to the status that an older server accepts: {refusal}"));
-                self.pass.again();
+                self.context.log(format_args!("falling back to the status that an older server accepts: {refusal}"));
+                self.context.again();
             }
             other => other?,
         }
@@ -45,10 +63,11 @@ impl<'a> Apply<'a> {
     }
 
     /// Fails only if a status write does.
-    async fn send_writes(&mut self, memory: &mut Memory, options: &Options) -> Result<(), ApiError> {
-        let (plan, outcome) = (self.plan, self.plan.verdict.as_ref().map(|verdict| verdict.outcome));
-        self.remove().await;
-        self.time_out(options).await;
+    async fn send_writes(&mut self, memory: &mut Memory) -> Result<(), ApiError> {
+        let plan = self.plan;
+        let outcome = plan.verdict.as_ref().map(|verdict| verdict.outcome);
+        self.remove_surplus().await;
+        self.delete_timed_out().await;
         self.create().await;
 
         // The verdict and the lists are stored first: stopping pods and removing finalizers destroys the evidence.
@@ -59,137 +78,167 @@ impl<'a> Apply<'a> {
         if outcome == Some(Outcome::Failure) {
             self.delete(&plan.stop).await;
         }
-        let untracked = self.untrack(memory).await;
+        let untracked = self.untrack_recorded(memory).await;
         if outcome == Some(Outcome::Success) {
             // Only now, since a pod deleted with its finalizer would count as failed.
-            let free = plan.stop.iter().filter(|pod| !pod.meta.tracked || untracked.contains(&pod.meta.uid));
+            let free = plan.stop.iter().filter(|pod| !pod.is_tracked() || untracked.contains(&pod.meta.uid));
             self.delete(&free.cloned().collect::<Vec<_>>()).await;
         }
 
-        let accounted_for = untracked.len() == plan.recorded.untrack.len() && !plan.leaves_tracked;
-        if let Some(verdict) =
-            plan.verdict.as_ref().filter(|_| accounted_for && self.pass.creates_in_doubt_until().is_none())
+        let all_are_counted = untracked.len() == plan.recorded.untrack.len() && !plan.leaves_tracked;
+        if let Some(verdict) = &plan.verdict
+            && all_are_counted
+            && self.context.creates_in_doubt_until().is_none()
         {
-            finish(self.job, verdict, memory.status_limits, &mut self.status, self.pass.now);
+            finish(self.job, verdict, memory.status_limits, &mut self.status, self.context.now);
         }
         memory.started = self.status.start_time;
         self.write_status().await
     }
 
-    async fn remove(&mut self) {
+    async fn remove_surplus(&mut self) {
         let pods = &self.plan.scaling.remove;
-        let results = concurrently(pods.iter().map(|pod| self.remove_one(pod)).collect()).await;
-        self.deleted(pods, results);
+        let results = concurrently(pods.iter().map(|pod| self.remove_uncounted(pod)).collect()).await;
+        self.note_deletions(pods, results);
     }
 
-    async fn remove_one(&self, pod: &Pod) -> Result<(), ApiError> {
+    async fn remove_uncounted(&self, pod: &Pod) -> Result<(), SyncError> {
         // Locked by version: a pod that has just finished must stay to be counted.
-        if pod.meta.tracked {
-            self.untrack_one(pod, Some(pod.meta.version)).await?;
+        if pod.is_tracked() {
+            self.untrack(pod, Some(pod.meta.version)).await?;
         }
-        self.pass.delete_pod(pod).await
+        pods::delete(self.context, self.pods, pod).await
     }
 
-    async fn time_out(&mut self, options: &Options) {
+    async fn delete_timed_out(&mut self) {
         let pods = &self.plan.timed_out;
-        let results = concurrently(pods.iter().map(|pod| self.pass.delete_unchanged_pod(pod)).collect()).await;
-        for pod in self.deleted(pods, results) {
-            let limit = format_duration(options.pending_timeout.unwrap_or_default());
+        let deletes = pods.iter().map(|pod| pods::delete_if_unchanged(self.context, self.pods, pod)).collect();
+        for pod in self.note_deletions(pods, concurrently(deletes).await) {
+            let limit = format_duration(self.plan.pending_timeout.unwrap_or_default());
             let why = pod.explanation.as_deref().unwrap_or("no reason was reported");
-            self.pass.event(
-                EventType::Warning,
-                "PendingTimeout",
-                format!("Pod {} was Pending for {limit}: {why}", pod.name()),
-            );
+            let message = format!("Pod {} was Pending for {limit}: {why}", pod.name());
+            self.context.event(EventType::Warning, "PendingTimeout", message);
         }
     }
 
     async fn delete(&mut self, pods: &[Arc<Pod>]) {
-        let results = concurrently(pods.iter().map(|pod| self.pass.delete_pod(pod)).collect()).await;
-        self.deleted(pods, results);
+        let results = concurrently(pods.iter().map(|pod| pods::delete(self.context, self.pods, pod)).collect()).await;
+        self.note_deletions(pods, results);
     }
 
-    fn deleted(&mut self, pods: &[Arc<Pod>], results: Vec<Result<(), ApiError>>) -> Vec<Arc<Pod>> {
-        let gone = self.succeeded(pods, results);
-        if !gone.is_empty() {
-            self.pass.log(format_args!("deleted {}", name_some(&gone)));
-            let (all, ready) = (counter(gone.len()), counter(gone.iter().filter(|pod| pod.ready).count()));
-            self.status.active -= all;
-            self.status.ready = self.status.ready.map(|before| before - ready);
-            self.status.terminating = self.status.terminating.map(|before| before.saturating_add(all));
+    /// Moves the pods that were deleted from `active` to `terminating`, and returns them.
+    fn note_deletions(&mut self, pods: &[Arc<Pod>], results: Vec<Result<(), SyncError>>) -> Vec<Arc<Pod>> {
+        let deleted = self.note_results(pods, results);
+        if !deleted.is_empty() {
+            self.context.log(format_args!("deleted {}", name_some(&deleted)));
+            let count = counter(deleted.len());
+            let were_ready = counter(deleted.iter().filter(|pod| pod.ready).count());
+            self.status.active -= count;
+            self.status.ready = self.status.ready.map(|before| before - were_ready);
+            self.status.terminating = self.status.terminating.map(|before| before.saturating_add(count));
         }
-        gone
+        deleted
     }
 
-    fn succeeded(&mut self, pods: &[Arc<Pod>], results: Vec<Result<(), ApiError>>) -> Vec<Arc<Pod>> {
-        let done = pods.iter().zip(&results).filter(|(_, result)| result.is_ok()).map(|(pod, _)| pod.clone()).collect();
-        self.error = self.error.take().or(results.into_iter().find_map(Result::err));
-        done
+    /// Keeps the first error, and returns the pods whose writes succeeded.
+    fn note_results(&mut self, pods: &[Arc<Pod>], results: Vec<Result<(), SyncError>>) -> Vec<Arc<Pod>> {
+        let mut succeeded = Vec::new();
+        for (pod, result) in pods.iter().zip(results) {
+            match result {
+                Ok(()) => succeeded.push(pod.clone()),
+                Err(error) => self.note_error(error),
+            }
+        }
+        succeeded
+    }
+
+    fn note_error(&mut self, error: SyncError) {
+        self.error.get_or_insert(error);
     }
 
     async fn create(&mut self) {
         let pods = &self.plan.scaling.create;
-        let common = match (!pods.is_empty()).then(|| draft::common(self.job)) {
-            None => return,
-            Some(Err(error)) => return self.error = Some(error.into()),
-            Some(Ok(common)) => common,
+        if pods.is_empty() {
+            return;
+        }
+        let common = match draft::common(self.job) {
+            Ok(common) => common,
+            Err(error) => return self.note_error(error.into()),
         };
-        let started =
-            slow_start(pods.iter().map(|pod| self.create_one(&common, *pod)).collect(), |_| Ok(self.pass.turn())).await;
+        let creates = pods.iter().map(|pod| self.create_one(&common, *pod)).collect();
+        let started = slow_start(creates, |_| if self.context.must_yield() { 0 } else { pods.len() }).await;
         if started.succeeded > 0 {
-            self.pass.log(format_args!("created {}", count(started.succeeded, "pod")));
+            self.context.log(format_args!("created {}", plural(started.succeeded, "pod")));
         }
         self.status.active = self.status.active.saturating_add(counter(started.succeeded));
-        self.error = self.error.take().or(started.error);
+        if let Some(error) = started.error {
+            self.note_error(error);
+        }
     }
 
-    async fn create_one(&self, common: &PodDraft, pod: NewPod) -> Result<(), ApiError> {
+    async fn create_one(&self, common: &PodDraft, pod: NewPod) -> Result<(), SyncError> {
         let own = pod.index.map(|index| draft::for_index(self.job, common, index, pod));
-        let result = self.pass.create_pod(own.as_ref().unwrap_or(common)).await;
-        self.metrics.pod_created(self.job, self.plan.is_replacing, &result);
+        let result = pods::create(self.context, self.pods, own.as_ref().unwrap_or(common)).await;
+        self.metrics.pod_created(self.job, self.plan.replacing, &result);
         result
     }
 
     /// Returns the UIDs of the pods that lost the finalizer.
-    async fn untrack(&mut self, memory: &mut Memory) -> HashSet<Str> {
+    async fn untrack_recorded(&mut self, memory: &mut Memory) -> HashSet<Str> {
         let pods = &self.plan.recorded.untrack;
-        let results = concurrently(pods.iter().map(|pod| self.untrack_one(pod, None)).collect()).await;
+        let results = concurrently(pods.iter().map(|pod| self.untrack(pod, None)).collect()).await;
         for (pod, result) in pods.iter().zip(&results) {
-            if result.as_ref().is_err_and(|error| !error.is_outage()) {
-                memory.refuse(pod, self.pass.now);
+            if result.as_ref().is_err_and(|error| !error.api().is_some_and(ApiError::is_outage)) {
+                memory.finalizer_refused(pod, self.context.now);
             }
         }
-        let released = self.succeeded(pods, results);
-        let uids: HashSet<_> = released.iter().map(|pod| pod.meta.uid.clone()).collect();
-        count_released(&mut self.status, |uid| uids.contains(uid));
+        let released: HashSet<_> = self.note_results(pods, results).iter().map(|pod| pod.meta.uid.clone()).collect();
+        count_released(&mut self.status, |uid| released.contains(uid));
         if self.plan.recorded.capped && !released.is_empty() {
-            self.pass.again();
+            self.context.again();
         }
-        uids
+        released
     }
 
-    async fn untrack_one(&self, pod: &Pod, lock: Option<Version>) -> Result<(), ApiError> {
-        self.pass.untrack_pod(pod, lock).await.inspect_err(|error| {
-            if !error.is_outage() && !matches!(error, ApiError::Conflict(_)) {
-                let message = format!("Error removing the tracking finalizer from pod {}: {error}", pod.name());
-                self.pass.event(EventType::Warning, "FailedRemoveFinalizer", message);
+    /// Removes the finalizer, and reports a refusal.
+    async fn untrack(&self, pod: &Pod, lock: Option<Version>) -> Result<(), SyncError> {
+        let result = self.remove_finalizer(pod, lock).await;
+        if let Err(error) = &result
+            && !error.api().is_some_and(|error| error.is_outage() || matches!(error, ApiError::Conflict(_)))
+        {
+            let message = format!("Error removing the tracking finalizer from pod {}: {error}", pod.name());
+            self.context.event(EventType::Warning, "FailedRemoveFinalizer", message);
+        }
+        result
+    }
+
+    /// A pod that is already gone is no error.
+    async fn remove_finalizer(&self, pod: &Pod, lock: Option<Version>) -> Result<(), SyncError> {
+        match self.context.change(self.pods, &pod.meta, untrack_request(&pod.meta, lock)).await {
+            Ok(Some(reply)) if reply.finalizers.contains(TRACKING_FINALIZER) => {
+                Err(SyncError::Declined("admission put the finalizer back".into()))
             }
-        })
+            Ok(_) | Err(ApiError::NotFound(_)) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
     }
 
     async fn write_status(&mut self) -> Result<(), ApiError> {
-        let (before, urgency) = (self.stored.clone(), urgency(self.job, &self.stored, &self.status));
-        self.pass.write_status(&mut self.stored, &self.status, urgency).await?;
-        self.metrics.status_written(self.job, &before, &self.stored);
-        self.announce(&before);
+        let urgency = urgency(self.job, &self.stored, &self.status);
+        if self.context.write_status(&self.stored, &self.status, urgency).await? {
+            let before = std::mem::replace(&mut self.stored, self.status.clone());
+            self.metrics.status_written(self.job, &before, &self.stored);
+            self.announce(&before);
+        }
         Ok(())
     }
 
+    /// Records events for what a status write has changed.
     fn announce(&self, before: &Status) {
         let after = &self.stored;
         let event = |kind, reason: &str, message: &str| {
-            self.pass.log(message);
-            self.pass.event(kind, reason, message);
+            self.context.log(message);
+            self.context.event(kind, reason, message);
         };
         match (before.is_suspended(), after.is_suspended()) {
             (false, true) => event(EventType::Normal, "Suspended", "Job suspended"),

@@ -1,76 +1,99 @@
 //! A plan in plain words.
 
-use oarsman_core::internal::{Explanation, Snapshot, Time, count, first_reason, name_some};
+use std::sync::Arc;
 
-use crate::controller::Jobs;
+use oarsman_core::controller::Explanation;
+use oarsman_core::object::{Time, plural};
+use oarsman_core::pods::{Pod, first_reason, name_some};
+
 use crate::hold::Hold;
-use crate::job::{BUILT_IN, Options};
-use crate::memory::Memory;
-use crate::plan::{finish, plan};
+use crate::job::{BUILT_IN, Job};
+use crate::older_server::StatusLimits;
+use crate::plan::{INVALID_ANNOTATION, Plan, Snapshot, finish};
 
-pub fn explain(snapshot: Snapshot<Jobs>, refusal: Option<String>, now: Time) -> Explanation {
-    let Snapshot { owner: job, pods, adoptions: mut next } = snapshot;
+pub fn explain(job: &Job, snapshot: &Snapshot, plan: Plan, now: Time) -> Explanation {
     let status = &job.status;
     if let Some(last) = status.final_condition() {
-        return Explanation { state: format!("{}: {}", last.kind, last.message), ..Explanation::default() };
+        return Explanation::new(format!("{}: {}", last.kind, last.message));
     }
-    let (mut memory, options) = (Memory::default(), Options::of(&job));
-    memory.observe(&job, &pods, now);
-    let mut plan = plan(&job, &pods.members, &memory, &options, now);
-
     let goal = job.spec.completions.map(|completions| format!(" of {completions}")).unwrap_or_default();
-    let state =
-        format!("{}{goal} succeeded, {} failed, {} active", status.succeeded, status.failed, plan.status.active);
+    let mut explanation = Explanation::new(format!(
+        "{}{goal} succeeded, {} failed, {} active",
+        status.succeeded, status.failed, plan.status.active
+    ));
+    explanation.next = next_steps(job, &plan, now);
+    explanation.until = plan.wake_at;
+
+    if let Some(message) = standing_refusal(snapshot, &plan) {
+        explanation.waiting = Some(format!("waiting for the API server to stop refusing: {message}"));
+        explanation.caveat = Some("Only a running controller knows when it tries again".into());
+    } else {
+        explanation.waiting = plan.hold.as_ref().map(Hold::to_string).or_else(|| running_pods(&plan.pods.members));
+        explanation.caveat = caveat(job, &plan).map(str::to_owned);
+    }
+
+    let complaints = plan.warnings.into_iter().filter(|warning| warning.reason == INVALID_ANNOTATION);
+    explanation.warnings = complaints.map(|warning| warning.message).collect();
+    if job.spec.manager() != BUILT_IN {
+        explanation.warnings.push(format!("Only a controller for {} acts on this Job", job.spec.manager()));
+    }
+    explanation
+}
+
+fn next_steps(job: &Job, plan: &Plan, now: Time) -> Vec<String> {
+    let mut next = plan.pods.describe("pod");
     let deletions = [
         (&plan.scaling.remove, "without counting a failure"),
         (&plan.timed_out, "for staying Pending"),
         (&plan.stop, "since the Job is over"),
     ];
-    for (pods, why) in deletions.into_iter().filter(|(pods, _)| !pods.is_empty()) {
-        next.push(format!("delete {} {why}", name_some(pods)));
+    for (pods, why) in deletions {
+        if !pods.is_empty() {
+            next.push(format!("delete {} {why}", name_some(pods)));
+        }
     }
-    next.extend(
-        (!plan.scaling.create.is_empty()).then(|| format!("create {}", count(plan.scaling.create.len(), "pod"))),
-    );
-    next.extend(
-        (!plan.recorded.untrack.is_empty()).then(|| format!("count and release {}", name_some(&plan.recorded.untrack))),
-    );
+    if !plan.scaling.create.is_empty() {
+        next.push(format!("create {}", plural(plan.scaling.create.len(), "pod")));
+    }
+    if !plan.recorded.untrack.is_empty() {
+        next.push(format!("count and release {}", name_some(&plan.recorded.untrack)));
+    }
     if let Some(verdict) = &plan.verdict {
-        finish(&job, verdict, memory.status_limits, &mut plan.status, now);
-        let news = [verdict.outcome.interim(), verdict.outcome.terminal()].into_iter();
-        let news = news.filter(|kind| {
-            plan.status.conditions.get_true(kind).is_some() && status.conditions.get_true(kind).is_none()
-        });
-        next.extend(news.map(|kind| format!("mark the Job {kind}: {}", verdict.message)));
+        let mut status = plan.status.clone();
+        finish(job, verdict, StatusLimits::default(), &mut status, now);
+        for kind in [verdict.outcome.interim(), verdict.outcome.terminal()] {
+            if status.conditions.get_true(kind).is_some() && job.status.conditions.get_true(kind).is_none() {
+                next.push(format!("mark the Job {kind}: {}", verdict.message));
+            }
+        }
     }
+    next
+}
 
-    let active: Vec<_> = pods.members.iter().filter(|pod| pod.is_active()).cloned().collect();
-    let running = || format!("waiting for {} to finish{}", name_some(&active), first_reason(&active));
-    let refused = refusal.filter(|_| !plan.scaling.create.is_empty());
-    let refused = refused.map(|message| format!("waiting for the API server to stop refusing: {message}"));
-    let mut warnings = options.complaints;
-    warnings.extend(
-        (job.spec.manager() != BUILT_IN)
-            .then(|| format!("Only a controller for {} acts on this Job", job.spec.manager())),
-    );
-    let backs_off =
-        matches!(plan.hold, Some(Hold::BackOff { .. })) || status.failed > 0 && !plan.scaling.create.is_empty();
-    let caveat = match (backs_off, options.pending_timeout.is_some() && !memory.ungated.is_empty()) {
-        _ if refused.is_some() => Some("Only a running controller knows when it tries again"),
-        (true, _) => Some(
+/// Why the last create was refused, if pods are still wanted and the Job has had none since.
+fn standing_refusal<'a>(snapshot: &'a Snapshot, plan: &Plan) -> Option<&'a str> {
+    let refusal = snapshot.last_refusal.as_ref()?;
+    let newest_pod = plan.pods.news.iter().map(|pod| pod.meta.created).max();
+    (!plan.scaling.create.is_empty() && refusal.time >= newest_pod).then_some(&refusal.message)
+}
+
+fn running_pods(pods: &[Arc<Pod>]) -> Option<String> {
+    let active: Vec<_> = pods.iter().filter(|pod| pod.is_active()).cloned().collect();
+    (!active.is_empty()).then(|| format!("waiting for {} to finish{}", name_some(&active), first_reason(&active)))
+}
+
+fn caveat(job: &Job, plan: &Plan) -> Option<&'static str> {
+    let is_retrying = job.status.failed > 0 && !plan.scaling.create.is_empty();
+    if is_retrying || matches!(plan.hold, Some(Hold::BackOff { .. })) {
+        return Some(
             "The back-off is worked out from the pods that remain; a running controller may have seen more failures",
-        ),
-        (_, true) => Some(
-            "Only a running controller knows how much of a pod's time in Pending went to scheduling gates or init containers",
-        ),
-        _ => None,
-    };
-    Explanation {
-        state,
-        next,
-        waiting: refused.or(plan.hold.as_ref().map(Hold::to_string)).or((!active.is_empty()).then(running)),
-        until: plan.wake_at,
-        caveat: caveat.map(str::to_owned),
-        warnings,
+        );
     }
+    let is_on_the_clock = |pod: &Arc<Pod>| pod.pending.as_ref().is_some_and(|pending| !pending.gated);
+    if plan.pending_timeout.is_some() && plan.pods.members.iter().any(is_on_the_clock) {
+        return Some(
+            "Only a running controller knows how much of a pod's time in Pending went to scheduling gates or init containers",
+        );
+    }
+    None
 }

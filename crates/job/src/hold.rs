@@ -3,9 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use oarsman_core::internal::{Pod, Time, count, name_some};
+use oarsman_core::object::{Time, plural};
+use oarsman_core::pods::{Pod, name_some};
 
-use crate::verdict::Outcome;
+use crate::outcome::Outcome;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Hold {
@@ -47,7 +48,7 @@ impl fmt::Display for Hold {
             Self::NoParallelism => f.write_str("waiting for spec.parallelism to be raised from 0"),
             Self::Deleted => f.write_str("waiting for the garbage collector, since the Job is being deleted"),
             Self::BackOff { failures, .. } => {
-                write!(f, "waiting out the back-off after {}", count(*failures as usize, "failed pod"))
+                write!(f, "waiting out the back-off after {}", plural(*failures as usize, "failed pod"))
             }
             Self::IndexBackOff { index, .. } => write!(f, "waiting out the back-off of index {index}"),
             Self::Replacing(pods) => write!(f, "waiting for {} to stop before starting replacements", name_some(pods)),

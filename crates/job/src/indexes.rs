@@ -62,14 +62,17 @@ impl IndexSet {
 
 impl fmt::Display for IndexSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().enumerate().try_for_each(|(position, run)| {
-            let (comma, first, last) = (if position == 0 { "" } else { "," }, run.start, run.end - 1);
+        for (position, run) in self.0.iter().enumerate() {
+            let comma = if position == 0 { "" } else { "," };
+            let first = run.start;
+            let last = run.end - 1;
             match run.len() {
-                1 => write!(f, "{comma}{first}"),
-                2 => write!(f, "{comma}{first},{last}"),
-                _ => write!(f, "{comma}{first}-{last}"),
+                1 => write!(f, "{comma}{first}")?,
+                2 => write!(f, "{comma}{first},{last}")?,
+                _ => write!(f, "{comma}{first}-{last}")?,
             }
-        })
+        }
+        Ok(())
     }
 }
 

@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
-use oarsman_core::internal::{
-    Condition, ConditionStatus, Conditions, Owner, OwnerSpec, Phase, Pod, Selector, Str, Template, Time, is_zero,
-    parse_duration,
+use oarsman_core::controller::Owner;
+use oarsman_core::object::{
+    Condition, ConditionStatus, Conditions, Selector, Str, Template, Time, doubled, is_zero, parse_duration,
 };
+use oarsman_core::pods::{Phase, Pod};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::policy::{FailurePolicy, SuccessPolicy};
+use crate::tracking::JobPod;
 
 pub type Job = Owner<Spec, Status>;
 
@@ -97,12 +99,6 @@ pub struct Options {
     pub complaints: Vec<String>,
 }
 
-impl OwnerSpec for Spec {
-    fn selector(&self) -> &Selector {
-        &self.selector
-    }
-}
-
 impl Spec {
     pub fn is_indexed(&self) -> bool {
         self.completion_mode == Mode::Indexed
@@ -110,11 +106,14 @@ impl Spec {
 
     /// One above the highest index; 0 if the Job is not Indexed.
     pub fn index_limit(&self) -> u32 {
-        self.completions.filter(|_| self.is_indexed()).map_or(0, |completions| completions.max(0).unsigned_abs())
+        if !self.is_indexed() {
+            return 0;
+        }
+        self.completions.unwrap_or(0).max(0).unsigned_abs()
     }
 
     pub fn index_of(&self, pod: &Pod) -> Option<u32> {
-        pod.annotations.job.index.filter(|index| *index < self.index_limit())
+        pod.index().filter(|index| *index < self.index_limit())
     }
 
     /// Whether the pod's end can count at all.
@@ -191,6 +190,6 @@ impl Options {
 
     /// The wait after the latest of `failures` in a row.
     pub fn backoff(&self, failures: u32) -> Duration {
-        oarsman_core::internal::doubled(self.backoff_base, failures.saturating_sub(1), self.backoff_max)
+        doubled(self.backoff_base, failures.saturating_sub(1), self.backoff_max)
     }
 }

@@ -37,10 +37,14 @@ mod memory;
 mod metrics;
 mod older_server;
 mod orphans;
+mod outcome;
 mod pending;
 mod plan;
 mod policy;
+mod refusals;
 mod scaling;
+mod tracking;
 mod verdict;
+mod workload;
 
 pub use controller::JobController;

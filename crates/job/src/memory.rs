@@ -1,74 +1,116 @@
-//! What the controller remembers about one Job between syncs.
+//! What the controller remembers about one Job between syncs. `plan` feeds it pods, and `apply` the server's refusals.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use oarsman_core::internal::{Cached, Phase, Pod, Pods, Str, Time, doubled};
+use oarsman_core::controller::Ownership;
+use oarsman_core::object::{Str, Time, doubled};
+use oarsman_core::pods::{Phase, Pod};
 
-use crate::job::Job;
+use crate::job::{Job, Spec};
 use crate::older_server::StatusLimits;
 use crate::pending::PendingClock;
-use crate::policy::Action;
+use crate::tracking::JobPod;
+
+const FIRST_FINALIZER_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_FINALIZER_RETRY: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Memory {
-    /// Failures since the last success, and when the latest ended.
-    pub streak: Option<(u32, Time)>,
+    pub streak: Option<FailureStreak>,
     /// The message for a pod that matched a `FailJob` rule although it had lost the finalizer.
     pub untracked_fail_job: Option<String>,
     /// A start time whose write was put off.
     pub started: Option<Time>,
-    /// For each Pending pod that is free of scheduling gates.
-    pub ungated: HashMap<Str, PendingClock>,
-    /// Pods whose finalizer the server would not remove: how often, and when to try again.
-    pub refusals: BTreeMap<Str, (u32, Time)>,
+    /// By UID, for each Pending pod that is free of scheduling gates.
+    pub pending: HashMap<Str, PendingClock>,
+    /// By UID, for the pods whose finalizer the server would not remove.
+    pub refusals: BTreeMap<Str, FinalizerRefusal>,
     pub status_limits: StatusLimits,
-    /// The tracked pods that had finished at the last sync; `None` before the first.
-    finished: Option<HashSet<Str>>,
+    /// The tracked pods that had ended at the last sync; `None` before the first.
+    ended: Option<HashSet<Str>>,
+}
+
+/// The failures since the last success.
+#[derive(Clone, Copy, Default)]
+pub struct FailureStreak {
+    pub failures: u32,
+    pub last_ended: Time,
+}
+
+#[derive(Default)]
+pub struct FinalizerRefusal {
+    times: u32,
+    pub retry_at: Time,
 }
 
 impl Memory {
-    pub fn observe(&mut self, job: &Job, pods: &Pods, now: Time) {
-        let spec = &job.spec;
+    pub fn learn(&mut self, job: &Job, pods: &Ownership<Pod>, now: Time) {
         // An untracked pod that is being deleted was removed on purpose, or has been judged already.
-        let settled =
-            || pods.news.iter().map(|pod| &**pod).filter(|pod| pod.is_settled() && pod.meta.deleted.is_none());
-        let ended = |pod: &&Pod| spec.recognises(pod) && (pod.phase == Phase::Succeeded || spec.counts_as_failed(pod));
-        let tracked: Vec<&Pod> =
-            pods.members.iter().map(|pod| &**pod).filter(|pod| pod.meta.tracked).filter(ended).collect();
-        let new: Vec<&Pod> = match self.finished.replace(tracked.iter().map(|pod| pod.meta.uid.clone()).collect()) {
-            Some(known) => tracked.into_iter().filter(|pod| !known.contains(&pod.meta.uid)).collect(),
-            // After a restart the streak is rebuilt from the pods that remain.
-            None => tracked.into_iter().chain(settled().filter(ended)).collect(),
-        };
-        self.extend_streak(&new);
+        let untracked: Vec<&Pod> = pods
+            .news
+            .iter()
+            .map(|pod| &**pod)
+            .filter(|pod| pod.is_terminal() && !pod.is_tracked() && pod.meta.deleted.is_none())
+            .collect();
+        let newly_ended = self.newly_ended(&job.spec, &pods.members, &untracked);
+        self.extend_streak(&newly_ended);
 
-        if let Some(policy) = spec.pod_failure_policy.as_ref().filter(|_| self.untracked_fail_job.is_none()) {
-            let fatal =
-                |pod| policy.judge(pod).filter(|found| found.action == Action::FailJob).map(|found| found.message(pod));
-            self.untracked_fail_job = settled().filter(|pod| pod.phase == Phase::Failed).find_map(fatal);
+        if let Some(policy) = &job.spec.pod_failure_policy
+            && self.untracked_fail_job.is_none()
+        {
+            let mut failed = untracked.iter().filter(|pod| pod.phase == Phase::Failed);
+            self.untracked_fail_job = failed.find_map(|pod| policy.fails_job(pod));
         }
-        let clock = |pod: &Arc<Pod>| {
-            let pending = pod.pending.as_ref().filter(|pending| !pending.gated)?;
-            Some((pod.meta.uid.clone(), PendingClock::advance(self.ungated.get(&pod.meta.uid), pending, now)))
-        };
-        self.ungated = pods.members.iter().filter_map(clock).collect();
-        self.refusals.retain(|uid, _| pods.members.iter().any(|pod| pod.meta.uid == *uid && pod.meta.tracked));
+        self.advance_pending_clocks(&pods.members, now);
+        self.refusals.retain(|uid, _| pods.members.iter().any(|pod| pod.meta.uid == *uid && pod.is_tracked()));
     }
 
-    fn extend_streak(&mut self, new: &[&Pod]) {
-        let success = new.iter().filter(|pod| pod.phase == Phase::Succeeded).map(|pod| pod.finished).max();
-        self.streak = self.streak.filter(|_| success.is_none());
-        for failure in new.iter().filter(|pod| pod.phase != Phase::Succeeded && Some(pod.finished) > success) {
-            let (count, latest) = self.streak.unwrap_or_default();
-            self.streak = Some((count.saturating_add(1), latest.max(failure.finished)));
+    pub fn finalizer_refused(&mut self, pod: &Pod, now: Time) {
+        let refusal = self.refusals.entry(pod.meta.uid.clone()).or_default();
+        refusal.retry_at = now + doubled(FIRST_FINALIZER_RETRY, refusal.times, LONGEST_FINALIZER_RETRY);
+        refusal.times = refusal.times.saturating_add(1);
+    }
+
+    /// After a restart that is every ended pod that remains, so that the streak is rebuilt from them.
+    fn newly_ended<'a>(&mut self, spec: &Spec, members: &'a [Arc<Pod>], untracked: &[&'a Pod]) -> Vec<&'a Pod> {
+        let has_ended =
+            |pod: &&Pod| spec.recognises(pod) && (pod.phase == Phase::Succeeded || spec.counts_as_failed(pod));
+        let mut ended: Vec<&Pod> = members
+            .iter()
+            .map(|pod| &**pod)
+            .filter(|pod| !pod.is_active() && pod.is_tracked())
+            .filter(has_ended)
+            .collect();
+        match self.ended.replace(ended.iter().map(|pod| pod.meta.uid.clone()).collect()) {
+            Some(known) => ended.retain(|pod| !known.contains(&pod.meta.uid)),
+            None => ended.extend(untracked.iter().copied().filter(has_ended)),
+        }
+        ended
+    }
+
+    fn extend_streak(&mut self, ended: &[&Pod]) {
+        let last_success = ended.iter().filter(|pod| pod.phase == Phase::Succeeded).map(|pod| pod.finished).max();
+        if last_success.is_some() {
+            self.streak = None;
+        }
+        for pod in ended {
+            if pod.phase != Phase::Succeeded && Some(pod.finished) > last_success {
+                let streak = self.streak.get_or_insert_default();
+                streak.failures = streak.failures.saturating_add(1);
+                streak.last_ended = streak.last_ended.max(pod.finished);
+            }
         }
     }
 
-    pub fn refuse(&mut self, pod: &Pod, now: Time) {
-        let (count, retry) = self.refusals.entry(pod.meta.uid.clone()).or_default();
-        *retry = now + doubled(Duration::from_secs(1), *count, Duration::from_secs(60));
-        *count = count.saturating_add(1);
+    fn advance_pending_clocks(&mut self, members: &[Arc<Pod>], now: Time) {
+        let before = std::mem::take(&mut self.pending);
+        for pod in members {
+            if let Some(pending) = pod.pending.as_ref().filter(|pending| !pending.gated) {
+                let uid = &pod.meta.uid;
+                self.pending.insert(uid.clone(), PendingClock::advance(before.get(uid), pending, now));
+            }
+        }
     }
 }

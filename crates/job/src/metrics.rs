@@ -3,35 +3,40 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use oarsman_core::internal::{Cache, Change, Pod, length};
-use oarsman_core::{ApiError, Registry};
+use oarsman_core::Registry;
+use oarsman_core::cache::{Cache, Change};
+use oarsman_core::controller::SyncError;
+use oarsman_core::object::length;
+use oarsman_core::pods::Pod;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Metric;
 
 use crate::hold::Hold;
 use crate::indexes::IndexSet;
 use crate::job::{BUILT_IN, Job, Replacement, Status};
 use crate::plan::{Plan, Replacing};
 use crate::policy::Action;
+use crate::tracking::JobPod;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 type Counters<const N: usize> = Family<Labels<N>, Counter>;
 /// For values that come from the cluster.
-type Open = Family<Vec<(&'static str, String)>, Counter>;
+type ByClusterValue = Family<Vec<(&'static str, String)>, Counter>;
 
 #[derive(Clone)]
 pub struct Metrics {
     sync_durations: Family<Labels<3>, Histogram>,
     syncs: Counters<3>,
-    jobs_finished: Open,
+    jobs_finished: ByClusterValue,
     pods_finished: Counters<2>,
     indexes_finished: Counters<2>,
     creations: Counters<2>,
-    policy_actions: Open,
+    policy_actions: ByClusterValue,
     finalizers: Counters<1>,
-    external_jobs: Open,
+    external_jobs: ByClusterValue,
     /// The `managedBy` names of the controllers that share these metrics.
     own_managers: Arc<Mutex<Vec<String>>>,
 }
@@ -42,24 +47,29 @@ impl Metrics {
         let histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(0.004, 2.0, 15));
         let sync_durations = Family::new_with_constructor(histogram);
         registry.register("job_sync_duration_seconds", "Time taken by a sync", sync_durations.clone());
-        macro_rules! counters {
-            ($($field:ident = $name:literal $help:literal;)*) => {
-                Self { sync_durations, own_managers: Arc::default(), $($field: {
-                    let family = Family::default();
-                    registry.register($name, $help, family.clone());
-                    family
-                }),* }
-            };
-        }
-        counters! {
-            syncs = "job_syncs" "Syncs";
-            jobs_finished = "jobs_finished" "Jobs that finished";
-            pods_finished = "job_pods_finished" "Pods counted as finished";
-            indexes_finished = "job_finished_indexes" "Indexes that finished";
-            creations = "job_pods_creation" "Attempts to create a pod";
-            policy_actions = "pod_failures_handled_by_failure_policy" "Failures that matched a rule";
-            finalizers = "terminated_pods_tracking_finalizer" "Ended pods that came to hold, or ceased to hold, the finalizer";
-            external_jobs = "jobs_by_external_controller" "Jobs seen that another controller manages";
+        Self {
+            sync_durations,
+            syncs: registered(registry, "job_syncs", "Syncs"),
+            jobs_finished: registered(registry, "jobs_finished", "Jobs that finished"),
+            pods_finished: registered(registry, "job_pods_finished", "Pods counted as finished"),
+            indexes_finished: registered(registry, "job_finished_indexes", "Indexes that finished"),
+            creations: registered(registry, "job_pods_creation", "Attempts to create a pod"),
+            policy_actions: registered(
+                registry,
+                "pod_failures_handled_by_failure_policy",
+                "Failures that matched a rule",
+            ),
+            finalizers: registered(
+                registry,
+                "terminated_pods_tracking_finalizer",
+                "Ended pods that came to hold, or ceased to hold, the finalizer",
+            ),
+            external_jobs: registered(
+                registry,
+                "jobs_by_external_controller",
+                "Jobs seen that another controller manages",
+            ),
+            own_managers: Arc::default(),
         }
     }
 
@@ -76,7 +86,7 @@ impl Metrics {
         self.own_managers.lock().push(name.to_owned());
     }
 
-    pub fn synced(&self, job: &Job, plan: &Plan, result: &Result<(), ApiError>, took: Duration) {
+    pub fn synced(&self, job: &Job, plan: &Plan, result: &Result<(), SyncError>, took: Duration) {
         let action = match &plan.scaling.hold {
             _ if plan.verdict.is_some() || job.meta.deleted.is_some() => "reconciling",
             _ if job.spec.suspend || !plan.scaling.remove.is_empty() => "pods_deleted",
@@ -89,7 +99,7 @@ impl Metrics {
         self.sync_durations.get_or_create(&labels).observe(took.as_secs_f64());
     }
 
-    pub fn pod_created(&self, job: &Job, replacing: Replacing, result: &Result<(), ApiError>) {
+    pub fn pod_created(&self, job: &Job, replacing: Replacing, result: &Result<(), SyncError>) {
         let reason = match (job.spec.replacement(), replacing) {
             (_, Replacing::Nothing) => "new",
             (Replacement::Failed, Replacing::Failed) => "recreate_failed",
@@ -107,27 +117,10 @@ impl Metrics {
     }
 
     pub fn status_written(&self, job: &Job, old: &Status, new: &Status) {
-        if old == new {
-            return;
-        }
-        let indexes = |text: &str| IndexSet::parse(text, job.spec.index_limit()).len();
-        let totals = |status: &Status| {
-            let (completed, failed) =
-                (indexes(&status.completed_indexes), indexes(status.failed_indexes.as_deref().unwrap_or_default()));
-            [
-                (if job.spec.is_indexed() { completed } else { length(status.succeeded) }, completed),
-                (length(status.failed), failed),
-            ]
-        };
-        let limit = ("backoffLimit", if job.spec.backoff_limit_per_index.is_some() { "perIndex" } else { "global" });
-        for (result, (old, new)) in ["succeeded", "failed"].into_iter().zip(totals(old).into_iter().zip(totals(new))) {
-            self.pods_finished
-                .get_or_create(&[mode(job), ("result", result)])
-                .inc_by(new.0.saturating_sub(old.0) as u64);
-            if new.1 > old.1 {
-                self.indexes_finished.get_or_create(&[limit, ("status", result)]).inc_by((new.1 - old.1) as u64);
-            }
-        }
+        let before = Totals::of(job, old);
+        let after = Totals::of(job, new);
+        self.count_growth(job, "succeeded", before.succeeded, after.succeeded);
+        self.count_growth(job, "failed", before.failed, after.failed);
         if let Some(last) = new.final_condition() {
             let result = if new.completion_time.is_some() { "succeeded" } else { "failed" };
             let labels = [mode(job), ("reason", &last.reason), ("result", result)];
@@ -135,8 +128,18 @@ impl Metrics {
         }
     }
 
+    fn count_growth(&self, job: &Job, result: &'static str, before: Finished, after: Finished) {
+        let pods = after.pods.saturating_sub(before.pods);
+        self.pods_finished.get_or_create(&[mode(job), ("result", result)]).inc_by(pods as u64);
+        let indexes = after.indexes.saturating_sub(before.indexes);
+        if indexes > 0 {
+            let limit = if job.spec.backoff_limit_per_index.is_some() { "perIndex" } else { "global" };
+            self.indexes_finished.get_or_create(&[("backoffLimit", limit), ("status", result)]).inc_by(indexes as u64);
+        }
+    }
+
     fn pod_changed(&self, change: &Change<Pod>) {
-        let waits = |pod: &Pod| pod.is_terminal() && pod.meta.tracked;
+        let waits = |pod: &Pod| pod.is_terminal() && pod.is_tracked();
         let (before, after) = match change {
             Change::Added(pod) => (false, waits(pod)),
             Change::Updated { old, new } => (waits(old), waits(new)),
@@ -154,6 +157,37 @@ impl Metrics {
             self.external_jobs.get_or_create(&vec![("controller_name", manager.to_owned())]).inc();
         }
     }
+}
+
+/// What a status says has finished.
+struct Totals {
+    succeeded: Finished,
+    failed: Finished,
+}
+
+#[derive(Clone, Copy)]
+struct Finished {
+    pods: usize,
+    indexes: usize,
+}
+
+impl Totals {
+    fn of(job: &Job, status: &Status) -> Self {
+        let count = |indexes: &str| IndexSet::parse(indexes, job.spec.index_limit()).len();
+        let completed = count(&status.completed_indexes);
+        let succeeded = if job.spec.is_indexed() { completed } else { length(status.succeeded) };
+        let failed_indexes = count(status.failed_indexes.as_deref().unwrap_or_default());
+        Self {
+            succeeded: Finished { pods: succeeded, indexes: completed },
+            failed: Finished { pods: length(status.failed), indexes: failed_indexes },
+        }
+    }
+}
+
+fn registered<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    registry.register(name, help, metric.clone());
+    metric
 }
 
 fn mode(job: &Job) -> (&'static str, &'static str) {

@@ -3,19 +3,24 @@
 use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
-use oarsman_core::internal::{
-    Cache, Cached, Interner, Meta, OwnerRef, Pod, Selector, Serving, Str, Term, concurrently, untrack_request,
-};
-use oarsman_core::queue::WorkQueue;
-use oarsman_core::{ApiClient, ApiError, Client, ObjectKey, Outcome, Request, ResourceType, run_workers};
+use oarsman_core::cache::{Cache, Change};
+use oarsman_core::controller::{Environment, Service, SyncError, Term, concurrently};
+use oarsman_core::object::{Decoder, Meta, OwnerRef, Selector, Str};
+use oarsman_core::pods::Pod;
+use oarsman_core::queue::{Exponential, WorkQueue};
+use oarsman_core::{ApiClient, ApiError, BoxFuture, Client, ObjectKey, Outcome, Request, ResourceType, run_workers};
 use parking_lot::Mutex;
 use tracing::{info, warn};
 
 use crate::job::{BUILT_IN, Job};
+use crate::tracking::{JobPod, MANAGED_BY, untrack_request};
 
 /// How many Jobs are remembered as confirmed gone, to spare a read for each of their pods.
 const REMEMBERED: usize = 256;
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum OrphanKey {
@@ -40,36 +45,64 @@ pub struct Orphans {
     pods: Cache<Pod>,
     manager: String,
     gone: Mutex<VecDeque<Str>>,
-    serving: Serving,
+    term: Term,
+    workers: usize,
+}
+
+impl Service for Orphans {
+    fn serve(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            for pod in self.pods.all() {
+                self.pod_changed(&pod);
+            }
+            run_workers(&self.queue, self.workers, self.term.ending(), |key| self.sync(key)).await;
+        })
+    }
 }
 
 impl Orphans {
-    pub fn new(
-        queue: WorkQueue<OrphanKey>,
-        client: Client,
-        jobs: Cache<Job>,
-        pods: Cache<Pod>,
-        manager: String,
-    ) -> Self {
-        Self { queue, client, jobs, pods, manager, gone: Mutex::default(), serving: Serving::default() }
+    pub fn install(
+        env: &mut Environment,
+        jobs: &Cache<Job>,
+        pods: &Cache<Pod>,
+        manager: &str,
+        workers: usize,
+    ) -> Arc<Self> {
+        let orphans = Arc::new(Self {
+            queue: env.queue("job_orphan_pod", Exponential::new(FIRST_RETRY, LONGEST_RETRY)),
+            client: env.client.clone(),
+            jobs: jobs.clone(),
+            pods: pods.clone(),
+            manager: manager.into(),
+            gone: Mutex::default(),
+            term: env.term.clone(),
+            workers,
+        });
+        let for_jobs = orphans.clone();
+        jobs.subscribe(move |change| {
+            if let Change::Removed(job) = change {
+                for_jobs.job_ended(job);
+            }
+        });
+        let for_pods = orphans.clone();
+        pods.subscribe(move |change| {
+            if !matches!(change, Change::Removed(_)) {
+                for_pods.pod_changed(change.object());
+            }
+        });
+        orphans
     }
 
-    pub async fn serve(&self, term: &Term, workers: usize) {
-        let _serving = self.serving.begin();
-        self.pods.all().iter().for_each(|pod| self.pod_changed(pod));
-        run_workers(&self.queue, workers, term.ending(), |key| self.sync(key)).await;
-    }
-
-    pub fn pod_changed(&self, pod: &Pod) {
+    fn pod_changed(&self, pod: &Pod) {
         // A finished Job's own sync asks for the sweep, once it has seen its own removals.
-        if self.serving.is_on() && self.is_abandoned(pod) && self.job_of(pod).is_none() {
+        if self.term.is_active() && self.is_abandoned(pod) && self.job_of(pod).is_none() {
             self.enqueue(pod, Attempt::First);
         }
     }
 
     pub fn job_ended(&self, job: &Job) {
         let (Meta { key, uid, .. }, selector) = (&job.meta, &job.spec.selector);
-        if self.serving.is_on() && !self.abandoned_by(key, uid, selector).is_empty() {
+        if self.term.is_active() && !self.abandoned_by(key, uid, selector).is_empty() {
             self.queue.add(OrphanKey::Selector { job: key.clone(), uid: uid.clone(), selector: selector.clone() });
         }
     }
@@ -91,8 +124,9 @@ impl Orphans {
             OrphanKey::Selector { job, uid, selector } => {
                 let pods = self.abandoned_by(&job, &uid, &selector);
                 // The first goes alone, since its read of the Job spares the others theirs.
-                for some in [&pods[..pods.len().min(1)], &pods[pods.len().min(1)..]] {
-                    concurrently(some.iter().map(|pod| self.sweep(pod)).collect()).await;
+                if let Some((first, rest)) = pods.split_first() {
+                    self.sweep(first).await;
+                    concurrently(rest.iter().map(|pod| self.sweep(pod)).collect()).await;
                 }
                 Outcome::done()
             }
@@ -108,7 +142,7 @@ impl Orphans {
         }
     }
 
-    async fn release(&self, pod: &Pod) -> Result<(), ApiError> {
+    async fn release(&self, pod: &Pod) -> Result<(), SyncError> {
         if !self.is_abandoned(pod) {
             return Ok(());
         }
@@ -123,13 +157,13 @@ impl Orphans {
                 info!(kind = "Pod", object = %pod.meta.key, "removed the tracking finalizer: no Job will count this pod")
             }
             Err(ApiError::NotFound(_)) => {}
-            Err(error) => return Err(error),
+            Err(error) => return Err(error.into()),
         }
         Ok(())
     }
 
     /// Asks the server, since the cache also lacks a Job that is very new or cannot be decoded.
-    async fn confirm_gone(&self, pod: &Pod, job: &OwnerRef) -> Result<(), ApiError> {
+    async fn confirm_gone(&self, pod: &Pod, job: &OwnerRef) -> Result<(), SyncError> {
         if self.gone.lock().contains(&job.uid) {
             return Ok(());
         }
@@ -139,11 +173,11 @@ impl Orphans {
             .await
         {
             // An error, so that we look again: if that Job goes before the cache has shown it, no event will say so.
-            Ok(live) if Meta::decode(&live, &mut Interner::default())?.uid == job.uid => {
-                return Err(ApiError::new(409, "Conflict", "the pod's Job exists, but is not in the cache"));
+            Ok(live) if Decoder::default().meta(&live)?.uid == job.uid => {
+                return Err(SyncError::Overtaken("the pod's Job exists, but is not in the cache"));
             }
             Ok(_) | Err(ApiError::NotFound(_)) => {}
-            Err(error) => return Err(error),
+            Err(error) => return Err(error.into()),
         }
         let mut gone = self.gone.lock();
         gone.push_front(job.uid.clone());
@@ -152,16 +186,19 @@ impl Orphans {
     }
 
     fn abandoned_by(&self, job: &ObjectKey, uid: &Str, selector: &Selector) -> Vec<Arc<Pod>> {
-        let orphans =
-            self.pods.orphans(job).into_iter().filter(|pod| pod.meta.tracked && selector.matches(&pod.meta.labels));
+        let orphans = self
+            .pods
+            .orphans(job.namespace())
+            .into_iter()
+            .filter(|pod| pod.is_tracked() && selector.matches(&pod.meta.labels));
         self.pods.owned_by(uid).into_iter().chain(orphans).filter(|pod| self.is_abandoned(pod)).collect()
     }
 
     fn is_abandoned(&self, pod: &Pod) -> bool {
-        let ours = self.manager == BUILT_IN || pod.annotations.job.managed_by.as_deref() == Some(&self.manager);
+        let ours = self.manager == BUILT_IN || pod.annotations.get(MANAGED_BY) == Some(&self.manager);
         let of_a_job = pod.meta.controller.as_ref().is_none_or(|owner| owner.is_a(&ResourceType::JOB));
         let done_with_it = |job: Arc<Job>| job.spec.manager() == self.manager && job.status.final_condition().is_some();
-        pod.meta.tracked && ours && of_a_job && self.job_of(pod).is_none_or(done_with_it)
+        pod.is_tracked() && ours && of_a_job && self.job_of(pod).is_none_or(done_with_it)
     }
 
     fn job_of(&self, pod: &Pod) -> Option<Arc<Job>> {

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use oarsman_core::internal::{Pending, Pod, Time};
-
-use crate::memory::Memory;
+use oarsman_core::object::Time;
+use oarsman_core::pods::{Pending, Pod};
 
 /// What a pod does not record about its time in Pending.
 #[derive(Clone, Copy)]
@@ -17,16 +16,21 @@ pub struct PendingClock {
 impl PendingClock {
     pub fn advance(before: Option<&Self>, pending: &Pending, now: Time) -> Self {
         // Time before the first sight counts only if the pod accounts for it: once scheduled, it had no gates.
-        let since = pending.scheduled.filter(|_| !pending.has_unrecorded_runs).map_or(now, |at| at.min(now));
+        let since = match pending.scheduled {
+            Some(scheduled) if !pending.has_unrecorded_runs => scheduled.min(now),
+            _ => now,
+        };
         let before = before.copied().unwrap_or(Self { since, initializing_since: None, init_time: Duration::ZERO });
         let watched = before.init_time + now.since(before.initializing_since.unwrap_or(now));
         let init_time = watched.max(pending.init_time);
         Self { initializing_since: pending.initializing.then_some(now), init_time, ..before }
     }
-}
 
-/// When `pod` will have been Pending for `limit`, if nothing changes. `None` while its clock stands still.
-pub fn times_out_at(pod: &Pod, limit: Duration, memory: &Memory) -> Option<Time> {
-    let clock = memory.ungated.get(&pod.meta.uid).filter(|clock| clock.initializing_since.is_none())?;
-    Some(clock.since.max(pod.meta.created) + clock.init_time + limit)
+    /// When `pod` will have been Pending for `limit`, if nothing changes. `None` while its clock stands still.
+    pub fn times_out_at(&self, pod: &Pod, limit: Duration) -> Option<Time> {
+        if self.initializing_since.is_some() {
+            return None;
+        }
+        Some(self.since.max(pod.meta.created) + self.init_time + limit)
+    }
 }

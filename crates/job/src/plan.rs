@@ -1,22 +1,39 @@
 //! What one sync of a Job should do. No I/O, no clock.
+//!
+//! A Job with a verdict stops its pods, and one without scales them. Either way, pods that have ended are recorded.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use oarsman_core::internal::{ConditionStatus, Pod, Time, seconds};
+use oarsman_core::controller::{Candidates, Membership, Ownership};
+use oarsman_core::object::{ConditionStatus, Time, seconds};
+use oarsman_core::pods::Pod;
 
 use crate::accounting::{Recorded, Tally};
 use crate::hold::Hold;
-use crate::job::{Job, Options, SUSPENDED, Status};
+use crate::job::{Job, Mode, Options, SUSPENDED, Status, Uncounted};
 use crate::memory::Memory;
 use crate::older_server::StatusLimits;
-use crate::pending::times_out_at;
+use crate::outcome::Outcome;
+use crate::refusals::Event;
 use crate::scaling::{Scaling, scale};
-use crate::verdict::{Outcome, Verdict};
+use crate::verdict::Verdict;
+
+pub struct Snapshot {
+    pub pods: Candidates<Pod>,
+    /// Only `explain` has this.
+    pub last_refusal: Option<Arc<Event>>,
+}
 
 pub struct Plan {
+    pub pods: Ownership<Pod>,
+    pub warnings: Vec<Warning>,
+    /// False for a completion mode that is newer than this code. The rest of the plan is then not applied.
+    pub is_understood: bool,
     pub scaling: Scaling,
     /// Deleted with the finalizer on, so that they count as failed.
     pub timed_out: Vec<Arc<Pod>>,
+    pub pending_timeout: Option<Duration>,
     /// To be stored before any pod is stopped or loses its finalizer.
     pub status: Status,
     pub verdict: Option<Verdict>,
@@ -25,12 +42,17 @@ pub struct Plan {
     pub recorded: Recorded,
     /// Whether pods keep the finalizer beyond `recorded.untrack`.
     pub leaves_tracked: bool,
-    /// Whether any pod has failed or is being deleted.
-    pub is_replacing: Replacing,
+    pub replacing: Replacing,
     pub hold: Option<Hold>,
     pub wake_at: Option<Time>,
 }
 
+pub struct Warning {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+/// What new pods take the place of, for the metrics.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Replacing {
     Nothing,
@@ -38,55 +60,115 @@ pub enum Replacing {
     Failed,
 }
 
-pub fn plan(job: &Job, pods: &[Arc<Pod>], memory: &Memory, options: &Options, now: Time) -> Plan {
-    let tally = Tally::new(job, pods);
+pub const INVALID_ANNOTATION: &str = "InvalidAnnotation";
+
+pub fn membership(job: &Job, pod: &Pod) -> Membership {
+    if job.spec.selector.matches(&pod.meta.labels) { Membership::Member } else { Membership::Stranger }
+}
+
+pub fn plan(job: &Job, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> Plan {
+    let pods = Ownership::plan(&job.meta, &snapshot.pods, |pod| membership(job, pod));
+    memory.learn(job, &pods, now);
+    let options = Options::of(job);
+    let tally = Tally::new(job, &pods.members);
     let mut status = running_state(job, memory, now);
     let deadline = deadline(job, &status);
     let verdict = Verdict::reach(job, &tally, memory, deadline, now);
 
-    let (mut scaling, mut timed_out, mut stop, mut timers) = (Scaling::default(), Vec::new(), Vec::new(), Vec::new());
-    match &verdict {
-        None => {
-            scaling = scale(job, &tally, memory, options, now);
-            timers.extend(deadline);
-            let limit = options.pending_timeout.filter(|_| scaling.remove.is_empty() && job.meta.deleted.is_none());
-            for (pod, at) in tally.active.iter().filter_map(|pod| Some((pod, times_out_at(pod, limit?, memory)?))) {
-                if at <= now { timed_out.push(pod.clone()) } else { timers.push(at) }
-            }
+    let mut timers = Vec::new();
+    let mut timed_out = Vec::new();
+    let mut stop = Vec::new();
+    let scaling = if let Some(verdict) = &verdict {
+        status = status_with_verdict(job, status.start_time, verdict, memory.status_limits, now);
+        stop.clone_from(&tally.active);
+        Scaling { hold: wait_for_stop(&tally, verdict.outcome), ..Scaling::default() }
+    } else {
+        let scaling = scale(job, &tally, memory, &options, now);
+        timers.extend(deadline);
+        if let Some(limit) = options.pending_timeout
+            && scaling.remove.is_empty()
+            && job.meta.deleted.is_none()
+        {
+            timed_out = pending_too_long(&tally.active, limit, memory, now, &mut timers);
         }
-        Some(verdict) => {
-            // A verdict freezes the Suspended condition, and with it the start time.
-            status = Status { start_time: job.status.start_time.or(status.start_time), ..job.status.clone() };
-            if verdict.outcome == Outcome::Failure || !memory.status_limits.no_interim_success {
-                verdict.write(verdict.outcome.interim(), &mut status, now);
-            }
-            stop.clone_from(&tally.active);
-            let running = [&tally.active[..], &tally.terminating].concat();
-            scaling.hold = (!running.is_empty()).then_some(Hold::Stopping(verdict.outcome, running));
-        }
-    }
+        scaling
+    };
 
     let mut recorded = tally.record(job, verdict.as_ref().map(|verdict| verdict.outcome), &mut status);
     let refused = put_off_refused(&mut recorded.untrack, memory, now);
-    timers.extend([&scaling.hold, &refused].into_iter().filter_map(|hold| hold.as_ref()?.until()));
-    let is_replacing = match (tally.failed, tally.terminating.len()) {
-        (0, 0) => Replacing::Nothing,
-        (0, _) => Replacing::Terminating,
-        _ => Replacing::Failed,
-    };
-    let (hold, leaves_tracked) = (scaling.hold.clone().or(refused), recorded.untrack.len() < tally.tracked.len());
+    timers.extend(scaling.hold.iter().chain(&refused).filter_map(Hold::until));
     Plan {
+        warnings: warnings(job, &options),
+        is_understood: job.spec.completion_mode != Mode::Unknown,
+        hold: scaling.hold.clone().or(refused),
+        leaves_tracked: recorded.untrack.len() < tally.tracked.len(),
+        replacing: replacing(&tally),
+        pending_timeout: options.pending_timeout,
+        wake_at: timers.into_iter().min(),
+        pods,
         scaling,
         timed_out,
         status,
         verdict,
         stop,
         recorded,
-        leaves_tracked,
-        is_replacing,
-        hold,
-        wake_at: timers.into_iter().min(),
     }
+}
+
+fn warnings(job: &Job, options: &Options) -> Vec<Warning> {
+    if job.spec.completion_mode == Mode::Unknown {
+        let message = "Skipped Job sync because completion mode is unknown".into();
+        return vec![Warning { reason: "UnknownCompletionMode", message }];
+    }
+    let mut warnings = Vec::new();
+    if job.spec.asks_for_gang_scheduling() {
+        let message = "oarsman does not support gang scheduling; the pods are scheduled one by one".into();
+        warnings.push(Warning { reason: "GangSchedulingUnsupported", message });
+    }
+    for complaint in &options.complaints {
+        warnings.push(Warning { reason: INVALID_ANNOTATION, message: complaint.clone() });
+    }
+    warnings
+}
+
+/// A verdict freezes the `Suspended` condition, and with it the start time.
+fn status_with_verdict(job: &Job, started: Option<Time>, verdict: &Verdict, limits: StatusLimits, now: Time) -> Status {
+    let mut status = Status { start_time: job.status.start_time.or(started), ..job.status.clone() };
+    if verdict.outcome == Outcome::Failure || !limits.no_interim_success {
+        verdict.write(verdict.outcome.interim(), &mut status, now);
+    }
+    status
+}
+
+fn wait_for_stop(tally: &Tally, outcome: Outcome) -> Option<Hold> {
+    let running = [&tally.active[..], &tally.terminating].concat();
+    (!running.is_empty()).then_some(Hold::Stopping(outcome, running))
+}
+
+/// The pods that have been Pending for `limit`. For the others, the time at which they will have goes into `timers`.
+fn pending_too_long(
+    pods: &[Arc<Pod>],
+    limit: Duration,
+    memory: &Memory,
+    now: Time,
+    timers: &mut Vec<Time>,
+) -> Vec<Arc<Pod>> {
+    let mut timed_out = Vec::new();
+    for pod in pods {
+        match memory.pending.get(&pod.meta.uid).and_then(|clock| clock.times_out_at(pod, limit)) {
+            Some(time) if time <= now => timed_out.push(pod.clone()),
+            Some(time) => timers.push(time),
+            None => {}
+        }
+    }
+    timed_out
+}
+
+fn replacing(tally: &Tally) -> Replacing {
+    if tally.failed > 0 {
+        return Replacing::Failed;
+    }
+    if tally.terminating.is_empty() { Replacing::Nothing } else { Replacing::Terminating }
 }
 
 /// The stored status with `Suspended` and `startTime` following the spec. Suspending clears the start time, so a
@@ -120,14 +202,15 @@ fn deadline(job: &Job, status: &Status) -> Option<Time> {
 
 /// Takes out the pods whose retry is not due, so that other pods' events cannot speed it up.
 fn put_off_refused(untrack: &mut Vec<Arc<Pod>>, memory: &Memory, now: Time) -> Option<Hold> {
-    let retry = |pod: &Pod| memory.refusals.get(&pod.meta.uid).map(|refusal| refusal.1).filter(|retry| now < *retry);
+    let retry =
+        |pod: &Pod| memory.refusals.get(&pod.meta.uid).map(|refusal| refusal.retry_at).filter(|retry| now < *retry);
     let waiting = untrack.extract_if(.., |pod| retry(pod).is_some()).filter_map(|pod| Some((retry(&pod)?, pod)));
     waiting.min_by_key(|(until, _)| *until).map(|(until, pod)| Hold::FinalizerRefused { pod, until })
 }
 
 /// Adds `Complete` or `Failed` unless a pod still runs or is uncounted: quota managers free a Job's resources on it.
 pub fn finish(job: &Job, verdict: &Verdict, limits: StatusLimits, status: &mut Status, now: Time) {
-    let counted = status.uncounted_terminated_pods.as_ref().is_none_or(|lists| *lists == Default::default());
+    let counted = status.uncounted_terminated_pods.as_ref().is_none_or(|lists| *lists == Uncounted::default());
     if !counted || status.active > 0 || status.terminating > Some(0) {
         return;
     }

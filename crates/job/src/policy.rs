@@ -1,6 +1,6 @@
 //! `podFailurePolicy` and `successPolicy`.
 
-use oarsman_core::internal::Pod;
+use oarsman_core::pods::Pod;
 use serde::Deserialize;
 
 use crate::indexes::IndexSet;
@@ -64,6 +64,12 @@ enum Evidence<'a> {
 }
 
 impl FailurePolicy {
+    /// If the failed pod matches a `FailJob` rule, the message that says so.
+    pub fn fails_job(&self, pod: &Pod) -> Option<String> {
+        let found = self.judge(pod)?;
+        (found.action == Action::FailJob).then(|| found.message(pod))
+    }
+
     pub fn judge<'a>(&'a self, pod: &'a Pod) -> Option<Match<'a>> {
         let mut known = self.rules.iter().enumerate().filter(|(_, rule)| rule.action != Action::Unknown);
         known.find_map(|(position, rule)| {
@@ -132,13 +138,17 @@ impl SuccessPolicy {
                     && listed.overlap(completed) >= rule.succeeded_count.unwrap_or(usize::MAX).min(listed.len())
             }
         };
-        self.rules.iter().position(holds).filter(|_| completed.len() > 0)
+        if completed.len() == 0 {
+            return None;
+        }
+        self.rules.iter().position(holds)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use oarsman_core::internal::{Phase, fixture};
+    use oarsman_core::fixture;
+    use oarsman_core::pods::Phase;
     use serde_json::json;
 
     use super::*;
@@ -156,7 +166,8 @@ mod tests {
         for (container, code, action) in
             [("side", -1, Some(Action::Ignore)), ("main", -1, None), ("main", 2, Some(Action::FailJob))]
         {
-            let pod = Pod { exits: [(container.into(), code)].into(), ..fixture::pod("p", Phase::Failed) };
+            let mut pod = fixture::pod("p", Phase::Failed);
+            pod.exits = [(container.into(), code)].into();
             assert_eq!(policy.judge(&pod).map(|found| found.action), action);
         }
     }

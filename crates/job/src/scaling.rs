@@ -4,13 +4,16 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use oarsman_core::internal::{BURST, Pod, Time, length};
+use oarsman_core::controller::BURST;
+use oarsman_core::object::{Time, length};
+use oarsman_core::pods::Pod;
 
-use crate::accounting::{Tally, action, attempts};
+use crate::accounting::{Tally, action};
 use crate::hold::Hold;
 use crate::job::{Job, Options, Replacement, Spec};
 use crate::memory::Memory;
 use crate::policy::Action;
+use crate::tracking::JobPod;
 
 /// A sync either removes or creates.
 #[derive(Debug, Default)]
@@ -51,10 +54,8 @@ pub fn scale(job: &Job, tally: &Tally, memory: &Memory, options: &Options, now: 
     let stopping: &[_] = if spec.replacement() == Replacement::Failed { &tally.terminating } else { &[] };
     let missing = wanted.saturating_sub(tally.active.len());
     let free = missing.saturating_sub(stopping.len()).min(BURST);
-    let mut scaling = match memory.streak.filter(|_| free > 0 && spec.backoff_limit_per_index.is_none()) {
-        Some((failures, last)) if now < last + options.backoff(failures) => {
-            holding(Hold::BackOff { failures, until: last + options.backoff(failures) })
-        }
+    let mut scaling = match back_off(spec, memory, options, now) {
+        Some(hold) if free > 0 => holding(hold),
         _ if spec.is_indexed() => next_indexes(spec, tally, stopping, free, options, now),
         _ => Scaling { create: vec![NewPod::default(); free], ..Scaling::default() },
     };
@@ -64,6 +65,16 @@ pub fn scale(job: &Job, tally: &Tally, memory: &Memory, options: &Options, now: 
         scaling.hold.get_or_insert_with(|| Hold::Replacing(stopping.to_vec()));
     }
     scaling
+}
+
+/// The back-off of the whole Job, which one with a limit for each index does not have.
+fn back_off(spec: &Spec, memory: &Memory, options: &Options, now: Time) -> Option<Hold> {
+    if spec.backoff_limit_per_index.is_some() {
+        return None;
+    }
+    let streak = memory.streak?;
+    let until = streak.last_ended + options.backoff(streak.failures);
+    (now < until).then_some(Hold::BackOff { failures: streak.failures, until })
 }
 
 /// An index that is waiting out its back-off keeps its slot.
@@ -81,7 +92,7 @@ fn next_indexes(
     for index in taken.gaps(spec.index_limit()).take(free) {
         let mut pod = NewPod { index: Some(index), ..NewPod::default() };
         if let Some(last) = tally.retries.get(&index) {
-            let until = last.finished + options.backoff(attempts(last).saturating_add(1));
+            let until = last.finished + options.backoff(last.attempts().saturating_add(1));
             if now < until {
                 if scaling.hold.as_ref().and_then(Hold::until).is_none_or(|other| until < other) {
                     scaling.hold = Some(Hold::IndexBackOff { index, until });
@@ -89,8 +100,8 @@ fn next_indexes(
                 continue;
             }
             let ignored = action(spec, last) == Some(Action::Ignore);
-            pod.failures = last.annotations.job.failures + u32::from(!ignored);
-            pod.ignored_failures = last.annotations.job.ignored_failures + u32::from(ignored);
+            pod.failures = last.failures() + u32::from(!ignored);
+            pod.ignored_failures = last.ignored_failures() + u32::from(ignored);
         }
         scaling.create.push(pod);
     }
@@ -99,24 +110,26 @@ fn next_indexes(
 
 /// Pods without a valid index and duplicates always go; then the least advanced, down to `wanted`.
 fn surplus(spec: &Spec, active: &[Arc<Pod>], wanted: usize) -> Vec<Arc<Pod>> {
-    let misfits = || {
-        let mut seen = HashSet::new();
-        move |pod: &Arc<Pod>| spec.is_indexed() && !spec.index_of(pod).is_some_and(|index| seen.insert(index))
-    };
-    if active.len() <= wanted && !active.iter().any(misfits()) {
+    if active.len() <= wanted && !active.iter().any(misfit_detector(spec)) {
         return Vec::new();
     }
     let mut ranked = active.to_vec();
     ranked.sort_by(|a, b| rank(b).cmp(&rank(a)));
-    let (mut remove, mut keep): (Vec<_>, Vec<_>) = ranked.into_iter().partition(misfits());
+    let (mut remove, mut keep): (Vec<_>, Vec<_>) = ranked.into_iter().partition(misfit_detector(spec));
     remove.extend(keep.drain(wanted.min(keep.len())..).rev());
     remove.truncate(BURST);
     remove
+}
+
+/// Says of each pod in turn whether it lacks a valid index, or has that of an earlier one.
+fn misfit_detector(spec: &Spec) -> impl FnMut(&Arc<Pod>) -> bool {
+    let mut seen = HashSet::new();
+    move |pod| spec.is_indexed() && !spec.index_of(pod).is_some_and(|index| seen.insert(index))
 }
 
 /// The lower goes first. A pod without the finalizer is one whose removal was interrupted, and can never count.
 fn rank(pod: &Pod) -> impl Ord {
     let ready_since = pod.ready_changed.filter(|_| pod.ready).map(Reverse);
     let history = (Reverse(pod.worst_restarts), Reverse(pod.meta.created), pod.name());
-    (pod.meta.tracked, pod.node.is_some(), pod.phase, pod.ready, ready_since, history)
+    (pod.is_tracked(), pod.node.is_some(), pod.phase, pod.ready, ready_since, history)
 }

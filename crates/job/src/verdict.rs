@@ -1,17 +1,12 @@
 //! Whether the Job's outcome is certain, and why.
 
-use oarsman_core::internal::{ConditionStatus, Phase, Time, length};
+use oarsman_core::object::{ConditionStatus, Time, length};
+use oarsman_core::pods::Phase;
 
 use crate::accounting::Tally;
 use crate::job::{Job, Status};
 use crate::memory::Memory;
-use crate::policy::Action;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    Success,
-    Failure,
-}
+use crate::outcome::Outcome;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verdict {
@@ -20,34 +15,13 @@ pub struct Verdict {
     pub message: String,
 }
 
-impl Outcome {
-    /// The condition that stores the verdict as soon as it is reached.
-    pub fn interim(self) -> &'static str {
-        match self {
-            Self::Success => "SuccessCriteriaMet",
-            Self::Failure => "FailureTarget",
-        }
-    }
-
-    /// The condition that follows once no pod runs and all are counted.
-    pub fn terminal(self) -> &'static str {
-        match self {
-            Self::Success => "Complete",
-            Self::Failure => "Failed",
-        }
-    }
-}
-
 impl Verdict {
     /// The first that applies wins, so failure comes before success.
     pub fn reach(job: &Job, tally: &Tally, memory: &Memory, deadline: Option<Time>, now: Time) -> Option<Self> {
         Self::stored(&job.status)
             .or_else(|| by_failure_policy(job, tally, memory))
             .or_else(|| by_backoff_limit(job, tally))
-            .or_else(|| {
-                let passed = deadline.is_some_and(|deadline| deadline <= now);
-                passed.then(|| failure("DeadlineExceeded", "Job was active longer than specified deadline"))
-            })
+            .or_else(|| by_deadline(deadline, now))
             .or_else(|| by_failed_indexes(job, tally))
             .or_else(|| by_success(job, tally))
     }
@@ -71,8 +45,7 @@ fn failure(reason: &str, message: impl Into<String>) -> Verdict {
 fn by_failure_policy(job: &Job, tally: &Tally, memory: &Memory) -> Option<Verdict> {
     let policy = job.spec.pod_failure_policy.as_ref()?;
     let mut failed = tally.tracked.iter().filter(|entry| entry.end == Some(Outcome::Failure)).map(|entry| entry.pod);
-    let message =
-        failed.find_map(|pod| Some(policy.judge(pod).filter(|found| found.action == Action::FailJob)?.message(pod)));
+    let message = failed.find_map(|pod| policy.fails_job(pod));
     Some(failure("PodFailurePolicy", message.or_else(|| memory.untracked_fail_job.clone())?))
 }
 
@@ -82,6 +55,10 @@ fn by_backoff_limit(job: &Job, tally: &Tally) -> Option<Verdict> {
     let restarts: usize = running.map(|pod| length(pod.total_restarts)).sum();
     let exceeded = tally.failed > limit || restarts >= limit.max(1) && job.spec.restarts_on_failure();
     exceeded.then(|| failure("BackoffLimitExceeded", "Job has reached the specified backoff limit"))
+}
+
+fn by_deadline(deadline: Option<Time>, now: Time) -> Option<Verdict> {
+    (deadline? <= now).then(|| failure("DeadlineExceeded", "Job was active longer than specified deadline"))
 }
 
 fn by_failed_indexes(job: &Job, tally: &Tally) -> Option<Verdict> {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use oarsman_core::internal::merge_diff;
+use oarsman_core::object::merge_diff;
 use oarsman_core::{ApiClient, BoxFuture, Client};
 
 use serde_json::Value;

@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use oarsman_core::internal::{Recorder, Subject};
+use oarsman_core::events::{Recorder, Subject};
 use oarsman_core::{Client, Clock, EventType, ObjectKey, ResourceType};
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -74,8 +74,7 @@ impl Context {
     /// Records an event on the parent.
     pub fn event(&self, kind: EventType, reason: &str, message: impl Into<String>) {
         let Stored { uid, resource_version: version, .. } = self.pass.meta.lock().clone();
-        let subject =
-            Subject { resource: self.pass.resource.clone(), key: self.pass.key.clone(), uid: uid.into(), version };
+        let subject = Subject::from_parts(&self.pass.resource, &self.pass.key, &uid, &version);
         self.pass.recorder.record(subject, kind, reason, message);
     }
 

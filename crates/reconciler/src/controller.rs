@@ -1,13 +1,14 @@
-//! A parent reconciler on core's controller loop, woken by its parents and their children.
+//! A parent reconciler as a controller, with a queue of its own. It is woken by its parents and their children.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::select_all;
-use oarsman_core::internal::{
-    Cache, Change, Environment, Meta, RESYNC, Recorder, Service, Serving, Setup, Str, Term, Version,
-};
+use oarsman_core::cache::{Cache, Change};
+use oarsman_core::controller::{Environment, RESYNC, Service, Term};
+use oarsman_core::events::Recorder;
+use oarsman_core::object::{Meta, Str, Version};
 use oarsman_core::queue::{WorkQueue, default_limiter};
 use oarsman_core::{BoxFuture, Client, Clock, Controller, ObjectKey, Outcome, ResourceType, run_workers};
 use parking_lot::Mutex;
@@ -29,7 +30,7 @@ struct Running<P> {
     /// The parents that are in a pass or have failed their last, each with the version up to which changes wake nothing.
     /// A failure that is shown in status would otherwise skip its own back-off.
     muted: Mutex<HashMap<ObjectKey, Version>>,
-    serving: Serving,
+    term: Term,
 }
 
 /// Holds back a parent's changes during a pass, until it is known which were the pass's own. Also ends on a panic.
@@ -55,9 +56,7 @@ impl<P: Object> Drop for Muted<'_, P> {
     }
 }
 
-impl<P: Object> Controller for ParentReconciler<P> {}
-
-impl<P: Object> Setup for ParentReconciler<P> {
+impl<P: Object> Controller for ParentReconciler<P> {
     fn name(&self) -> String {
         self.name.clone()
     }
@@ -66,7 +65,7 @@ impl<P: Object> Setup for ParentReconciler<P> {
         let mut watches = Watches::default();
         self.step.watches(&mut watches);
         let cache =
-            |watch: Watch| env.labelled_cache(watch.client, watch.resource, watch.namespace, PARENT_UID_LABEL.into());
+            |watch: Watch| env.labelled_cache(watch.client, &watch.resource, watch.namespace, PARENT_UID_LABEL.into());
         let running = Arc::new(Running {
             children: watches.0.into_iter().map(cache).collect(),
             queue: env.queue(&self.name, default_limiter()),
@@ -74,10 +73,10 @@ impl<P: Object> Setup for ParentReconciler<P> {
             client: env.client.clone(),
             recorder: env.recorder.clone(),
             clock: env.clock,
-            parents: env.cache(ResourceType::of::<P>()),
+            parents: env.cache(&ResourceType::of::<P>()),
             by_uid: Mutex::default(),
             muted: Mutex::default(),
-            serving: Serving::default(),
+            term: env.term.clone(),
         });
         let subscriber = running.clone();
         running.parents.subscribe(move |change| subscriber.parent_changed(change));
@@ -112,11 +111,13 @@ impl<P: Object> Running<P> {
 
     fn child_changed(&self, child: &Meta) {
         let parent = child.labels.get(PARENT_UID_LABEL).and_then(|uid| self.by_uid.lock().get(uid).cloned());
-        parent.iter().for_each(|key| self.wake(key));
+        if let Some(key) = parent {
+            self.wake(&key);
+        }
     }
 
     fn wake(&self, key: &ObjectKey) {
-        if self.serving.is_on() {
+        if self.term.is_active() {
             self.queue.add(key.clone());
         }
     }
@@ -132,7 +133,7 @@ impl<P: Object> Running<P> {
 
     async fn sync(&self, key: ObjectKey) -> Outcome {
         let mut muted = Muted { running: self, key: &key, cached: self.cached_version(&key), failed_at: None };
-        self.muted.lock().insert(key.clone(), Version(u64::MAX));
+        self.muted.lock().insert(key.clone(), Version::MAX);
         let result = self.reconciler.pass(&self.client, &self.recorder, self.clock, &key).await;
         muted.failed_at = result.as_ref().err().and_then(|failure| failure.seen);
         match result {
@@ -145,13 +146,12 @@ impl<P: Object> Running<P> {
 }
 
 impl<P: Object> Service for Running<P> {
-    fn serve<'a>(&'a self, term: &'a Term) -> BoxFuture<'a, ()> {
+    fn serve(&self) -> BoxFuture<'_, ()> {
         Box::pin(async move {
-            let _serving = self.serving.begin();
             tokio::select! {
                 biased;
                 () = self.wake_all_now_and_then() => {}
-                () = run_workers(&self.queue, self.reconciler.workers, term.ending(), |key| self.sync(key)) => {}
+                () = run_workers(&self.queue, self.reconciler.workers, self.term.ending(), |key| self.sync(key)) => {}
             }
         })
     }

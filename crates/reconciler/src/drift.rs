@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use oarsman_core::internal::merge_diff;
+use oarsman_core::object::merge_diff;
 use serde_json::{Value, json};
 
 /// Lists the fields that were last desired, so that one no longer desired can be removed. Of their values it holds

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube_core::ObjectMeta;
-use oarsman_core::internal::defaults::drop_nulls;
+use oarsman_core::object::drop_nulls;
 use oarsman_core::{ApiClient, ApiError, EventType, ObjectKey, Propagation, Request, ResourceType};
 use parking_lot::Mutex;
 use serde::Deserialize;

@@ -4,8 +4,9 @@ use std::fmt;
 use std::pin::pin;
 
 use futures::future::{Either, select};
-use oarsman_core::internal::defaults::{drop_nulls, each};
-use oarsman_core::internal::{Random, Recorder, Version, merge_diff};
+use oarsman_core::events::Recorder;
+use oarsman_core::object::drop_nulls;
+use oarsman_core::object::{Version, merge_diff};
 use oarsman_core::{
     ApiClient, ApiError, BoxFuture, Bytes, Client, Clock, EventStream, EventType, ObjectKey, Request, ResourceType,
     Subresource, WatchRequest,
@@ -56,13 +57,7 @@ impl<P: Object> ParentReconciler<P> {
 
     /// Makes one pass without a manager, for tests. Each event is sent before the next request of `client`.
     pub async fn reconcile(&self, client: &Client, clock: Clock, key: &ObjectKey) -> Result<Requeue, Error> {
-        let recorder = Recorder::new(
-            &format!("{}-controller", self.name),
-            client.clone(),
-            clock,
-            Random::seeded(0),
-            Default::default(),
-        );
+        let recorder = Recorder::new(&format!("{}-controller", self.name), client.clone(), clock);
         let pass = pin!(async {
             let result =
                 self.pass(&Client::new(AfterEvents(client.clone(), recorder.clone())), &recorder, clock, key).await;
@@ -123,7 +118,8 @@ async fn write_status<P: Object>(cx: &Context, before: &Value, mut parent: P, ge
     // Through the type, so that a status without the field does not get it. One that cannot do with it alone stays unset.
     let _ = cx.refresh(&mut parent, &json!({"status": {"observedGeneration": generation}}));
     let mut after = status_of(&parent)?;
-    for condition in each(&mut after, "conditions").filter_map(Value::as_object_mut) {
+    let conditions = after.get_mut("conditions").and_then(Value::as_array_mut);
+    for condition in conditions.into_iter().flatten().filter_map(Value::as_object_mut) {
         let same = |old: &&Value| ["type", "status"].iter().all(|field| old.get(field) == condition.get(*field));
         let earlier = before["conditions"].as_array().into_iter().flatten().find(same);
         condition.extend(

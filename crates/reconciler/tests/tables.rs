@@ -68,13 +68,11 @@ fn widget(data: Value, finalizers: &[&str], status: Value) -> Given {
     Given::new(ResourceType::of::<Widget>(), json!({"metadata": metadata, "spec": {"data": data}, "status": status}))
 }
 
-fn child(name: &str, mut metadata: Value) -> Given {
+fn child(name: &str, own: Value) -> Given {
     let labels = json!({PARENT_UID_LABEL: uid_of("w"), ROLE_LABEL: "map"});
     let fields = json!({"oarsman/applied-fields": r#"{"data":{"old":0}}"#});
-    oarsman_core::internal::defaults::fill(
-        &mut metadata,
-        json!({"namespace": "far", "name": name, "labels": labels, "annotations": fields}),
-    );
+    let mut metadata = json!({"namespace": "far", "name": name, "labels": labels, "annotations": fields});
+    metadata.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
     Given::new(maps(), json!({"metadata": metadata, "data": {"old": "1", "theirs": "1"}}))
 }
 

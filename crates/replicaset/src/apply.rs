@@ -2,102 +2,113 @@
 
 use std::sync::Arc;
 
-use oarsman_core::internal::{
-    Condition, ConditionStatus, Pass, Pod, PodDraft, SyncError, Synced, Time, Urgency, concurrently, count, name_some,
-    slow_start,
-};
+use oarsman_core::cache::Cache;
+use oarsman_core::controller::{SyncContext, SyncError, Synced, Urgency, concurrently, slow_start};
+use oarsman_core::object::{Condition, ConditionStatus, Time, plural};
+use oarsman_core::pods::{self, Pod, PodDraft, name_some};
 use oarsman_core::{ApiError, EventType};
 
-use crate::controller::Metrics;
-use crate::plan::{Hold, Plan, rejection};
-use crate::rejections::Rejections;
+use crate::hold::Hold;
+use crate::metrics::Metrics;
+use crate::plan::{Plan, Scaling, rejection};
+use crate::rejections::{Allowance, Rejections};
 use crate::set::{PODS_REJECTED, REPLICA_FAILURE, ReplicaSet, Status};
 use crate::terminating::TerminatingField;
 
 pub struct Apply<'a> {
-    pub pass: &'a Pass<'a>,
+    pub context: &'a SyncContext<'a>,
     pub set: &'a ReplicaSet,
-    pub pods: &'a [Arc<Pod>],
+    pub pods: &'a Cache<Pod>,
     pub metrics: &'a Metrics,
     pub terminating: &'a TerminatingField,
 }
 
 impl Apply<'_> {
     pub async fn run(&self, mut plan: Plan, memory: &mut Rejections) -> Synced {
-        memory.deleting(&plan.delete, self.pass.now);
-        plan.age_ratios.iter().for_each(|ratio| self.metrics.age_ratios.observe(*ratio));
-        let error = match plan.create {
-            0 => self.delete(&plan.delete).await.err().map(SyncError::from),
-            _ => self.create(&mut plan, memory).await.err(),
-        };
-        set_failure(&mut plan, error.as_ref(), self.pass.now);
-        // Failed pods go only once the condition is stored: it is what a restart would find in their place.
-        let rest = async {
-            self.write_status(&plan).await?;
-            self.delete(&plan.prune).await
-        }
-        .await;
-        let hold = plan.hold.filter(|hold| !matches!(hold, Hold::MinReady(_)));
-        Synced {
-            error: error.or(rest.err().map(Into::into)),
-            wake_at: plan.wake_at,
-            hold: hold.map(|hold| hold.to_string()),
-        }
-    }
-
-    async fn create(&self, plan: &mut Plan, memory: &mut Rejections) -> Result<(), SyncError> {
-        async fn create_one(pass: &Pass<'_>, draft: &PodDraft) -> Result<(), SyncError> {
-            Ok(pass.create_pod(draft).await?)
-        }
-        let pass = self.pass;
-        let draft = self.set.spec.template.draft(&self.set.meta).map_err(ApiError::from)?;
-        let (now, mut counted, mut next_probe) = (|| pass.now + pass.elapsed(), 0, None);
-        let precondition = |created: usize| {
-            memory.created(created - std::mem::replace(&mut counted, created), now());
-            self.metrics.rejected.inc_by(memory.absorb(&pass.later_news(), now()) as u64);
-            let allowed = memory.allowance(now()).map_err(|refusal| {
-                next_probe = Some(refusal.next_probe);
+        let scaled = match &plan.scaling {
+            Scaling::Nothing => Ok(()),
+            Scaling::Create(count) => self.create(*count, &mut plan, memory).await,
+            Scaling::AwaitProbe => {
                 self.metrics.held.inc();
-                SyncError::Declined(format!(
-                    "the kubelet rejects the pods; the next probe is at {}",
-                    refusal.next_probe
-                ))
-            })?;
-            Ok(allowed.min(pass.turn()))
+                Ok(())
+            }
+            Scaling::Delete { pods, age_ratios } => {
+                memory.deleting(pods, self.context.now);
+                for ratio in age_ratios {
+                    self.metrics.age_ratios.observe(*ratio);
+                }
+                self.delete(pods).await
+            }
         };
-        let started = slow_start((0..plan.create).map(|_| create_one(pass, &draft)).collect(), precondition).await;
-        memory.created(started.succeeded - counted, now());
-        if started.succeeded > 0 {
-            self.pass.log(format_args!("created {}", count(started.succeeded, "pod")));
-        }
-        plan.wake_at = plan.wake_at.into_iter().chain(next_probe).min();
-        plan.hold = rejection(self.set, self.pods, memory).or(plan.hold.take());
-        started.error.map_or(Ok(()), Err)
+        set_failure(&mut plan, scaled.as_ref().err(), self.context.now);
+        let stored = self.write_status_and_prune(&plan).await;
+        // Waiting for `minReadySeconds` is too ordinary to log.
+        let hold = plan.hold.filter(|hold| !matches!(hold, Hold::MinReady(_)));
+        Synced::from(scaled.and(stored)).wake_at(plan.wake_at).holding(hold)
     }
 
-    async fn delete(&self, pods: &[Arc<Pod>]) -> Result<(), ApiError> {
-        let results = concurrently(pods.iter().map(|pod| self.pass.delete_pod(pod)).collect()).await;
+    /// Between rounds, `memory` takes in what became of the earlier pods, so that a wave of rejections ends it.
+    async fn create(&self, count: usize, plan: &mut Plan, memory: &mut Rejections) -> Result<(), SyncError> {
+        let context = self.context;
+        let draft = PodDraft::new(&self.set.spec.template, &self.set.meta)?;
+        let now = || context.now + context.elapsed();
+        let mut told_of = 0;
+        let allowance = |created: usize| {
+            memory.created(created - told_of, now());
+            told_of = created;
+            self.metrics.rejected.inc_by(memory.absorb(&context.later_news(self.pods), now()) as u64);
+            match memory.allowance(now()) {
+                Allowance::Pods(_) if context.must_yield() => 0,
+                Allowance::Pods(allowed) => allowed,
+                Allowance::NoneUntil(next_probe) => {
+                    plan.wake_at = plan.wake_at.into_iter().chain([next_probe]).min();
+                    self.metrics.held.inc();
+                    0
+                }
+            }
+        };
+        let started =
+            slow_start((0..count).map(|_| pods::create(context, self.pods, &draft)).collect(), allowance).await;
+        memory.created(started.succeeded - told_of, now());
+        if started.succeeded > 0 {
+            context.log(format_args!("created {}", plural(started.succeeded, "pod")));
+        }
+        plan.hold = rejection(self.set, &plan.pods.members, memory).or(plan.hold.take());
+        started.into_result()
+    }
+
+    async fn delete(&self, pods: &[Arc<Pod>]) -> Result<(), SyncError> {
+        let results = concurrently(pods.iter().map(|pod| pods::delete(self.context, self.pods, pod)).collect()).await;
         results.into_iter().collect::<Result<(), _>>()?;
         if !pods.is_empty() {
-            self.pass.log(format_args!("deleted {}", name_some(pods)));
+            self.context.log(format_args!("deleted {}", name_some(pods)));
         }
         Ok(())
+    }
+
+    /// Failed pods go only once the condition is stored: it is what a restart would find in their place.
+    async fn write_status_and_prune(&self, plan: &Plan) -> Result<(), SyncError> {
+        self.write_status(plan).await?;
+        self.delete(&plan.prune).await
     }
 
     async fn write_status(&self, plan: &Plan) -> Result<(), ApiError> {
         let (old, new) = (&self.set.status, &plan.status);
         if let Some(count) = new.terminating_replicas
             && *old == (Status { terminating_replicas: None, ..new.clone() })
-            && !self.terminating.is_served(self.pass.client(), self.set, count).await?
+            && !self.terminating.is_served(self.context.client(), self.set, count).await?
         {
             return Ok(());
         }
-        self.pass.write_status(&mut old.clone(), new, urgency(self.set, new)).await?;
+        self.context.write_status(old, new, urgency(self.set, new)).await?;
         let rejected = |status: &Status| {
             status.conditions.get(REPLICA_FAILURE).is_some_and(|failure| failure.reason == PODS_REJECTED)
         };
-        if let Some(hold) = plan.hold.as_ref().filter(|_| rejected(new) && !rejected(old)) {
-            self.pass.event(EventType::Warning, PODS_REJECTED, format!("Creation is slowed, {hold}"));
+        if let Some(hold) = &plan.hold
+            && rejected(new)
+            && !rejected(old)
+        {
+            self.context.event(EventType::Warning, PODS_REJECTED, format!("Creation is slowed, {hold}"));
         }
         Ok(())
     }
@@ -105,14 +116,17 @@ impl Apply<'_> {
 
 /// While its cause lasts, the condition stays as first written.
 fn set_failure(plan: &mut Plan, error: Option<&SyncError>, now: Time) {
-    let (reason, message) = match (&plan.hold, error) {
-        (_, Some(error)) if error.is_transient() => return,
-        (_, Some(SyncError::Api(error))) if !error.is_namespace_terminating() => match plan.create {
-            0 => ("FailedDelete", format!("unable to delete pods: {error}")),
-            _ => ("FailedCreate", error.to_string()),
-        },
-        (Some(Hold::Rejected(cause)), _) => (PODS_REJECTED, cause.clone()),
-        _ => return plan.status.conditions.remove(REPLICA_FAILURE),
+    if error.is_some_and(SyncError::is_transient) {
+        return;
+    }
+    let refusal = error.filter(|error| !error.api().is_some_and(ApiError::is_namespace_terminating));
+    let (reason, message) = match (refusal, &plan.hold) {
+        (Some(error), _) if matches!(plan.scaling, Scaling::Delete { .. }) => {
+            ("FailedDelete", format!("unable to delete pods: {error}"))
+        }
+        (Some(error), _) => ("FailedCreate", error.to_string()),
+        (None, Some(Hold::Rejected(cause))) => (PODS_REJECTED, cause.clone()),
+        (None, _) => return plan.status.conditions.remove(REPLICA_FAILURE),
     };
     let conditions = &mut plan.status.conditions;
     if conditions.get(REPLICA_FAILURE).is_none_or(|old| (old.reason == PODS_REJECTED) != (reason == PODS_REJECTED)) {

@@ -2,44 +2,47 @@
 
 use std::sync::Arc;
 
-use oarsman_core::internal::{Explanation, Pod, Snapshot, Time, count, first_reason, name_some};
+use oarsman_core::controller::Explanation;
+use oarsman_core::object::plural;
+use oarsman_core::pods::{Pod, first_reason, name_some};
 
-use crate::controller::Sets;
-use crate::plan::{Hold, plan};
-use crate::rejections::Rejections;
-use crate::set::{PODS_REJECTED, REPLICA_FAILURE};
+use crate::hold::Hold;
+use crate::plan::{Plan, Scaling};
+use crate::set::{PODS_REJECTED, REPLICA_FAILURE, ReplicaSet};
 
-pub fn explain(snapshot: Snapshot<Sets>, related: Vec<Arc<Pod>>, now: Time) -> Explanation {
-    let Snapshot { owner: set, pods, adoptions: mut next } = snapshot;
-    let mut memory = Rejections::default();
-    memory.observe(&set, &pods, now);
-    let plan = plan(&set, &pods.members, || related, &memory, now);
-    let refusal = memory.allowance(now).err().filter(|_| plan.create > 0);
-
-    next.extend((plan.create > 0 && refusal.is_none()).then(|| format!("create {}", count(plan.create, "pod"))));
-    next.extend((!plan.delete.is_empty()).then(|| format!("delete {}", name_some(&plan.delete))));
-    next.extend((!plan.prune.is_empty()).then(|| format!("delete the failed {}", name_some(&plan.prune))));
-    let unready: Vec<_> = pods.members.iter().filter(|pod| pod.is_active() && !pod.ready).cloned().collect();
-    let unready = (!unready.is_empty())
-        .then(|| format!("waiting for {} to become ready{}", name_some(&unready), first_reason(&unready)));
-    let failure = set.status.conditions.get_true(REPLICA_FAILURE).filter(|failure| failure.reason != PODS_REJECTED);
-    let refused = failure.map(|failure| format!("waiting for the API server to stop refusing: {}", failure.message));
-    let caveat = match (&plan.hold, &refused) {
-        (Some(Hold::Rejected(_)), _) => {
-            Some("Only a running oarsman knows when the next probe is due; upstream replaces each pod at once")
-        }
-        (_, Some(_)) => Some("Only a running controller knows when it tries again"),
-        _ => None,
-    };
-    Explanation {
-        state: format!(
-            "{} of {} ready, {} available",
-            plan.status.ready_replicas, set.spec.replicas, plan.status.available_replicas
-        ),
-        next,
-        waiting: refused.or(plan.hold.map(|hold| hold.to_string())).or(unready),
-        until: plan.wake_at.into_iter().chain(refusal.map(|refusal| refusal.next_probe)).min(),
-        caveat: caveat.map(str::to_owned),
-        warnings: plan.complaints,
+pub fn explain(set: &ReplicaSet, plan: Plan) -> Explanation {
+    let mut explanation = Explanation::new(format!(
+        "{} of {} ready, {} available",
+        plan.status.ready_replicas, set.spec.replicas, plan.status.available_replicas
+    ));
+    explanation.next = plan.pods.describe("pod");
+    match &plan.scaling {
+        Scaling::Create(count) => explanation.next.push(format!("create {}", plural(*count, "pod"))),
+        Scaling::Delete { pods, .. } => explanation.next.push(format!("delete {}", name_some(pods))),
+        Scaling::Nothing | Scaling::AwaitProbe => {}
     }
+    if !plan.prune.is_empty() {
+        explanation.next.push(format!("delete the failed {}", name_some(&plan.prune)));
+    }
+
+    explanation.waiting = plan.hold.as_ref().map(Hold::to_string).or_else(|| unready_pods(&plan.pods.members));
+    if let Some(failure) = set.status.conditions.get_true(REPLICA_FAILURE)
+        && failure.reason != PODS_REJECTED
+    {
+        explanation.waiting = Some(format!("waiting for the API server to stop refusing: {}", failure.message));
+        explanation.caveat = Some("Only a running controller knows when it tries again".into());
+    }
+    if matches!(plan.hold, Some(Hold::Rejected(_))) {
+        let caveat = "Only a running oarsman knows when the next probe is due; upstream replaces each pod at once";
+        explanation.caveat = Some(caveat.into());
+    }
+    explanation.until = plan.wake_at;
+    explanation.warnings = plan.complaints;
+    explanation
+}
+
+fn unready_pods(pods: &[Arc<Pod>]) -> Option<String> {
+    let unready: Vec<_> = pods.iter().filter(|pod| pod.is_active() && !pod.ready).cloned().collect();
+    (!unready.is_empty())
+        .then(|| format!("waiting for {} to become ready{}", name_some(&unready), first_reason(&unready)))
 }

@@ -26,10 +26,13 @@
 mod apply;
 mod controller;
 mod explain;
+mod hold;
+mod metrics;
 mod plan;
 mod ranking;
 mod rejections;
 mod set;
 mod terminating;
+mod workload;
 
 pub use controller::ReplicaSetController;

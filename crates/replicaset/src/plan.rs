@@ -1,20 +1,26 @@
 //! What one sync of a ReplicaSet should do. No I/O, no clock.
 
 use std::cmp::Reverse;
-use std::fmt;
 use std::sync::Arc;
 
-use oarsman_core::internal::{BURST, Phase, Pod, Time, counter, length, name_some, seconds};
+use oarsman_core::controller::{BURST, Candidates, Membership, Ownership};
+use oarsman_core::object::{Time, counter, length, seconds};
+use oarsman_core::pods::{Phase, Pod};
 
+use crate::hold::Hold;
 use crate::ranking::rank;
-use crate::rejections::Rejections;
+use crate::rejections::{Allowance, Rejections};
 use crate::set::{KEEP_FAILED_PODS, ReplicaSet, Status};
 
+pub struct Snapshot {
+    pub pods: Candidates<Pod>,
+    /// The active pods of the whole Deployment. Empty unless a scale-down has to choose among pods.
+    pub related: Vec<Arc<Pod>>,
+}
+
 pub struct Plan {
-    pub create: usize,
-    pub delete: Vec<Arc<Pod>>,
-    /// For each ready pod of a ranked scale-down, its age over that of the youngest ready pod.
-    pub age_ratios: Vec<f64>,
+    pub pods: Ownership<Pod>,
+    pub scaling: Scaling,
     /// Failed pods beyond those to keep.
     pub prune: Vec<Arc<Pod>>,
     /// Counts the pods as they were before this sync. `ReplicaFailure` is still as stored.
@@ -22,57 +28,83 @@ pub struct Plan {
     pub hold: Option<Hold>,
     pub wake_at: Option<Time>,
     pub complaints: Vec<String>,
+    /// How many pods the kubelet has rejected since the last sync.
+    pub newly_rejected: usize,
 }
 
-/// Why a ReplicaSet is not moving. Logs, events and `oarsman explain` all show this.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Hold {
-    Deleted,
-    Rejected(String),
-    MinReady(Vec<Arc<Pod>>),
+#[derive(Debug, PartialEq)]
+pub enum Scaling {
+    Nothing,
+    /// Up to this many. `apply` stops early if rejections come in meanwhile.
+    Create(usize),
+    /// Pods are missing, but the kubelet rejects them and the next probe is not due.
+    AwaitProbe,
+    Delete {
+        pods: Vec<Arc<Pod>>,
+        /// For each ready pod that was chosen among others, its age over that of the youngest ready pod.
+        age_ratios: Vec<f64>,
+    },
 }
 
-/// `related` is asked only when pods have to be ranked.
-pub fn plan(
-    set: &ReplicaSet,
-    pods: &[Arc<Pod>],
-    related: impl FnOnce() -> Vec<Arc<Pod>>,
-    memory: &Rejections,
-    now: Time,
-) -> Plan {
-    let active: Vec<_> = pods.iter().filter(|pod| pod.is_active()).cloned().collect();
-    let (min_ready, mut complaints) = (seconds(set.spec.min_ready_seconds), Vec::new());
+/// Only active pods are adopted or released.
+pub fn membership(set: &ReplicaSet, pod: &Pod) -> Membership {
+    if !set.spec.selector.matches(&pod.meta.labels) {
+        return if pod.is_active() { Membership::Stranger } else { Membership::Ignored };
+    }
+    if pod.is_active() || pod.meta.controller.is_some() { Membership::Member } else { Membership::Ignored }
+}
+
+pub fn plan(set: &ReplicaSet, snapshot: &Snapshot, memory: &mut Rejections, now: Time) -> Plan {
+    let pods = Ownership::plan(&set.meta, &snapshot.pods, |pod| membership(set, pod));
+    let newly_rejected = memory.learn(set, &pods, now);
+    let active: Vec<_> = pods.members.iter().filter(|pod| pod.is_active()).cloned().collect();
+    let min_ready = seconds(set.spec.min_ready_seconds);
     let maturing: Vec<_> =
         active.iter().filter(|pod| pod.ready && !pod.is_available(min_ready, now)).cloned().collect();
+    let mut complaints = Vec::new();
     let mut plan = Plan {
-        create: 0,
-        delete: Vec::new(),
-        age_ratios: Vec::new(),
-        prune: excess_failed(set, pods, &mut complaints),
-        status: status(set, pods, &active, now),
+        scaling: Scaling::Nothing,
+        prune: excess_failed(set, &pods.members, &mut complaints),
+        status: status(set, &pods.members, &active, now),
         wake_at: maturing.iter().filter_map(|pod| pod.available_at(min_ready)).min(),
         hold: rejection(set, &active, memory).or((!maturing.is_empty()).then_some(Hold::MinReady(maturing))),
+        pods,
         complaints,
+        newly_rejected,
     };
+
     let wanted = length(set.spec.replicas);
-    let surplus = active.len().saturating_sub(wanted).min(BURST);
     if set.meta.deleted.is_some() {
-        (plan.hold, plan.prune) = (Some(Hold::Deleted), Vec::new());
-    } else if surplus == 0 {
-        plan.create = (wanted - active.len()).min(BURST);
-    } else if surplus == active.len() {
-        plan.delete = active;
-    } else {
-        let age = |pod: &Arc<Pod>| pod.ready.then(|| now.since(pod.meta.created).as_millis());
-        let youngest = active.iter().filter_map(age).min().unwrap_or(0).max(1);
-        plan.delete = rank(active, &related(), now);
-        plan.delete.truncate(surplus);
-        plan.age_ratios = plan.delete.iter().filter_map(age).map(|age| (age / youngest) as f64).collect();
+        plan.hold = Some(Hold::Deleted);
+        plan.prune.clear();
+    } else if active.len() > wanted {
+        plan.scaling = scale_down(active, wanted, &snapshot.related, now);
+    } else if active.len() < wanted {
+        plan.scaling = match memory.allowance(now) {
+            Allowance::Pods(_) => Scaling::Create((wanted - active.len()).min(BURST)),
+            Allowance::NoneUntil(next_probe) => {
+                plan.wake_at = plan.wake_at.into_iter().chain([next_probe]).min();
+                Scaling::AwaitProbe
+            }
+        };
     }
     plan
 }
 
-/// It holds between probes too, until enough pods are accepted.
+fn scale_down(active: Vec<Arc<Pod>>, wanted: usize, related: &[Arc<Pod>], now: Time) -> Scaling {
+    let surplus = (active.len() - wanted).min(BURST);
+    if surplus == active.len() {
+        return Scaling::Delete { pods: active, age_ratios: Vec::new() };
+    }
+    let age_if_ready = |pod: &Arc<Pod>| pod.ready.then(|| now.since(pod.meta.created).as_millis());
+    let youngest = active.iter().filter_map(age_if_ready).min().unwrap_or(0).max(1);
+    let mut pods = rank(active, related, now);
+    pods.truncate(surplus);
+    let age_ratios = pods.iter().filter_map(age_if_ready).map(|age| (age / youngest) as f64).collect();
+    Scaling::Delete { pods, age_ratios }
+}
+
+/// The hold for rejected pods. It lasts between probes too, until enough pods are accepted.
 pub fn rejection(set: &ReplicaSet, pods: &[Arc<Pod>], memory: &Rejections) -> Option<Hold> {
     let cause = memory.cause()?;
     let accepted = pods.iter().filter(|pod| pod.is_active() && memory.is_accepted(pod)).count();
@@ -102,21 +134,9 @@ fn excess_failed(set: &ReplicaSet, pods: &[Arc<Pod>], complaints: &mut Vec<Strin
     failed.into_iter().skip(keep).take(BURST).cloned().collect()
 }
 
-impl fmt::Display for Hold {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Deleted => f.write_str("waiting for the garbage collector, since the ReplicaSet is being deleted"),
-            Self::Rejected(cause) => {
-                write!(f, "waiting between single probes, since the kubelet rejects the pods: {cause}")
-            }
-            Self::MinReady(pods) => write!(f, "waiting for {} to stay ready for minReadySeconds", name_some(pods)),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use oarsman_core::internal::fixture::{self, NOW, pod};
+    use oarsman_core::fixture::{self, NOW, pod};
     use serde_json::json;
 
     use super::*;
@@ -125,18 +145,24 @@ mod tests {
     fn only_active_pods_count_and_a_sync_is_capped() {
         let mut leaving = pod("leaving", Phase::Running);
         leaving.meta.deleted = Some(NOW);
-        let pods =
-            fixture::pods([pod("up", Phase::Running), pod("new", Phase::Pending), pod("dead", Phase::Failed), leaving]);
+        let pods = fixture::owned([
+            pod("up", Phase::Running),
+            pod("new", Phase::Pending),
+            pod("dead", Phase::Failed),
+            leaving,
+        ]);
+        let snapshot = Snapshot { pods, related: Vec::new() };
         for (replicas, create, delete) in [(0, 0, 2), (1, 0, 1), (2, 0, 0), (3, 1, 0), (i32::MAX, 500, 0)] {
             let spec = json!({"replicas": replicas, "minReadySeconds": 7, "selector": {}, "template": {}});
-            let plan = plan(
-                &fixture::decode(&json!({"metadata": {}, "spec": spec})),
-                &pods.members,
-                Vec::new,
-                &Rejections::default(),
-                NOW,
-            );
-            assert_eq!((plan.create, plan.delete.len(), plan.wake_at), (create, delete, Some(NOW + seconds(7))));
+            let set = fixture::decode(&json!({"metadata": {}, "spec": spec}));
+            let plan = plan(&set, &snapshot, &mut Rejections::default(), NOW);
+            let writes = match &plan.scaling {
+                Scaling::Create(count) => (*count, 0),
+                Scaling::Delete { pods, .. } => (0, pods.len()),
+                Scaling::Nothing | Scaling::AwaitProbe => (0, 0),
+            };
+            assert_eq!(writes, (create, delete));
+            assert_eq!(plan.wake_at, Some(NOW + seconds(7)));
             let Status { replicas, ready_replicas, available_replicas, terminating_replicas, .. } = plan.status;
             assert_eq!((replicas, ready_replicas, available_replicas, terminating_replicas), (2, 1, 0, Some(1)));
         }

@@ -4,28 +4,46 @@ use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use oarsman_core::internal::{Pod, Str, Time};
+use oarsman_core::object::{Str, Time};
+use oarsman_core::pods::Pod;
+
+/// Of two pods that are otherwise alike, the one with the lower cost goes first.
+pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
 /// `related` are the active pods of the whole Deployment; thinning out their most crowded nodes comes first.
 pub fn rank(pods: Vec<Arc<Pod>>, related: &[Arc<Pod>], now: Time) -> Vec<Arc<Pod>> {
-    let mut crowd = HashMap::<&Option<Str>, usize>::new();
-    related.iter().for_each(|pod| *crowd.entry(&pod.node).or_default() += 1);
-    let standing = |pod: &Pod| (pod.node.is_some(), pod.phase, pod.ready, pod.annotations.deletion_cost);
-    merge_sort(pods, &|a, b| {
-        (standing(a).cmp(&standing(b)))
-            .then_with(|| crowd.get(&b.node).cmp(&crowd.get(&a.node)))
-            .then_with(
-                || if a.ready { younger((a, a.ready_changed), (b, b.ready_changed), now) } else { Ordering::Equal },
-            )
+    let mut pods_on_node = HashMap::<&Option<Str>, usize>::new();
+    for pod in related {
+        *pods_on_node.entry(&pod.node).or_default() += 1;
+    }
+    let standing = |pod: &Pod| (pod.node.is_some(), pod.phase, pod.ready, deletion_cost(pod));
+    let goes_first = |a: &Pod, b: &Pod| {
+        standing(a)
+            .cmp(&standing(b))
+            .then_with(|| pods_on_node.get(&b.node).cmp(&pods_on_node.get(&a.node)))
+            .then_with(|| younger(a, b, now, ready_since))
             .then_with(|| b.worst_restarts.cmp(&a.worst_restarts))
-            .then_with(|| younger((a, Some(a.meta.created)), (b, Some(b.meta.created)), now))
-    })
+            .then_with(|| younger(a, b, now, |pod| Some(pod.meta.created)))
+    };
+    merge_sort(pods, &goes_first)
 }
 
-/// Ages count by their power of two; within one, the UID serves as a coin toss.
-fn younger(a: (&Pod, Option<Time>), b: (&Pod, Option<Time>), now: Time) -> Ordering {
-    let key = |time: Option<Time>| time.map(|time| now.since(time).as_nanos().checked_ilog2());
-    if a.1 == b.1 { Ordering::Equal } else { key(a.1).cmp(&key(b.1)).then_with(|| a.0.meta.uid.cmp(&b.0.meta.uid)) }
+fn deletion_cost(pod: &Pod) -> i32 {
+    pod.annotations.get(DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or(0)
+}
+
+fn ready_since(pod: &Pod) -> Option<Time> {
+    if pod.ready { pod.ready_changed } else { None }
+}
+
+/// Compares the time that has passed since `start`. Ages count by their power of two; within one, the UID serves as
+/// a coin toss.
+fn younger(a: &Pod, b: &Pod, now: Time, start: fn(&Pod) -> Option<Time>) -> Ordering {
+    if start(a) == start(b) {
+        return Ordering::Equal;
+    }
+    let magnitude = |pod| start(pod).map(|time| now.since(time).as_nanos().checked_ilog2());
+    magnitude(a).cmp(&magnitude(b)).then_with(|| a.meta.uid.cmp(&b.meta.uid))
 }
 
 /// The rules can form a cycle, on which the standard sorts may panic.
@@ -34,17 +52,25 @@ fn merge_sort(mut pods: Vec<Arc<Pod>>, compare: &impl Fn(&Pod, &Pod) -> Ordering
         return pods;
     }
     let second = pods.split_off(pods.len() / 2);
-    let [mut first, mut second] = [pods, second].map(|half| merge_sort(half, compare).into_iter().peekable());
-    let next = || second.next_if(|b| first.peek().is_none_or(|a| compare(b, a).is_lt())).or_else(|| first.next());
-    std::iter::from_fn(next).collect()
+    let mut second = merge_sort(second, compare).into_iter().peekable();
+    let mut merged = Vec::new();
+    for pod in merge_sort(pods, compare) {
+        while let Some(earlier) = second.next_if(|other| compare(other, &pod).is_lt()) {
+            merged.push(earlier);
+        }
+        merged.push(pod);
+    }
+    merged.extend(second);
+    merged
 }
 
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
 
-    use oarsman_core::internal::Phase;
-    use oarsman_core::internal::fixture::{self, NOW, names};
+    use oarsman_core::fixture::{self, NOW, names};
+    use oarsman_core::object::Decoder;
+    use oarsman_core::pods::Phase;
 
     use super::*;
 
@@ -59,7 +85,7 @@ mod tests {
             |pod| pod.phase = Phase::Pending,
             |pod| pod.phase = Phase::Unknown,
             |pod| pod.ready = false,
-            |pod| pod.annotations.deletion_cost = -1,
+            |pod| pod.annotations = Decoder::default().labels([(DELETION_COST, "-1")]),
             |pod| pod.node = Some("crowded".into()),
             |pod| pod.ready_changed = Some(ago(1)),
             |pod| pod.worst_restarts.0 = 1,
@@ -69,7 +95,9 @@ mod tests {
         let pod = |number: usize| {
             let mut pod = fixture::pod(&format!("{number}"), Phase::Running);
             (pod.node, pod.ready_changed, pod.meta.created) = (Some("quiet".into()), Some(ago(100)), ago(100));
-            flaws.get(number).inspect(|flaw| flaw(&mut pod));
+            if let Some(flaw) = flaws.get(number) {
+                flaw(&mut pod);
+            }
             Arc::new(pod)
         };
         let ranked = rank((0..=10).rev().map(pod).collect(), &[pod(5), pod(5), pod(6)], NOW);

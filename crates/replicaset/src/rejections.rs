@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use oarsman_core::internal::{Phase, Pod, Pods, Str, Time};
+use oarsman_core::controller::Ownership;
+use oarsman_core::object::{Str, Time};
+use oarsman_core::pods::{Phase, Pod};
 
 use crate::set::{PODS_REJECTED, REPLICA_FAILURE, ReplicaSet};
 
@@ -18,15 +20,28 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Rejections {
-    /// The template's fingerprint, and since when its pods count. `None` before the first sync.
-    template: Option<(u64, Time)>,
-    /// Kept here, since failed pods may be collected at once.
-    fates: BTreeMap<Str, (Fate, Time)>,
+    /// `None` before the first sync.
+    template: Option<TemplateEra>,
+    /// By UID. Kept here, since failed pods may be collected at once.
+    fates: BTreeMap<Str, Known>,
     /// The kubelet's words, unless a pod has been accepted since.
     latest: Option<Str>,
     /// A pod that had a start time was rejected after all, so only a started container proves acceptance.
     wary: bool,
     throttle: Option<Throttle>,
+}
+
+/// Only the pods of the present template count.
+#[derive(Clone, Copy)]
+struct TemplateEra {
+    fingerprint: u64,
+    since: Time,
+}
+
+#[derive(Clone, Copy)]
+struct Known {
+    fate: Fate,
+    at: Time,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,28 +64,30 @@ struct Throttle {
     next_probe: Time,
 }
 
-/// Creation has to wait.
+/// How many pods may be created.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Refusal {
-    pub next_probe: Time,
+pub enum Allowance {
+    Pods(usize),
+    /// With the time of the next probe.
+    NoneUntil(Time),
 }
 
 impl Rejections {
     /// Begins a sync. Returns how many rejections are new.
-    pub fn observe(&mut self, set: &ReplicaSet, pods: &Pods, now: Time) -> usize {
-        let (fingerprint, restarted) = (set.spec.template.fingerprint(), self.template.is_none());
-        if self.template.get_or_insert((fingerprint, Time::default())).0 != fingerprint {
-            let earlier = pods.members.iter().chain(&pods.news).map(|pod| &pod.meta.uid).chain(self.fates.keys());
-            let fates = earlier.map(|uid| (uid.clone(), (Fate::Irrelevant, now))).collect();
-            // By the server's clock, not ours.
-            let rejections = self.fates.values().filter(|known| known.0 == Fate::Rejected).map(|known| known.1);
-            let since = pods.members.iter().map(|pod| pod.meta.created).chain(rejections).max().unwrap_or_default();
-            *self = Self { template: Some((fingerprint, since.min(now.whole_seconds()))), fates, ..Self::default() };
+    pub fn learn(&mut self, set: &ReplicaSet, pods: &Ownership<Pod>, now: Time) -> usize {
+        let fingerprint = set.spec.template.fingerprint();
+        let has_restarted = self.template.is_none();
+        match self.template {
+            None => self.template = Some(TemplateEra { fingerprint, since: Time::default() }),
+            Some(era) if era.fingerprint != fingerprint => self.start_over(fingerprint, pods, now),
+            Some(_) => {}
         }
         let rejected = self.absorb(&pods.news, now);
         let condition =
             set.status.conditions.get_true(REPLICA_FAILURE).filter(|condition| condition.reason == PODS_REJECTED);
-        if let Some(condition) = condition.filter(|_| restarted) {
+        if let Some(condition) = condition
+            && has_restarted
+        {
             // The intervals double, so the next is about as long as all before it.
             let age = now.since(condition.last_transition_time.unwrap_or(now));
             let interval = age.clamp(FIRST_INTERVAL, LONGEST_INTERVAL);
@@ -82,10 +99,21 @@ impl Rejections {
         rejected
     }
 
+    /// A new template may be the cure, so what became of the old one's pods no longer counts.
+    fn start_over(&mut self, fingerprint: u64, pods: &Ownership<Pod>, now: Time) {
+        let earlier = pods.members.iter().chain(&pods.news).map(|pod| &pod.meta.uid).chain(self.fates.keys());
+        let fates = earlier.map(|uid| (uid.clone(), Known { fate: Fate::Irrelevant, at: now })).collect();
+        // The era begins after the last old pod by the server's clock, which may be behind ours.
+        let rejections = self.fates.values().filter(|known| known.fate == Fate::Rejected).map(|known| known.at);
+        let last_old_pod = pods.members.iter().map(|pod| pod.meta.created).chain(rejections).max().unwrap_or_default();
+        let era = TemplateEra { fingerprint, since: last_old_pod.min(now.whole_seconds()) };
+        *self = Self { template: Some(era), fates, ..Self::default() };
+    }
+
     /// Takes in pods that changed. Seeing the same state twice does no harm.
     pub fn absorb(&mut self, news: &[Arc<Pod>], now: Time) -> usize {
-        self.fates.retain(|_, (_, at)| now.since(*at) < WINDOW);
-        let since = self.template.map(|template| template.1);
+        self.fates.retain(|_, known| now.since(known.at) < WINDOW);
+        let since = self.template.map(|era| era.since);
         let mut news: Vec<_> = news.iter().filter(|pod| Some(pod.meta.created) >= since).collect();
         news.sort_by_key(|pod| admitted(pod));
         let rejected = news.into_iter().filter(|pod| self.note(pod, now) == Some(Fate::Rejected)).count();
@@ -95,7 +123,7 @@ impl Rejections {
 
     /// Returns the pod's fate if that is new.
     fn note(&mut self, pod: &Pod, now: Time) -> Option<Fate> {
-        let before = self.fates.get(&pod.meta.uid).map(|known| known.0);
+        let before = self.fates.get(&pod.meta.uid).map(|known| known.fate);
         let (fate, at) = match before {
             None | Some(Fate::Accepted) if pod.is_rejected() => (Fate::Rejected, admitted(pod)),
             Some(Fate::Accepted) if pod.has_run && !pod.is_active() => (Fate::AcceptedThenEvicted, now),
@@ -109,7 +137,7 @@ impl Rejections {
         if now.since(at) >= WINDOW {
             return None;
         }
-        self.fates.insert(pod.meta.uid.clone(), (fate, at));
+        self.fates.insert(pod.meta.uid.clone(), Known { fate, at });
         let credit = self.throttle.as_ref().map_or(0, |throttle| throttle.credit);
         let credit = match fate {
             Fate::Accepted => {
@@ -124,12 +152,14 @@ impl Rejections {
             Fate::Evicted | Fate::AcceptedThenEvicted => credit + 1,
             Fate::Irrelevant => credit,
         };
-        self.throttle.iter_mut().for_each(|throttle| throttle.credit = credit);
+        if let Some(throttle) = &mut self.throttle {
+            throttle.credit = credit;
+        }
         Some(fate)
     }
 
     fn weigh(&mut self, rejected_anew: usize, now: Time) {
-        let count = |wanted| self.fates.values().filter(|(fate, _)| *fate == wanted).count();
+        let count = |wanted| self.fates.values().filter(|known| known.fate == wanted).count();
         let (rejected, accepted) = (count(Fate::Rejected), count(Fate::Accepted) + count(Fate::AcceptedThenEvicted));
         match &self.throttle {
             None if rejected_anew > 0 && rejected > TOLERATED + ALLOWED_PER_ACCEPTED * accepted => {
@@ -147,14 +177,13 @@ impl Rejections {
         }
     }
 
-    /// The precondition of slow start: how many pods may be created now.
-    pub fn allowance(&self, now: Time) -> Result<usize, Refusal> {
+    pub fn allowance(&self, now: Time) -> Allowance {
         match &self.throttle {
-            None => Ok(usize::MAX),
-            Some(Throttle { credit: 0, next_probe, .. }) if now < *next_probe => {
-                Err(Refusal { next_probe: *next_probe })
+            None => Allowance::Pods(usize::MAX),
+            Some(throttle) if throttle.credit == 0 && now < throttle.next_probe => {
+                Allowance::NoneUntil(throttle.next_probe)
             }
-            Some(throttle) => Ok(throttle.credit.max(1)),
+            Some(throttle) => Allowance::Pods(throttle.credit.max(1)),
         }
     }
 
@@ -170,9 +199,10 @@ impl Rejections {
     /// Pods that a scale-down removes are no rejections, and earn no replacement.
     pub fn deleting(&mut self, pods: &[Arc<Pod>], now: Time) {
         for pod in pods {
-            let accepted = pod.has_run && self.fates.get(&pod.meta.uid).is_some_and(|known| known.0 == Fate::Accepted);
+            let accepted =
+                pod.has_run && self.fates.get(&pod.meta.uid).is_some_and(|known| known.fate == Fate::Accepted);
             let fate = if accepted { Fate::AcceptedThenEvicted } else { Fate::Irrelevant };
-            self.fates.insert(pod.meta.uid.clone(), (fate, now));
+            self.fates.insert(pod.meta.uid.clone(), Known { fate, at: now });
         }
     }
 
@@ -182,7 +212,7 @@ impl Rejections {
 
     /// The kubelet's reason, while creation is slowed and the last word was a rejection.
     pub fn cause(&self) -> Option<&str> {
-        self.latest.as_deref().filter(|_| self.throttle.is_some())
+        if self.throttle.is_some() { self.latest.as_deref() } else { None }
     }
 }
 
@@ -199,12 +229,17 @@ fn admitted(pod: &Pod) -> Time {
 
 #[cfg(test)]
 mod tests {
-    use oarsman_core::internal::fixture::{self, NOW};
+    use oarsman_core::fixture::{self, NOW};
 
     use super::*;
 
     fn pods(prefix: &str, count: usize, phase: Phase, has_run: bool) -> Vec<Arc<Pod>> {
-        let pod = |n| Pod { has_run, start_time: Some(NOW), ..fixture::pod(&format!("{prefix}{n}"), phase) };
+        let pod = |number| {
+            let mut pod = fixture::pod(&format!("{prefix}{number}"), phase);
+            pod.has_run = has_run;
+            pod.start_time = Some(NOW);
+            pod
+        };
         (0..count).map(pod).map(Arc::new).collect()
     }
 
@@ -220,7 +255,11 @@ mod tests {
                 pods("r", rejected, Phase::Failed, false),
             ];
             memory.absorb(&news.concat(), NOW);
-            assert_eq!(memory.allowance(NOW).is_err(), slowed, "{rejected} rejected, {accepted} accepted");
+            assert_eq!(
+                matches!(memory.allowance(NOW), Allowance::NoneUntil(_)),
+                slowed,
+                "{rejected} rejected, {accepted} accepted"
+            );
         }
     }
 
@@ -228,12 +267,16 @@ mod tests {
     fn only_a_pod_that_is_lost_now_earns_a_replacement() {
         let mut memory = Rejections::default();
         memory.absorb(&pods("r", 50, Phase::Failed, false), NOW);
-        let ended = |name, finished| Arc::new(Pod { has_run: true, finished, ..fixture::pod(name, Phase::Failed) });
+        let ended = |name, finished| {
+            let mut pod = fixture::pod(name, Phase::Failed);
+            pod.finished = finished;
+            Arc::new(pod)
+        };
         memory.deleting(&pods("surplus", 1, Phase::Running, true), NOW);
         memory.absorb(&[ended("collected", NOW - WINDOW), ended("surplus0", NOW)], NOW);
-        assert!(memory.allowance(NOW).is_err());
+        assert!(matches!(memory.allowance(NOW), Allowance::NoneUntil(_)));
         memory.absorb(&[ended("evicted", NOW)], NOW);
-        assert_eq!(memory.allowance(NOW), Ok(1));
+        assert_eq!(memory.allowance(NOW), Allowance::Pods(1));
     }
 
     #[test]
@@ -241,9 +284,9 @@ mod tests {
         let mut memory = Rejections::default();
         memory.absorb(&pods("r", 50, Phase::Failed, false), NOW);
         memory.absorb(&pods("probe", 1, Phase::Pending, false), NOW);
-        assert_eq!((memory.allowance(NOW), memory.cause()), (Ok(2), None));
+        assert_eq!((memory.allowance(NOW), memory.cause()), (Allowance::Pods(2), None));
         memory.absorb(&pods("probe", 1, Phase::Failed, false), NOW);
         memory.absorb(&pods("next", 1, Phase::Pending, false), NOW);
-        assert_eq!(memory.allowance(NOW), Err(Refusal { next_probe: NOW + FIRST_INTERVAL }));
+        assert_eq!(memory.allowance(NOW), Allowance::NoneUntil(NOW + FIRST_INTERVAL));
     }
 }

@@ -1,6 +1,7 @@
 //! The fields of a ReplicaSet that the controller reads and writes.
 
-use oarsman_core::internal::{Conditions, Owner, OwnerSpec, Selector, Template, is_zero};
+use oarsman_core::controller::Owner;
+use oarsman_core::object::{Conditions, Selector, Template, is_zero};
 use serde::{Deserialize, Serialize};
 
 pub type ReplicaSet = Owner<Spec, Status>;
@@ -34,10 +35,4 @@ pub struct Status {
     pub observed_generation: i64,
     #[serde(skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
-}
-
-impl OwnerSpec for Spec {
-    fn selector(&self) -> &Selector {
-        &self.selector
-    }
 }

@@ -2,15 +2,17 @@
 
 use std::fmt::Write;
 
-use oarsman_core::internal::defaults::{drop_nulls, fill};
-use oarsman_core::internal::fnv1;
+use oarsman_core::object::{drop_nulls, fnv1};
 use serde_json::{Value, json};
 
 /// The `data` of a revision of `template`, given as the API server serves it.
-pub fn data_of(template: &str) -> Result<String, serde_json::Error> {
-    let mut template: Value = serde_json::from_str(template)?;
-    fill(&mut template, json!({"$patch": "replace"}));
-    Ok(encode(&json!({"spec": {"template": template}})))
+pub fn data_of(template: &str) -> String {
+    // The text has been parsed once already. If it is nested too deeply to parse again, no pod can be made of it.
+    let mut template: Value = serde_json::from_str(template).unwrap_or_default();
+    if let Some(fields) = template.as_object_mut() {
+        fields.insert("$patch".into(), "replace".into());
+    }
+    encode(&json!({"spec": {"template": template}}))
 }
 
 /// `data` without the nulls that older servers write for unset fields.
@@ -64,7 +66,9 @@ fn write_list<T>(
 ) {
     out.push(brackets[0]);
     for (position, item) in items.into_iter().enumerate() {
-        out.extend((position > 0).then_some(','));
+        if position > 0 {
+            out.push(',');
+        }
         write(out, item);
     }
     out.push(brackets[1]);
@@ -91,19 +95,17 @@ fn write_string(out: &mut String, text: &str) {
 mod tests {
     use super::*;
 
-    fn data(metadata: Value, mut container: Value) -> String {
-        fill(
-            &mut container,
-            json!({
-                "imagePullPolicy": "Always", "resources": {},
-                "terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File",
-            }),
-        );
+    fn data(metadata: Value, own: Value) -> String {
+        let mut container = json!({
+            "imagePullPolicy": "Always", "resources": {},
+            "terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File",
+        });
+        json_patch::merge(&mut container, &own);
         let spec = json!({
             "containers": [container], "dnsPolicy": "ClusterFirst", "restartPolicy": "Always",
             "schedulerName": "default-scheduler", "securityContext": {}, "terminationGracePeriodSeconds": 30,
         });
-        data_of(&json!({"metadata": metadata, "spec": spec}).to_string()).unwrap()
+        data_of(&json!({"metadata": metadata, "spec": spec}).to_string())
     }
 
     #[test]

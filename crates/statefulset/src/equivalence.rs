@@ -4,8 +4,8 @@
 //! that for an edit would restart every pod. No list of defaults is ever complete, so the server is asked: by dry runs
 //! or, without the permission for those, by reading a pod of the revision, into which it fills the same defaults.
 
-use oarsman_core::internal::Pod;
-use oarsman_core::internal::defaults::drop_nulls;
+use oarsman_core::object::drop_nulls;
+use oarsman_core::pods::Pod;
 use oarsman_core::{ApiError, Client, Request, ResourceType};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -14,6 +14,10 @@ use crate::set::StatefulSet;
 
 /// The name in dry runs. Nothing of this name is stored.
 const DRY_RUN_NAME: &str = "oarsman-dry-run";
+
+/// These can be set on one pod and not on the next, so what one pod has says nothing about the rest.
+const PER_POD_FIELDS: [&str; 7] =
+    ["nodeName", "hostname", "resources", "activeDeadlineSeconds", "nodeSelector", "affinity", "tolerations"];
 
 /// The pod specs of two templates that differ only in which fields they have.
 pub struct Lookalike {
@@ -47,19 +51,15 @@ impl Lookalike {
         }
     }
 
-    /// Whether `pod` already has all that the wanted template adds, and lacks all that it drops.
-    pub async fn is_same_in(&self, client: &Client, pod: &Pod) -> Result<bool, ApiError> {
+    /// Whether `pod` already has all that the wanted template adds, as it would have a default.
+    async fn is_same_in(&self, client: &Client, pod: &Pod) -> Result<bool, ApiError> {
         #[derive(Deserialize)]
         struct Live {
-            spec: serde_json::Map<String, Value>,
+            spec: Value,
         }
 
-        let mut live: Live = client.call(Request::get(&ResourceType::POD, &pod.meta.key)).await?;
-        // These differ from pod to pod, so this one's say nothing about the rest.
-        for field in ["nodeName", "hostname"] {
-            live.spec.remove(field);
-        }
-        Ok(differences_show_in(&self.stored, &self.wanted, &Value::Object(live.spec)))
+        let live: Live = client.call(Request::get(&ResourceType::POD, &pod.meta.key)).await?;
+        Ok(differs_only_by_defaults(&self.stored, &self.wanted, &live.spec))
     }
 }
 
@@ -81,20 +81,26 @@ fn agree_where_both_are_set(stored: &Value, wanted: &Value) -> bool {
     }
 }
 
-/// Whether `live` equals `wanted` wherever that differs from `stored`.
-fn differences_show_in(stored: &Value, wanted: &Value, live: &Value) -> bool {
+/// Whether `wanted` only adds to `stored` what could be a default, and `live` has each addition too.
+fn differs_only_by_defaults(stored: &Value, wanted: &Value, live: &Value) -> bool {
+    if stored == wanted {
+        return true;
+    }
     match (stored, wanted) {
-        _ if stored == wanted => true,
-        (Value::Object(old), Value::Object(new)) => {
-            old.keys().chain(new.keys()).all(|field| differences_show_in(&stored[field], &wanted[field], &live[field]))
-        }
+        (Value::Object(old), Value::Object(new)) => old.keys().chain(new.keys()).all(|field| {
+            stored[field] == wanted[field]
+                || !PER_POD_FIELDS.contains(&field.as_str())
+                    && differs_only_by_defaults(&stored[field], &wanted[field], &live[field])
+        }),
         (Value::Array(old), Value::Array(new)) => old.iter().zip(new).enumerate().all(|(position, (old, new))| {
             // Claims and admission add items to a pod's lists.
             let namesake = live.as_array().into_iter().flatten().find(|item| item["name"] == new["name"]);
             let counterpart = if new["name"].is_string() { namesake } else { live.get(position) };
-            differences_show_in(old, new, counterpart.unwrap_or(&Value::Null))
+            differs_only_by_defaults(old, new, counterpart.unwrap_or(&Value::Null))
         }),
-        _ => live == wanted,
+        (Value::Null, Value::Array(_)) => false,
+        (Value::Null, _) => live == wanted,
+        _ => false,
     }
 }
 
@@ -150,14 +156,22 @@ mod tests {
 
     #[test]
     fn a_pod_shows_a_default_but_not_an_edit() {
-        let stored = json!({"volumes": [{"name": "a", "iscsi": {}}], "gone": 1});
+        let stored = json!({"volumes": [{"name": "a", "iscsi": {}}]});
         let wanted = json!({"volumes": [{"name": "a", "iscsi": {"interface": "default"}}]});
         for (live, same) in [
             (json!({"volumes": [{"name": "claim"}, {"name": "a", "iscsi": {"interface": "default"}}]}), true),
             (json!({"volumes": [{"name": "a", "iscsi": {"interface": "other"}}]}), false),
-            (json!({"volumes": [{"name": "a", "iscsi": {"interface": "default"}}], "gone": 1}), false),
         ] {
-            assert_eq!(differences_show_in(&stored, &wanted, &live), same, "{live}");
+            assert_eq!(differs_only_by_defaults(&stored, &wanted, &live), same, "{live}");
+        }
+    }
+
+    #[test]
+    fn one_pod_cannot_vouch_for_a_dropped_field_or_for_one_of_its_own() {
+        let nothing = json!({});
+        assert!(!differs_only_by_defaults(&json!({"schedulingGates": [{"name": "a"}]}), &nothing, &nothing));
+        for own in [json!({"nodeName": "a"}), json!({"resources": {"limits": {"cpu": "1"}}})] {
+            assert!(!differs_only_by_defaults(&nothing, &own, &own), "{own}");
         }
     }
 }

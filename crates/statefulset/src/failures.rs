@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use oarsman_core::internal::{Phase, Pod, Pods, Time, doubled};
+use oarsman_core::controller::Ownership;
+use oarsman_core::object::{Time, doubled};
+use oarsman_core::pods::{Phase, Pod};
 
 use crate::set::{StatefulSet, ordinal_of};
 
@@ -15,8 +17,6 @@ const LONGEST_DELAY: Duration = Duration::from_secs(300);
 pub struct Failures {
     revision: String,
     by_ordinal: BTreeMap<u32, Failure>,
-    /// When `ReplicaFailure` last got a new message.
-    pub described: Time,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,7 +28,7 @@ pub struct Failure {
 }
 
 impl Failures {
-    pub fn observe(&mut self, set: &StatefulSet, update_revision: &str, pods: &Pods, now: Time) {
+    pub fn learn(&mut self, set: &StatefulSet, update_revision: &str, pods: &Ownership<Pod>, now: Time) {
         if self.revision != update_revision {
             *self = Self { revision: update_revision.into(), ..Self::default() };
         }

@@ -4,7 +4,7 @@ use oarsman_core::Registry;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 
-use crate::roster::Roster;
+use crate::set::StatefulSet;
 
 type Labels = [(&'static str, String); 3];
 
@@ -29,8 +29,7 @@ impl Gauges {
         gauges
     }
 
-    pub fn update(&self, series: &mut Option<Series>, roster: &Roster) {
-        let set = roster.set;
+    pub fn update(&self, series: &mut Option<Series>, set: &StatefulSet, unavailable: usize) {
         let Some(most) = set.spec.max_unavailable() else {
             *series = None;
             return;
@@ -45,7 +44,7 @@ impl Gauges {
         });
         let value = |pods: usize| i64::try_from(pods).unwrap_or(i64::MAX);
         self.max_unavailable.get_or_create(&series.labels).set(value(most));
-        self.unavailable.get_or_create(&series.labels).set(value(roster.unavailable()));
+        self.unavailable.get_or_create(&series.labels).set(value(unavailable));
     }
 }
 

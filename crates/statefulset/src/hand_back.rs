@@ -1,6 +1,6 @@
 //! Removing what upstream would neither update nor remove.
 
-use oarsman_core::internal::Conditions;
+use oarsman_core::object::Conditions;
 use oarsman_core::{ApiClient, ApiError, Client, ObjectKey, Request, ResourceType, Subresource};
 use serde::Deserialize;
 use serde_json::json;

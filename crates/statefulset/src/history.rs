@@ -1,106 +1,292 @@
-//! The writes that make the set's template its newest revision.
+//! Which revision holds the set's template, and which can go. No I/O.
+//!
+//! A false "the template changed" restarts someone's database, so a new revision is the last resort.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use oarsman_core::internal::{Cache, Cached, Interner, Pass, Pod};
-use oarsman_core::{ApiClient, ApiError, Request, ResourceType};
-use serde_json::json;
+use oarsman_core::controller::{Candidates, Membership, Ownership};
+use oarsman_core::pods::Pod;
 
 use crate::canonical;
-use crate::revision::{Blueprint, Choice, Revision, Revisions, choose, lookalikes};
+use crate::equivalence::Lookalike;
+use crate::revision::{Blueprint, Revision, Revisions};
 use crate::set::{StatefulSet, revision_of};
 
-const REVISION: &ResourceType = &ResourceType::CONTROLLER_REVISION;
-/// Hash collisions are rare; this many in a row means that something else is wrong.
-const NAME_TRIES: i32 = 16;
+const DEFAULT_HISTORY_LIMIT: i32 = 10;
 
-/// What was worked out for the template with this fingerprint.
-pub struct Known {
+/// What has been worked out about the set's present template.
+pub struct KnownTemplate {
     fingerprint: u64,
+    /// The `data` of a revision of it.
     data: Arc<str>,
-    revision: Option<String>,
+    pub holder: Holder,
 }
 
-pub async fn settle(
-    pass: &Pass<'_>,
-    cache: &Cache<Revision>,
+/// Which revision holds a template.
+#[derive(Clone, PartialEq)]
+pub enum Holder {
+    NotAsked,
+    /// The server has said that no lookalike does.
+    NoLookalike,
+    /// An earlier sync chose this one, or the server said so.
+    Revision(String),
+}
+
+pub struct HistoryPlan {
+    pub ownership: Ownership<Revision>,
+    pub step: RevisionStep,
+    /// As they are once `step` is done.
+    pub revisions: Revisions,
+    /// The oldest revisions that nothing uses, beyond `revisionHistoryLimit`.
+    pub expired: Vec<Arc<Revision>>,
+}
+
+/// How the set's template becomes the newest revision.
+pub enum RevisionStep {
+    Keep,
+    /// A rollback: an older revision gets the highest number.
+    Renumber(Arc<Revision>, i64),
+    Create {
+        number: i64,
+        hash: String,
+    },
+    /// Only the server can tell whether one of these holds the template. Until it has, the first is taken to.
+    Ask(Vec<Doubt>),
+}
+
+/// A revision that pods are on, and that differs from the template only as the server's defaults could make it.
+pub struct Doubt {
+    pub revision: String,
+    pub lookalike: Lookalike,
+    /// One of those pods.
+    pub pod: Arc<Pod>,
+}
+
+pub fn plan(
     set: &StatefulSet,
+    candidates: &Candidates<Revision>,
+    namesakes: &[Arc<Revision>],
+    pods: &[Arc<Pod>],
+    known: &mut Option<KnownTemplate>,
+) -> HistoryPlan {
+    let known = KnownTemplate::refresh(known, set);
+    let ownership = Ownership::plan(&set.meta, candidates, |revision| membership(set, revision));
+    let mut history: Vec<_> =
+        candidates.iter().filter(|one| membership(set, one) == Membership::Member).cloned().collect();
+    history.sort_by(|a, b| (a.number, a.meta.created, a.meta.name()).cmp(&(b.number, b.meta.created, b.meta.name())));
+
+    let holder = find_holder(set, known, &history);
+    let doubts =
+        if known.holder == Holder::NotAsked { doubts(set, &known.data, holder, &history, pods) } else { Vec::new() };
+    let is_newest = |revision: &Arc<Revision>| history.last().is_some_and(|newest| Arc::ptr_eq(newest, revision));
+    let next_number = history.last().map_or(1, |newest| newest.number.saturating_add(1));
+    let mut collisions = set.status.collision_count.unwrap_or(0);
+
+    let (name, step) = match holder {
+        Some(revision) if doubts.is_empty() && is_newest(revision) => (revision.meta.name().into(), RevisionStep::Keep),
+        // The garbage collector is removing them; writing more would keep it going for ever.
+        _ if set.meta.deleted.is_some() => (set.status.update_revision.clone(), RevisionStep::Keep),
+        _ if !doubts.is_empty() => (doubts[0].revision.clone(), RevisionStep::Ask(doubts)),
+        Some(revision) => (revision.meta.name().into(), RevisionStep::Renumber(revision.clone(), next_number)),
+        None => {
+            let hash = free_hash(set, &known.data, namesakes, &mut collisions);
+            (canonical::name(set.meta.name(), &hash), RevisionStep::Create { number: next_number, hash })
+        }
+    };
+    // New pods get the template itself, in case its revision only resembles it.
+    let update = Blueprint { name, data: known.data.clone() };
+    let current = match history.iter().find(|revision| revision.meta.name() == set.status.current_revision) {
+        Some(revision) if revision.meta.name() != update.name => revision.blueprint(),
+        _ => update.clone(),
+    };
+    let revisions = Revisions { current, update, collisions };
+    HistoryPlan { ownership, step, expired: expired(set, &history, &revisions, pods), revisions }
+}
+
+impl KnownTemplate {
+    /// Starts anew if the template has changed.
+    fn refresh<'a>(known: &'a mut Option<Self>, set: &StatefulSet) -> &'a Self {
+        let fingerprint = set.spec.template.fingerprint();
+        known.take_if(|known| known.fingerprint != fingerprint);
+        known.get_or_insert_with(|| Self {
+            fingerprint,
+            data: canonical::data_of(set.spec.template.json()).into(),
+            holder: Holder::NotAsked,
+        })
+    }
+}
+
+/// Revisions are never released: one that no longer matches is only passed over.
+fn membership(set: &StatefulSet, revision: &Revision) -> Membership {
+    let is_here = revision.meta.key.namespace() == set.meta.key.namespace();
+    if is_here && set.spec.selector.matches(&revision.meta.labels) { Membership::Member } else { Membership::Ignored }
+}
+
+/// The revision of `history`, which is oldest first, that is known to hold the template or visibly does.
+fn find_holder<'a>(
+    set: &StatefulSet,
+    known: &KnownTemplate,
+    history: &'a [Arc<Revision>],
+) -> Option<&'a Arc<Revision>> {
+    let newest = history.last()?;
+    let is_in_use = |revision: &Revision| revision.meta.name() == set.status.update_revision;
+    // Whoever last observed this spec chose the newest, perhaps knowing server defaults that we do not.
+    if set.status.observed_generation == set.meta.generation && is_in_use(newest) {
+        return Some(newest);
+    }
+    if let Holder::Revision(name) = &known.holder
+        && let Some(revision) = history.iter().find(|revision| revision.meta.name() == name)
+    {
+        return Some(revision);
+    }
+    // Among equals, the one in use restarts no pod.
+    let best =
+        |equal: &dyn Fn(&Revision) -> bool| history.iter().filter(|one| equal(one)).max_by_key(|one| is_in_use(one));
+    best(&|revision| revision.data == known.data).or_else(|| {
+        let wanted = canonical::normalised(&known.data)?;
+        best(&|revision| canonical::normalised(&revision.data).as_ref() == Some(&wanted))
+    })
+}
+
+/// The revisions that pods would be rolled away from, although they may hold the template. Newest first.
+fn doubts(
+    set: &StatefulSet,
+    data: &str,
+    holder: Option<&Arc<Revision>>,
     history: &[Arc<Revision>],
     pods: &[Arc<Pod>],
-    known: &mut Option<Known>,
-) -> Result<Revisions, ApiError> {
-    let fingerprint = set.spec.template.fingerprint();
-    let known = match known.take().filter(|known| known.fingerprint == fingerprint) {
-        Some(same) => known.insert(same),
-        None => known.insert(Known {
-            fingerprint,
-            data: canonical::data_of(set.spec.template.json())?.into(),
-            revision: None,
-        }),
-    };
-    if known.revision.is_none() {
-        let choice = choose(set, &known.data, history, None);
-        for (lookalike, pod) in lookalikes(set, &known.data, &choice, history, pods) {
-            if lookalike.is_same(pass.client(), set, pod).await? {
-                known.revision = Some(revision_of(pod).to_owned());
-                break;
-            }
+) -> Vec<Doubt> {
+    let holder = holder.map(|revision| revision.meta.name());
+    if holder == Some(&set.status.update_revision) {
+        return Vec::new();
+    }
+    let mut doubts = Vec::new();
+    for revision in history.iter().rev() {
+        let name = revision.meta.name();
+        let Some(pod) = pods.iter().find(|pod| revision_of(pod) == name) else { continue };
+        if holder == Some(name) {
+            break;
+        }
+        if let Some(lookalike) = Lookalike::of(&revision.data, data) {
+            doubts.push(Doubt { revision: name.into(), lookalike, pod: pod.clone() });
         }
     }
-    let mut collisions = set.status.collision_count.unwrap_or(0);
-    let update = match choose(set, &known.data, history, known.revision.as_deref()) {
-        Choice::Keep(revision) => revision.blueprint(),
-        // The garbage collector is removing them; writing more would keep it going for ever.
-        _ if set.meta.deleted.is_some() => {
-            Blueprint { name: set.status.update_revision.clone(), data: known.data.clone() }
-        }
-        Choice::Renumber(revision, number) => {
-            let patch = json!({"metadata": {"uid": revision.meta.uid}, "revision": number});
-            pass.patch(cache, &revision.meta, Request::merge_patch(REVISION, &revision.meta.key, &patch)).await?;
-            pass.log(format_args!("returned to revision {}", revision.meta.name()));
-            revision.blueprint()
-        }
-        Choice::Create(number) => create(pass, cache, set, &known.data, number, &mut collisions).await?,
-    };
-    known.revision = Some(update.name.clone());
-    Ok(Revisions::new(set, history, update, collisions))
+    doubts
 }
 
-async fn create(
-    pass: &Pass<'_>,
-    cache: &Cache<Revision>,
-    set: &StatefulSet,
-    data: &Arc<str>,
-    number: i64,
-    collisions: &mut i32,
-) -> Result<Blueprint, ApiError> {
-    for _ in 0..NAME_TRIES {
+/// A hash whose name no revision of another template has. Each that is taken adds to `collisions`.
+fn free_hash(set: &StatefulSet, data: &str, namesakes: &[Arc<Revision>], collisions: &mut i32) -> String {
+    loop {
         let hash = canonical::hash(data, *collisions);
-        let key = set.meta.key.sibling(canonical::name(set.meta.name(), &hash));
-        let mut labels = set.spec.template.labels();
-        labels.insert("controller.kubernetes.io/hash".into(), hash);
-        let metadata = json!({
-            "name": key.name(), "namespace": key.namespace(), "labels": labels,
-            "annotations": set.annotations.iter().collect::<BTreeMap<_, _>>(),
-            "ownerReferences": [set.meta.as_controller(&ResourceType::STATEFUL_SET)],
-        });
-        // The server stores `data` exactly as sent, so it must not pass through another encoder.
-        let body = format!(
-            r#"{{"apiVersion":"apps/v1","kind":"ControllerRevision","metadata":{metadata},"revision":{number},"data":{data}}}"#
-        );
-        match pass.create(cache, &key, body).await {
-            Ok(()) => pass.log(format_args!("created revision {}", key.name())),
-            Err(ApiError::AlreadyExists(_)) => {
-                let live = pass.client().send(Request::get(REVISION, &key)).await?;
-                if Revision::decode(&live, &mut Interner::default())?.data != *data {
-                    *collisions = collisions.saturating_add(1);
-                    continue;
-                }
-            }
-            Err(error) => return Err(error),
+        let name = canonical::name(set.meta.name(), &hash);
+        let is_taken = namesakes.iter().any(|other| other.meta.name() == name && *other.data != *data);
+        if !is_taken || *collisions == i32::MAX {
+            return hash;
         }
-        return Ok(Blueprint { name: key.name().into(), data: data.clone() });
+        *collisions += 1;
     }
-    Err(ApiError::new(409, "AlreadyExists", "every name tried for the new revision is taken"))
+}
+
+fn expired(
+    set: &StatefulSet,
+    history: &[Arc<Revision>],
+    revisions: &Revisions,
+    pods: &[Arc<Pod>],
+) -> Vec<Arc<Revision>> {
+    // A negative limit keeps all.
+    let limit = usize::try_from(set.spec.revision_history_limit.unwrap_or(DEFAULT_HISTORY_LIMIT)).unwrap_or(usize::MAX);
+    if history.len() <= limit {
+        return Vec::new();
+    }
+    let is_used = |name: &str| {
+        name == revisions.current.name
+            || name == revisions.update.name
+            || pods.iter().any(|pod| revision_of(pod) == name)
+    };
+    let mut unused: Vec<_> =
+        history.iter().filter(|one| one.meta.controller.is_some() && !is_used(one.meta.name())).cloned().collect();
+    unused.truncate(unused.len().saturating_sub(limit));
+    unused
+}
+
+#[cfg(test)]
+mod tests {
+    use oarsman_core::fixture::{self, decode};
+    use oarsman_core::object::Decoder;
+    use oarsman_core::pods::Phase;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::set::REVISION_LABEL;
+
+    fn plain() -> Value {
+        json!({"metadata": {}, "spec": {}})
+    }
+
+    fn revision(name: &str, template: &Value) -> Revision {
+        let data: Value = serde_json::from_str(&canonical::data_of(&template.to_string())).unwrap();
+        decode(&json!({"metadata": {"name": name}, "data": data}))
+    }
+
+    /// A set of the plain template, at generation 2.
+    fn set(in_use: &str, observed: i64) -> StatefulSet {
+        let spec = json!({"selector": {}, "template": plain(), "replicas": 1});
+        let status = json!({"updateRevision": in_use, "observedGeneration": observed});
+        decode(&json!({"metadata": {"name": "s", "generation": 2}, "spec": spec, "status": status}))
+    }
+
+    fn describe(plan: &HistoryPlan) -> String {
+        match plan.step {
+            RevisionStep::Keep => format!("keep {}", plan.revisions.update.name),
+            RevisionStep::Renumber(..) => format!("renumber {}", plan.revisions.update.name),
+            RevisionStep::Create { .. } => "create".into(),
+            RevisionStep::Ask(_) => format!("ask about {}", plan.revisions.update.name),
+        }
+    }
+
+    #[test]
+    fn the_choice_restarts_no_pod_that_upstream_would_keep() {
+        let plain = plain();
+        let old_form = json!({"metadata": {"creationTimestamp": null}, "spec": {}});
+        let other = json!({"metadata": {}, "spec": {"unknownDefault": 1}});
+        for (templates, in_use, observed, expected) in [
+            (vec![&other, &plain], "", 1, "keep 1"),
+            (vec![&plain, &other], "1", 1, "renumber 0"),
+            (vec![&old_form], "0", 1, "keep 0"),
+            (vec![&plain, &old_form], "", 1, "renumber 0"),
+            (vec![&plain, &plain, &plain], "1", 2, "renumber 1"),
+            (vec![&other], "0", 2, "keep 0"),
+            (vec![&other], "0", 1, "create"),
+        ] {
+            let history =
+                templates.into_iter().enumerate().map(|(name, template)| revision(&name.to_string(), template));
+            assert_eq!(
+                describe(&plan(&set(in_use, observed), &fixture::owned(history), &[], &[], &mut None)),
+                expected
+            );
+        }
+    }
+
+    #[test]
+    fn the_server_is_asked_once_before_pods_leave_a_lookalike() {
+        let history = fixture::owned([revision("0", &json!({"metadata": {}, "spec": {"unknownDefault": 1}}))]);
+        let mut pod = fixture::pod("s-0", Phase::Running);
+        pod.meta.labels = Decoder::default().labels([(REVISION_LABEL, "0")]);
+        let pods = [Arc::new(pod)];
+        let mut known = None;
+        assert_eq!(describe(&plan(&set("0", 1), &history, &[], &pods, &mut known)), "ask about 0");
+        for (answer, expected) in [(Holder::Revision("0".into()), "keep 0"), (Holder::NoLookalike, "create")] {
+            known.as_mut().unwrap().holder = answer;
+            assert_eq!(describe(&plan(&set("0", 1), &history, &[], &pods, &mut known)), expected);
+        }
+    }
+
+    #[test]
+    fn a_name_that_another_template_has_is_passed_over() {
+        let first_choice = plan(&set("", 1), &fixture::owned([]), &[], &[], &mut None).revisions.update.name;
+        let squatter = Arc::new(revision(&first_choice, &json!({"spec": {"other": 1}})));
+        let revisions = plan(&set("", 1), &fixture::owned([]), &[squatter], &[], &mut None).revisions;
+        assert_eq!(revisions.collisions, 1);
+        assert_ne!(revisions.update.name, first_choice);
+    }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use oarsman_core::internal::{Pod, name_some};
+use oarsman_core::pods::{Pod, name_some};
 
 use crate::failures::Failure;
 
@@ -28,13 +28,10 @@ impl fmt::Display for Hold {
         match self {
             Self::Deleted => f.write_str("waiting for the garbage collector, since the StatefulSet is being deleted"),
             Self::Terminating(pod) => write!(f, "waiting for pod {} to terminate", pod.name()),
-            Self::NotReady(pod) | Self::Stuck(pod) => {
-                write!(f, "waiting for pod {} to become ready", pod.name())?;
-                pod.explanation.iter().try_for_each(|why| write!(f, " ({why})"))?;
-                match self {
-                    Self::Stuck(_) => f.write_str("; it is on an old revision, so if it never will, delete it"),
-                    _ => Ok(()),
-                }
+            Self::NotReady(pod) => write_not_ready(f, pod),
+            Self::Stuck(pod) => {
+                write_not_ready(f, pod)?;
+                f.write_str("; it is on an old revision, so if it never will, delete it")
             }
             Self::MinReady(pod) => write!(f, "waiting for pod {} to stay ready for minReadySeconds", pod.name()),
             Self::Ended(pod) => {
@@ -58,4 +55,12 @@ impl fmt::Display for Hold {
             }
         }
     }
+}
+
+fn write_not_ready(f: &mut fmt::Formatter<'_>, pod: &Pod) -> fmt::Result {
+    write!(f, "waiting for pod {} to become ready", pod.name())?;
+    if let Some(why) = &pod.explanation {
+        write!(f, " ({why})")?;
+    }
+    Ok(())
 }

@@ -38,13 +38,16 @@ mod gauges;
 mod hand_back;
 mod history;
 mod hold;
+mod ordinals;
 mod plan;
+mod retention;
 mod revision;
-mod roster;
+mod revision_writes;
 mod set;
 mod status;
 mod step;
 mod update;
+mod workload;
 
 pub use controller::StatefulSetController;
 pub use hand_back::remove_conditions;

@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use oarsman_core::internal::{Conditions, Owner, OwnerSpec, Pod, Selector, Template, count, is_zero, length, seconds};
+use oarsman_core::controller::Owner;
+use oarsman_core::object::{Conditions, Selector, Template, is_zero, length, plural, seconds};
+use oarsman_core::pods::Pod;
 use serde::{Deserialize, Serialize};
 
 use crate::claims::ClaimTemplate;
@@ -117,12 +119,6 @@ pub struct Status {
     pub conditions: Conditions,
 }
 
-impl OwnerSpec for Spec {
-    fn selector(&self) -> &Selector {
-        &self.selector
-    }
-}
-
 impl Spec {
     /// The ordinals that should have a pod. A pod's name cannot carry one above `i32::MAX`.
     pub fn range(&self) -> Range<u32> {
@@ -135,7 +131,7 @@ impl Spec {
         let beyond = length(self.replicas).saturating_sub(self.range().len());
         let most = i32::MAX;
         (beyond > 0)
-            .then(|| format!("{} would need an ordinal above {most}; lower ordinals.start", count(beyond, "pod")))
+            .then(|| format!("{} would need an ordinal above {most}; lower ordinals.start", plural(beyond, "pod")))
     }
 
     /// The ordinals that an update reaches. The partition counts from the start of the range.

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use oarsman_core::internal::{Condition, ConditionStatus, Pod, SyncError, Urgency, counter};
+use oarsman_core::controller::{SyncError, Urgency};
+use oarsman_core::object::{Condition, ConditionStatus, Time, counter};
+use oarsman_core::pods::Pod;
 
 use crate::failures::Failures;
-use crate::roster::Roster;
+use crate::ordinals::PodsByOrdinal;
 use crate::set::{StatefulSet, Status, Strategy, revision_of};
 
 pub const AVAILABLE: &str = "Available";
@@ -25,6 +27,13 @@ pub const OUR_REASONS: [&str; 7] = [
     "PodsFailing",
 ];
 
+/// What `ReplicaFailure` says.
+#[derive(Clone)]
+pub struct FailureCause {
+    reason: &'static str,
+    message: String,
+}
+
 /// A pod or claim write that failed.
 pub struct Setback {
     /// One of the `Failed…` reasons.
@@ -39,15 +48,15 @@ impl Setback {
 }
 
 /// Counts the pods as they are before this sync's writes.
-pub fn status(roster: &Roster) -> Status {
-    let Roster { set, revisions, now, .. } = *roster;
-    let count = |holds: &dyn Fn(&Pod) -> bool| counter(roster.all().filter(|pod| holds(pod)).count());
+pub fn status(pods: &PodsByOrdinal) -> Status {
+    let PodsByOrdinal { set, revisions, now, .. } = *pods;
+    let count = |holds: &dyn Fn(&Pod) -> bool| counter(pods.all().filter(|pod| holds(pod)).count());
     let on = |revision: &str| count(&|pod| pod.meta.deleted.is_none() && revision_of(pod) == revision);
     let mut status = Status {
         observed_generation: set.meta.generation,
         replicas: count(&|_| true),
-        ready_replicas: count(&Roster::is_ready),
-        available_replicas: count(&|pod| Roster::is_ready(pod) && pod.is_available(set.spec.min_ready(), now)),
+        ready_replicas: count(&PodsByOrdinal::is_ready),
+        available_replicas: count(&|pod| PodsByOrdinal::is_ready(pod) && pod.is_available(set.spec.min_ready(), now)),
         current_replicas: on(&revisions.current.name),
         updated_replicas: on(&revisions.update.name),
         current_revision: revisions.current.name.clone(),
@@ -58,14 +67,14 @@ pub fn status(roster: &Roster) -> Status {
     if [status.replicas, status.ready_replicas, status.updated_replicas] == [set.spec.replicas; 3] {
         (status.current_revision, status.current_replicas) = (status.update_revision.clone(), status.updated_replicas);
     }
-    status.conditions.set(if roster.unavailable() == 0 && set.spec.ordinal_overflow().is_none() {
+    status.conditions.set(if pods.unavailable() == 0 && set.spec.ordinal_overflow().is_none() {
         Condition::new(AVAILABLE, ConditionStatus::True, "AllReplicasAvailable", "Every replica is available", now)
     } else {
         Condition::new(AVAILABLE, ConditionStatus::False, "ReplicasUnavailable", "Not every replica is available", now)
     });
     if set.spec.update_strategy.kind == Strategy::Recreate {
         let progress = |message| Condition::new(PROGRESSING, ConditionStatus::True, "RecreateInProgress", message, now);
-        if roster.all().any(|pod| roster.is_outdated(pod)) {
+        if pods.all().any(|pod| pods.is_outdated(pod)) {
             status.conditions.set(progress("Deleting old revision pods"));
         } else if status.current_revision != status.update_revision {
             status.conditions.set(progress("Waiting for new-revision pods to be created"));
@@ -83,28 +92,43 @@ pub fn status(roster: &Roster) -> Status {
     status
 }
 
-pub fn set_failure(status: &mut Status, roster: &Roster, failures: &mut Failures, setback: Option<&Setback>) {
-    let recovered = |ordinal| roster.in_range.get(&ordinal).is_some_and(|pod| pod.has_run && !pod.is_terminal());
-    let failing = failures.repeated().find(|(ordinal, failure)| !(failure.pod.is_rejected() && recovered(*ordinal)));
-    let old = status.conditions.get(REPLICA_FAILURE).map(|condition| condition.reason.as_str());
-    let (reason, message) = match (setback, failing) {
-        (Some(setback), _) if setback.error.is_transient() => return,
-        (Some(setback), _) => (setback.reason, setback.error.to_string()),
-        (None, Some((_, failure))) => {
-            let reason = if failure.pod.is_rejected() { "PodsRejected" } else { "PodsFailing" };
-            (reason, format!("pod {}: {}", failure.pod.name(), failure.cause()))
+/// What is wrong even if every write succeeds: pods that keep failing, or ordinals that cannot be had.
+pub fn failure_cause(pods: &PodsByOrdinal, failures: &Failures) -> Option<FailureCause> {
+    let has_recovered = |ordinal| pods.in_range.get(&ordinal).is_some_and(|pod| pod.has_run && !pod.is_terminal());
+    for (ordinal, failure) in failures.repeated() {
+        let was_rejected = failure.pod.is_rejected();
+        if was_rejected && has_recovered(ordinal) {
+            continue;
         }
-        (None, None) if let Some(overflow) = roster.set.spec.ordinal_overflow() => ("FailedCreate", overflow),
-        (None, None) if old.is_some_and(|reason| OUR_REASONS.contains(&reason)) => {
-            return status.conditions.remove(REPLICA_FAILURE);
+        let reason = if was_rejected { "PodsRejected" } else { "PodsFailing" };
+        return Some(FailureCause { reason, message: format!("pod {}: {}", failure.pod.name(), failure.cause()) });
+    }
+    pods.set.spec.ordinal_overflow().map(|message| FailureCause { reason: "FailedCreate", message })
+}
+
+/// Makes `ReplicaFailure` tell of the setback, or else of `planned`. `described` is when it last got a new message.
+pub fn set_failure(
+    status: &mut Status,
+    setback: Option<&Setback>,
+    planned: Option<FailureCause>,
+    described: &mut Time,
+    now: Time,
+) {
+    if setback.is_some_and(|setback| setback.error.is_transient()) {
+        return;
+    }
+    let refused = setback.map(|setback| FailureCause { reason: setback.reason, message: setback.error.to_string() });
+    let stored = status.conditions.get(REPLICA_FAILURE);
+    let Some(FailureCause { reason, message }) = refused.or(planned) else {
+        if stored.is_some_and(|stored| OUR_REASONS.contains(&stored.reason.as_str())) {
+            status.conditions.remove(REPLICA_FAILURE);
         }
-        (None, None) => return,
+        return;
     };
-    let is_due = roster.now.since(failures.described) >= MESSAGE_LIFETIME;
-    if old != Some(reason) || is_due && status.conditions.get(REPLICA_FAILURE).is_some_and(|old| old.message != message)
-    {
-        failures.described = roster.now;
-        status.conditions.set(Condition::new(REPLICA_FAILURE, ConditionStatus::True, reason, message, roster.now));
+    let may_be_reworded = now.since(*described) >= MESSAGE_LIFETIME;
+    if stored.is_none_or(|stored| stored.reason != reason || may_be_reworded && stored.message != message) {
+        *described = now;
+        status.conditions.set(Condition::new(REPLICA_FAILURE, ConditionStatus::True, reason, message, now));
     }
 }
 

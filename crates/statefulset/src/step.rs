@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use oarsman_core::internal::Pod;
+use oarsman_core::pods::Pod;
 
 use crate::revision::Blueprint;
 use crate::set::Spec;
@@ -48,9 +48,11 @@ pub enum Round {
 
 impl Step {
     pub fn round(&self, spec: &Spec) -> Round {
+        if spec.is_ordered() {
+            return Round::Alone(self.ordinal);
+        }
         let number = self.ordinal.saturating_sub(spec.range().start).saturating_add(1).ilog2();
         match self.action {
-            _ if spec.is_ordered() => Round::Alone(self.ordinal),
             Action::Create(_) if self.missing_claims.is_empty() => Round::Pods(number),
             Action::Create(_) => Round::PodsAndClaims(number),
             _ => Round::Repairs,

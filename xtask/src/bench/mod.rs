@@ -31,10 +31,8 @@ pub struct Options {
 
 pub async fn run(options: &Options) -> Result<()> {
     let wanted = |name: &str| options.filters.is_empty() || options.filters.iter().any(|filter| name.contains(filter));
-    let programs = subject::Binaries {
-        oarsman: build(Profile::Release)?.join("oarsman"),
-        upstream: Programs::of_version(VERSION)?,
-    };
+    let programs =
+        subject::Binaries { oarsman: build(Profile::Dist)?.join("oarsman"), upstream: Programs::of_version(VERSION)? };
     let (folder, mut rows) = (new_folder("bench")?, Vec::new());
     let local = cluster::Options { cluster: Flavour::Local, node_image: None, kubernetes_version: VERSION.into() };
     for (number, workload) in WORKLOADS.iter().enumerate().filter(|(_, workload)| wanted(workload.name)) {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use oarsman_core::internal::Random;
+use oarsman_core::Random;
 use serde_json::json;
 use tempfile::TempDir;
 

@@ -3,8 +3,9 @@
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures::TryStreamExt;
-use oarsman_core::internal::{Encoded, Interner, Pod, TRACKING_FINALIZER, annotation};
-use oarsman_core::{ApiClient, ApiError, ListOptions, Reply, Request, ResourceType, WatchRequest};
+use oarsman_core::object::Decoder;
+use oarsman_core::pods::Pod;
+use oarsman_core::{ApiClient, ApiError, ListOptions, Reply, Request, ResourceType, WatchRequest, cache};
 use oarsman_scenarios::objects::{bare_pod, merged};
 use oarsman_scenarios::{Object, World};
 use serde_json::{Value, json};
@@ -12,6 +13,8 @@ use serde_json::{Value, json};
 use super::stage::RealStage;
 
 const NAMESPACE: &str = "encodings";
+/// If this variable names a folder, both forms of each pod are saved there, as fixtures for core's tests.
+const RECORD_INTO: &str = "RECORD_PODS";
 
 pub async fn pods_read_alike(stage: &RealStage) -> Result<()> {
     let w = World::new(stage, NAMESPACE).await?;
@@ -36,8 +39,8 @@ async fn check(w: &World<'_>) -> Result<()> {
 
 fn rich_pod(name: &str, owner: &Value) -> Value {
     let metadata = json!({
-        "labels": {"a": "1", "b": ""}, "finalizers": ["example.com/hold", TRACKING_FINALIZER],
-        "annotations": {annotation::COMPLETION_INDEX: "3", annotation::DELETION_COST: "-5", annotation::MANAGED_BY: "é\""},
+        "labels": {"a": "1", "b": ""}, "finalizers": ["example.com/hold", "example.com/other"],
+        "annotations": {"dropped": "3", "cost": "-5", "text": "é\""},
         "ownerReferences": [{
             "apiVersion": "v1", "kind": "Pod", "name": "owner", "uid": owner.uid(), "controller": true, "blockOwnerDeletion": false,
         }],
@@ -80,11 +83,17 @@ fn statuses() -> [Value; 5] {
 }
 
 async fn compare(w: &World<'_>, pod: &Value) -> Result<()> {
-    let decode = |bytes: &[u8]| Encoded::of(bytes)?.decode::<Pod>(&mut Interner::default());
+    let decode = |bytes: &[u8]| cache::decode::<Pod>(bytes, &mut Decoder::keeping_annotations(&["cost", "text"]));
     let pod: Value = w.client.call(Request::get(&ResourceType::POD, &w.key(pod))).await?;
     let (json, protobuf) = (watched(w, &pod, Reply::Full).await?, watched(w, &pod, Reply::Protobuf).await?);
-    ensure!(matches!(Encoded::of(&protobuf)?, Encoded::Protobuf(_)), "the server sent no protobuf");
+    ensure!(protobuf.starts_with(b"k8s\0"), "the server sent no protobuf");
     let (expected, actual) = (decode(&json)?, decode(&protobuf)?);
+    if let Some(folder) = std::env::var_os(RECORD_INTO) {
+        let state = if pod.is_deleted() { "deleted" } else { "live" };
+        let stem = std::path::Path::new(&folder).join(format!("{}-{state}", pod.name()));
+        std::fs::write(stem.with_extension("json"), &json)?;
+        std::fs::write(stem.with_extension("pb"), &protobuf)?;
+    }
     ensure!(expected == actual, "JSON gives {expected:#?}\nprotobuf gives {actual:#?}");
     // Damage may give an error or another pod, but no panic.
     for (at, byte) in (0..protobuf.len()).flat_map(|at| [(at, 0), (at, 0xff)]) {

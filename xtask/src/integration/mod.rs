@@ -121,6 +121,7 @@ async fn run_in(options: &Options, binaries: &Path, folder: &Path, tally: &Tally
             failover::side_by_side(&stage, tally),
             production::side_by_side(&cluster, &stage, tally),
         );
+        production::alone(&cluster, &stage, tally).await;
         match &mut cluster.plane {
             Plane::Local(local) => {
                 tally.check("failover::an_api_server_restart", "", failover::server_restart(local, &stage)).await

@@ -22,8 +22,12 @@ pub async fn side_by_side(cluster: &Cluster, stage: &RealStage, tally: &Tally<'_
         tally.check("production::pods_are_created_behind_30_s_of_webhooks", "", slow_webhooks(stage)),
         tally.check("production::a_condition_tells_of_webhooks_that_take_too_long", "", hopeless_webhooks(stage)),
         tally.check("production::a_plugins_new_token_is_picked_up", "", renewed_token(cluster, stage)),
-        tally.check("production::the_released_roles_still_work", "", released_roles(cluster, stage)),
     );
+}
+
+/// For when no other process renews a Lease.
+pub async fn alone(cluster: &Cluster, stage: &RealStage, tally: &Tally<'_>) {
+    tally.check("production::the_released_roles_still_work", "", released_roles(cluster, stage)).await;
 }
 
 fn start(w: &World<'_>, stage: &RealStage, kubeconfig: &Path, flags: &[&str]) -> Result<Process> {
@@ -171,10 +175,12 @@ async fn released_roles(cluster: &Cluster, stage: &RealStage) -> Result<()> {
     .await
 }
 
-/// How many requests of `kube-system`'s accounts the server has run at its `leader-election` priority level.
+/// How many requests the server has run at its `leader-election` priority level.
 async fn election_requests(stage: &RealStage) -> Result<u64> {
     let metrics = String::from_utf8(stage.admin.get_path("/metrics").await?.into())?;
-    let series = r#"apiserver_flowcontrol_dispatched_requests_total{flow_schema="workload-leader-election""#;
-    let sample = metrics.lines().find(|line| line.starts_with(series));
-    Ok(sample.and_then(|line| line.rsplit(' ').next()?.parse().ok()).unwrap_or(0))
+    let is_relevant = |line: &&str| {
+        line.starts_with("apiserver_flowcontrol_dispatched_requests_total")
+            && line.contains(r#"priority_level="leader-election""#)
+    };
+    Ok(metrics.lines().filter(is_relevant).filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok()).sum())
 }

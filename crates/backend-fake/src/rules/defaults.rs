@@ -1,11 +1,10 @@
 //! Defaults, and the fields that the server omits when empty.
 
 use oarsman_core::ResourceType;
-use oarsman_core::internal::defaults::{each, fill};
 use serde_json::{Value, json};
 
 use super::pod_defaults::pod_spec;
-use crate::json::{omit_empty, set, text};
+use crate::json::{each, fill, omit_empty, set, text};
 
 /// For an object being created.
 pub fn default_new(resource: &ResourceType, object: &mut Value) {

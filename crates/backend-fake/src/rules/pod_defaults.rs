@@ -1,7 +1,8 @@
 //! The defaults that an API server puts into a pod or a pod template.
 
-use oarsman_core::internal::defaults::{each, fill};
 use serde_json::{Value, json};
+
+use crate::json::{each, fill};
 
 /// Defaults the `spec` of a pod or pod template.
 pub fn pod_spec(pod: &mut Value) {

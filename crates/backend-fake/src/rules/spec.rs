@@ -1,7 +1,7 @@
 //! What the server refuses in the spec of a workload, a pod or a revision.
 
 use oarsman_core::ResourceType;
-use oarsman_core::internal::Selector;
+use oarsman_core::object::Selector;
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -1,6 +1,6 @@
 //! Garbage collection by owner reference and by namespace. It runs to completion after every request.
 
-use oarsman_core::internal::OwnerRef;
+use oarsman_core::object::OwnerRef;
 use oarsman_core::{ApiError, Cause, ObjectKey, Propagation, Request, ResourceType, Status};
 use serde_json::json;
 

@@ -1,7 +1,7 @@
 //! Label selectors in their query form: `a=b,c!=d,e,!f,g in (h,i)`.
 
 use oarsman_core::ApiError;
-use oarsman_core::internal::Selector;
+use oarsman_core::object::Selector;
 use serde_json::{Value, json};
 
 pub fn parse(text: Option<&str>) -> Result<Selector, ApiError> {

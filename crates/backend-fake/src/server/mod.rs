@@ -11,7 +11,8 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use oarsman_core::internal::{Random, Time};
+use oarsman_core::Random;
+use oarsman_core::object::Time;
 use oarsman_core::{
     ApiClient, ApiError, BoxFuture, Clock, EventStream, ObjectKey, Request, ResourceType, Subresource, Verb,
     WatchRequest,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
-use oarsman_core::internal::{Interner, Labels, OwnerRef, Selector, Str};
+use oarsman_core::object::{Decoder, Labels, OwnerRef, Selector, Str};
 use oarsman_core::{
     ApiError, EventStream, ListOptions, ObjectKey, ResourceType, WatchEvent, WatchEventKind, WatchRequest,
 };
@@ -47,7 +47,7 @@ pub struct Store {
     /// What is left of each paged list, and its version.
     snapshots: BTreeMap<u64, (u64, VecDeque<Bytes>)>,
     next_snapshot: u64,
-    interner: Interner,
+    decoder: Decoder,
 }
 
 struct Change {
@@ -112,7 +112,7 @@ impl Store {
             owners: items(object, "/metadata/ownerReferences").iter().flat_map(OwnerRef::deserialize).collect(),
             finalizers: items(object, "/metadata/finalizers").iter().flat_map(String::deserialize).collect(),
             terminating: object.pointer("/metadata/deletionTimestamp").is_some(),
-            labels: self.interner.labels(labels.map(|(key, value)| (key.as_str(), value.as_str().unwrap_or_default()))),
+            labels: self.decoder.labels(labels.map(|(key, value)| (key.as_str(), value.as_str().unwrap_or_default()))),
         });
         let before = self.unlink(id);
         self.by_uid.insert(stored.uid.clone(), id.clone());

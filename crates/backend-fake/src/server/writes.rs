@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use oarsman_core::internal::defaults::drop_nulls;
-use oarsman_core::internal::seconds;
+use oarsman_core::object::drop_nulls;
+use oarsman_core::object::seconds;
 use oarsman_core::{ApiError, ObjectKey, PatchKind, Propagation, Request, ResourceType, Subresource, Verb};
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -5,6 +5,8 @@ use std::fmt;
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::object::protobuf::{Malformed, Message, message};
+
 const UNSERVED_PATH: &str = "UnservedPath";
 
 /// A failed request. A write took no effect unless [`may_have_applied`](Self::may_have_applied) says so.
@@ -50,6 +52,9 @@ pub enum ApiError {
     /// The request succeeded, but its reply or the object in hand is not of the expected form.
     #[error("cannot decode the object: {0}")]
     Undecodable(String),
+    /// Not sent, because no HTTP request can express it, as when the object has no name.
+    #[error("{0}")]
+    Unsendable(String),
 }
 
 /// The server's account of a failure.
@@ -102,7 +107,7 @@ impl ApiError {
             | Self::Throttled(status)
             | Self::Refused(status)
             | Self::OutcomeUnknown(status) => Some(status),
-            Self::Unreachable(_) | Self::Fenced | Self::Undecodable(_) => None,
+            Self::Unreachable(_) | Self::Fenced | Self::Undecodable(_) | Self::Unsendable(_) => None,
         }
     }
 
@@ -175,10 +180,25 @@ impl From<serde_json::Error> for ApiError {
     }
 }
 
+impl From<Malformed> for ApiError {
+    fn from(error: Malformed) -> Self {
+        Self::Undecodable(error.to_string())
+    }
+}
+
+// Only reads ask for protobuf, and they need no causes.
+message!(Status { 3 message, 4 reason, 6 code });
+
 impl Status {
     /// A status without causes.
     pub fn new(code: u16, reason: &str, message: impl Into<String>) -> Self {
         Self { code, reason: reason.to_owned(), message: message.into(), causes: Vec::new() }
+    }
+
+    /// Reads the body of a failed reply, in protobuf or as [`from_json`](Self::from_json) does.
+    pub fn from_reply(code: u16, body: &[u8]) -> Self {
+        let status = Message::unwrap_object(body).and_then(|message| message.ok()?.read::<Self>().ok());
+        status.filter(|status| status.code > 0).unwrap_or_else(|| Self::from_json(code, body))
     }
 
     /// Reads a `Status` object. Any other body, such as a load balancer's error page, gives a status with `code`,
@@ -228,5 +248,26 @@ impl Status {
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.message.lines().next().unwrap_or(&self.reason))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const EXPIRED: &[u8] = b"k8s\0\x0a\x0c\x0a\x02v1\x12\x06Status\x12\x11\x1a\x03ol\xff\x22\x07Expired\x30\x9a\x03";
+
+    #[test]
+    fn a_status_is_read_from_either_encoding() {
+        let expected = Status::new(410, "Expired", "ol\u{fffd}");
+        assert_eq!(Status::from_reply(500, EXPIRED), expected);
+        assert_eq!(Status::from_reply(500, expected.to_json().as_bytes()), expected);
+    }
+
+    #[test]
+    fn a_status_that_is_cut_short_keeps_the_code_of_its_reply() {
+        for length in 0..EXPIRED.len() {
+            assert_eq!(Status::from_reply(500, &EXPIRED[..length]).code, 500);
+        }
     }
 }

@@ -1,18 +1,29 @@
-//! The boundary between controllers and an API server.
+//! The way to the outside world: an API server, the clock and randomness. Tests replace all three.
 
+mod client;
+mod clock;
 mod error;
+mod fence;
+mod random;
 mod request;
-mod resource;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
+use serde::Deserialize;
+use serde::de::value::{Error as ValueError, StrDeserializer};
 
+pub use client::Client;
+pub(crate) use client::{PAGE_SIZE, Page, PageMeta};
+pub use clock::Clock;
 pub use error::{ApiError, Cause, Status};
+pub use fence::{Fence, InFlight};
+pub use random::Random;
 pub use request::{ListOptions, PatchKind, Priority, Propagation, Reply, Request, Subresource, Verb, WatchRequest};
-pub use resource::{ObjectKey, ResourceType};
+
+use crate::object::protobuf::Message;
 
 /// A Kubernetes API server, with bodies as bytes. [`Client`](crate::Client) adds typed helpers.
 ///
@@ -48,6 +59,19 @@ pub struct WatchEvent {
     pub kind: WatchEventKind,
     /// The object as JSON, or possibly as protobuf if the watch asked for [`Reply::Protobuf`].
     pub object: Bytes,
+}
+
+impl WatchEvent {
+    /// For backends: reads one frame of a protobuf watch, without the length before it. An `ERROR` event is an error.
+    pub fn from_protobuf(frame: &Bytes) -> Result<Self, ApiError> {
+        let event = Message(frame);
+        let object = frame.slice_ref(event.part(2)?.part(1)?.0);
+        let kind = String::from_utf8_lossy(event.part(1)?.0);
+        match WatchEventKind::deserialize(StrDeserializer::<ValueError>::new(&kind)) {
+            Ok(kind) => Ok(Self { kind, object }),
+            Err(_) => Err(Status::from_reply(500, &object).into()),
+        }
+    }
 }
 
 /// The `type` of a watch event.

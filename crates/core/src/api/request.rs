@@ -5,8 +5,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde_json::json;
 
-use super::{ApiError, ObjectKey, ResourceType};
-use crate::{Fence, InFlight};
+use super::error::ApiError;
+use super::fence::{Fence, InFlight};
+use crate::object::{ObjectKey, ResourceType};
 
 /// One request other than a watch.
 #[derive(Clone, Debug)]
@@ -28,7 +29,8 @@ pub struct Request {
     pub priority: Priority,
     /// If set, the request must not be sent once this fence has closed.
     pub fence: Option<Fence>,
-    /// If set, the server checks and answers a write as usual, and stores nothing.
+    /// If set, the server checks and answers a write as usual, and stores nothing. A backend must pass this on. One that
+    /// ignores it leaves an inert PodTemplate, `oarsman-dry-run`, where the StatefulSet controller asked about defaults.
     pub dry_run: bool,
 }
 

@@ -3,14 +3,18 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::Cached;
-use crate::ApiError;
-use crate::client::{Page, PageMeta};
-use crate::internal::protobuf::{Malformed, Message, message};
-use crate::internal::{Interner, Meta, RawMeta};
+use super::cached::Cached;
+use crate::api::{ApiError, Page, PageMeta};
+use crate::object::protobuf::{Message, message};
+use crate::object::{Decoder, Meta, RawMeta};
+
+/// Reads one object as a cache would, from a reply or a watch event in either encoding.
+pub fn decode<T: Cached>(bytes: &[u8], decoder: &mut Decoder) -> Result<T, ApiError> {
+    Encoded::of(bytes)?.decode(decoder)
+}
 
 #[derive(Clone, Copy)]
-pub enum Encoded<'a> {
+pub(super) enum Encoded<'a> {
     Json(&'a [u8]),
     Protobuf(Message<'a>),
 }
@@ -29,19 +33,19 @@ impl<'a> Encoded<'a> {
         Ok(Message::unwrap_object(bytes).transpose()?.map_or(Self::Json(bytes), Self::Protobuf))
     }
 
-    pub fn decode<T: Cached>(self, interner: &mut Interner) -> Result<T, ApiError> {
+    pub fn decode<T: Cached>(self, decoder: &mut Decoder) -> Result<T, ApiError> {
         Ok(match self {
-            Self::Json(json) => T::decode(json, interner)?,
-            Self::Protobuf(message) => T::FROM_PROTOBUF.ok_or(Malformed)?(message, interner)?,
+            Self::Json(json) => T::decode(json, decoder)?,
+            Self::Protobuf(message) => T::decode_protobuf(message.0, decoder)?,
         })
     }
 
-    pub(super) fn meta(self, interner: &mut Interner) -> Result<Meta, ApiError> {
+    pub(super) fn meta(self, decoder: &mut Decoder) -> Result<Meta, ApiError> {
         let raw = match self {
             Self::Json(json) => RawMeta::of(json)?,
             Self::Protobuf(message) => RawMeta::of_message(message)?,
         };
-        Ok(raw.slim(interner))
+        Ok(decoder.slim(&raw))
     }
 
     pub(super) fn page(self) -> Result<(PageMeta, Vec<Self>), ApiError> {
@@ -74,7 +78,8 @@ impl<'a> Encoded<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::internal::{Pod, Version};
+    use crate::object::Version;
+    use crate::pods::Pod;
 
     /// A length-delimited field of under 128 bytes.
     fn field(number: u8, parts: &[&[u8]]) -> Vec<u8> {
@@ -95,7 +100,7 @@ mod tests {
             let bytes = object(&[&metadata, &pod(b"a"), &pod(b"b")]);
             let page = Encoded::of(&bytes).unwrap();
             let (metadata, items) = page.page().unwrap();
-            let key = |item: &Encoded| item.decode::<Pod>(&mut Interner::default()).unwrap().meta().key.to_string();
+            let key = |item: &Encoded| item.decode::<Pod>(&mut Decoder::default()).unwrap().meta().key.to_string();
             assert_eq!(items.iter().map(key).collect::<Vec<_>>(), ["ns/a", "ns/b"]);
             assert_eq!(metadata.resource_version, "42");
             assert_eq!((page.continue_token(), metadata.next_token()), (expected.clone(), expected));
@@ -105,7 +110,7 @@ mod tests {
     #[test]
     fn a_protobuf_bookmark_gives_its_version() {
         let bytes = object(&[&field(1, &[&field(1, &[]), &field(6, &[b"77"]), &field(8, &[])])]);
-        let meta = Encoded::of(&bytes).unwrap().meta(&mut Interner::default()).unwrap();
+        let meta = Encoded::of(&bytes).unwrap().meta(&mut Decoder::default()).unwrap();
         assert_eq!(meta.version, Version::parse("77"));
     }
 }

@@ -1,315 +1,320 @@
-//! The list-and-watch loop that feeds a cache.
+//! The list-and-watch loop that feeds a cache. It lists once, and again only when a watch cannot be resumed.
 
-use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::StreamExt;
-use futures::future::OptionFuture;
-use parking_lot::Mutex;
+use futures::future::{BoxFuture, OptionFuture};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{debug, warn};
 
-use super::{Cache, Cached, Encoded};
-use crate::client::{PAGE_SIZE, PageMeta};
-use crate::internal::{Interner, Version, doubled};
-use crate::{ApiClient, ApiError, Client, ListOptions, Reply, Request, WatchEvent, WatchEventKind, WatchRequest};
+use super::Cache;
+use super::backoff::{FailureRecord, WatchBackoff};
+use super::cached::Cached;
+use super::encoded::Encoded;
+use crate::api::{
+    ApiClient, ApiError, Client, ListOptions, PAGE_SIZE, PageMeta, Reply, Request, WatchEvent, WatchEventKind,
+    WatchRequest,
+};
+use crate::object::{Decoder, Version};
 
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-/// Short, so that work resumes within seconds of an outage's end.
-const LONGEST_RETRY: Duration = Duration::from_secs(2);
-/// A missing permission, or a proxy that garbles watches, takes a person to mend.
-const SLOW_RETRY: Duration = Duration::from_secs(30);
+/// A server that ends every watch at once gets no more than one in this time.
+const WATCH_SPACING: Duration = Duration::from_millis(500);
 /// How long a refresh waits for the watch to catch up before it lists after all. A bookmark takes one or two seconds.
 const CATCH_UP: Duration = Duration::from_secs(4);
 /// Leases that are won within this time of a list count as part of the same start.
 const STARTING: Duration = Duration::from_secs(2);
 
-pub(crate) struct Reflector<T> {
-    pub cache: Cache<T>,
+/// Which objects a cache holds, and where they come from.
+#[derive(Clone)]
+pub(crate) struct Scope {
     pub client: Client,
+    /// Empty for all.
     pub namespace: String,
     pub label_selector: Option<String>,
-    /// Since when every attempt has failed.
-    pub failing_since: Arc<Mutex<Option<Failing>>>,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Failing {
-    pub since: Instant,
-    /// The server was last out of reach at this time. No restart of ours would cure that.
-    pub last_outage: Instant,
+/// A reflector, whatever its cache holds.
+pub(crate) trait Feed: Send {
+    /// Keeps the cache current for ever. It idles until the first refresh, so that a standby holds no objects.
+    fn run(self: Box<Self>) -> BoxFuture<'static, ()>;
+
+    /// Fills the cache, and does not watch.
+    fn list_once(&mut self) -> BoxFuture<'_, Result<(), ApiError>>;
 }
 
-#[derive(Default)]
-struct Trouble {
-    refusals: u32,
-    /// Unreadable replies since a watch last ended cleanly. Each costs a list, whose success resets nothing.
-    garbled: u32,
-    broke_when_open: bool,
-    /// The server has been out of reach since the last watch opened.
-    outage: bool,
-    /// The failure last logged, and when that was.
-    logged: Option<(String, Instant)>,
+pub(crate) struct Reflector<T: Cached> {
+    cache: Cache<T>,
+    scope: Scope,
+    decoder: Decoder,
+    backoff: WatchBackoff,
+    /// The number of the latest list.
+    list: u64,
+    /// Where the next watch starts.
+    version: Version,
+    /// The server has been out of reach since the last watch opened, and may have been restored from a backup.
+    had_outage: bool,
+}
+
+/// Why a watch cannot go on.
+enum Interruption {
+    Failed(ApiError),
+    /// After etcd is restored from a backup, a watch from a version that it has yet to reach would stay silent.
+    StorageRestored,
+    /// A refresh that the watch cannot satisfy, or not as quickly as a list.
+    ListIsQuicker,
+}
+
+impl From<ApiError> for Interruption {
+    fn from(error: ApiError) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl<T: Cached> Feed for Reflector<T> {
+    fn run(mut self: Box<Self>) -> BoxFuture<'static, ()> {
+        Box::pin(async move {
+            self.cache.refresh_after(0).await;
+            self.decoder = self.cache.decoder();
+            loop {
+                self.list_and_follow().await;
+            }
+        })
+    }
+
+    fn list_once(&mut self) -> BoxFuture<'_, Result<(), ApiError>> {
+        self.decoder = self.cache.decoder();
+        Box::pin(self.list())
+    }
 }
 
 impl<T: Cached> Reflector<T> {
-    const REPLY: Reply = if T::FROM_PROTOBUF.is_some() { Reply::Protobuf } else { Reply::Full };
+    const REPLY: Reply = if T::READS_PROTOBUF { Reply::Protobuf } else { Reply::Full };
 
-    /// Idles until the first refresh, so that a standby holds no objects.
-    pub async fn run(self) {
-        let mut interner = Interner::default();
-        let mut trouble = Trouble::default();
-        self.refresh_after(0).await;
-        loop {
-            let refresh = self.cache.latest_refresh();
-            let list = self.cache.begin_list();
-            // A list that began before a refresh was asked for may miss the last leader's writes.
-            let listed = tokio::select! {
-                biased;
-                () = self.refresh_after(refresh) => continue,
-                listed = self.list(list, &mut interner) => listed,
-            };
-            match listed {
-                Ok(version) => {
-                    self.cache.end_refresh(refresh);
-                    self.follow(list, refresh, version, &mut interner, &mut trouble).await;
-                }
-                Err(error) => self.back_off(&error, &mut trouble).await,
-            }
+    pub fn new(cache: Cache<T>, scope: Scope) -> Self {
+        Self {
+            cache,
+            scope,
+            decoder: Decoder::default(),
+            backoff: WatchBackoff::default(),
+            list: 0,
+            version: Version::default(),
+            had_outage: false,
         }
     }
 
-    /// Completes when a refresh with a higher number has been asked for.
-    async fn refresh_after(&self, number: u64) {
-        let shared = &self.cache.0;
-        shared.until(&shared.refresh_wanted, |progress| progress.refreshes_wanted > number).await;
+    pub fn failures(&self) -> FailureRecord {
+        self.backoff.record.clone()
     }
 
-    /// Keeps the cache current from `version` on. Returns when another list is needed.
-    async fn follow(
-        &self,
-        list: u64,
-        mut refreshed: u64,
-        mut version: Version,
-        interner: &mut Interner,
-        trouble: &mut Trouble,
-    ) {
+    /// Returns when another list is needed.
+    async fn list_and_follow(&mut self) {
+        let cache = self.cache.clone();
+        let mut refreshed = cache.latest_refresh();
+        // A list that began before a refresh was asked for may miss the last leader's writes.
+        let listed = tokio::select! {
+            biased;
+            () = cache.refresh_after(refreshed) => return,
+            listed = self.list() => listed,
+        };
+        if let Err(error) = listed {
+            return self.back_off(&error).await;
+        }
+        cache.end_refresh(refreshed);
+
         let listed_at = Instant::now();
         loop {
-            let started = Instant::now();
-            let before = version;
-            let refresh = self.cache.latest_refresh();
-            let result = if refresh > refreshed {
-                // While starting, one more page is quicker than a bookmark.
-                if listed_at.elapsed() < STARTING && self.cache.0.store.lock().len() < PAGE_SIZE as usize {
-                    return;
-                }
-                match self.catch_up(list, &mut version, interner, trouble).await {
-                    Ok(true) => {
-                        self.cache.end_refresh(refresh);
-                        refreshed = refresh;
-                        continue;
-                    }
-                    Ok(false) => return,
-                    Err(error) => Err(error),
-                }
+            let wanted = cache.latest_refresh();
+            let result = if wanted > refreshed {
+                self.catch_up(listed_at).await
             } else {
                 tokio::select! {
                     biased;
-                    () = self.refresh_after(refreshed) => continue,
-                    result = self.watch(list, &mut version, None, interner, trouble) => result,
+                    () = cache.refresh_after(refreshed) => continue,
+                    result = self.paced_watch() => result,
                 }
             };
-            // A server that ends every watch at once must not make this spin.
-            if version == before {
-                sleep_until(started + LONGEST_RETRY / 4).await;
-            }
             match result {
-                Ok(()) => {}
-                Err(error @ ApiError::Undecodable(_)) => return self.back_off(&error, trouble).await,
-                Err(error) if needs_list(&error) => {
-                    self.cache.cut_off();
-                    return debug!(resource = self.cache.0.resource.plural(), %error, "listing again");
+                Ok(()) => {
+                    cache.end_refresh(wanted);
+                    refreshed = wanted;
                 }
-                Err(error) => self.back_off(&error, trouble).await,
+                Err(Interruption::ListIsQuicker) => return,
+                Err(Interruption::StorageRestored) => {
+                    return self.lose_place("the server's storage has gone back in time");
+                }
+                Err(Interruption::Failed(error)) if is_unresumable(&error) => {
+                    return self.lose_place(&error.to_string());
+                }
+                Err(Interruption::Failed(error @ ApiError::Undecodable(_))) => return self.back_off(&error).await,
+                Err(Interruption::Failed(error)) => self.back_off(&error).await,
             }
         }
-    }
-
-    /// Watches until the cache is where the server is now, and says whether it got there in time. Unlike a list, this
-    /// keeps the cache current for the controllers that already use it.
-    async fn catch_up(
-        &self,
-        list: u64,
-        version: &mut Version,
-        interner: &mut Interner,
-        trouble: &mut Trouble,
-    ) -> Result<bool, ApiError> {
-        let goal = self.server_version(*version).await?;
-        if *version < goal {
-            timeout(CATCH_UP, self.watch(list, version, Some(goal), interner, trouble)).await.unwrap_or(Ok(()))?;
-        }
-        Ok(*version >= goal)
     }
 
     /// Applies each page as it comes, so that a relist never holds two copies.
-    async fn list(&self, list: u64, interner: &mut Interner) -> Result<Version, ApiError> {
-        let fetch = |continue_token| {
-            let options =
-                ListOptions { label_selector: self.label_selector.clone(), limit: Some(PAGE_SIZE), continue_token };
-            self.client
-                .send(Request { reply: Self::REPLY, ..Request::list(&self.cache.0.resource, &self.namespace, options) })
-        };
-        let mut body = fetch(None).await?;
+    async fn list(&mut self) -> Result<(), ApiError> {
+        self.list = self.cache.begin_list();
+        let mut body = self.fetch_page(None).await?;
         loop {
             // The server works on the next page while this one is decoded.
             let page = Encoded::of(&body)?;
-            let next = OptionFuture::from(page.continue_token().map(|token| fetch(Some(token))));
-            let (next, page) = tokio::join!(biased; next, self.apply_page(page, list, interner));
-            let page = page?;
-            body = match (next, page.next_token()) {
+            let prefetch = OptionFuture::from(page.continue_token().map(|token| self.fetch_page(Some(token))));
+            let (prefetched, applied) = tokio::join!(biased; prefetch, self.apply_page(page));
+            let page = applied?;
+            body = match (prefetched, page.next_token()) {
                 (Some(next), _) => next?,
-                (None, Some(token)) => fetch(Some(token)).await?,
+                (None, Some(token)) => self.fetch_page(Some(token)).await?,
                 (None, None) => {
-                    let version = Version::parse(&page.resource_version);
-                    self.cache.end_list(list, version);
-                    *self.failing_since.lock() = None;
-                    return Ok(version);
+                    self.version = Version::parse(&page.resource_version);
+                    self.cache.end_list(self.list, self.version);
+                    self.backoff.progressed();
+                    return Ok(());
                 }
             };
         }
     }
 
-    async fn apply_page(&self, page: Encoded<'_>, list: u64, interner: &mut Interner) -> Result<PageMeta, ApiError> {
+    fn fetch_page(&self, continue_token: Option<String>) -> impl Future<Output = Result<Bytes, ApiError>> + use<T> {
+        let Scope { client, namespace, label_selector } = self.scope.clone();
+        let options = ListOptions { label_selector, limit: Some(PAGE_SIZE), continue_token };
+        let request = Request { reply: Self::REPLY, ..Request::list(self.cache.resource(), &namespace, options) };
+        async move { client.send(request).await }
+    }
+
+    async fn apply_page(&mut self, page: Encoded<'_>) -> Result<PageMeta, ApiError> {
         // Lets the request for the next page reach its socket.
         tokio::task::yield_now().await;
         let (metadata, items) = page.page()?;
         for item in items {
-            if let Some(object) = self.decode(item, interner) {
-                self.cache.put(object, list);
+            if let Some(object) = self.decode(item) {
+                self.cache.put(object, self.list);
             }
         }
         Ok(metadata)
     }
 
+    /// Watches until the cache is where the server is now. Unlike a list, this keeps the cache current for the
+    /// controllers that already use it.
+    async fn catch_up(&mut self, listed_at: Instant) -> Result<(), Interruption> {
+        // While starting, one more page is quicker than a bookmark.
+        if listed_at.elapsed() < STARTING && self.cache.0.store.lock().len() < PAGE_SIZE as usize {
+            return Err(Interruption::ListIsQuicker);
+        }
+        let goal = self.server_version().await?;
+        if self.version < goal {
+            timeout(CATCH_UP, self.watch(Some(goal))).await.unwrap_or(Ok(()))?;
+        }
+        if self.version < goal {
+            return Err(Interruption::ListIsQuicker);
+        }
+        Ok(())
+    }
+
+    async fn paced_watch(&mut self) -> Result<(), Interruption> {
+        let started = Instant::now();
+        let before = self.version;
+        let result = self.watch(None).await;
+        if self.version == before {
+            sleep_until(started + WATCH_SPACING).await;
+        }
+        result
+    }
+
     /// Applies events until the watch ends, or has reached `goal`.
-    async fn watch(
-        &self,
-        list: u64,
-        version: &mut Version,
-        goal: Option<Version>,
-        interner: &mut Interner,
-        trouble: &mut Trouble,
-    ) -> Result<(), ApiError> {
-        let mut request = WatchRequest::new(&self.cache.0.resource, &self.namespace).since(version.to_string());
-        (request.label_selector, request.reply) = (self.label_selector.clone(), Self::REPLY);
-        request.early_bookmark = goal.is_some();
-        if trouble.outage {
-            self.server_version(*version).await?;
-            trouble.outage = false;
+    async fn watch(&mut self, goal: Option<Version>) -> Result<(), Interruption> {
+        if self.had_outage {
+            self.server_version().await?;
+            self.had_outage = false;
             self.cache.back_in_step();
         }
-        let broke_before = std::mem::take(&mut trouble.broke_when_open);
-        let mut events = self.client.watch(request).await?;
-        (trouble.refusals, trouble.broke_when_open) = (0, true);
-        // A watch that keeps opening and then breaking is not healthy for having opened.
-        self.failing_since.lock().take_if(|_| !broke_before);
+        let request = WatchRequest {
+            label_selector: self.scope.label_selector.clone(),
+            reply: Self::REPLY,
+            early_bookmark: goal.is_some(),
+            ..WatchRequest::new(self.cache.resource(), &self.scope.namespace).since(self.version.to_string())
+        };
+        self.backoff.opening_watch();
+        let mut events = self.scope.client.watch(request).await?;
+        self.backoff.watch_opened();
         while let Some(event) = events.next().await {
-            *version = self.apply(&event?, list, interner)?;
-            *self.failing_since.lock() = None;
-            self.cache.advance(*version);
-            if goal.is_some_and(|goal| *version >= goal) {
+            self.version = self.apply(&event?)?;
+            self.backoff.progressed();
+            self.cache.advance(self.version);
+            if goal.is_some_and(|goal| self.version >= goal) {
                 break;
             }
             tokio::task::coop::consume_budget().await;
         }
-        (*self.failing_since.lock(), *trouble) = (None, Trouble::default());
+        self.backoff.watch_ended_cleanly();
         Ok(())
     }
 
-    /// The server's latest version. It fails if that is below `ours`: after etcd is restored from a backup, a watch
-    /// from a version that it has yet to reach would stay silent.
-    async fn server_version(&self, ours: Version) -> Result<Version, ApiError> {
+    async fn server_version(&self) -> Result<Version, Interruption> {
         let options = ListOptions { limit: Some(1), ..ListOptions::default() };
-        let body = self.client.send(Request::list(&self.cache.0.resource, &self.namespace, options)).await?;
-        let latest = Version::parse(&Encoded::of(&body)?.page()?.0.resource_version);
-        if latest < ours {
-            return Err(ApiError::new(410, "Expired", "the server's storage has gone back in time"));
+        let request = Request::list(self.cache.resource(), &self.scope.namespace, options);
+        let body = self.scope.client.send(request).await?;
+        let (page, _) = Encoded::of(&body)?.page()?;
+        let latest = Version::parse(&page.resource_version);
+        if latest < self.version {
+            return Err(Interruption::StorageRestored);
         }
         Ok(latest)
     }
 
-    fn apply(&self, event: &WatchEvent, list: u64, interner: &mut Interner) -> Result<Version, ApiError> {
+    /// Returns the event's version.
+    fn apply(&mut self, event: &WatchEvent) -> Result<Version, ApiError> {
         let encoded = Encoded::of(&event.object)?;
         if event.kind == WatchEventKind::Bookmark {
-            return Ok(encoded.meta(interner)?.version);
+            return Ok(encoded.meta(&mut self.decoder)?.version);
         }
-        let Some(object) = self.decode(encoded, interner) else {
+        let Some(object) = self.decode(encoded) else {
             // Acting on the last readable state would be acting on a spec that has since changed.
-            let meta = encoded.meta(interner)?;
+            let meta = encoded.meta(&mut self.decoder)?;
             self.cache.remove(&meta.key, None);
             return Ok(meta.version);
         };
-        let (key, version) = (object.meta().key.clone(), object.meta().version);
-        match event.kind {
-            WatchEventKind::Deleted => self.cache.remove(&key, Some(object)),
-            _ => self.cache.put(object, list),
+        let version = object.meta().version;
+        if event.kind == WatchEventKind::Deleted {
+            self.cache.remove(&object.meta().key.clone(), Some(object));
+        } else {
+            self.cache.put(object, self.list);
         }
         Ok(version)
     }
 
-    fn decode(&self, encoded: Encoded<'_>, interner: &mut Interner) -> Option<T> {
-        let error = match encoded.decode(interner) {
+    fn decode(&mut self, encoded: Encoded<'_>) -> Option<T> {
+        let error = match encoded.decode(&mut self.decoder) {
             Ok(object) => return Some(object),
             Err(error) => error,
         };
-        let object = encoded.meta(interner).map(|meta| meta.key.to_string()).unwrap_or_default();
-        warn!(kind = self.cache.0.resource.kind(), object, %error, "leaving the object alone");
+        let object = encoded.meta(&mut self.decoder).map(|meta| meta.key.to_string()).unwrap_or_default();
+        warn!(kind = self.cache.resource().kind(), object, %error, "leaving the object alone");
         None
     }
 
-    async fn back_off(&self, error: &ApiError, trouble: &mut Trouble) {
-        let now = Instant::now();
-        let mut failing = self.failing_since.lock().unwrap_or(Failing { since: now, last_outage: now });
+    fn lose_place(&self, why: &str) {
+        debug!(resource = self.cache.resource().plural(), error = why, "listing again");
+        self.cache.cut_off();
+    }
+
+    async fn back_off(&mut self, error: &ApiError) {
         if error.is_outage() {
-            (failing.last_outage, trouble.outage) = (now, true);
+            self.had_outage = true;
             self.cache.cut_off();
         }
-        *self.failing_since.lock() = Some(failing);
-        let failing_for = now - failing.since;
-        let resource = self.cache.0.resource.plural();
-        let delay = match error {
-            // Counted apart from an outage, since a server that is starting refuses everyone for a moment.
-            ApiError::Forbidden(_) => {
-                trouble.refusals = trouble.refusals.saturating_add(1);
-                doubled(FIRST_RETRY, trouble.refusals, SLOW_RETRY)
-            }
-            ApiError::Undecodable(_) => {
-                trouble.garbled = trouble.garbled.saturating_add(1);
-                doubled(FIRST_RETRY, trouble.garbled, SLOW_RETRY)
-            }
-            _ => failing_for.clamp(FIRST_RETRY, LONGEST_RETRY),
-        };
-        let message = error.to_string();
-        let is_repeat = trouble.logged.as_ref().is_some_and(|(last, at)| *last == message && *at >= failing.since);
-        if !is_repeat {
-            warn!(resource, %error, "cannot watch; trying again until it works");
-            trouble.logged = Some((message, now));
-        }
-        sleep(delay).await;
+        sleep(self.backoff.failed(self.cache.resource(), error)).await;
     }
 }
 
-fn needs_list(error: &ApiError) -> bool {
-    // The last case is a server whose storage was restored to an earlier state.
+/// Whether the version is too old for the server or, after its storage was restored, too new.
+fn is_unresumable(error: &ApiError) -> bool {
     matches!(error, ApiError::Expired(_))
         || error.status().is_some_and(|status| status.message.contains("Too large resource version"))
 }
 
-impl<T> Drop for Reflector<T> {
-    /// Handlers hold the controllers, which hold the cache.
+impl<T: Cached> Drop for Reflector<T> {
     fn drop(&mut self) {
-        self.cache.0.handlers.write().clear();
-        self.cache.0.reconnect_handlers.write().clear();
+        self.cache.drop_handlers();
     }
 }

@@ -1,12 +1,10 @@
 //! The objects of one resource, by name and by controller.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry as Slot;
 use std::sync::Arc;
 
-use super::Cached;
-use crate::ObjectKey;
-use crate::internal::Str;
+use super::cached::Cached;
+use crate::object::{ObjectKey, Str};
 
 /// Whose an object is.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,26 +52,22 @@ impl<T: Cached> Store<T> {
     /// Keeps the stored copy if it is this very version, and says whether it was.
     pub fn confirm(&mut self, object: &T, list: u64) -> bool {
         let new = object.meta();
-        let same =
-            |entry: &&mut Entry<T>| entry.object.meta().version == new.version && entry.object.meta().uid == new.uid;
-        self.by_key.get_mut(&new.key).filter(same).map(|entry| entry.list = list).is_some()
+        let Some(entry) = self.by_key.get_mut(&new.key) else { return false };
+        let stored = entry.object.meta();
+        if stored.version != new.version || stored.uid != new.uid {
+            return false;
+        }
+        entry.list = list;
+        true
     }
 
     /// Returns the object that it replaces.
     pub fn insert(&mut self, object: Arc<T>, list: u64) -> Option<Arc<T>> {
         self.cursor.0 += 1;
         self.by_group.insert(place(&*object, self.cursor), object.clone());
-        let (key, entry) = (object.meta().key.clone(), Entry { object, changed: self.cursor, list });
-        match self.by_key.entry(key) {
-            Slot::Vacant(slot) => {
-                slot.insert(entry);
-                None
-            }
-            Slot::Occupied(mut slot) => {
-                let old = slot.insert(entry);
-                self.by_group.remove(&place(&*old.object, old.changed))
-            }
-        }
+        let key = object.meta().key.clone();
+        let old = self.by_key.insert(key, Entry { object, changed: self.cursor, list })?;
+        self.by_group.remove(&place(&*old.object, old.changed))
     }
 
     pub fn remove(&mut self, key: &ObjectKey) -> Option<Arc<T>> {
@@ -89,9 +83,11 @@ impl<T: Cached> Store<T> {
         self.by_key.values().map(|entry| &entry.object)
     }
 
-    pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = &Arc<T>> {
-        let from = self.by_key.range(ObjectKey::new(namespace, "")..);
-        from.take_while(move |(key, _)| key.namespace() == namespace).map(|(_, entry)| &entry.object)
+    pub fn with_prefix(&self, namespace: &str, prefix: &str) -> impl Iterator<Item = &Arc<T>> {
+        self.by_key
+            .range(ObjectKey::new(namespace, prefix)..)
+            .take_while(move |(key, _)| key.namespace() == namespace && key.name().starts_with(prefix))
+            .map(|(_, entry)| &entry.object)
     }
 
     pub fn group(&self, group: &Group, part: Part, since: Cursor) -> impl Iterator<Item = &Arc<T>> + use<'_, T> {

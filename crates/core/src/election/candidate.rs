@@ -17,8 +17,9 @@ use tracing::{info, warn};
 
 use super::LeaderElection;
 use super::lease::{Lease, LeaseClient, Record};
-use crate::internal::{Random, Recorder, Subject, seconds};
-use crate::{ApiError, Clock, EventType, Fence, Request, ResourceType};
+use crate::api::{ApiError, Clock, Fence, Random, Request};
+use crate::events::{EventType, Recorder, Subject};
+use crate::object::{ResourceType, seconds};
 
 #[derive(Clone, Default)]
 pub(crate) struct ElectionMetrics {

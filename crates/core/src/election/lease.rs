@@ -10,8 +10,8 @@ use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 use tracing::warn;
 
-use crate::internal::Str;
-use crate::{ApiClient, ApiError, Client, ObjectKey, Priority, Request, ResourceType, Verb, WatchRequest};
+use crate::api::{ApiClient, ApiError, Client, Priority, Request, Verb, WatchRequest};
+use crate::object::{ObjectKey, ResourceType, Str};
 
 const LEASE: &ResourceType = &ResourceType::LEASE;
 /// How soon a permission that is granted later is noticed.

@@ -8,8 +8,8 @@ use std::time::Duration;
 pub(crate) use candidate::{Candidate, ElectionMetrics};
 pub(crate) use lease::{LeaseClient, LeaseVerb};
 
-use crate::ObjectKey;
-use crate::internal::{Random, seconds};
+use crate::api::Random;
+use crate::object::{ObjectKey, seconds};
 
 /// Settings for leader election. Each controller takes the Lease `<prefix>-<controller>`.
 #[derive(Clone, Debug)]
@@ -69,7 +69,7 @@ impl LeaderElection {
         self.lease_duration.saturating_sub(self.renew_deadline)
     }
 
-    #[doc(hidden)]
+    /// The Lease of the controller with this [`lease_suffix`](crate::Controller::lease_suffix).
     pub fn lease_for(&self, suffix: &str) -> ObjectKey {
         ObjectKey::new(&*self.namespace, format!("{}-{suffix}", self.prefix))
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use lru::LruCache;
 
 use super::EventType;
-use crate::internal::Time;
+use crate::object::Time;
 
 const ENTRIES: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 const SIMILAR_MESSAGES: usize = 10;

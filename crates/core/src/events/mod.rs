@@ -14,8 +14,8 @@ use tokio::time::sleep;
 use tracing::{debug, warn};
 
 use self::correlator::{Correlator, Series};
-use crate::internal::{Meta, Random, Str, Time};
-use crate::{ApiClient, ApiError, Client, Clock, ObjectKey, Priority, Request, ResourceType};
+use crate::api::{ApiClient, ApiError, Client, Clock, Priority, Random, Request};
+use crate::object::{Meta, ObjectKey, ResourceType, Str, Time};
 
 const BUFFER: usize = 1000;
 const TRIES: u32 = 12;
@@ -32,24 +32,31 @@ pub enum EventType {
 
 /// The object that an event is about.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Subject {
+    /// Its kind.
     pub resource: ResourceType,
+    /// Its name.
     pub key: ObjectKey,
+    /// Its UID.
     pub uid: Str,
+    /// Its `resourceVersion` when the event happened.
     pub version: String,
 }
 
 impl Subject {
+    /// An object of the kind `resource`.
     pub fn new(resource: &ResourceType, meta: &Meta) -> Self {
-        Self {
-            resource: resource.clone(),
-            key: meta.key.clone(),
-            uid: meta.uid.clone(),
-            version: meta.version.to_string(),
-        }
+        Self::from_parts(resource, &meta.key, &meta.uid, &meta.version.to_string())
+    }
+
+    /// The same, for an object that is not at hand as a [`Meta`].
+    pub fn from_parts(resource: &ResourceType, key: &ObjectKey, uid: &str, version: &str) -> Self {
+        Self { resource: resource.clone(), key: key.clone(), uid: uid.into(), version: version.into() }
     }
 }
 
+/// Records events for one controller. Repeats are counted on one Event, and floods are thinned out.
 #[derive(Clone)]
 pub struct Recorder(Arc<Shared>);
 
@@ -81,7 +88,19 @@ struct Event {
 }
 
 impl Recorder {
-    pub fn new(component: &str, client: Client, clock: Clock, random: Random, dropped: Counter) -> Self {
+    /// A recorder for use outside a manager. `component` is the source that its events name. Nothing is sent until
+    /// [`run`](Self::run) is polled.
+    pub fn new(component: &str, client: Client, clock: Clock) -> Self {
+        Self::counting_drops(component, client, clock, Random::from_entropy(), Counter::default())
+    }
+
+    pub(crate) fn counting_drops(
+        component: &str,
+        client: Client,
+        clock: Clock,
+        random: Random,
+        dropped: Counter,
+    ) -> Self {
         let state = Mutex::new(State { correlator: Correlator::new(), buffer: VecDeque::new(), overflow: 0 });
         Self(Arc::new(Shared {
             component: component.into(),
@@ -94,6 +113,7 @@ impl Recorder {
         }))
     }
 
+    /// Queues an event. `reason` is one word in CamelCase.
     pub fn record(&self, subject: Subject, kind: EventType, reason: &str, message: impl Into<String>) {
         let (time, mut state) = (self.0.clock.time(), self.0.state.lock());
         let Some((series, message)) = state.correlator.admit(&subject.uid, kind, reason, message.into(), time) else {
@@ -108,7 +128,7 @@ impl Recorder {
         self.0.changed.notify_waiters();
     }
 
-    /// Sends events, one at a time, for ever.
+    /// Sends events, one at a time, for ever. A manager does this for its controllers.
     pub async fn run(self) {
         loop {
             let event = self.wait_for(|state| state.buffer.front().cloned()).await;

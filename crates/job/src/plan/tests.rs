@@ -1,14 +1,16 @@
-use std::time::Duration;
-
-use oarsman_core::internal::fixture::{self, NOW, names};
-use oarsman_core::internal::{Pending, Phase, defaults};
+use oarsman_core::fixture::{self, NOW, names};
+use oarsman_core::object::Decoder;
+use oarsman_core::pods::{Pending, Phase};
 use serde_json::{Value, json};
 
 use super::*;
+use crate::tracking::{COMPLETION_INDEX, TRACKING_FINALIZER};
 
+/// A tracked pod whose index is the first character of its name.
 fn pod(name: &str, phase: Phase) -> Pod {
     let mut pod = fixture::pod(name, phase);
-    (pod.meta.tracked, pod.annotations.job.index) = (true, name[..1].parse().ok());
+    pod.meta.finalizers = Decoder::default().finalizers([TRACKING_FINALIZER]);
+    pod.annotations = Decoder::default().labels([(COMPLETION_INDEX, &name[..1])]);
     pod
 }
 
@@ -17,23 +19,26 @@ fn deleted(mut pod: Pod) -> Pod {
     pod
 }
 
-fn job(mut spec: Value, status: Value) -> Job {
+fn job(changes: Value, status: Value) -> Job {
     let template = json!({"spec": {"restartPolicy": "OnFailure"}});
-    defaults::fill(&mut spec, json!({"parallelism": 2, "backoffLimit": 6, "selector": {}, "template": template}));
+    let mut spec = json!({"parallelism": 2, "backoffLimit": 6, "selector": {}, "template": template});
+    json_patch::merge(&mut spec, &changes);
     fixture::decode(
         &json!({"metadata": {"annotations": {"oarsman/pending-timeout": "1m"}}, "spec": spec, "status": status}),
     )
 }
 
 fn check(job: &Job, pods: impl IntoIterator<Item = Pod>) -> Plan {
-    let (pods, mut memory) = (fixture::pods(pods), Memory::default());
-    memory.observe(job, &pods, NOW);
-    plan(job, &pods.members, &memory, &Options::of(job), NOW)
+    plan(job, &Snapshot { pods: fixture::owned(pods), last_refusal: None }, &mut Memory::default(), NOW)
 }
 
 #[test]
 fn the_first_verdict_that_applies_wins() {
-    let restarted = |total_restarts| Pod { total_restarts, ..pod("a", Phase::Running) };
+    let restarted = |times| {
+        let mut pod = pod("a", Phase::Running);
+        pod.total_restarts = times;
+        pod
+    };
     let past = json!({"startTime": NOW - Duration::from_secs(5)});
     for (spec, status, pod, reason) in [
         (json!({"completions": 1}), json!({}), pod("a", Phase::Succeeded), Some("CompletionsReached")),
@@ -106,15 +111,23 @@ fn a_waiting_index_keeps_its_slot_and_its_failed_pod() {
 #[test]
 fn gates_and_init_containers_stop_the_pending_clock() {
     let long_ago = NOW - Duration::from_secs(100);
-    let scheduled = Pending { scheduled: Some(long_ago), ..Pending::default() };
+    let scheduled = |change: fn(&mut Pending)| {
+        let mut pending = Pending::default();
+        pending.scheduled = Some(long_ago);
+        change(&mut pending);
+        pending
+    };
+    let mut gated = Pending::default();
+    gated.gated = true;
     for (pending, timed_out, wait) in [
-        (scheduled.clone(), 1, None),
-        (Pending { init_time: Duration::from_secs(70), ..scheduled.clone() }, 0, Some(30)),
-        (Pending { initializing: true, ..scheduled }, 0, None),
-        (Pending { gated: true, ..Pending::default() }, 0, None),
+        (scheduled(|_| {}), 1, None),
+        (scheduled(|pending| pending.init_time = Duration::from_secs(70)), 0, Some(30)),
+        (scheduled(|pending| pending.initializing = true), 0, None),
+        (gated, 0, None),
         (Pending::default(), 0, Some(60)),
     ] {
-        let mut pod = Pod { pending: Some(Box::new(pending)), ..pod("a", Phase::Pending) };
+        let mut pod = pod("a", Phase::Pending);
+        pod.pending = Some(Box::new(pending));
         pod.meta.created = long_ago;
         let plan = check(&job(json!({}), json!({})), [pod]);
         assert_eq!((plan.timed_out.len(), plan.wake_at.map(|at| at.since(NOW).as_secs())), (timed_out, wait));
@@ -126,7 +139,7 @@ fn completion_is_never_before_the_start() {
     let start = NOW + Duration::from_secs(9);
     let job = job(json!({"completions": 0}), json!({"startTime": start}));
     let mut plan = check(&job, []);
-    finish(&job, &plan.verdict.unwrap(), Default::default(), &mut plan.status, NOW);
+    finish(&job, &plan.verdict.unwrap(), StatusLimits::default(), &mut plan.status, NOW);
     assert_eq!(plan.status.completion_time, Some(start));
 }
 

@@ -65,7 +65,7 @@ impl Checker {
             return self.note(&format!("event:{}", after.text("/reason")));
         }
         let time = write.time.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_millis() % 100_000_000;
-        let change = oarsman_core::internal::merge_diff(before, after);
+        let change = oarsman_core::object::merge_diff(before, after);
         let _ = writeln!(
             self.log,
             "{time} {} {:?} {} {} {change}",

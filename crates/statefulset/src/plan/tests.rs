@@ -1,32 +1,32 @@
-use oarsman_core::internal::fixture::{self, NOW};
-use oarsman_core::internal::{Interner, defaults};
+use oarsman_core::fixture::{self, NOW};
+use oarsman_core::object::Decoder;
+use oarsman_core::pods::Phase;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::revision::Revisions;
-use crate::set::REVISION_LABEL;
+use crate::revision::{Blueprint, Revisions};
+use crate::set::{NAME_LABEL, REVISION_LABEL};
+use crate::step::Action;
 
 /// `pods` has a letter for each ordinal: `o` old and `n` new, in capitals if ready; `t` terminating, `f` failed,
 /// `-` missing.
-fn plan_for(mut spec: Value, pods: &str) -> Plan {
-    let annotations = json!({"oarsman/replace-stuck-pods-after": spec["stuck"].as_str().unwrap_or("1h")});
-    defaults::fill(
-        &mut spec,
-        json!({"replicas": 3, "selector": {}, "template": {}, "updateStrategy": {"rollingUpdate": {}}}),
-    );
+fn plan_for(changes: Value, pods: &str) -> PodWork {
+    let annotations = json!({"oarsman/replace-stuck-pods-after": changes["stuck"].as_str().unwrap_or("1h")});
+    let mut spec = json!({"replicas": 3, "selector": {}, "template": {}, "updateStrategy": {"rollingUpdate": {}}});
+    json_patch::merge(&mut spec, &changes);
     let set = fixture::decode(&json!({"metadata": {"name": "s", "annotations": annotations}, "spec": spec}));
     let pod = |(ordinal, letter): (usize, char)| {
         let name = format!("s-{ordinal}");
         let mut pod = fixture::pod(&name, if letter == 'f' { Phase::Failed } else { Phase::Running });
         let revision = if "oO".contains(letter) { "old" } else { "new" };
-        pod.meta.labels = Interner::default().labels([(REVISION_LABEL, revision), (NAME_LABEL, &name)]);
+        pod.meta.labels = Decoder::default().labels([(REVISION_LABEL, revision), (NAME_LABEL, &name)]);
         (pod.ready, pod.meta.deleted) = (letter.is_uppercase(), (letter == 't').then_some(NOW));
         pod
     };
-    let pods = fixture::pods(pods.chars().enumerate().filter(|(_, letter)| *letter != '-').map(pod));
+    let pods: Vec<_> = pods.chars().enumerate().filter(|(_, letter)| *letter != '-').map(pod).map(Arc::new).collect();
     let [current, update] = ["old", "new"].map(|name| Blueprint { name: name.into(), data: "".into() });
     let revisions = Revisions { current, update, collisions: 0 };
-    plan(&Roster::new(&set, &revisions, &pods.members, NOW), &|_| None, &[], &Failures::default())
+    pod_work::plan(&PodsByOrdinal::new(&set, &revisions, &pods, NOW), &Claims::default(), &[], &Failures::default())
 }
 
 /// The plan's creations (`+0new`) and deletions (`-2`) in the order of its phases.

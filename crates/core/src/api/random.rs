@@ -1,0 +1,43 @@
+//! The one source of randomness, so that a seed replays.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+/// Random numbers and names. Clones draw from the same sequence.
+#[derive(Clone, Debug)]
+pub struct Random(Arc<Mutex<fastrand::Rng>>);
+
+impl Random {
+    /// The same sequence in every run.
+    pub fn seeded(seed: u64) -> Self {
+        Self(Arc::new(Mutex::new(fastrand::Rng::with_seed(seed))))
+    }
+
+    /// Another sequence in every run.
+    pub fn from_entropy() -> Self {
+        // The standard library keys its hasher from the operating system; fastrand alone would use only the time.
+        Self::seeded(std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0))
+    }
+
+    /// In `0.0..1.0`.
+    pub fn fraction(&self) -> f64 {
+        self.0.lock().f64()
+    }
+
+    /// What the API server makes of a `generateName`: at most 58 characters of it, and five random ones.
+    pub fn name(&self, prefix: &str) -> String {
+        const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+        let mut rng = self.0.lock();
+        let suffix = (0..5).map(|_| char::from(ALPHABET[rng.usize(..ALPHABET.len())]));
+        prefix.chars().take(58).chain(suffix).collect()
+    }
+
+    /// A version 4 UUID.
+    pub fn uuid(&self) -> String {
+        let mut rng = self.0.lock();
+        let (time, low, version, variant) =
+            (rng.u32(..), rng.u16(..), rng.u16(0x4000..0x5000), rng.u16(0x8000..0xc000));
+        format!("{time:08x}-{low:04x}-{version:04x}-{variant:04x}-{:012x}", rng.u64(..1 << 48))
+    }
+}

@@ -1,0 +1,137 @@
+//! How far a cache has got, and who waits for it to get further. The ledger asks; the reflector advances.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::object::{Meta, ObjectKey, Str, Version};
+
+/// Called when what its holder waits for may have happened.
+pub(crate) type Waker = Arc<dyn Fn() + Send + Sync>;
+
+/// What a cache will show once it has seen some write. Each, once true, stays true.
+#[derive(Clone, Debug)]
+pub(crate) enum Expectation {
+    Version(Version),
+    /// The object with this name and UID is gone, or in this state.
+    Object(ObjectKey, Str, ObjectState),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum ObjectState {
+    Terminating,
+    /// Only for a terminating object, which can never get the finalizer back.
+    WithoutFinalizer(Str),
+    Gone,
+}
+
+#[derive(Default)]
+pub(super) struct Progress {
+    version: Version,
+    /// Lists are numbered from 1 as they begin.
+    pub lists_begun: u64,
+    last_list_ended: u64,
+    /// Refreshes are numbered from 1 as they are asked for.
+    pub refreshes_wanted: u64,
+    pub refreshes_done: u64,
+    awaiting_version: BTreeMap<Version, Vec<Waker>>,
+    awaiting_object: BTreeMap<ObjectKey, Vec<Waker>>,
+    connection: Connection,
+}
+
+#[derive(Default)]
+enum Connection {
+    #[default]
+    InStep,
+    /// The cache has lost its place in the server's history. With who waits for that to end.
+    CutOff(BTreeMap<ObjectKey, Vec<Waker>>),
+}
+
+/// The methods that return wakers leave it to the caller to call them, once it holds no lock.
+impl Progress {
+    /// Whether `expected` is shown, or a list numbered above `after_list` has ended. If not, `waker` is enlisted.
+    /// `cached` looks an object up.
+    pub fn shows(
+        &mut self,
+        expected: &Expectation,
+        after_list: u64,
+        cached: impl FnOnce(&ObjectKey) -> Option<Meta>,
+        waker: &Waker,
+    ) -> bool {
+        if self.last_list_ended > after_list {
+            return true;
+        }
+        let wakers = match expected {
+            Expectation::Version(version) => {
+                if self.version >= *version {
+                    return true;
+                }
+                self.awaiting_version.entry(*version).or_default()
+            }
+            Expectation::Object(key, uid, state) => {
+                if cached(key).is_none_or(|meta| meta.uid != *uid || state.holds_for(&meta)) {
+                    return true;
+                }
+                self.awaiting_object.entry(key.clone()).or_default()
+            }
+        };
+        enlist(wakers, waker);
+        false
+    }
+
+    /// If so, `waker` is enlisted.
+    pub fn is_cut_off(&mut self, waiter: &ObjectKey, waker: &Waker) -> bool {
+        let Connection::CutOff(waiting) = &mut self.connection else {
+            return false;
+        };
+        enlist(waiting.entry(waiter.clone()).or_default(), waker);
+        true
+    }
+
+    pub fn cut_off(&mut self) {
+        if matches!(self.connection, Connection::InStep) {
+            self.connection = Connection::CutOff(BTreeMap::new());
+        }
+    }
+
+    /// `None` if it was not cut off.
+    pub fn back_in_step(&mut self) -> Option<Vec<Waker>> {
+        match std::mem::take(&mut self.connection) {
+            Connection::InStep => None,
+            Connection::CutOff(waiting) => Some(waiting.into_values().flatten().collect()),
+        }
+    }
+
+    pub fn object_changed(&mut self, key: &ObjectKey) -> Vec<Waker> {
+        self.awaiting_object.remove(key).unwrap_or_default()
+    }
+
+    pub fn advance(&mut self, version: Version) -> Vec<Waker> {
+        self.version = version;
+        let reached = self.awaiting_version.extract_if(..=version, |_, _| true);
+        reached.flat_map(|(_, wakers)| wakers).collect()
+    }
+
+    pub fn end_list(&mut self, list: u64, version: Version) -> Vec<Waker> {
+        self.version = version;
+        self.last_list_ended = list;
+        let by_version = std::mem::take(&mut self.awaiting_version).into_values();
+        let by_object = std::mem::take(&mut self.awaiting_object).into_values();
+        by_version.chain(by_object).flatten().collect()
+    }
+}
+
+impl ObjectState {
+    fn holds_for(&self, object: &Meta) -> bool {
+        match self {
+            Self::Terminating => object.deleted.is_some(),
+            Self::WithoutFinalizer(name) => !object.finalizers.contains(name),
+            Self::Gone => false,
+        }
+    }
+}
+
+fn enlist(wakers: &mut Vec<Waker>, waker: &Waker) {
+    if !wakers.iter().any(|other| Arc::ptr_eq(other, waker)) {
+        wakers.push(waker.clone());
+    }
+}

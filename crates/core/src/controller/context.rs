@@ -1,0 +1,199 @@
+//! One sync's means of acting. Every write goes through the owner's ledger, so the next sync sees it in the caches.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use oarsman_queue::WorkQueue;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::ledger::Target;
+use super::owner_state::OwnerState;
+use super::synced::SyncError;
+use crate::api::{ApiClient, ApiError, Client, Random, Request};
+use crate::cache::{Cache, Cached, Group, Part, Watched};
+use crate::events::{EventType, Recorder, Subject};
+use crate::object::{Decoder, Meta, ObjectKey, OwnerRef, ResourceType, Time, Version};
+
+/// How long a sync keeps creating children while other owners wait for a worker.
+const TURN: Duration = Duration::from_secs(1);
+
+/// What all syncs of one controller act through.
+pub(super) struct Connections {
+    pub resource: ResourceType,
+    pub owners: Arc<dyn Watched>,
+    pub client: Client,
+    pub recorder: Recorder,
+    pub random: Random,
+    pub queue: WorkQueue<ObjectKey>,
+    pub workers: usize,
+}
+
+/// What [`Workload::apply`](super::Workload::apply) writes, records and logs through, for one sync of one owner.
+pub struct SyncContext<'a> {
+    /// The time for which the plan was made.
+    pub now: Time,
+    pub(super) resource: &'a ResourceType,
+    pub(super) owner: &'a Meta,
+    pub(super) state: &'a OwnerState,
+    pub(super) connections: &'a Connections,
+    /// The owner's version after this sync's status writes.
+    pub(super) version: Mutex<Version>,
+    started: Instant,
+    has_warned: AtomicBool,
+    keeps_candidates: AtomicBool,
+}
+
+/// Writes.
+impl SyncContext<'_> {
+    /// Creates the object in `body` under a name that the controller has chosen.
+    pub async fn create<T: Cached>(&self, cache: &Cache<T>, key: &ObjectKey, body: String) -> Result<(), ApiError> {
+        let request = Request::create(cache.resource(), key, body);
+        self.send(Target::new(cache.watched(), key.clone()), request).await.map(drop)
+    }
+
+    /// Sends a patch, a replacement or a delete of `object`. Returns its new metadata, except from a delete.
+    pub async fn change<T: Cached>(
+        &self,
+        cache: &Cache<T>,
+        object: &Meta,
+        request: Request,
+    ) -> Result<Option<Meta>, ApiError> {
+        self.send(Target::existing(cache.watched(), object), request).await
+    }
+
+    /// Deletes this very object, never a namesake. Its own finalizers decide what becomes of its dependents.
+    pub async fn delete<T: Cached>(&self, cache: &Cache<T>, object: &Meta) -> Result<(), ApiError> {
+        let request = Request::delete_by_uid(cache.resource(), &object.key, &object.uid);
+        self.change(cache, object, request).await.map(drop)
+    }
+
+    /// The reference that makes the owner a child's controller.
+    pub fn owner_reference(&self) -> OwnerRef {
+        self.owner.as_controller(self.resource)
+    }
+
+    /// For reads and dry runs. A write sent this way would bypass the ledger.
+    pub fn client(&self) -> &Client {
+        &self.connections.client
+    }
+
+    /// Queues another sync, and holds it back until `cache` shows an object that a live read has found.
+    pub fn await_in<T: Cached>(&self, cache: &Cache<T>, object: &Meta) {
+        self.state.ledger.await_version(cache.watched(), object.version);
+        self.again();
+    }
+}
+
+/// Events and logs, all about the owner.
+impl SyncContext<'_> {
+    /// Records an event. `reason` is one word in CamelCase.
+    pub fn event(&self, kind: EventType, reason: &str, message: impl Into<String>) {
+        self.has_warned.fetch_or(kind == EventType::Warning, Ordering::Relaxed);
+        self.connections.recorder.record(Subject::new(self.resource, self.owner), kind, reason, message);
+    }
+
+    /// Logs a line at the level `info`.
+    pub fn log(&self, line: impl Display) {
+        tracing::info!(kind = self.resource.kind(), object = %self.owner.key, "{line}");
+    }
+
+    /// A Warning event for a failure, unless that only came of stopping or of the namespace being deleted.
+    pub fn report(&self, error: &SyncError, reason: &str, message: impl Into<String>) {
+        if !error.api().is_some_and(|error| *error == ApiError::Fenced || error.is_namespace_terminating()) {
+            self.event(EventType::Warning, reason, message);
+        }
+    }
+
+    /// A Warning event and a log line, once for each message.
+    pub fn warn_once(&self, reason: &str, message: &str) {
+        let warned = &mut self.state.term.lock().warned;
+        if !warned.iter().any(|other| other == message) {
+            tracing::warn!(kind = self.resource.kind(), object = %self.owner.key, "{message}");
+            self.event(EventType::Warning, reason, message);
+            warned.push(message.to_owned());
+        }
+    }
+}
+
+/// Time and turns.
+impl SyncContext<'_> {
+    /// How long the sync has run.
+    pub fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    /// Runs another sync after this one.
+    pub fn again(&self) {
+        self.connections.queue.add(self.owner.key.clone());
+    }
+
+    /// Whether a long sync should stop because other owners wait for a worker. If so, another is queued.
+    pub fn must_yield(&self) -> bool {
+        let must_yield = self.elapsed() >= TURN && !self.connections.queue.is_empty();
+        if must_yield {
+            self.again();
+        }
+        must_yield
+    }
+
+    /// The owner's children that changed or went since the plan was made. The next plan sees them again.
+    pub fn later_news<C: Cached>(&self, cache: &Cache<C>) -> Vec<Arc<C>> {
+        let mut term = self.state.term.lock();
+        let progress = term.progress_or_new(&cache.watched());
+        let departed = progress.departed.iter().filter_map(|child| child.clone().downcast().ok());
+        let changed = cache.group(&Group::Owned(self.owner.uid.clone()), &[Part::Live, Part::Settled], progress.seen);
+        departed.chain(changed).collect()
+    }
+}
+
+impl<'a> SyncContext<'a> {
+    pub(super) fn begin(connections: &'a Connections, owner: &'a Meta, state: &'a OwnerState, now: Time) -> Self {
+        let started = Instant::now();
+        state.term.lock().pacer.sync_started(started);
+        Self {
+            now,
+            resource: &connections.resource,
+            owner,
+            state,
+            connections,
+            version: Mutex::new(owner.version),
+            started,
+            has_warned: false.into(),
+            keeps_candidates: false.into(),
+        }
+    }
+
+    /// A refusal that failed the sync gets a Warning event, unless the controller has recorded one of its own.
+    pub(super) fn end(self, failure: Option<&SyncError>) {
+        if !self.keeps_candidates.load(Ordering::Relaxed) {
+            self.state.term.lock().mark_seen_as_claimed();
+        }
+        let Some(failure @ SyncError::Api(error)) = failure else { return };
+        let is_race = matches!(error, ApiError::NotFound(_) | ApiError::AlreadyExists(_));
+        if !is_race && !failure.is_transient() && !self.has_warned.load(Ordering::Relaxed) {
+            self.report(failure, "FailedSync", error.to_string());
+        }
+    }
+
+    /// An adoption or release has failed, so the next sync must be offered the same objects.
+    pub(super) fn keep_candidates(&self) {
+        self.keeps_candidates.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn again_after(&self, delay: Duration) {
+        self.connections.queue.add_after(self.owner.key.clone(), delay);
+    }
+
+    pub(super) async fn read_metadata(&self, resource: &ResourceType, key: &ObjectKey) -> Result<Meta, ApiError> {
+        let body = self.client().send(Request::get(resource, key).metadata_only()).await?;
+        Ok(Decoder::default().meta(&body)?)
+    }
+
+    pub(super) async fn send(&self, target: Target, request: Request) -> Result<Option<Meta>, ApiError> {
+        // Boxed, since a sync holds hundreds of these futures before it starts any.
+        Box::pin(self.state.ledger.send(self.client(), target, request)).await
+    }
+}

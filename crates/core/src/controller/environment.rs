@@ -1,0 +1,287 @@
+//! What a controller builds itself from: its client, and the caches and metrics that it shares with the others.
+
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use oarsman_queue::{Key, QueueMetrics, RateLimiter, WorkQueue};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::registry::Registry;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::health::Health;
+use super::term::Term;
+use crate::api::{ApiError, Client, Clock, Random};
+use crate::cache::{Cache, Cached, Failing, FailureRecord, Feed, Reflector, Scope, Watched};
+use crate::events::Recorder;
+use crate::object::ResourceType;
+
+/// A cache that has failed for this long against a server that answers counts as dead.
+const DEAD_CACHE: Duration = Duration::from_secs(300);
+const STALE_CACHE: Duration = Duration::from_secs(10);
+/// A sync that has run this long counts as a dead worker.
+const DEAD_WORKER: Duration = Duration::from_secs(900);
+
+pub(super) type ByController = Family<[(&'static str, String); 1], Counter>;
+pub(super) type ByResource = Family<[(&'static str, String); 2], Counter>;
+
+/// What one controller is given while it is installed.
+#[non_exhaustive]
+pub struct Environment<'a> {
+    /// Sends only while the controller leads.
+    pub client: Client,
+    /// The only wall time to read, so that tests can pause it.
+    pub clock: Clock,
+    /// The only randomness to draw from, so that a seed replays.
+    pub random: Random,
+    /// Records events under the controller's name.
+    pub recorder: Recorder,
+    /// Whether the controller leads.
+    pub term: Term,
+    /// For metrics. Register them inside [`shared`](Self::shared).
+    pub registry: &'a mut Registry,
+    pub(super) name: String,
+    pub(super) caches: CachesInUse,
+    pub(super) common: &'a mut Common,
+}
+
+/// The caches that one controller has asked for.
+#[derive(Clone, Default)]
+pub(super) struct CachesInUse {
+    /// Its syncs read these, so they must be fresh before a term begins.
+    pub required: Vec<Arc<dyn Watched>>,
+    /// These only wake it. They are started with the others, and nothing waits for them.
+    pub optional: Vec<Arc<dyn Watched>>,
+}
+
+/// What one manager's controllers have in common.
+pub(super) struct Common {
+    pub clock: Clock,
+    pub random: Random,
+    pub health: Health,
+    pub shutdown: CancellationToken,
+    scope: Scope,
+    feeds: Vec<(Purpose, Box<dyn Feed>)>,
+    recorders: Vec<Recorder>,
+    /// Caches and metrics, by their type and a name.
+    values: HashMap<(TypeId, String), Box<dyn Any + Send>>,
+    /// How many queues have asked for each name.
+    queue_names: HashMap<String, u32>,
+    queue_metrics: QueueMetrics,
+    dropped_events: ByController,
+    pub rival_writes: ByController,
+}
+
+/// What a cache is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Syncing,
+    Waking,
+    Explaining,
+}
+
+impl Common {
+    pub fn new(client: Client, namespace: String, clock: Clock, random: Random, registry: &mut Registry) -> Self {
+        let dropped_events = ByController::default();
+        registry.register("oarsman_events_dropped", "Events that could not be sent", dropped_events.clone());
+        let rival_writes = ByController::default();
+        registry.register(
+            "oarsman_upstream_status_writes",
+            "Status writes by a second controller",
+            rival_writes.clone(),
+        );
+        Self {
+            clock,
+            random,
+            health: Health::default(),
+            shutdown: CancellationToken::new(),
+            scope: Scope { client, namespace, label_selector: None },
+            feeds: Vec::new(),
+            recorders: Vec::new(),
+            values: HashMap::new(),
+            queue_names: HashMap::new(),
+            queue_metrics: QueueMetrics::register(registry),
+            dropped_events,
+            rival_writes,
+        }
+    }
+
+    /// The environment of the controller `name`, which writes through `client` and sends events through `events`.
+    pub fn environment<'a>(
+        &'a mut self,
+        name: String,
+        client: Client,
+        events: Client,
+        registry: &'a mut Registry,
+    ) -> Environment<'a> {
+        let dropped = self.dropped_events.get_or_create_owned(&[("controller", name.clone())]);
+        let recorder =
+            Recorder::counting_drops(&format!("{name}-controller"), events, self.clock, self.random.clone(), dropped);
+        self.recorders.push(recorder.clone());
+        Environment {
+            client,
+            clock: self.clock,
+            random: self.random.clone(),
+            recorder,
+            term: Term::new(self.shutdown.clone()),
+            registry,
+            name,
+            caches: CachesInUse::default(),
+            common: self,
+        }
+    }
+
+    /// The work that keeps the caches current and sends events. It never ends.
+    pub fn into_background(self) -> Vec<BoxFuture<'static, ()>> {
+        let mut background: Vec<BoxFuture<'static, ()>> = Vec::new();
+        for recorder in self.recorders {
+            background.push(Box::pin(recorder.run()));
+        }
+        for (purpose, feed) in self.feeds {
+            if purpose != Purpose::Explaining {
+                background.push(feed.run());
+            }
+        }
+        background
+    }
+
+    /// Fills the caches that a plan or an explanation reads, with no watch.
+    pub async fn list_once(&mut self) -> Result<(), ApiError> {
+        for (purpose, feed) in &mut self.feeds {
+            match purpose {
+                Purpose::Syncing => feed.list_once().await?,
+                // The answer is still useful to someone who may not read these.
+                Purpose::Explaining => feed.list_once().await.unwrap_or_default(),
+                Purpose::Waking => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn scope_of(&self, resource: &ResourceType) -> Scope {
+        let mut scope = self.scope.clone();
+        if !resource.is_namespaced() {
+            scope.namespace.clear();
+        }
+        scope
+    }
+
+    fn new_cache<T: Cached>(
+        &mut self,
+        resource: ResourceType,
+        scope: Scope,
+        purpose: Purpose,
+    ) -> (Cache<T>, FailureRecord) {
+        let cache = Cache::new(resource);
+        let reflector = Reflector::new(cache.clone(), scope);
+        let failures = reflector.failures();
+        self.feeds.push((purpose, Box::new(reflector)));
+        (cache, failures)
+    }
+
+    /// Makes the health checks fail when this cache does.
+    fn monitor(&self, resource: &ResourceType, failures: &FailureRecord) {
+        let probe = |limit: Duration, start: fn(Failing) -> Instant| {
+            let failures = failures.clone();
+            let name = resource.plural().to_owned();
+            move || {
+                let failing_for = start((*failures.lock())?).elapsed();
+                (failing_for >= limit)
+                    .then(|| format!("the watch of {name} has been failing for {}s", failing_for.as_secs()))
+            }
+        };
+        self.health.live_unless(probe(DEAD_CACHE, |failing| failing.last_outage));
+        self.health.ready_unless(probe(STALE_CACHE, |failing| failing.since));
+    }
+}
+
+impl Environment<'_> {
+    /// A cache of the manager's namespace, which is fresh before each term begins. Everyone who asks for the same
+    /// resource in the same form gets the same cache, and there is one watch.
+    pub fn cache<T: Cached>(&mut self, resource: &ResourceType) -> Cache<T> {
+        let cache: Cache<T> = self.shared_as(format!("{resource:?}"), |env| {
+            let scope = env.common.scope_of(resource);
+            let (cache, failures) = env.common.new_cache(resource.clone(), scope, Purpose::Syncing);
+            env.common.monitor(resource, &failures);
+            cache
+        });
+        let watched = cache.watched();
+        if !self.caches.required.iter().any(|other| Arc::ptr_eq(other, &watched)) {
+            self.caches.required.push(watched);
+        }
+        cache
+    }
+
+    /// A cache of the objects that match a label selector, on any cluster and in any namespace. Without `client` or
+    /// `namespace`, the manager's own is used. It is only for waking, so no term waits for it.
+    pub fn labelled_cache<T: Cached>(
+        &mut self,
+        client: Option<Client>,
+        resource: &ResourceType,
+        namespace: Option<String>,
+        label_selector: String,
+    ) -> Cache<T> {
+        let own = self.common.scope_of(resource);
+        let scope = Scope {
+            client: client.unwrap_or(own.client),
+            namespace: namespace.unwrap_or(own.namespace),
+            label_selector: Some(label_selector),
+        };
+        let (cache, failures) = self.common.new_cache(resource.clone(), scope, Purpose::Waking);
+        self.common.monitor(resource, &failures);
+        self.caches.optional.push(cache.watched());
+        cache
+    }
+
+    /// A cache that only `explain` fills, if it may. In a running controller it stays empty.
+    pub fn cache_for_explain<T: Cached>(&mut self, resource: &ResourceType) -> Cache<T> {
+        let scope = self.common.scope_of(resource);
+        self.common.new_cache(resource.clone(), scope, Purpose::Explaining).0
+    }
+
+    /// A queue with the `workqueue_*` metrics, whose stuck workers fail the health check.
+    pub fn queue<K: Key>(&mut self, name: &str, limiter: impl RateLimiter<K>) -> WorkQueue<K> {
+        let namesakes = self.common.queue_names.entry(name.to_owned()).or_default();
+        *namesakes += 1;
+        let name = if *namesakes == 1 { name.to_owned() } else { format!("{name}_{namesakes}") };
+        let queue = WorkQueue::new(limiter).with_metrics(&self.common.queue_metrics, &name);
+        let watched = queue.clone();
+        let stuck = move || (watched.longest_running() >= DEAD_WORKER).then(|| format!("a {name} worker is stuck"));
+        self.common.health.live_unless(stuck);
+        queue
+    }
+
+    /// The manager's one value of this type, made by the first controller to ask. Metrics must be registered this
+    /// way, since a manager can run two controllers of one kind.
+    pub fn shared<T: Clone + Send + 'static>(&mut self, make: impl FnOnce(&mut Self) -> T) -> T {
+        self.shared_as(String::new(), make)
+    }
+
+    /// A shared cache that neither a term nor the health checks depend on, so that its permission is optional.
+    pub(super) fn optional_cache<T: Cached>(&mut self, resource: &ResourceType) -> Cache<T> {
+        let cache: Cache<T> = self.shared_as(format!("optional {resource:?}"), |env| {
+            let scope = env.common.scope_of(resource);
+            env.common.new_cache(resource.clone(), scope, Purpose::Waking).0
+        });
+        self.caches.optional.push(cache.watched());
+        cache
+    }
+
+    pub(super) fn shared_as<T: Clone + Send + 'static>(
+        &mut self,
+        name: String,
+        make: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let key = (TypeId::of::<T>(), name);
+        if let Some(existing) = self.common.values.get(&key).and_then(|value| value.downcast_ref()) {
+            return T::clone(existing);
+        }
+        let made = make(self);
+        self.common.values.insert(key, Box::new(made.clone()));
+        made
+    }
+}

@@ -1,0 +1,30 @@
+//! A plan in plain words, as `oarsman explain` prints it.
+
+use serde::Serialize;
+
+use crate::object::Time;
+
+/// What a plan comes to, for people. Each sentence starts in lower case and has no full stop, unless said otherwise.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// Where the workload stands, such as `2 of 3 ready`.
+    pub state: String,
+    /// What a sync would do now, such as `create 1 pod`.
+    pub next: Vec<String>,
+    /// What holds it back, such as `waiting for pod a to become ready`.
+    pub waiting: Option<String>,
+    /// When it looks again without any event.
+    pub until: Option<Time>,
+    /// What only a running controller can know. It starts with a capital.
+    pub caveat: Option<String>,
+    /// Settings that are ignored. Each starts with a capital.
+    pub warnings: Vec<String>,
+}
+
+impl Explanation {
+    /// A workload in this state, with nothing to do.
+    pub fn new(state: impl Into<String>) -> Self {
+        Self { state: state.into(), ..Self::default() }
+    }
+}

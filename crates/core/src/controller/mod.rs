@@ -1,0 +1,57 @@
+//! Running controllers.
+//!
+//! Most controllers are a [`Workload`]: rules for one kind of owner, which core's loop runs as
+//!
+//! ```text
+//! watch -> cache -> queue -> observe -> plan -> apply -> ApiClient
+//! ```
+//!
+//! A [`WorkloadController`] makes a [`Controller`] of one, for a [`Manager`]. `docs/writing-a-controller.md` builds
+//! an example step by step. A controller that needs a loop of its own implements [`Controller`] directly.
+
+mod context;
+mod contract;
+mod environment;
+mod explanation;
+mod generated_names;
+mod health;
+mod ledger;
+mod manager;
+mod owner;
+mod owner_state;
+mod ownership;
+mod pacing;
+mod permission;
+mod quota;
+mod rival;
+mod runner;
+mod slow_start;
+mod status;
+mod sync_loop;
+mod synced;
+mod term;
+mod view;
+mod watches;
+mod worker;
+mod workload;
+mod workload_controller;
+
+pub use context::SyncContext;
+pub use contract::{Controller, Explanations};
+pub use environment::Environment;
+pub use explanation::Explanation;
+pub use health::Health;
+pub use manager::{Manager, Runtime};
+pub use owner::{Owner, UPSTREAM_MANAGER};
+pub use ownership::{Candidates, Membership, Ownership, OwnershipPatches};
+pub use permission::Permission;
+pub use slow_start::{BURST, Started, concurrently, slow_start};
+pub use status::Urgency;
+pub use sync_loop::RESYNC;
+pub use synced::{SyncError, Synced};
+pub use term::{Service, Term};
+pub use view::{Settled, View};
+pub use watches::{OwnerWaker, Watches};
+pub use worker::{Outcome, run_workers};
+pub use workload::{OwnerOf, Standing, Workload};
+pub use workload_controller::WorkloadController;

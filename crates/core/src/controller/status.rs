@@ -1,0 +1,74 @@
+//! Status writes: a merge patch of what changed, locked by `resourceVersion`, so that unknown fields survive.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::context::SyncContext;
+use super::ledger::Target;
+use crate::api::{ApiError, Request, Subresource};
+use crate::object::merge_diff;
+
+/// Writes that only report progress keep this far apart.
+const SPACING: Duration = Duration::from_millis(200);
+/// Once a write has been put off this long, the next sync makes it.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// How soon a new status has to be stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Urgency {
+    /// Someone may act on it, or a later step relies on it.
+    Now,
+    /// Mere progress, which a later write can carry if the owner or the queue is busy.
+    Soon,
+}
+
+impl SyncContext<'_> {
+    /// Writes the owner's status, unless `new` equals `stored` or is put off. Returns whether it was written.
+    pub async fn write_status<S>(&self, stored: &S, new: &S, urgency: Urgency) -> Result<bool, ApiError>
+    where
+        S: Serialize + PartialEq,
+    {
+        if stored == new {
+            self.state.term.lock().status_put_off_since = None;
+            return Ok(false);
+        }
+        if urgency == Urgency::Soon && self.put_off_status() {
+            return Ok(false);
+        }
+        let status = merge_diff(&serde_json::to_value(stored)?, &serde_json::to_value(new)?);
+        let version = self.version.lock().to_string();
+        let patch = json!({"metadata": {"resourceVersion": version}, "status": status});
+        let request = Request::merge_patch(self.resource, &self.owner.key, &patch).on(Subresource::Status);
+        if let Some(written) = self.send(Target::existing(self.connections.owners.clone(), self.owner), request).await?
+        {
+            *self.version.lock() = written.version;
+        }
+        let mut term = self.state.term.lock();
+        term.status_written = Some(Instant::now());
+        term.status_put_off_since = None;
+        Ok(true)
+    }
+
+    /// Says whether the write can wait and, if so, queues the sync that will make it.
+    fn put_off_status(&self) -> bool {
+        let now = Instant::now();
+        let mut term = self.state.term.lock();
+        let since_last = term.status_written.map_or(SPACING, |at| now - at);
+        let is_backlogged = self.connections.queue.len() >= self.connections.workers;
+        let wait = if since_last < SPACING {
+            SPACING.saturating_sub(since_last)
+        } else if is_backlogged {
+            SPACING
+        } else {
+            return false;
+        };
+        if now - *term.status_put_off_since.get_or_insert(now) >= PATIENCE {
+            return false;
+        }
+        self.again_after(wait);
+        true
+    }
+}

@@ -1,0 +1,327 @@
+//! The one loop that runs every [`Workload`]: which changes wake an owner, and the way from its key to a sync.
+//!
+//! Its invariant is that no sync plans on caches that are cut off, or that lack a write made for that owner.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::{BoxFuture, join, join_all};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+use tracing::info;
+
+use super::context::{Connections, SyncContext};
+use super::environment::{ByResource, Environment};
+use super::owner_state::{OwnerState, TermState};
+use super::ownership::Membership;
+use super::quota::QuotaWaits;
+use super::rival::RivalAlarm;
+use super::synced::{SyncError, Synced};
+use super::term::{Service, Term};
+use super::view::View;
+use super::worker::{Outcome, run_workers_for};
+use super::workload::{OwnerOf, Standing, Workload};
+use crate::api::{ApiError, Clock};
+use crate::cache::{Cache, Cached, Change, Waker, Watched};
+use crate::object::{Meta, ObjectKey, ResourceType, Str};
+
+/// Every owner is synced once in one to two of these, in case a wake-up was lost.
+pub const RESYNC: Duration = Duration::from_secs(12 * 3600);
+
+pub(super) type MembershipRule<W, C> = fn(&OwnerOf<W>, &C) -> Membership;
+
+pub(super) struct SyncLoop<W: Workload> {
+    workload: W,
+    owners: Cache<OwnerOf<W>>,
+    /// Every cache that a sync reads.
+    caches: Vec<Arc<dyn Watched>>,
+    connections: Connections,
+    /// Other work of the same controller.
+    beside: Vec<Arc<dyn Service>>,
+    clock: Clock,
+    term: Term,
+    /// By the owner's UID.
+    tracked: Mutex<HashMap<Str, Arc<TrackedOwner<W>>>>,
+    quota: QuotaWaits,
+    rival: RivalAlarm,
+    stale_skips: ByResource,
+}
+
+struct TrackedOwner<W: Workload> {
+    state: OwnerState,
+    /// Queues the owner.
+    waker: Waker,
+    memory: tokio::sync::Mutex<W::Memory>,
+}
+
+impl<W: Workload> SyncLoop<W> {
+    pub fn install(
+        env: &mut Environment,
+        workload: W,
+        owners: Cache<OwnerOf<W>>,
+        connections: Connections,
+        beside: Vec<Arc<dyn Service>>,
+    ) -> Arc<Self> {
+        let sync_loop = Arc::new(Self {
+            workload,
+            owners,
+            caches: env.caches.required.clone(),
+            connections,
+            beside,
+            clock: env.clock,
+            term: env.term.clone(),
+            tracked: Mutex::default(),
+            quota: QuotaWaits::default(),
+            rival: RivalAlarm::new(env),
+            stale_skips: stale_skips(env),
+        });
+        let for_owners = sync_loop.clone();
+        sync_loop.owners.subscribe(move |change| for_owners.owner_changed(change));
+        let for_quotas = sync_loop.clone();
+        env.optional_cache(&ResourceType::RESOURCE_QUOTA)
+            .subscribe(move |change| for_quotas.quota.observe(change, &for_quotas.connections.queue));
+        sync_loop
+    }
+
+    /// Wakes owners for changes to their children in `cache`, and to the orphans that they would adopt.
+    pub fn follow_children<C: Cached>(self: &Arc<Self>, cache: &Cache<C>, membership: MembershipRule<W, C>) {
+        let sync_loop = self.clone();
+        let watched = cache.watched();
+        cache.subscribe(move |change| sync_loop.child_changed(change, &watched, membership));
+    }
+
+    fn owner_changed(&self, change: &Change<OwnerOf<W>>) {
+        if let Change::Removed(owner) = change {
+            self.tracked.lock().remove(&owner.meta.uid);
+        }
+        if !self.term.is_active() {
+            return;
+        }
+        let Change::Updated { old, new } = change else {
+            return self.wake(&change.object().meta);
+        };
+        if new.upstream_wrote > old.upstream_wrote && self.workload.standing(new) != Standing::Foreign {
+            self.rival.raise(&self.connections.resource, &new.meta);
+        }
+        if old.meta.generation == new.meta.generation {
+            self.wake_paced(new);
+        } else {
+            self.wake(&new.meta);
+        }
+    }
+
+    fn child_changed<C: Cached>(&self, change: &Change<C>, cache: &Arc<dyn Watched>, membership: MembershipRule<W, C>) {
+        if !self.term.is_active() {
+            return;
+        }
+        match change {
+            Change::Added(child) => self.wake_owner_or_adopters(&***child, membership),
+            Change::Updated { old, new } if new.looks_like(old) => {}
+            Change::Updated { old, new } => {
+                let before = old.meta();
+                let after = new.meta();
+                if before.controller != after.controller
+                    && let Some(former) = self.owner_of(before)
+                {
+                    self.wake_paced(&former);
+                }
+                if before.controller.is_some() || after.controller.is_some() || before.labels != after.labels {
+                    self.wake_owner_or_adopters(&***new, membership);
+                }
+            }
+            Change::Removed(child) => {
+                let Some(owner) = self.owner_of(child.meta()) else { return };
+                if self.workload.standing(&owner) == Standing::Active
+                    && let Some(progress) = self.track(&owner).state.term.lock().progress(cache)
+                {
+                    progress.departed.push(Arc::<C>::clone(child));
+                }
+                self.wake_paced(&owner);
+            }
+        }
+    }
+
+    fn wake_owner_or_adopters<C: Cached>(&self, child: &C, membership: MembershipRule<W, C>) {
+        let meta = child.meta();
+        if let Some(owner) = self.owner_of(meta) {
+            return self.wake_paced(&owner);
+        }
+        if meta.controller.is_some() || meta.deleted.is_some() {
+            return;
+        }
+        for owner in self.owners.with_prefix(meta.key.namespace(), "") {
+            if membership(&owner, child) == Membership::Member {
+                self.wake_paced(&owner);
+            }
+        }
+    }
+
+    fn owner_of(&self, child: &Meta) -> Option<Arc<OwnerOf<W>>> {
+        let reference = child.controller.as_ref().filter(|reference| reference.is_a(&self.connections.resource))?;
+        self.owners.get(&child.key.sibling(reference.name.clone())).filter(|owner| owner.meta.uid == reference.uid)
+    }
+
+    fn wake(&self, owner: &Meta) {
+        self.connections.queue.add(owner.key.clone());
+    }
+
+    /// Lets the changes of a busy owner wait for each other.
+    fn wake_paced(&self, owner: &OwnerOf<W>) {
+        let wait = match self.workload.standing(owner) {
+            Standing::Foreign => return,
+            Standing::Finished => Duration::ZERO,
+            Standing::Active => {
+                self.track(owner).state.term.lock().pacer.event(Instant::now(), W::longest_batch(owner))
+            }
+        };
+        if wait.is_zero() {
+            self.wake(&owner.meta);
+        } else {
+            self.connections.queue.add_after(owner.meta.key.clone(), wait);
+        }
+    }
+
+    fn track(&self, owner: &OwnerOf<W>) -> Arc<TrackedOwner<W>> {
+        let mut tracked = self.tracked.lock();
+        let entry = tracked.entry(owner.meta.uid.clone()).or_insert_with(|| {
+            let queue = self.connections.queue.clone();
+            let key = owner.meta.key.clone();
+            Arc::new(TrackedOwner {
+                state: OwnerState::default(),
+                waker: Arc::new(move || queue.add(key.clone())),
+                memory: tokio::sync::Mutex::default(),
+            })
+        });
+        entry.clone()
+    }
+
+    async fn sync(&self, key: ObjectKey) -> Outcome {
+        let Some(owner) = self.owners.get(&key) else {
+            self.quota.forget(&key);
+            return Outcome::done();
+        };
+        let tracked = self.track(&owner);
+        if let Err(error) = tracked.state.ledger.resolve_doubts(&self.connections.client).await {
+            return Outcome::from(&error);
+        }
+        if !self.caches_are_current(&key, &tracked) {
+            return Outcome::skipped();
+        }
+        // Read again, after the ledger: the other way round, a write could land in between.
+        let Some(owner) = self.owners.get(&key).filter(|current| current.meta.uid == owner.meta.uid) else {
+            return Outcome::skipped();
+        };
+        match self.workload.standing(&owner) {
+            Standing::Active => {
+                self.quota.begin(&key);
+                let synced = self.observe_plan_apply(&owner, &tracked).await;
+                return self.conclude(&key, &tracked.state, synced);
+            }
+            Standing::Finished => self.workload.finished(&owner),
+            Standing::Foreign => {}
+        }
+        self.tracked.lock().remove(&owner.meta.uid);
+        self.quota.forget(&key);
+        Outcome::done()
+    }
+
+    /// If they are not, the owner is woken when they may be.
+    fn caches_are_current(&self, key: &ObjectKey, tracked: &TrackedOwner<W>) -> bool {
+        if self.caches.iter().any(|cache| cache.is_cut_off(key, &tracked.waker)) {
+            return false;
+        }
+        let Some(behind) = tracked.state.ledger.cache_behind(&tracked.waker) else {
+            return true;
+        };
+        let labels = [("group", behind.group().into()), ("resource", behind.plural().into())];
+        self.stale_skips.get_or_create(&labels).inc();
+        false
+    }
+
+    async fn observe_plan_apply(&self, owner: &OwnerOf<W>, tracked: &TrackedOwner<W>) -> Synced {
+        let mut memory = tracked.memory.lock().await;
+        let now = self.clock.time();
+        let context = SyncContext::begin(&self.connections, &owner.meta, &tracked.state, now);
+        tracked.state.drop_used_spare_names();
+
+        let view = View { resource: &self.connections.resource, owner: &owner.meta, state: &tracked.state };
+        let plan = W::plan(owner, &self.workload.observe(owner, &view), &mut memory, now);
+        let synced = self.workload.apply(&context, owner, plan, &mut memory).await;
+        context.end(synced.error.as_ref());
+        synced
+    }
+
+    fn conclude(&self, key: &ObjectKey, state: &OwnerState, synced: Synced) -> Outcome {
+        let logged_hold = &mut state.term.lock().logged_hold;
+        if synced.hold != *logged_hold
+            && let Some(hold) = &synced.hold
+        {
+            info!(kind = self.connections.resource.kind(), object = %key, "{hold}");
+        }
+        *logged_hold = synced.hold;
+
+        let refusal = synced.error.as_ref().and_then(SyncError::api);
+        if refusal.is_some_and(ApiError::is_quota) {
+            self.quota.refuse(key, &self.connections.queue);
+        } else {
+            self.quota.forget(key);
+        }
+        let outcome = match &synced.error {
+            Some(error) if !refusal.is_some_and(ApiError::is_namespace_terminating) => Outcome::from(error),
+            _ => Outcome::done(),
+        };
+        match synced.wake_at {
+            Some(time) => outcome.wake_after(time.since(self.clock.time())),
+            None => outcome,
+        }
+    }
+
+    /// Another leader may have acted in between.
+    fn forget_earlier_terms(&self) {
+        for tracked in self.tracked.lock().values() {
+            if let Ok(mut memory) = tracked.memory.try_lock() {
+                *memory = W::Memory::default();
+            }
+            *tracked.state.term.lock() = TermState::default();
+        }
+    }
+
+    async fn wake_all_now_and_then(&self) {
+        loop {
+            for owner in self.owners.all() {
+                self.wake(&owner.meta);
+            }
+            sleep(RESYNC.mul_f64(1.0 + self.connections.random.fraction())).await;
+        }
+    }
+
+    async fn run_until_term_ends(&self) {
+        self.forget_earlier_terms();
+        let Connections { resource, queue, workers, .. } = &self.connections;
+        let workers = run_workers_for(Some(resource.kind()), queue, *workers, self.term.ending(), |key| self.sync(key));
+        tokio::select! {
+            biased;
+            () = self.wake_all_now_and_then() => {}
+            () = workers => {}
+        }
+    }
+}
+
+impl<W: Workload> Service for SyncLoop<W> {
+    fn serve(&self) -> BoxFuture<'_, ()> {
+        let beside = join_all(self.beside.iter().map(|service| service.serve()));
+        Box::pin(async {
+            join(beside, self.run_until_term_ends()).await;
+        })
+    }
+}
+
+fn stale_skips(env: &mut Environment) -> ByResource {
+    let name = format!("{}_controller_stale_sync_skips", env.name);
+    env.shared_as(name.clone(), |env| {
+        let counter = ByResource::default();
+        env.registry.register(name, "Syncs put off until the caches showed earlier writes", counter.clone());
+        counter
+    })
+}

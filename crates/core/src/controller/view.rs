@@ -1,0 +1,64 @@
+//! What [`Workload::observe`](super::Workload::observe) can learn beyond the contents of the caches: what is new.
+
+use std::sync::Arc;
+
+use super::owner_state::OwnerState;
+use super::ownership::Candidates;
+use crate::cache::{Cache, Cached, Cursor, Group, Part};
+use crate::object::{Meta, ResourceType};
+
+const ALL_PARTS: &[Part] = &[Part::Live, Part::Settled];
+
+/// One owner's view of the caches, at the start of a sync.
+pub struct View<'a> {
+    pub(super) resource: &'a ResourceType,
+    pub(super) owner: &'a Meta,
+    pub(super) state: &'a OwnerState,
+}
+
+/// Whether a sync reads the children that are [settled](Cached::is_settled), such as pods that have ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Settled {
+    /// They show only as news, once. A sync then costs nothing for them.
+    Skip,
+    /// They are members like any other.
+    Read,
+}
+
+impl View<'_> {
+    /// The objects in `cache` that are or may become the owner's. Call it once in a sync, since it uses up the news.
+    pub fn children<C: Cached>(&self, cache: &Cache<C>, settled: Settled) -> Candidates<C> {
+        let mut term = self.state.term.lock();
+        let progress = term.progress_or_new(&cache.watched());
+        let parts = match settled {
+            Settled::Skip => &[Part::Live],
+            Settled::Read => ALL_PARTS,
+        };
+        let changed = self.owned(cache, ALL_PARTS, progress.seen);
+
+        // While the spec stays the same, only objects that changed can have a new membership.
+        if progress.generation != self.owner.generation {
+            progress.generation = self.owner.generation;
+            progress.claimed = Cursor::default();
+        }
+        let mut unclaimed = cache.group(&Group::Orphans(self.owner.key.namespace.clone()), ALL_PARTS, progress.claimed);
+        unclaimed.extend(self.owned(cache, &[Part::Settled], progress.claimed));
+
+        let departed = progress.departed.drain(..).filter_map(|child| child.downcast().ok());
+        let news = departed.chain(changed).collect();
+        progress.seen = cache.cursor();
+        Candidates { owned: self.owned(cache, parts, Cursor::default()), news, unclaimed }
+    }
+
+    fn owned<C: Cached>(&self, cache: &Cache<C>, parts: &[Part], since: Cursor) -> Vec<Arc<C>> {
+        let mut children = cache.group(&Group::Owned(self.owner.uid.clone()), parts, since);
+        // The index is by UID alone, which anyone can copy into a reference.
+        children.retain(|child| {
+            let child = child.meta();
+            let reference = child.controller.as_ref();
+            child.key.namespace == self.owner.key.namespace
+                && reference.is_some_and(|to| to.name == self.owner.key.name && to.is_a(self.resource))
+        });
+        children
+    }
+}

@@ -1,0 +1,125 @@
+//! From a [`Workload`] to a [`Controller`]: running it on the loop, and explaining it from one round of lists.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use oarsman_queue::{Exponential, default_limiter};
+use prometheus_client::registry::Registry;
+
+use super::context::Connections;
+use super::contract::{Controller, Explanations};
+use super::environment::{Common, Environment};
+use super::owner_state::OwnerState;
+use super::permission::Permission;
+use super::sync_loop::SyncLoop;
+use super::term::Service;
+use super::view::View;
+use super::watches::Watches;
+use super::workload::Workload;
+use crate::api::{ApiError, Client, Clock, Random};
+use crate::object::Time;
+
+type MakeWorkload<W> = Box<dyn Fn(&mut Watches<W>) -> W + Send + Sync>;
+
+/// A [`Controller`] that runs a [`Workload`]. It is named after the owners' kind, in lower case.
+#[must_use]
+pub struct WorkloadController<W: Workload> {
+    make: MakeWorkload<W>,
+    workers: usize,
+    /// The first and the longest delay, if not the queue's defaults.
+    retry_delays: Option<(Duration, Duration)>,
+    permissions: Vec<Permission>,
+}
+
+impl<W: Workload> WorkloadController<W> {
+    /// A controller with five workers. `make` is called once to run it, and once for each `explain`.
+    pub fn new(make: impl Fn(&mut Watches<W>) -> W + Send + Sync + 'static) -> Self {
+        Self { make: Box::new(make), workers: 5, retry_delays: None, permissions: Vec::new() }
+    }
+
+    /// How many owners are synced at once.
+    pub fn workers(self, workers: usize) -> Self {
+        Self { workers: workers.max(1), ..self }
+    }
+
+    /// A failed sync is retried after `first`, doubling up to `longest`. The defaults are 5 ms and 1,000 s.
+    pub fn retry_delays(self, first: Duration, longest: Duration) -> Self {
+        Self { retry_delays: Some((first, longest)), ..self }
+    }
+
+    /// Declares a permission. Those on the owners, events and quotas are declared already.
+    pub fn needs(mut self, permission: Permission) -> Self {
+        self.permissions.push(permission);
+        self
+    }
+
+    async fn explain_all(&self, client: &Client, namespace: &str, now: Time) -> Result<Explanations, ApiError> {
+        // Nothing runs, so nothing reads the metrics, the clock or the random numbers.
+        let mut registry = Registry::default();
+        let mut common =
+            Common::new(client.clone(), namespace.into(), Clock::system(), Random::seeded(0), &mut registry);
+        let (workload, owners) = {
+            let mut env = common.environment(self.name(), client.clone(), client.clone(), &mut registry);
+            let mut watches = self.watches(&mut env);
+            ((self.make)(&mut watches), watches.owners)
+        };
+        common.list_once().await?;
+
+        let mut explanations = Explanations::new();
+        for owner in owners.all() {
+            let view = View { resource: owners.resource(), owner: &owner.meta, state: &OwnerState::default() };
+            let snapshot = workload.observe(&owner, &view);
+            let plan = W::plan(&owner, &snapshot, &mut W::Memory::default(), now);
+            explanations.insert(owner.meta.key.clone(), W::explain(&owner, &snapshot, plan, now));
+        }
+        Ok(explanations)
+    }
+
+    fn watches<'a, 'env>(&self, env: &'a mut Environment<'env>) -> Watches<'a, 'env, W> {
+        let queue = match self.retry_delays {
+            Some((first, longest)) => env.queue(&self.name(), Exponential::new(first, longest)),
+            None => env.queue(&self.name(), default_limiter()),
+        };
+        Watches { owners: env.cache(&W::resource()), env, queue, subscriptions: Vec::new(), beside: Vec::new() }
+    }
+}
+
+impl<W: Workload> Controller for WorkloadController<W> {
+    fn name(&self) -> String {
+        W::resource().kind().to_lowercase()
+    }
+
+    fn permissions(&self) -> Vec<Permission> {
+        Permission::for_loop(&W::resource()).into_iter().chain(self.permissions.iter().cloned()).collect()
+    }
+
+    fn install(self: Box<Self>, env: &mut Environment) -> Arc<dyn Service> {
+        let mut watches = self.watches(env);
+        let workload = (self.make)(&mut watches);
+        let Watches { owners, queue, subscriptions, beside, .. } = watches;
+        let connections = Connections {
+            resource: W::resource(),
+            owners: owners.watched(),
+            client: env.client.clone(),
+            recorder: env.recorder.clone(),
+            random: env.random.clone(),
+            queue,
+            workers: self.workers,
+        };
+        let sync_loop = SyncLoop::install(env, workload, owners, connections, beside);
+        for subscribe in subscriptions {
+            subscribe(&sync_loop);
+        }
+        sync_loop
+    }
+
+    fn explain<'a>(
+        &'a self,
+        client: &'a Client,
+        namespace: &'a str,
+        now: Time,
+    ) -> BoxFuture<'a, Result<Explanations, ApiError>> {
+        Box::pin(self.explain_all(client, namespace, now))
+    }
+}

@@ -1,0 +1,44 @@
+//! Templates, kept as raw JSON so that a newer cluster's fields reach the objects made from them.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+/// A `template` field of a spec, exactly as the server sent it.
+#[derive(Clone, Debug)]
+pub struct Template(Box<RawValue>);
+
+impl Template {
+    /// Its text.
+    pub fn json(&self) -> &str {
+        self.0.get()
+    }
+
+    /// Changes when the template does. It is for use within one process, and must not be stored.
+    pub fn fingerprint(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        self.json().hash(&mut hasher);
+        hasher.finish()
+    }
+
+    /// Its `metadata.labels`.
+    pub fn labels(&self) -> BTreeMap<String, String> {
+        #[derive(Deserialize)]
+        struct Object {
+            metadata: Metadata,
+        }
+        #[derive(Deserialize)]
+        struct Metadata {
+            labels: BTreeMap<String, String>,
+        }
+        serde_json::from_str(self.json()).map(|object: Object| object.metadata.labels).unwrap_or_default()
+    }
+}
+
+impl<'de> Deserialize<'de> for Template {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Box::deserialize(deserializer).map(Self)
+    }
+}

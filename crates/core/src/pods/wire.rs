@@ -1,0 +1,74 @@
+//! The fields of a pod that are read, by JSON name and protobuf number.
+
+use serde::Deserialize;
+use serde::de::{IgnoredAny, value};
+
+use super::pod::Phase;
+use crate::object::protobuf::{Field, Malformed, Merge, message};
+use crate::object::{RawMeta, Text, Time};
+
+/// Declares borrowed structs in which every field is optional.
+macro_rules! wire {
+    ($(struct $name:ident { $($number:literal $(/ $inner:literal)? $field:ident: $type:ty),* $(,)? })*) => {$(
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+        pub(super) struct $name<'a> { $(pub $field: $type),* }
+        message!($name<'a> { $($number $(/ $inner)? $field),* });
+    )*};
+}
+
+wire! {
+    struct RawPod { 1 metadata: RawMeta<'a>, 2 spec: Spec<'a>, 3 status: Status<'a> }
+    struct Spec {
+        1 volumes: Vec<Volume<'a>>,
+        10 node_name: Text<'a>,
+        20 init_containers: Vec<Container<'a>>,
+        38 scheduling_gates: Vec<IgnoredAny>,
+    }
+    struct Container { 1 name: Text<'a>, 24 restart_policy: Text<'a> }
+    struct Volume { 1 name: Text<'a>, 2/10 persistent_volume_claim: Option<ClaimSource<'a>> }
+    struct ClaimSource { 1 claim_name: Text<'a> }
+    struct Status {
+        1 phase: Phase,
+        2 conditions: Vec<Condition<'a>>,
+        3 message: Text<'a>,
+        4 reason: Text<'a>,
+        7 start_time: Option<Time>,
+        8 container_statuses: Vec<ContainerStatus<'a>>,
+        10 init_container_statuses: Vec<ContainerStatus<'a>>,
+    }
+    struct Condition {
+        1 r#type: Text<'a>,
+        2 status: Text<'a>,
+        4 last_transition_time: Option<Time>,
+        5 reason: Text<'a>,
+        6 message: Text<'a>,
+    }
+    struct ContainerStatus {
+        1 name: Text<'a>,
+        2 state: State<'a>,
+        3 last_state: State<'a>,
+        5 restart_count: i32,
+        9 started: Option<bool>,
+    }
+    struct State { 1 waiting: Option<Wait<'a>>, 2 running: Option<IgnoredAny>, 3 terminated: Option<Run> }
+    struct Wait { 1 reason: Text<'a>, 2 message: Text<'a> }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Run {
+    pub exit_code: i32,
+    pub started_at: Option<Time>,
+    pub finished_at: Option<Time>,
+}
+
+message!(Run { 1 exit_code, 5 started_at, 6 finished_at });
+
+impl Merge<'_> for Phase {
+    fn merge(&mut self, field: Field<'_>) -> Result<(), Malformed> {
+        *self =
+            Self::deserialize(value::StrDeserializer::<value::Error>::new(&field.text()?)).map_err(|_| Malformed)?;
+        Ok(())
+    }
+}

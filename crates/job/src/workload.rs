@@ -1,0 +1,115 @@
+//! The Job controller on core's loop: its caches, and the steps of a sync.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use oarsman_core::ResourceType;
+use oarsman_core::cache::Cache;
+use oarsman_core::controller::{
+    Explanation, OwnershipPatches, Settled, Standing, SyncContext, Synced, View, Watches, Workload,
+};
+use oarsman_core::object::Time;
+use oarsman_core::pods::Pod;
+
+use crate::apply::Apply;
+use crate::job::{BUILT_IN, Job, Spec, Status};
+use crate::memory::Memory;
+use crate::metrics::Metrics;
+use crate::orphans::Orphans;
+use crate::plan::{self, Plan, Snapshot};
+use crate::refusals::{Event, last_refusal};
+use crate::tracking::{ANNOTATIONS, MANAGED_BY, TRACKING_FINALIZER};
+
+/// A busy Job's events are batched for this long for each parallel pod, up to upstream's one second.
+const BATCH_PER_POD: Duration = Duration::from_millis(4);
+const MOST_BATCHED_PODS: i32 = 250;
+
+pub struct Jobs {
+    /// The `managedBy` of the Jobs that it runs.
+    manager: String,
+    pods: Cache<Pod>,
+    /// Empty, except for `explain`.
+    events: Cache<Event>,
+    patches: OwnershipPatches,
+    metrics: Metrics,
+    orphans: Arc<Orphans>,
+}
+
+impl Jobs {
+    pub fn new(watches: &mut Watches<Self>, manager: &str, workers: usize) -> Self {
+        let jobs = watches.owners.clone();
+        let pods = watches.children(&ResourceType::POD, plan::membership);
+        pods.keep_annotations(ANNOTATIONS);
+        let events = watches.env.cache_for_explain(&ResourceType::EVENT);
+
+        let metrics = watches.env.shared(|env| Metrics::register(env.registry).counting(&jobs, &pods));
+        metrics.add_own_manager(manager);
+        let orphans = Orphans::install(watches.env, &jobs, &pods, manager, workers);
+        watches.run_beside(orphans.clone());
+
+        let mut patches = OwnershipPatches::default();
+        patches.finalizers.push(TRACKING_FINALIZER);
+        if manager != BUILT_IN {
+            patches.annotations.insert(MANAGED_BY, manager.into());
+        }
+        Self { manager: manager.into(), pods, events, patches, metrics, orphans }
+    }
+}
+
+impl Workload for Jobs {
+    type Spec = Spec;
+    type Status = Status;
+    type Snapshot = Snapshot;
+    type Plan = Plan;
+    type Memory = Memory;
+
+    fn resource() -> ResourceType {
+        ResourceType::JOB
+    }
+
+    fn observe(&self, job: &Job, view: &View) -> Snapshot {
+        Snapshot { pods: view.children(&self.pods, Settled::Skip), last_refusal: last_refusal(&self.events, &job.meta) }
+    }
+
+    fn plan(job: &Job, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> Plan {
+        plan::plan(job, snapshot, memory, now)
+    }
+
+    async fn apply(&self, context: &SyncContext<'_>, job: &Job, plan: Plan, memory: &mut Memory) -> Synced {
+        let apply = Apply::new(context, &self.pods, job, &plan, &self.metrics);
+        if let Err(error) = apply.settle_ownership(&self.patches).await {
+            return Synced::from(Err(error));
+        }
+        if plan.pods.is_adopting() {
+            return Synced::default();
+        }
+        for warning in &plan.warnings {
+            context.warn_once(warning.reason, &warning.message);
+        }
+        if !plan.is_understood {
+            return Synced::default();
+        }
+        let result = apply.run(memory).await;
+        self.metrics.synced(job, &plan, &result, context.elapsed());
+        Synced::from(result).wake_at(plan.wake_at).wake_at(context.creates_in_doubt_until()).holding(plan.hold)
+    }
+
+    fn explain(job: &Job, snapshot: &Snapshot, plan: Plan, now: Time) -> Explanation {
+        crate::explain::explain(job, snapshot, plan, now)
+    }
+
+    fn standing(&self, job: &Job) -> Standing {
+        if job.spec.manager() != self.manager {
+            return Standing::Foreign;
+        }
+        if job.status.final_condition().is_some() { Standing::Finished } else { Standing::Active }
+    }
+
+    fn finished(&self, job: &Job) {
+        self.orphans.job_ended(job);
+    }
+
+    fn longest_batch(job: &Job) -> Duration {
+        BATCH_PER_POD * job.spec.parallelism.clamp(0, MOST_BATCHED_PODS).unsigned_abs()
+    }
+}

@@ -1,0 +1,32 @@
+//! Upstream's metric of scale-downs, and ours of rejected pods.
+
+use oarsman_core::Registry;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::histogram::Histogram;
+
+#[derive(Clone)]
+pub struct Metrics {
+    pub age_ratios: Histogram,
+    pub rejected: Counter,
+    pub held: Counter,
+}
+
+impl Metrics {
+    pub fn register(registry: &mut Registry) -> Self {
+        let (age_ratios, rejected, held) =
+            (Histogram::new([0.25, 0.5, 1.0, 2.0, 4.0, 8.0]), Counter::default(), Counter::default());
+        let help = "A deleted pod's age over that of the youngest ready pod";
+        registry.register("replicaset_controller_sorting_deletion_age_ratio", help, age_ratios.clone());
+        registry.register(
+            "oarsman_replicaset_rejected_pods",
+            "Pods that failed before any container started",
+            rejected.clone(),
+        );
+        registry.register(
+            "oarsman_replicaset_held_syncs",
+            "Syncs whose creations waited for the next probe",
+            held.clone(),
+        );
+        Self { age_ratios, rejected, held }
+    }
+}

@@ -1,0 +1,103 @@
+//! The ReplicaSet controller on core's loop: its caches, and the steps of a sync.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use oarsman_core::ResourceType;
+use oarsman_core::cache::Cache;
+use oarsman_core::controller::{Explanation, OwnershipPatches, Settled, SyncContext, Synced, View, Watches, Workload};
+use oarsman_core::object::{Time, length};
+use oarsman_core::pods::Pod;
+
+use crate::apply::Apply;
+use crate::metrics::Metrics;
+use crate::plan::{self, Plan, Snapshot};
+use crate::ranking::DELETION_COST;
+use crate::rejections::Rejections;
+use crate::set::{KEEP_FAILED_PODS, ReplicaSet, Spec, Status};
+use crate::terminating::TerminatingField;
+
+/// A sync passes over every pod, so a large set's events are batched: this long for each replica.
+const BATCH_PER_POD: Duration = Duration::from_micros(100);
+const MOST_BATCHED_PODS: i32 = 5000;
+
+pub struct ReplicaSets {
+    sets: Cache<ReplicaSet>,
+    pods: Cache<Pod>,
+    metrics: Metrics,
+    terminating: Arc<TerminatingField>,
+}
+
+impl ReplicaSets {
+    pub fn new(watches: &mut Watches<Self>) -> Self {
+        let pods = watches.children(&ResourceType::POD, plan::membership);
+        pods.keep_annotations(&[DELETION_COST]);
+        Self {
+            sets: watches.owners.clone(),
+            pods,
+            metrics: watches.env.shared(|env| Metrics::register(env.registry)),
+            terminating: TerminatingField::follow(&watches.owners, &watches.waker()),
+        }
+    }
+
+    /// The active pods of every set with the same controller, and the orphans that those would adopt.
+    fn related_pods(&self, set: &ReplicaSet) -> Vec<Arc<Pod>> {
+        let Some(deployment) = &set.meta.controller else { return Vec::new() };
+        let siblings = self.sets.owned_by(&deployment.uid);
+        let mut pods = self.pods.orphans(set.meta.key.namespace());
+        for sibling in &siblings {
+            pods.extend(self.pods.owned_by(&sibling.meta.uid));
+        }
+        pods.retain(|pod| {
+            pod.is_active() && siblings.iter().any(|sibling| sibling.spec.selector.matches(&pod.meta.labels))
+        });
+        pods
+    }
+}
+
+impl Workload for ReplicaSets {
+    type Spec = Spec;
+    type Status = Status;
+    type Snapshot = Snapshot;
+    type Plan = Plan;
+    type Memory = Rejections;
+
+    fn resource() -> ResourceType {
+        ResourceType::REPLICA_SET
+    }
+
+    fn observe(&self, set: &ReplicaSet, view: &View) -> Snapshot {
+        let settled = if set.annotations.get(KEEP_FAILED_PODS).is_some() { Settled::Read } else { Settled::Skip };
+        let pods = view.children(&self.pods, settled);
+        let may_be_ranked =
+            set.spec.replicas > 0 && pods.iter().filter(|pod| pod.is_active()).count() > length(set.spec.replicas);
+        let related = if may_be_ranked { self.related_pods(set) } else { Vec::new() };
+        Snapshot { pods, related }
+    }
+
+    fn plan(set: &ReplicaSet, snapshot: &Snapshot, memory: &mut Rejections, now: Time) -> Plan {
+        plan::plan(set, snapshot, memory, now)
+    }
+
+    async fn apply(&self, context: &SyncContext<'_>, set: &ReplicaSet, plan: Plan, memory: &mut Rejections) -> Synced {
+        self.metrics.rejected.inc_by(plan.newly_rejected as u64);
+        let settled = plan.pods.apply(context, &self.pods, &OwnershipPatches::default()).await;
+        if settled.is_err() || plan.pods.is_adopting() {
+            return settled.into();
+        }
+        for complaint in &plan.complaints {
+            context.warn_once("InvalidAnnotation", complaint);
+        }
+        Apply { context, set, pods: &self.pods, metrics: &self.metrics, terminating: &self.terminating }
+            .run(plan, memory)
+            .await
+    }
+
+    fn explain(set: &ReplicaSet, _: &Snapshot, plan: Plan, _: Time) -> Explanation {
+        crate::explain::explain(set, plan)
+    }
+
+    fn longest_batch(set: &ReplicaSet) -> Duration {
+        BATCH_PER_POD * set.spec.replicas.max(set.status.replicas).clamp(0, MOST_BATCHED_PODS).unsigned_abs()
+    }
+}

@@ -1,0 +1,39 @@
+//! Manifests in, a timeline out: runs the controllers that it is handed on a fake server, with scripted pods.
+//!
+//! Run it on a tokio runtime whose time is paused, and a day passes in moments.
+//!
+//! ```
+//! use oarsman_job::JobController;
+//! use oarsman_simulate::{Settings, Simulation, Standing};
+//!
+//! # #[tokio::main(flavor = "current_thread", start_paused = true)]
+//! # async fn main() -> Result<(), oarsman_simulate::Error> {
+//! let mut simulation = Simulation::new(|| vec![Box::new(JobController::new())]);
+//! let job = "{apiVersion: batch/v1, kind: Job, metadata: {name: pi}, spec: {template: {spec:
+//!     {restartPolicy: Never, containers: [{name: main, image: perl}]}}}}";
+//! simulation.add_text("pi.yaml", job)?;
+//! let run = simulation.run(&Settings::default()).await?;
+//! assert_eq!(run.workloads[0].standing, Standing::Complete);
+//! # Ok(()) }
+//! ```
+
+mod applier;
+mod engine;
+mod error;
+mod files;
+mod kind;
+mod lints;
+mod manifest;
+mod outline;
+mod run;
+mod script;
+mod settings;
+mod settling;
+mod timeline;
+mod workload_state;
+mod yaml;
+
+pub use engine::Simulation;
+pub use error::Error;
+pub use run::{Counts, Entry, Named, Run, Standing, What, Workload};
+pub use settings::{Fates, Settings};

@@ -1,0 +1,112 @@
+//! What a manifest asks for that the simulation will not do.
+
+use std::ops::Range;
+
+use crate::error::Error;
+use crate::kind::Kind;
+use crate::manifest::Manifest;
+use crate::outline::CompletionMode;
+use crate::script::{PREFIX, directives};
+
+/// The opt-in annotations, and the kind that reads each.
+const OPTIONS: [(&str, Kind); 5] = [
+    ("oarsman/backoff-base", Kind::Job),
+    ("oarsman/backoff-max", Kind::Job),
+    ("oarsman/pending-timeout", Kind::Job),
+    ("oarsman/replace-stuck-pods-after", Kind::StatefulSet),
+    ("oarsman/keep-failed-pods", Kind::ReplicaSet),
+];
+
+struct Linter<'a> {
+    manifest: &'a Manifest,
+    warnings: Vec<String>,
+}
+
+/// Returns the warnings, or the first fault that makes a run pointless.
+pub fn check(manifest: &Manifest) -> Result<Vec<String>, Error> {
+    let mut linter = Linter { manifest, warnings: Vec::new() };
+    for field in &manifest.unknown_fields {
+        linter.warn(field, "unknown field; it may be a typo, or a newer cluster's");
+    }
+    linter.check_quota()?;
+    if let Some(kind) = manifest.kind {
+        linter.check_workload(kind);
+    }
+    linter.check_directives()?;
+    Ok(linter.warnings)
+}
+
+impl Linter<'_> {
+    fn check_quota(&mut self) -> Result<(), Error> {
+        for (name, limit) in &self.manifest.outline.spec.hard {
+            let field = format!("spec.hard.{name}");
+            if name != "pods" && name != "count/pods" {
+                self.warn(&field, "ignored; only limits on the number of pods are simulated");
+            } else if !limit.is_count() {
+                return Err(self.manifest.fault(&field, "must be a number of pods"));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_workload(&mut self, kind: Kind) {
+        const NO_SUCH_OPTION: &str = "ignored; this kind has no such option";
+        let outline = &self.manifest.outline;
+        let is_meant_as_option = |name: &&String| name.starts_with("oarsman/") && !name.starts_with(PREFIX);
+        let is_option = |name: &str| OPTIONS.contains(&(name, kind));
+
+        for directive in directives(&outline.metadata.annotations) {
+            self.warn(
+                &format!("metadata.annotations.{}", directive.annotation),
+                "ignored; it belongs on the pod template",
+            );
+        }
+        for name in outline.metadata.annotations.keys().filter(is_meant_as_option) {
+            if !is_option(name) {
+                self.warn(&format!("metadata.annotations.{name}"), NO_SUCH_OPTION);
+            }
+        }
+        for name in outline.spec.template.metadata.annotations.keys().filter(is_meant_as_option) {
+            let why = if is_option(name) {
+                "ignored; it belongs on the workload, not on its pod template"
+            } else {
+                NO_SUCH_OPTION
+            };
+            self.warn(&format!("spec.template.metadata.annotations.{name}"), why);
+        }
+        if outline.spec.template.spec.active_deadline_seconds.is_some() {
+            self.warn(
+                "spec.template.spec.activeDeadlineSeconds",
+                "ignored; the kubelet's deadline for a pod is not simulated",
+            );
+        }
+    }
+
+    fn check_directives(&mut self) -> Result<(), Error> {
+        let (path, metadata) = self.manifest.pod_metadata();
+        let indexes = self.indexes();
+        for directive in directives(&metadata.annotations) {
+            let field = format!("{path}.annotations.{}", directive.annotation);
+            directive.check().map_err(|why| self.manifest.fault(&field, &why))?;
+            if let Some((_, index)) = directive.annotation.split_once('.')
+                && !index.parse().is_ok_and(|number: i64| indexes.contains(&number) && number.to_string() == index)
+            {
+                self.warn(&field, "ignored; no pod has that index");
+            }
+        }
+        Ok(())
+    }
+
+    /// The ordinals or completion indexes of its pods.
+    fn indexes(&self) -> Range<i64> {
+        let spec = &self.manifest.outline.spec;
+        if self.manifest.kind == Some(Kind::StatefulSet) {
+            return spec.ordinals.start..spec.ordinals.start + spec.replicas.unwrap_or(1);
+        }
+        if spec.completion_mode == CompletionMode::Indexed { 0..spec.completions.unwrap_or(0) } else { 0..0 }
+    }
+
+    fn warn(&mut self, field: &str, why: &str) {
+        self.warnings.push(format!("Warning: {}", self.manifest.fault(field, why)));
+    }
+}

@@ -1,0 +1,98 @@
+//! The fields of a manifest that the simulation itself reads. What is applied stays raw, so unknown fields survive.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Outline {
+    pub metadata: Metadata,
+    pub spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Metadata {
+    pub annotations: BTreeMap<String, String>,
+}
+
+/// Of any of the simulated kinds.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spec {
+    pub replicas: Option<i64>,
+    pub completions: Option<i64>,
+    pub parallelism: Option<i64>,
+    pub completion_mode: CompletionMode,
+    pub pod_management_policy: PodManagement,
+    pub active_deadline_seconds: Option<i64>,
+    pub min_ready_seconds: Option<i64>,
+    pub ordinals: Ordinals,
+    pub template: Template,
+    /// A ResourceQuota's limits.
+    pub hard: BTreeMap<String, Limit>,
+}
+
+#[derive(Default, PartialEq, Eq, Deserialize)]
+pub enum CompletionMode {
+    Indexed,
+    #[default]
+    #[serde(other)]
+    NonIndexed,
+}
+
+#[derive(Default, PartialEq, Eq, Deserialize)]
+pub enum PodManagement {
+    Parallel,
+    #[default]
+    #[serde(other)]
+    OrderedReady,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Ordinals {
+    pub start: i64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Template {
+    pub metadata: Metadata,
+    pub spec: PodSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    pub active_deadline_seconds: Option<i64>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum Limit {
+    Number(serde_json::Number),
+    Text(String),
+}
+
+impl Spec {
+    /// How many pods it asks for, and the field that says so.
+    pub fn size(&self) -> (i64, &'static str) {
+        let fields = [
+            (self.replicas, "spec.replicas"),
+            (self.completions, "spec.completions"),
+            (self.parallelism, "spec.parallelism"),
+        ];
+        fields.into_iter().find_map(|(count, field)| Some((count?, field))).unwrap_or((1, "spec.replicas"))
+    }
+}
+
+impl Limit {
+    pub fn is_count(&self) -> bool {
+        match self {
+            Self::Number(number) => number.is_u64(),
+            Self::Text(text) => text.trim_end_matches('k').parse::<u32>().is_ok(),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! What pods do in a simulation, unless their annotations say otherwise, and how long it may run.
+
+use std::time::Duration;
+
+use oarsman_backend_fake::Fate;
+
+/// How a simulation is run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// What pods do. Without it, a Job's succeed and others become ready.
+    pub pods: Option<Fates>,
+    /// From a pod's creation until it starts.
+    pub start_time: Duration,
+    /// From a pod's start until it is ready, or ends.
+    pub run_time: Duration,
+    /// From a pod's deletion until it has stopped.
+    pub stop_time: Duration,
+    /// The most virtual time to simulate.
+    pub limit: Duration,
+    /// Decides the pods' names.
+    pub seed: u64,
+}
+
+/// One fate for each attempt of a pod; the last repeats. Never empty.
+#[derive(Clone, Debug)]
+pub struct Fates(pub(crate) Vec<Fate>);
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            pods: None,
+            start_time: Duration::from_secs(1),
+            run_time: Duration::from_secs(5),
+            stop_time: Duration::from_secs(1),
+            limit: Duration::from_secs(24 * 3600),
+            seed: 0,
+        }
+    }
+}
+
+impl Fates {
+    /// Reads a list such as `fail,fail:42,succeed`. The error is a sentence for the user.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let fate = |word: &str| match word.trim() {
+            "ready" => Some(Fate::Ready),
+            "unready" => Some(Fate::Unready),
+            "succeed" => Some(Fate::Succeed),
+            "fail" => Some(Fate::Fail(1)),
+            "reject" => Some(Fate::Reject),
+            "pending" => Some(Fate::Pending),
+            other => other.strip_prefix("fail:")?.parse().ok().filter(|code| (1..=255).contains(code)).map(Fate::Fail),
+        };
+        let fates = text.split(',').map(|word| {
+            fate(word).ok_or(format!(
+                "{word:?} is not ready, unready, succeed, fail, fail:CODE (1 to 255), reject or pending"
+            ))
+        });
+        fates.collect::<Result<_, _>>().map(Self)
+    }
+}
