@@ -1,17 +1,18 @@
 //! The controllers that a binary can have. Each is reached only through its constant, so the others are not linked.
 
 use anyhow::{Result, bail};
-use oarsman_core::{ApiError, BoxFuture, Client, Controller, ObjectKey, ResourceType};
+use oarsman_core::{ApiError, BoxFuture, Client, Controller, ObjectKey};
 use oarsman_job::JobController;
 use oarsman_replicaset::ReplicaSetController;
 use oarsman_statefulset::StatefulSetController;
 
-use crate::cli::{Kind, Selection, Workers};
+use crate::cli::{Selection, Workers};
+use crate::kind::Kind;
 use crate::upstream_flags::ControllerChoice;
 
 /// A controller that is part of this binary.
 #[derive(Clone, Copy)]
-pub struct Linked {
+pub struct LinkedController {
     pub(crate) kind: Kind,
     pub(crate) make: fn(&Workers, Option<&str>) -> Box<dyn Controller>,
     /// Removes what upstream would keep for ever from a namespace's objects, and names those that it changed.
@@ -21,43 +22,34 @@ pub struct Linked {
 type HandBack = for<'a> fn(&'a Client, &'a str) -> BoxFuture<'a, Result<Vec<ObjectKey>, ApiError>>;
 
 /// The Job controller.
-pub const JOB: Linked = Linked {
+pub const JOB: LinkedController = LinkedController {
     kind: Kind::Job,
     hand_back: None,
     make: |workers, managed_by| {
         let controller = JobController::new().workers(workers.concurrent_job_syncs.get());
-        Box::new(managed_by.into_iter().fold(controller, JobController::managed_by))
+        match managed_by {
+            Some(name) => Box::new(controller.managed_by(name)),
+            None => Box::new(controller),
+        }
     },
 };
 
 /// The StatefulSet controller.
-pub const STATEFUL_SET: Linked = Linked {
+pub const STATEFUL_SET: LinkedController = LinkedController {
     kind: Kind::Statefulset,
     hand_back: Some(|client, namespace| Box::pin(oarsman_statefulset::remove_conditions(client, namespace))),
     make: |workers, _| Box::new(StatefulSetController::new().workers(workers.concurrent_statefulset_syncs.get())),
 };
 
 /// The ReplicaSet controller.
-pub const REPLICA_SET: Linked = Linked {
+pub const REPLICA_SET: LinkedController = LinkedController {
     kind: Kind::Replicaset,
     hand_back: None,
     make: |workers, _| Box::new(ReplicaSetController::new().workers(workers.concurrent_replicaset_syncs.get())),
 };
 
 impl Kind {
-    pub fn resource(self) -> ResourceType {
-        match self {
-            Self::Job => ResourceType::JOB,
-            Self::Statefulset => ResourceType::STATEFUL_SET,
-            Self::Replicaset => ResourceType::REPLICA_SET,
-        }
-    }
-
-    pub fn name(self) -> String {
-        self.resource().kind().to_lowercase()
-    }
-
-    pub fn find(self, linked: &[Linked]) -> Result<Linked> {
+    pub fn find(self, linked: &[LinkedController]) -> Result<LinkedController> {
         match linked.iter().find(|one| one.kind == self) {
             Some(found) => Ok(*found),
             None => bail!("this binary has no {} controller; use `oarsman`", self.name()),
@@ -65,14 +57,18 @@ impl Kind {
     }
 }
 
-impl Linked {
+impl LinkedController {
     pub(crate) fn with_defaults(&self) -> Box<dyn Controller> {
         (self.make)(&Workers::default(), None)
     }
 }
 
 impl Selection {
-    pub fn controllers(&self, linked: &[Linked], workers: &Workers) -> Result<Vec<(Kind, Box<dyn Controller>)>> {
+    pub fn controllers(
+        &self,
+        linked: &[LinkedController],
+        workers: &Workers,
+    ) -> Result<Vec<(Kind, Box<dyn Controller>)>> {
         let defaults = match self.job_managed_by {
             Some(_) => vec![Kind::Job],
             None => linked.iter().map(|one| one.kind).collect(),

@@ -9,10 +9,11 @@ use oarsman_core::{ApiError, Client, Clock, ObjectKey, ResourceType};
 use serde::de::IgnoredAny;
 
 use crate::access::{Finding, review};
-use crate::cli::{Kind, Target, Workers};
+use crate::cli::{Target, Workers};
 use crate::cluster::Cluster;
+use crate::kind::Kind;
 use crate::rival::{Flags, Ours, Rival, by_last_writer};
-use crate::{Linked, print};
+use crate::{LinkedController, print};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Grade {
@@ -22,12 +23,12 @@ enum Grade {
     Fail,
 }
 
-pub async fn check(target: &Target, linked: &[Linked]) -> Result<ExitCode> {
-    let (controllers, election) =
-        (target.selection.controllers(linked, &Workers::default())?, target.election.settings()?);
+pub async fn check(target: &Target, linked: &[LinkedController]) -> Result<ExitCode> {
+    let controllers = target.selection.controllers(linked, &Workers::default())?;
+    let election = target.election.settings()?;
     let cluster = Cluster::reach(&target.connection).await?;
-    let (client, namespace) =
-        (Client::new(cluster.backend.clone()), target.selection.namespace.as_deref().unwrap_or_default());
+    let client = Client::new(cluster.backend.clone());
+    let namespace = target.selection.namespace.as_deref().unwrap_or_default();
 
     let server = format!("server {} is {}", cluster.backend.server(), cluster.version);
     let mut lines = vec![if cluster.is_supported() {
@@ -35,32 +36,50 @@ pub async fn check(target: &Target, linked: &[Linked]) -> Result<ExitCode> {
     } else {
         (Grade::Fail, format!("{server}; 1.33 to 1.37 are supported"))
     }];
-    let findings =
-        review(&client, &controllers, namespace, election.as_ref()).await.map_err(|error| cluster.advise(error))?;
+    let findings = review(&client, &controllers, namespace, election.as_ref())
+        .await
+        .map_err(|error| cluster.advise(error))?;
     lines.extend(findings.iter().map(permission));
-    let leases = election.as_ref().map(|_| (Grade::Fail, &target.election.leader_elect_resource_namespace));
-    for (grade, name) in leases.into_iter().chain(target.selection.namespace.iter().map(|name| (Grade::Note, name))) {
-        lines.extend(is_missing(&client, name).await.then(|| (grade, format!("there is no namespace {name}"))));
+    let leases = election
+        .as_ref()
+        .map(|_| (Grade::Fail, &target.election.leader_elect_resource_namespace));
+    for (grade, name) in leases
+        .into_iter()
+        .chain(target.selection.namespace.iter().map(|name| (Grade::Note, name)))
+    {
+        lines.extend(
+            is_missing(&client, name)
+                .await
+                .then(|| (grade, format!("there is no namespace {name}"))),
+        );
     }
-    let (flags, mut in_doubt) = (Flags::read(&client).await, false);
+    let flags = Flags::read(&client).await;
+    let mut in_doubt = false;
     for (kind, controller) in &controllers {
         let mut ours = Ours::Absent;
         if let Some(election) = &election {
             let key = election.lease_for(&controller.lease_suffix());
             lines.push(match holder(&client, &key).await {
                 Ok(Holder::Nobody) => (Grade::Ok, format!("Lease {key} is free")),
-                Ok(Holder::Silent(name, since)) => {
-                    (Grade::Ok, format!("Lease {key} has expired; {name} last renewed it at {since}"))
-                }
+                Ok(Holder::Silent(name, since)) => (
+                    Grade::Ok,
+                    format!("Lease {key} has expired; {name} last renewed it at {since}"),
+                ),
                 Ok(Holder::Live(name)) => {
                     ours = Ours::Running;
-                    (Grade::Note, format!("Lease {key} is held by {name}; a new process would stand by"))
+                    (
+                        Grade::Note,
+                        format!("Lease {key} is held by {name}; a new process would stand by"),
+                    )
                 }
                 Err(error) => (Grade::Fail, format!("cannot read Lease {key}: {error}")),
             });
         }
         let line = match (&target.selection.job_managed_by, flags.rival(*kind)) {
-            (Some(name), _) => (Grade::Ok, format!("upstream can stay on: it skips Jobs managed by {name}")),
+            (Some(name), _) => (
+                Grade::Ok,
+                format!("upstream can stay on: it skips Jobs managed by {name}"),
+            ),
             (None, Rival::Unknown) => upstream(*kind, by_last_writer(&client, *kind, namespace, ours).await),
             (None, known) => upstream(*kind, Ok(known)),
         };
@@ -69,7 +88,10 @@ pub async fn check(target: &Target, linked: &[Linked]) -> Result<ExitCode> {
     }
 
     for (grade, line) in &lines {
-        print(&format!("{:<6} {line}\n", ["ok", "note", "unsure", "FAIL"][*grade as usize]));
+        print(&format!(
+            "{:<6} {line}\n",
+            ["ok", "note", "unsure", "FAIL"][*grade as usize]
+        ));
     }
     if in_doubt {
         let kinds: Vec<_> = controllers.iter().map(|(kind, _)| *kind).collect();
@@ -77,7 +99,10 @@ pub async fn check(target: &Target, linked: &[Linked]) -> Result<ExitCode> {
     }
     let (verdict, code) = match lines.iter().map(|line| line.0).max() {
         Some(Grade::Fail) => ("Not safe to start.", ExitCode::FAILURE),
-        Some(Grade::Unsure) => ("Safe to start, if you know that upstream's controllers are off.", ExitCode::SUCCESS),
+        Some(Grade::Unsure) => (
+            "Safe to start, if you know that upstream's controllers are off.",
+            ExitCode::SUCCESS,
+        ),
         _ => ("Safe to start.", ExitCode::SUCCESS),
     };
     print(&format!("\n{verdict}\n"));
@@ -85,8 +110,10 @@ pub async fn check(target: &Target, linked: &[Linked]) -> Result<ExitCode> {
 }
 
 fn permission(Finding { need, missing }: &Finding) -> (Grade, String) {
+    if missing.is_empty() {
+        return (Grade::Ok, format!("may {} {need}", need.permission.verbs.join(", ")));
+    }
     match need.permission.optional {
-        _ if missing.is_empty() => (Grade::Ok, format!("may {} {need}", need.permission.verbs.join(", "))),
         Some(loss) => (Grade::Note, format!("may not {} {need}, so {loss}", missing.join(", "))),
         None => (Grade::Fail, format!("may not {} {need}", missing.join(", "))),
     }
@@ -95,7 +122,12 @@ fn permission(Finding { need, missing }: &Finding) -> (Grade, String) {
 /// A credential that may not read namespaces finds none missing.
 async fn is_missing(client: &Client, namespace: &str) -> bool {
     let namespaces = ResourceType::cluster_scoped("v1", "Namespace", "namespaces");
-    matches!(client.get::<IgnoredAny>(&namespaces, &ObjectKey::new("", namespace)).await, Ok(None))
+    matches!(
+        client
+            .get::<IgnoredAny>(&namespaces, &ObjectKey::new("", namespace))
+            .await,
+        Ok(None)
+    )
 }
 
 enum Holder {
@@ -105,8 +137,14 @@ enum Holder {
 }
 
 async fn holder(client: &Client, key: &ObjectKey) -> Result<Holder, ApiError> {
-    let spec = client.get::<Lease>(&ResourceType::LEASE, key).await?.and_then(|lease| lease.spec).unwrap_or_default();
-    let renewed = spec.renew_time.map_or(Time::default(), |time| Time::from_seconds(time.0.as_second()));
+    let spec = client
+        .get::<Lease>(&ResourceType::LEASE, key)
+        .await?
+        .and_then(|lease| lease.spec)
+        .unwrap_or_default();
+    let renewed = spec
+        .renew_time
+        .map_or(Time::default(), |time| Time::from_seconds(time.0.as_second()));
     let expired = renewed + seconds(spec.lease_duration_seconds.unwrap_or(0)) < Clock::system().time();
     Ok(match spec.holder_identity.filter(|holder| !holder.is_empty()) {
         Some(name) if expired => Holder::Silent(name, renewed),

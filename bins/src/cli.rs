@@ -7,7 +7,9 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 use oarsman_core::object::parse_duration;
+use oarsman_simulate::Fates;
 
+use crate::kind::Kind;
 use crate::upstream_flags::{ControllerChoice, boolean};
 
 /// Upstream logs what it does to each object from this verbosity on.
@@ -25,7 +27,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Show what manifests will do, in virtual time and with no cluster
-    Simulate(crate::simulate::SimulateArgs),
+    Simulate(SimulateArgs),
     /// Say what a live workload does next, or what it waits for (reads only)
     Explain(ExplainArgs),
     /// Say whether it is safe to start (reads only)
@@ -36,16 +38,6 @@ pub enum Command {
     HandBack(HandBackArgs),
     /// Print a shell completion script
     Completions { shell: clap_complete::Shell },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
-pub enum Kind {
-    #[value(aliases = ["job-controller", "jobs", "job.batch", "jobs.batch"])]
-    Job,
-    #[value(aliases = ["statefulset-controller", "statefulsets", "sts", "statefulset.apps", "statefulsets.apps"])]
-    Statefulset,
-    #[value(aliases = ["replicaset-controller", "replicasets", "rs", "replicaset.apps", "replicasets.apps"])]
-    Replicaset,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -137,13 +129,24 @@ pub struct RunArgs {
     #[command(flatten)]
     pub workers: Workers,
     /// Requests a second, for each controller; negative for no limit
-    #[arg(long, default_value_t = 100.0, allow_negative_numbers = true, value_name = "N", help_heading = "Speed")]
+    #[arg(
+        long,
+        default_value_t = 100.0,
+        allow_negative_numbers = true,
+        value_name = "N",
+        help_heading = "Speed"
+    )]
     pub kube_api_qps: f64,
     /// Requests that each controller may send at once, after a pause
     #[arg(long, default_value_t = 200, value_name = "N", help_heading = "Speed")]
     pub kube_api_burst: u32,
     /// Where to serve /metrics, /healthz and /readyz; 0 for nowhere
-    #[arg(long, default_value = "127.0.0.1:10267", value_name = "HOST:PORT", help_heading = "Observability")]
+    #[arg(
+        long,
+        default_value = "127.0.0.1:10267",
+        value_name = "HOST:PORT",
+        help_heading = "Observability"
+    )]
     pub metrics_bind_address: String,
     /// The form of log lines
     #[arg(long, default_value = "text", value_name = "FORMAT", help_heading = "Observability")]
@@ -152,7 +155,13 @@ pub struct RunArgs {
     #[arg(long, default_value = "info", value_name = "LEVEL", help_heading = "Observability")]
     log_level: tracing::Level,
     /// The log level as kube-controller-manager takes it: 4 and above is debug
-    #[arg(short, long = "v", overrides_with = "log_level", value_name = "N", help_heading = "Observability")]
+    #[arg(
+        short,
+        long = "v",
+        overrides_with = "log_level",
+        value_name = "N",
+        help_heading = "Observability"
+    )]
     verbosity: Option<u32>,
 }
 
@@ -178,6 +187,38 @@ pub struct HandBackArgs {
     pub namespace: Option<String>,
     #[command(flatten)]
     pub connection: Connection,
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "Exits with 0 if every workload completed or became ready, 1 if one failed or is stuck, and 2 for bad input."
+)]
+pub struct SimulateArgs {
+    /// Files, folders, or - for standard input. Each file is applied once the one before has settled
+    #[arg(required = true, value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// What pods do: ready, unready, succeed, fail[:CODE], reject or pending. In a list, such as fail,fail,succeed, each
+    /// attempt takes the next and the last repeats [default: succeed for Jobs, otherwise ready]
+    #[arg(long, value_name = "FATES", value_parser = Fates::parse)]
+    pub pods: Option<Fates>,
+    /// From a pod's creation until it starts
+    #[arg(long, default_value = "1s", value_parser = parse_duration, value_name = "DURATION")]
+    pub start_time: Duration,
+    /// From a pod's start until it is ready, or ends
+    #[arg(long, default_value = "5s", value_parser = parse_duration, value_name = "DURATION")]
+    pub run_time: Duration,
+    /// From a pod's deletion until it has stopped
+    #[arg(long, default_value = "1s", value_parser = parse_duration, value_name = "DURATION")]
+    pub stop_time: Duration,
+    /// The most virtual time to simulate
+    #[arg(long = "for", default_value = "24h", value_parser = parse_duration, value_name = "DURATION")]
+    pub limit: Duration,
+    /// Decides the pods' names; the same input and seed give the same output
+    #[arg(long, default_value_t = 0, value_name = "N")]
+    pub seed: u64,
+    /// The form of the output
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    pub output: Format,
 }
 
 impl Default for Workers {
@@ -216,15 +257,19 @@ fn workers(text: &str) -> Result<NonZeroUsize, &'static str> {
 
 fn dns_name(text: &str) -> Result<String, String> {
     let valid = text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
-    valid.then(|| text.to_owned()).ok_or("expected lower-case letters, digits, '-' and '.'".into())
+        && text
+            .bytes()
+            .all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
+    valid
+        .then(|| text.to_owned())
+        .ok_or("expected lower-case letters, digits, '-' and '.'".into())
 }
 
 fn manager_name(text: &str) -> Result<String, String> {
+    if text == "kubernetes.io/job-controller" {
+        return Err("that is upstream's own name; leave the flag out to take its place".into());
+    }
     match text.split_once('/') {
-        _ if text == "kubernetes.io/job-controller" => {
-            Err("that is upstream's own name; leave the flag out to take its place".into())
-        }
         Some((domain, path)) if dns_name(domain).is_ok() && !path.is_empty() && text.len() <= 63 => Ok(text.to_owned()),
         _ => Err("expected a domain and a path, at most 63 characters, such as oarsman/job".into()),
     }

@@ -21,12 +21,16 @@ impl Cluster {
             version: String,
         }
         let mut source = Source::default();
-        (source.kubeconfig, source.context) = (connection.kubeconfig.clone(), connection.context.clone());
+        source.kubeconfig = connection.kubeconfig.clone();
+        source.context = connection.context.clone();
         let backend = KubeBackend::connect(&source).await.map_err(|error| match error {
             ConnectError::NoCredentials => anyhow!("{error}. Pass --kubeconfig=PATH, or set KUBECONFIG."),
             _ => anyhow!("{error}. Check --kubeconfig and --context."),
         })?;
-        let version = backend.get_path("/version").await.and_then(|body| Ok(serde_json::from_slice(&body)?));
+        let version = backend
+            .get_path("/version")
+            .await
+            .and_then(|body| Ok(serde_json::from_slice(&body)?));
         let Version { version } = version.map_err(|error| advice(backend.server(), error))?;
         Ok(Self { backend, version })
     }
@@ -64,8 +68,11 @@ fn advice(server: &str, error: ApiError) -> anyhow::Error {
 
 impl Election {
     pub fn settings(&self) -> Result<Option<LeaderElection>> {
-        let identity =
-            format!("{}_{}", gethostname::gethostname().display(), oarsman_core::Random::from_entropy().uuid());
+        let identity = format!(
+            "{}_{}",
+            gethostname::gethostname().display(),
+            oarsman_core::Random::from_entropy().uuid()
+        );
         let election = LeaderElection::new(identity)
             .leases(&self.leader_elect_resource_namespace, &self.leader_elect_resource_name);
         let election = election.timings(

@@ -8,6 +8,7 @@ mod cli;
 mod cluster;
 mod explain;
 mod hand_back;
+mod kind;
 mod rival;
 mod run;
 mod serve;
@@ -19,18 +20,24 @@ use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
 #[doc(hidden)]
-pub use catalogue::{JOB, Linked, REPLICA_SET, STATEFUL_SET};
+pub use catalogue::{JOB, LinkedController, REPLICA_SET, STATEFUL_SET};
 use clap::{CommandFactory, FromArgMatches};
 use cli::{Cli, Command};
 
 /// Runs the binary `name`, which has the `linked` controllers.
 #[doc(hidden)]
-pub fn main(name: &'static str, linked: &[Linked]) -> ExitCode {
+pub fn main(name: &'static str, linked: &[LinkedController]) -> ExitCode {
     let mut definition = Cli::command().name(name);
-    let cli = match definition.clone().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
+    let cli = match definition
+        .clone()
+        .try_get_matches()
+        .and_then(|matches| Cli::from_arg_matches(&matches))
+    {
         Ok(cli) => cli,
         Err(error) => {
-            let Some(message) = upstream_flags::meaningless_flag(&error) else { error.exit() };
+            let Some(message) = upstream_flags::meaningless_flag(&error) else {
+                error.exit()
+            };
             eprintln!("{name}: {message}");
             return ExitCode::from(2);
         }
@@ -38,7 +45,10 @@ pub fn main(name: &'static str, linked: &[Linked]) -> ExitCode {
     drop_unusable_proxy_exceptions();
     let simulating = matches!(cli.command, Command::Simulate(_));
     // One thread is enough to keep an API server busy, and costs the least.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().start_paused(simulating).build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .start_paused(simulating)
+        .build();
     let result = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
         runtime.block_on(async {
             match cli.command {
@@ -65,8 +75,12 @@ pub fn main(name: &'static str, linked: &[Linked]) -> ExitCode {
 /// kubectl skips an entry of `NO_PROXY` that is empty or no host, such as `<local>`, where kube refuses to load anything.
 /// kube reads the variable itself, and safe Rust can change it only by starting the program again.
 fn drop_unusable_proxy_exceptions() {
-    let could_be_host =
-        |entry: &str| !entry.is_empty() && entry.chars().all(|c| c.is_ascii_alphanumeric() || ".:*/[]_-".contains(c));
+    let could_be_host = |entry: &str| {
+        !entry.is_empty()
+            && entry
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || ".:*/[]_-".contains(c))
+    };
     for name in ["NO_PROXY", "no_proxy"] {
         let value = std::env::var(name).unwrap_or_default();
         let entries: Vec<_> = value.split(',').filter(|entry| could_be_host(entry.trim())).collect();
@@ -75,7 +89,10 @@ fn drop_unusable_proxy_exceptions() {
             && let Ok(program) = std::env::current_exe()
         {
             // If this fails, kube's message names the cause.
-            let _ = std::process::Command::new(program).args(std::env::args_os().skip(1)).env(name, tidied).exec();
+            let _ = std::process::Command::new(program)
+                .args(std::env::args_os().skip(1))
+                .env(name, tidied)
+                .exec();
         }
     }
 }

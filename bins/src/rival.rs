@@ -8,7 +8,7 @@ use oarsman_core::object::Time;
 use oarsman_core::{ApiError, Client, Clock, ResourceType};
 use serde::Deserialize;
 
-use crate::cli::Kind;
+use crate::kind::Kind;
 
 pub enum Rival {
     /// With the evidence.
@@ -29,7 +29,13 @@ pub struct Flags(Vec<(String, Vec<String>)>);
 
 impl Flags {
     pub async fn read(client: &Client) -> Self {
-        let pods = client.list(&ResourceType::POD, "kube-system", Some("component=kube-controller-manager")).await;
+        let pods = client
+            .list(
+                &ResourceType::POD,
+                "kube-system",
+                Some("component=kube-controller-manager"),
+            )
+            .await;
         let flag = |pod: Pod| {
             let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
             let words = containers.flat_map(|container| container.command.iter().chain(&container.args).flatten());
@@ -49,19 +55,39 @@ impl Flags {
 
     /// How to turn all of `kinds` off.
     pub fn advice(&self, kinds: &[Kind]) -> String {
-        let on = self.0.iter().map(|pod| &pod.1).find(|entries| kinds.iter().any(|kind| enables(entries, *kind)));
+        let on = self
+            .0
+            .iter()
+            .map(|pod| &pod.1)
+            .find(|entries| kinds.iter().any(|kind| enables(entries, *kind)));
         let mut entries = on.cloned().unwrap_or(vec!["*".into()]);
         entries.retain(|entry| !kinds.iter().any(|kind| mentions(entry, *kind)));
         entries.extend(kinds.iter().map(|kind| format!("-{}-controller", kind.name())));
-        let keep = if on.is_some() { "" } else { ", keeping any other entries that it has" };
-        format!("give every kube-controller-manager --controllers={}{keep}", entries.join(","))
+        let keep = if on.is_some() {
+            ""
+        } else {
+            ", keeping any other entries that it has"
+        };
+        format!(
+            "give every kube-controller-manager --controllers={}{keep}",
+            entries.join(",")
+        )
     }
 }
 
 fn entries(words: &[&str]) -> Vec<String> {
-    let spaced = words.windows(2).filter(|pair| pair[0] == "--controllers").map(|pair| pair[1]);
-    let values = words.iter().filter_map(|word| word.strip_prefix("--controllers=")).chain(spaced);
-    let entries: Vec<_> = values.flat_map(|value| value.trim_matches(['"', '\'']).split(',')).map(Into::into).collect();
+    let spaced = words
+        .windows(2)
+        .filter(|pair| pair[0] == "--controllers")
+        .map(|pair| pair[1]);
+    let values = words
+        .iter()
+        .filter_map(|word| word.strip_prefix("--controllers="))
+        .chain(spaced);
+    let entries: Vec<_> = values
+        .flat_map(|value| value.trim_matches(['"', '\'']).split(','))
+        .map(Into::into)
+        .collect();
     if entries.is_empty() { vec!["*".into()] } else { entries }
 }
 
@@ -72,7 +98,9 @@ fn mentions(entry: &str, kind: Kind) -> bool {
 /// As upstream reads its flag: the first mention of a name decides, and otherwise `*` does.
 fn enables(entries: &[String], kind: Kind) -> bool {
     let mention = entries.iter().find(|entry| mentions(entry, kind));
-    mention.map_or(entries.iter().any(|entry| entry == "*"), |entry| !entry.starts_with('-'))
+    mention.map_or(entries.iter().any(|entry| entry == "*"), |entry| {
+        !entry.starts_with('-')
+    })
 }
 
 #[derive(Default, Deserialize)]
@@ -107,16 +135,29 @@ struct Writer {
 
 pub async fn by_last_writer(client: &Client, kind: Kind, namespace: &str, ours: Ours) -> Result<Rival, ApiError> {
     let mut objects: Vec<Object> = client.list(&kind.resource(), namespace, None).await?;
-    objects.retain(|object| object.spec.managed_by.as_ref().is_none_or(|name| name == "kubernetes.io/job-controller"));
+    objects.retain(|object| {
+        object
+            .spec
+            .managed_by
+            .as_ref()
+            .is_none_or(|name| name == "kubernetes.io/job-controller")
+    });
     let last = |manager: &str| {
-        let writes = objects
-            .iter()
-            .flat_map(|object| object.metadata.managed_fields.iter().map(move |writer| (writer, &object.metadata)));
+        let writes = objects.iter().flat_map(|object| {
+            object
+                .metadata
+                .managed_fields
+                .iter()
+                .map(move |writer| (writer, &object.metadata))
+        });
         let writes = writes.filter(|(writer, _)| writer.manager == manager && writer.subresource == "status");
-        writes.map(|(writer, meta)| (writer.time, format!("{}/{}", meta.namespace, meta.name))).max()
+        writes
+            .map(|(writer, meta)| (writer.time, format!("{}/{}", meta.namespace, meta.name)))
+            .max()
     };
     // An object that is new, or older than upstream's last write, may merely be waiting in its queue.
-    let (theirs, overdue) = (last(UPSTREAM_MANAGER), Clock::system().time() - Duration::from_secs(30));
+    let theirs = last(UPSTREAM_MANAGER);
+    let overdue = Clock::system().time() - Duration::from_secs(30);
     let unanswered = objects.iter().map(|object| &object.metadata).find(|meta| {
         let silent =
             !meta.managed_fields.is_empty() && meta.managed_fields.iter().all(|writer| writer.subresource != "status");
@@ -125,7 +166,10 @@ pub async fn by_last_writer(client: &Client, kind: Kind, namespace: &str, ours: 
             && theirs.as_ref().is_none_or(|theirs| theirs.0 < meta.creation_timestamp)
     });
     Ok(match (theirs, last("oarsman"), unanswered) {
-        (_, _, Some(meta)) => Rival::Off(format!("nothing has written the status of {}/{}", meta.namespace, meta.name)),
+        (_, _, Some(meta)) => Rival::Off(format!(
+            "nothing has written the status of {}/{}",
+            meta.namespace, meta.name
+        )),
         (theirs, Some((time, object)), _) if theirs.as_ref().is_none_or(|theirs| theirs.0 < time) => {
             match ours {
                 Ours::Running => Rival::Off(format!("oarsman wrote the latest status, of {object}")),
@@ -152,7 +196,10 @@ mod tests {
     #[test]
     fn the_advice_keeps_the_entries_that_are_there() {
         let advice = flags("--controllers=*,job,tokencleaner").advice(&[Kind::Job, Kind::Replicaset]);
-        assert!(advice.ends_with("--controllers=*,tokencleaner,-job-controller,-replicaset-controller"), "{advice}");
+        assert!(
+            advice.ends_with("--controllers=*,tokencleaner,-job-controller,-replicaset-controller"),
+            "{advice}"
+        );
     }
 
     #[test]

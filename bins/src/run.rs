@@ -12,22 +12,30 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::access::{Finding, review};
-use crate::cli::{Format, Kind, RunArgs};
+use crate::cli::{Format, RunArgs};
 use crate::cluster::Cluster;
+use crate::kind::Kind;
 use crate::rival::{Flags, Rival};
-use crate::{Linked, serve};
+use crate::{LinkedController, serve};
 
-pub async fn run(args: &RunArgs, linked: &[Linked]) -> Result<ExitCode> {
-    let (selection, election) = (&args.target.selection, args.target.election.settings()?);
-    let (controllers, namespace) =
-        (selection.controllers(linked, &args.workers)?, selection.namespace.as_deref().unwrap_or_default());
+pub async fn run(args: &RunArgs, linked: &[LinkedController]) -> Result<ExitCode> {
+    let selection = &args.target.selection;
+    let election = args.target.election.settings()?;
+    let controllers = selection.controllers(linked, &args.workers)?;
+    let namespace = selection.namespace.as_deref().unwrap_or_default();
     let limit = request_limit(args)?;
     let mut shutdown = std::pin::pin!(shutdown()?);
     start_logging(args);
 
     let prepare = async {
         let cluster = Cluster::reach(&args.target.connection).await?;
-        let findings = review(&Client::new(cluster.backend.clone()), &controllers, namespace, election.as_ref()).await;
+        let findings = review(
+            &Client::new(cluster.backend.clone()),
+            &controllers,
+            namespace,
+            election.as_ref(),
+        )
+        .await;
         insist_on(&findings.map_err(|error| cluster.advise(error))?)?;
         anyhow::Ok((cluster, serve::bind(&args.metrics_bind_address).await?))
     };
@@ -37,7 +45,8 @@ pub async fn run(args: &RunArgs, linked: &[Linked]) -> Result<ExitCode> {
         prepared = prepare => prepared?,
     };
     let names: Vec<_> = controllers.iter().map(|(kind, _)| kind.name()).collect();
-    let (server, scope) = (cluster.backend.server(), if namespace.is_empty() { "(all)" } else { namespace });
+    let server = cluster.backend.server();
+    let scope = if namespace.is_empty() { "(all)" } else { namespace };
     info!(
         server,
         version = cluster.version,
@@ -56,8 +65,10 @@ pub async fn run(args: &RunArgs, linked: &[Linked]) -> Result<ExitCode> {
 
     let mut registry = Registry::default();
     let backend = cluster.backend.with_metrics(&mut registry);
-    let mut manager =
-        election.into_iter().fold(Manager::new(backend.clone()).namespace(namespace), Manager::leader_election);
+    let mut manager = Manager::new(backend.clone()).namespace(namespace);
+    if let Some(election) = election {
+        manager = manager.leader_election(election);
+    }
     for (_, controller) in controllers {
         let client = limit.map_or_else(|| backend.clone(), |limit| backend.with_limit(limit));
         manager = manager.controller_with_client(controller, client);
@@ -85,7 +96,8 @@ async fn warn_of_rivals(client: Client, kinds: Vec<Kind>) {
     let flags = Flags::read(&client).await;
     for kind in &kinds {
         if let Rival::On(evidence) = flags.rival(*kind) {
-            let (name, advice) = (kind.name(), flags.advice(&kinds));
+            let name = kind.name();
+            let advice = flags.advice(&kinds);
             error!(
                 "upstream's {name} controller appears to be on, which can double pods: {evidence}. Stop oarsman, or {advice}"
             );
@@ -94,12 +106,16 @@ async fn warn_of_rivals(client: Client, kinds: Vec<Kind>) {
 }
 
 fn insist_on(findings: &[Finding]) -> Result<()> {
-    let (mut lacking, mut notes) = (Vec::new(), Vec::new());
+    let mut lacking = Vec::new();
+    let mut notes = Vec::new();
     for Finding { need, missing } in findings.iter().filter(|finding| !finding.missing.is_empty()) {
         match need.permission.optional {
             // The election says so itself, once for all its Leases.
             Some(_) if need.permission.resource == ResourceType::LEASE => {}
-            Some(loss) => notes.push(format!("this credential may not {} {need}, so {loss}", missing.join(", "))),
+            Some(loss) => notes.push(format!(
+                "this credential may not {} {need}, so {loss}",
+                missing.join(", ")
+            )),
             None => lacking.push(format!("{} {need}", missing.join(", "))),
         }
     }
@@ -115,13 +131,16 @@ fn insist_on(findings: &[Finding]) -> Result<()> {
             lacking.join("; ")
         );
     }
-    notes.iter().for_each(|note| warn!("{note}"));
+    for note in &notes {
+        warn!("{note}");
+    }
     Ok(())
 }
 
 /// Listens from the moment of the call, so that no signal is missed while starting.
 fn shutdown() -> Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             biased;
@@ -134,11 +153,18 @@ fn shutdown() -> Result<impl Future<Output = ()>> {
 
 fn start_logging(args: &RunArgs) {
     // Only our own crates log: others can print whole request bodies.
-    let ours = Targets::new().with_default(LevelFilter::OFF).with_target("oarsman", args.level());
-    let lines =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let ours = Targets::new()
+        .with_default(LevelFilter::OFF)
+        .with_target("oarsman", args.level());
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
     match args.log_format {
         Format::Text => tracing_subscriber::registry().with(ours).with(lines).init(),
-        Format::Json => tracing_subscriber::registry().with(ours).with(lines.json().flatten_event(true)).init(),
+        Format::Json => tracing_subscriber::registry()
+            .with(ours)
+            .with(lines.json().flatten_event(true))
+            .init(),
     }
 }

@@ -58,14 +58,25 @@ pub async fn serve(listener: TcpListener, registry: Registry, health: Health) {
         let service = service_fn(move |request| {
             std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &shared.0, &shared.1)))
         });
-        tokio::spawn(http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service));
+        tokio::spawn(
+            http1::Builder::new()
+                .timer(TokioTimer::new())
+                .serve_connection(TokioIo::new(stream), service),
+        );
     }
 }
 
 fn answer(path: &str, registry: &Registry, health: &Health) -> Response<Full<Bytes>> {
-    let probe = |problems: Vec<String>| match problems.is_empty() {
-        true => (StatusCode::OK, "text/plain", "ok\n".to_owned()),
-        false => (StatusCode::SERVICE_UNAVAILABLE, "text/plain", problems.join("\n") + "\n"),
+    let probe = |problems: Vec<String>| {
+        if problems.is_empty() {
+            (StatusCode::OK, "text/plain", "ok\n".to_owned())
+        } else {
+            (
+                StatusCode::SERVICE_UNAVAILABLE,
+                "text/plain",
+                problems.join("\n") + "\n",
+            )
+        }
     };
     let (status, content_type, body) = match path {
         "/healthz" => probe(health.faults()),
@@ -74,13 +85,23 @@ fn answer(path: &str, registry: &Registry, health: &Health) -> Response<Full<Byt
             let mut text = String::new();
             let encoded = prometheus_client::encoding::text::encode(&mut text, registry);
             let status = encoded.map_or(StatusCode::INTERNAL_SERVER_ERROR, |()| StatusCode::OK);
-            (status, "application/openmetrics-text; version=1.0.0; charset=utf-8", text)
+            (
+                status,
+                "application/openmetrics-text; version=1.0.0; charset=utf-8",
+                text,
+            )
         }
-        _ => (StatusCode::NOT_FOUND, "text/plain", "try /metrics, /healthz or /readyz\n".to_owned()),
+        _ => (
+            StatusCode::NOT_FOUND,
+            "text/plain",
+            "try /metrics, /healthz or /readyz\n".to_owned(),
+        ),
     };
     let mut response = Response::new(body.into());
     *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 

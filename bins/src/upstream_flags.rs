@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 use clap::error::{ContextKind, ErrorKind};
 
-use crate::cli::Kind;
+use crate::kind::Kind;
 
 /// The flags of kube-controller-manager 1.34 that oarsman does not have, one a line.
 const NOT_OURS: &str = include_str!("upstream_flags.txt");
@@ -42,7 +42,9 @@ impl ControllerChoice {
     /// The controllers that `choices` turn on. The first entry that names a controller decides about it.
     pub fn resolve(choices: &[Self], defaults: &[Kind]) -> Vec<Kind> {
         let is_on = |kind: &Kind| {
-            let named = choices.iter().find(|choice| [Self::On(*kind), Self::Off(*kind)].contains(choice));
+            let named = choices
+                .iter()
+                .find(|choice| [Self::On(*kind), Self::Off(*kind)].contains(choice));
             match named {
                 Some(choice) => *choice == Self::On(*kind),
                 None => defaults.contains(kind) && (choices.is_empty() || choices.contains(&Self::Defaults)),
@@ -87,7 +89,9 @@ mod tests {
 
     fn run(flags: &str) -> Result<RunArgs, clap::Error> {
         let words = ["oarsman", "run"].into_iter().chain(flags.split(' '));
-        let Command::Run(args) = Cli::try_parse_from(words)?.command else { panic!("not `run`") };
+        let Command::Run(args) = Cli::try_parse_from(words)?.command else {
+            panic!("not `run`")
+        };
         Ok(args)
     }
 
@@ -107,20 +111,37 @@ mod tests {
     #[test]
     fn a_star_means_the_defaults_that_are_not_turned_off() {
         for (flags, expected) in [
-            ("--controllers=*,-job-controller", &[Kind::Statefulset, Kind::Replicaset][..]),
-            ("--controllers -sts,*,-cronjob,-token-cleaner-controller", &[Kind::Job, Kind::Replicaset]),
-            ("--controllers=replicaset --controllers=job", &[Kind::Job, Kind::Replicaset]),
+            (
+                "--controllers=*,-job-controller",
+                &[Kind::Statefulset, Kind::Replicaset][..],
+            ),
+            (
+                "--controllers -sts,*,-cronjob,-token-cleaner-controller",
+                &[Kind::Job, Kind::Replicaset],
+            ),
+            (
+                "--controllers=replicaset --controllers=job",
+                &[Kind::Job, Kind::Replicaset],
+            ),
             ("--controllers=-job", &[]),
         ] {
             let choices = run(flags).unwrap().target.selection.controllers;
-            assert_eq!(ControllerChoice::resolve(&choices, Kind::value_variants()), expected, "{flags}");
+            assert_eq!(
+                ControllerChoice::resolve(&choices, Kind::value_variants()),
+                expected,
+                "{flags}"
+            );
         }
     }
 
     #[test]
     fn only_upstreams_other_flags_are_called_meaningless() {
         let message = |flags| meaningless_flag(&run(flags).err().unwrap());
-        assert!(message("--cluster-cidr=10.0.0.0/8").unwrap().starts_with("--cluster-cidr is a flag of"));
+        assert!(
+            message("--cluster-cidr=10.0.0.0/8")
+                .unwrap()
+                .starts_with("--cluster-cidr is a flag of")
+        );
         assert_eq!(message("--cluster-cider"), None);
     }
 }

@@ -13,13 +13,21 @@ fn echo_server() -> String {
     let address = listener.local_addr().unwrap().to_string();
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
-            let head = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+            let head = BufReader::new(&stream)
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|line| !line.is_empty());
             let sent: String = head.filter(|line| line.starts_with("authorization")).collect();
             let body = json!({"code": 400, "message": format!("got <{sent}>")}).to_string();
-            let warnings: String = (0..300).map(|number| format!("warning: 299 - \"w{}\"\r\n", number % 2)).collect();
+            let warnings: String = (0..300)
+                .map(|number| format!("warning: 299 - \"w{}\"\r\n", number % 2))
+                .collect();
             let length = body.len();
-            write!(stream, "HTTP/1.1 400 Bad\r\nconnection: close\r\ncontent-length: {length}\r\n{warnings}\r\n{body}")
-                .ok();
+            write!(
+                stream,
+                "HTTP/1.1 400 Bad\r\nconnection: close\r\ncontent-length: {length}\r\n{warnings}\r\n{body}"
+            )
+            .ok();
         }
     });
     address
@@ -50,14 +58,22 @@ impl Home {
 /// What `oarsman run` prints before it gives up.
 fn run(variables: &[(&str, &str)]) -> String {
     let mut command = Command::new(env!("CARGO_BIN_EXE_oarsman"));
-    let output = command.arg("run").env_clear().envs(variables.iter().copied()).output().unwrap();
+    let output = command
+        .arg("run")
+        .env_clear()
+        .envs(variables.iter().copied())
+        .output()
+        .unwrap();
     let text = String::from_utf8(output.stderr).unwrap();
     assert_eq!(output.status.code(), Some(1), "{text}");
     text
 }
 
 fn run_as(home: &Home, user: &Value) -> String {
-    run(&[("KUBECONFIG", &home.kubeconfig(&format!("http://{}", echo_server()), user))])
+    run(&[(
+        "KUBECONFIG",
+        &home.kubeconfig(&format!("http://{}", echo_server()), user),
+    )])
 }
 
 fn plugin(script: &str) -> Value {
@@ -67,7 +83,10 @@ fn plugin(script: &str) -> Value {
 #[test]
 fn a_token_file_may_end_in_a_newline_and_beats_a_token() {
     let home = Home::new();
-    let text = run_as(&home, &json!({"token": "inline", "tokenFile": home.file("token", "from-file\r\n")}));
+    let text = run_as(
+        &home,
+        &json!({"token": "inline", "tokenFile": home.file("token", "from-file\r\n")}),
+    );
     assert!(text.contains("Bearer from-file>"), "{text}");
 }
 
@@ -97,14 +116,20 @@ fn a_plugin_is_run_once_at_the_start() {
 fn what_a_failing_plugin_printed_is_not_shown() {
     for script in ["echo sec''ret; echo sec''ret >&2; exit 3", "echo 'status: [sec''ret'"] {
         let text = run_as(&Home::new(), &plugin(script));
-        assert!(text.contains("the credential plugin /bin/sh") && !text.contains("secret"), "{text}");
+        assert!(
+            text.contains("the credential plugin /bin/sh") && !text.contains("secret"),
+            "{text}"
+        );
     }
 }
 
 #[test]
 fn a_server_without_a_scheme_or_tls_is_plain_and_gets_no_credential() {
     let home = Home::new();
-    let text = run(&[("KUBECONFIG", &home.kubeconfig(&echo_server(), &json!({"token": "secret"})))]);
+    let text = run(&[(
+        "KUBECONFIG",
+        &home.kubeconfig(&echo_server(), &json!({"token": "secret"})),
+    )]);
     assert!(text.contains("got <>"), "{text}");
 }
 
@@ -113,6 +138,10 @@ fn a_missing_file_in_the_list_and_a_proxy_for_other_hosts_are_skipped() {
     let home = Home::new();
     let config = home.kubeconfig(&format!("http://{}", echo_server()), &json!({}));
     let list = format!("{config}.missing:{config}");
-    let text = run(&[("KUBECONFIG", &list), ("HTTPS_PROXY", "socks5://127.0.0.1:0"), ("NO_PROXY", ",example.org,")]);
+    let text = run(&[
+        ("KUBECONFIG", &list),
+        ("HTTPS_PROXY", "socks5://127.0.0.1:0"),
+        ("NO_PROXY", ",example.org,"),
+    ]);
     assert!(text.contains("got <>"), "{text}");
 }

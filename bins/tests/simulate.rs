@@ -13,7 +13,12 @@ fn simulate(arguments: &str, input: impl AsRef<[u8]>) -> (i32, String, String) {
         .arg("simulate")
         .args(arguments.split(' '))
         .env("RUST_BACKTRACE", "0");
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     // It may refuse the input before it has read all of it.
     let _ = child.stdin.take().unwrap().write_all(input.as_ref());
     let output = child.wait_with_output().unwrap();
@@ -56,18 +61,24 @@ fn the_examples_tell_their_stories() {
 
 #[test]
 fn a_file_as_people_save_it_gives_the_same_result() {
-    let exported = JOB
-        .replace("  name: j\n", "  name: j\n  uid: u\n  resourceVersion: \"7\"\n  creationTimestamp: null\n")
-        + "  selector: {matchLabels: {controller-uid: u}}\nstatus: {succeeded: 9}\n";
+    let exported = JOB.replace(
+        "  name: j\n",
+        "  name: j\n  uid: u\n  resourceVersion: \"7\"\n  creationTimestamp: null\n",
+    ) + "  selector: {matchLabels: {controller-uid: u}}\nstatus: {succeeded: 9}\n";
     let json = r#"{"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "j"}, "spec": {"completions": 2,
         "template": {"spec": {"restartPolicy": "Never", "containers": [{"name": "c", "image": "i"}]}}}}"#;
     let clean = simulate("-", JOB);
     assert_eq!(clean.0, 0);
     for variant in [
         format!("\u{feff}{}", JOB.replace('\n', "\r\n")).into_bytes(),
-        format!("\u{feff}{JOB}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        format!("\u{feff}{JOB}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect(),
         format!("---\n# Source: empty.yaml\n---\n{JOB}---\n").into(),
-        JOB.replace("name: j", "name: &name j").replace("name: c", "name: *name").into(),
+        JOB.replace("name: j", "name: &name j")
+            .replace("name: c", "name: *name")
+            .into(),
         exported.into(),
         format!(r#"{{"kind": "List", "items": [{json}]}}"#).into(),
         format!("{{}}\n{json}\n").into(),
@@ -78,16 +89,32 @@ fn a_file_as_people_save_it_gives_the_same_result() {
 
 #[test]
 fn bad_input_gets_its_line_and_cause() {
-    let laughs =
-        (1..30).fold("a0: &a0 [x, x]\n".to_owned(), |text, n| format!("{text}a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1));
+    let laughs = (1..30).fold("a0: &a0 [x, x]\n".to_owned(), |text, n| {
+        format!("{text}a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)
+    });
     for (input, expected) in [
-        (job_with("  completions: two"), ":6: Job j: spec.completions: invalid type"),
-        (job_with("  parallelism: -1"), ":6: Job j: spec.parallelism: must be greater than or equal to 0"),
-        (job_with("  manualSelector: true\n  selector: {matchLabels: {a: b}}"), "`selector` does not match"),
-        (job_with("  completions: 9999999"), ":6: Job j: spec.completions: this makes 9999999 pods"),
+        (
+            job_with("  completions: two"),
+            ":6: Job j: spec.completions: invalid type",
+        ),
+        (
+            job_with("  parallelism: -1"),
+            ":6: Job j: spec.parallelism: must be greater than or equal to 0",
+        ),
+        (
+            job_with("  manualSelector: true\n  selector: {matchLabels: {a: b}}"),
+            "`selector` does not match",
+        ),
+        (
+            job_with("  completions: 9999999"),
+            ":6: Job j: spec.completions: this makes 9999999 pods",
+        ),
         (job_with("  completions: [2"), "(standard input):"),
         (
-            JOB.replace("    spec:", "    metadata: {annotations: {oarsman/simulate-pods: explode}}\n    spec:"),
+            JOB.replace(
+                "    spec:",
+                "    metadata: {annotations: {oarsman/simulate-pods: explode}}\n    spec:",
+            ),
             ":8: Job j",
         ),
         (format!("{JOB}{JOB}"), ":12: a second `kind`"),
@@ -97,26 +124,48 @@ fn bad_input_gets_its_line_and_cause() {
         (" ".repeat(17 << 20), "larger than 16 MiB"),
     ] {
         let (status, output, error) = simulate("-", input);
-        assert!(status == 2 && output.is_empty() && error.contains(expected), "{expected}: {status} {error}");
+        assert!(
+            status == 2 && output.is_empty() && error.contains(expected),
+            "{expected}: {status} {error}"
+        );
     }
 }
 
 #[test]
 fn unknown_fields_and_other_kinds_get_a_line_each() {
-    let (status, _, warnings) = simulate("-", job_with("  completons: 2") + "---\nkind: Service\n---\nkind: Secret\n");
-    assert!(status == 0 && warnings.contains(":6: Job j: spec.completons: unknown field"), "{warnings}");
-    assert_eq!(warnings.lines().nth(1), Some("Skipped, since they are not simulated: Secret, Service"));
+    let (status, _, warnings) = simulate(
+        "-",
+        job_with("  completons: 2") + "---\nkind: Service\n---\nkind: Secret\n",
+    );
+    assert!(
+        status == 0 && warnings.contains(":6: Job j: spec.completons: unknown field"),
+        "{warnings}"
+    );
+    assert_eq!(
+        warnings.lines().nth(1),
+        Some("Skipped, since they are not simulated: Secret, Service")
+    );
 }
 
 #[test]
 fn pods_follow_flags_and_annotations_by_index() {
     let indexed = job_with("  completions: 3\n  completionMode: Indexed\n  backoffLimitPerIndex: 0");
-    let annotated =
-        indexed.replace("    spec:", "    metadata: {annotations: {oarsman/simulate-pods.1: succeed}}\n    spec:");
+    let annotated = indexed.replace(
+        "    spec:",
+        "    metadata: {annotations: {oarsman/simulate-pods.1: succeed}}\n    spec:",
+    );
     let (status, output, _) = simulate("- --pods fail:3 -o json", annotated);
     let report: Value = serde_json::from_str(&output).unwrap();
-    let failure = report["timeline"].as_array().unwrap().iter().find(|entry| entry["type"] == "Failed").unwrap();
-    assert_eq!(failure["workload"], json!({"kind": "Job", "namespace": "default", "name": "j"}));
+    let failure = report["timeline"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|entry| entry["type"] == "Failed")
+        .unwrap();
+    assert_eq!(
+        failure["workload"],
+        json!({"kind": "Job", "namespace": "default", "name": "j"})
+    );
     assert_eq!(failure["object"]["kind"], "Pod");
     let workload = &report["workloads"][0];
     assert_eq!(
@@ -128,7 +177,10 @@ fn pods_follow_flags_and_annotations_by_index() {
 #[test]
 fn time_is_bounded_and_the_seed_decides_the_names() {
     let (status, output, _) = simulate("- --run-time 2h --for 3h", JOB);
-    assert!(status == 1 && output.contains("Unfinished: waiting for pod j-"), "{output}");
+    assert!(
+        status == 1 && output.contains("Unfinished: waiting for pod j-"),
+        "{output}"
+    );
     assert_eq!(simulate("- --run-time 2h", JOB).0, 0);
     assert_ne!(simulate("- --seed 1", JOB), simulate("- --seed 2", JOB));
 }
@@ -136,13 +188,22 @@ fn time_is_bounded_and_the_seed_decides_the_names() {
 #[test]
 fn many_pods_are_folded() {
     let (status, output, _) = simulate("-", job_with("  completions: 1000\n  parallelism: 10"));
-    assert!(status == 0 && output.lines().count() < 160 && output.contains("1000/1000"), "{output}");
+    assert!(
+        status == 0 && output.lines().count() < 160 && output.contains("1000/1000"),
+        "{output}"
+    );
 }
 
 #[test]
 fn a_job_that_keeps_retrying_is_not_stuck() {
-    let (status, output, _) = simulate("- --pods fail", job_with("  backoffLimit: 12").replace("Never", "OnFailure"));
-    assert!(status == 1 && output.contains("job/j: Failed: Job has reached"), "{output}");
+    let (status, output, _) = simulate(
+        "- --pods fail",
+        job_with("  backoffLimit: 12").replace("Never", "OnFailure"),
+    );
+    assert!(
+        status == 1 && output.contains("job/j: Failed: Job has reached"),
+        "{output}"
+    );
 }
 
 #[test]
@@ -150,9 +211,16 @@ fn a_container_that_restarts_in_place_takes_the_next_fate() {
     let job = job_with("  backoffLimit: 3").replace("Never", "OnFailure");
     let (status, output, _) = simulate("- --pods fail,fail,succeed", &job);
     let count = |word| output.matches(word).count();
-    assert_eq!((status, count(" created"), count(" restarted"), count(" succeeded\n")), (0, 1, 2, 1), "{output}");
+    assert_eq!(
+        (status, count(" created"), count(" restarted"), count(" succeeded\n")),
+        (0, 1, 2, 1),
+        "{output}"
+    );
     let (status, output, _) = simulate("- --pods fail,fail,fail,succeed", &job);
-    assert!(status == 1 && output.contains("job/j: Failed: Job has reached"), "{output}");
+    assert!(
+        status == 1 && output.contains("job/j: Failed: Job has reached"),
+        "{output}"
+    );
 }
 
 #[test]
@@ -162,12 +230,18 @@ fn a_stuck_workload_says_why() {
         podManagementPolicy: Parallel, selector: {matchLabels: {a: b}}, \
         template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: i}]}}}}\n";
     for (input, why) in [
-        (job_with("  parallelism: 0"), "waiting for spec.parallelism to be raised"),
+        (
+            job_with("  parallelism: 0"),
+            "waiting for spec.parallelism to be raised",
+        ),
         (job_with("  parallelism: 2") + quota, "exceeded quota"),
         (format!("{set}{quota}"), "exceeded quota"),
     ] {
         let (status, output, _) = simulate("- --pods unready", input);
-        assert!(status == 1 && output.lines().last().is_some_and(|last| last.contains(why)), "{output}");
+        assert!(
+            status == 1 && output.lines().last().is_some_and(|last| last.contains(why)),
+            "{output}"
+        );
     }
 }
 

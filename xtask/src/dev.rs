@@ -11,11 +11,14 @@ use crate::process::{Process, free_port, poll};
 use crate::tools::{Profile, Programs, build};
 
 pub async fn run(options: &Options) -> Result<()> {
-    let (binaries, folder) = (build(Profile::Debug)?, new_folder("dev")?);
+    let binaries = build(Profile::Debug)?;
+    let folder = new_folder("dev")?;
     let cluster = Cluster::start(options, &folder, Extras::Helpers).await?;
     let metrics = format!("127.0.0.1:{}", free_port()?);
     let mut command = Command::new(binaries.join("oarsman"));
-    command.args(["run", "--metrics-bind-address", &metrics, "--kubeconfig"]).arg(cluster.least_privilege().await?);
+    command
+        .args(["run", "--metrics-bind-address", &metrics, "--kubeconfig"])
+        .arg(cluster.least_privilege().await?);
     let mut oarsman = Process::spawn(&mut command, &folder.join("oarsman.log"))?;
 
     println!(
@@ -24,18 +27,26 @@ pub async fn run(options: &Options) -> Result<()> {
     );
     if options.cluster == Flavour::Local {
         let kubectl = Programs::of_version(&options.kubernetes_version)?.path("kubectl");
-        kubectl
-            .parent()
-            .filter(|folder| folder.is_absolute())
-            .inspect(|folder| println!("  export PATH={}:$PATH   # for kubectl", folder.display()));
+        if let Some(folder) = kubectl.parent().filter(|folder| folder.is_absolute()) {
+            println!("  export PATH={}:$PATH   # for kubectl", folder.display());
+        }
         println!("\nNo container runs: a scripted kubelet lets Jobs' pods succeed, and others become ready.");
         tokio::spawn(Kubelet::new(cluster.admin.clone(), Clock::system()).run(|pod| {
-            let mut script =
-                PodScript::from(if pod["spec"]["restartPolicy"] == "Always" { Fate::Ready } else { Fate::Succeed });
+            let mut script = PodScript::from(if pod["spec"]["restartPolicy"] == "Always" {
+                Fate::Ready
+            } else {
+                Fate::Succeed
+            });
             script.run = std::time::Duration::from_secs(2);
             script
         }));
     }
-    println!("oarsman logs to {}, and serves http://{metrics}/metrics", oarsman.log.display());
-    poll(u32::MAX.into(), "Ctrl-C", async || oarsman.ensure_running().map(|()| None)).await
+    println!(
+        "oarsman logs to {}, and serves http://{metrics}/metrics",
+        oarsman.log.display()
+    );
+    poll(u32::MAX.into(), "Ctrl-C", async || {
+        oarsman.ensure_running().map(|()| None)
+    })
+    .await
 }

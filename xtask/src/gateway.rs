@@ -58,25 +58,34 @@ impl Gateway {
         kubeconfig: &Path,
     ) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let kubeconfig =
-            write_kubeconfig(kubeconfig, json!({"server": format!("http://{}", listener.local_addr()?)}), "unused")?;
+        let kubeconfig = write_kubeconfig(
+            kubeconfig,
+            json!({"server": format!("http://{}", listener.local_addr()?)}),
+            "unused",
+        )?;
         let routes = Arc::new(Routes {
             client: Client::new(client),
             real,
             namespace: namespace.into(),
             watches_pods: false.into(),
         });
-        let (shared, mut server) = (routes.clone(), JoinSet::new());
+        let shared = routes.clone();
+        let mut server = JoinSet::new();
         server.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((stream, _)) = listener.accept().await {
-                let (routes, _) = (shared.clone(), stream.set_nodelay(true));
+                let routes = shared.clone();
+                let _ = stream.set_nodelay(true);
                 let service = hyper::service::service_fn(move |request| routes.clone().answer(request));
                 connections
                     .spawn(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service));
             }
         });
-        Ok(Self { kubeconfig, routes, _server: server })
+        Ok(Self {
+            kubeconfig,
+            routes,
+            _server: server,
+        })
     }
 
     /// True once the controllers have listed pods, and so are running.
@@ -97,17 +106,30 @@ impl Routes {
                 None => bail!(error),
             },
         };
-        Ok(Response::builder().status(code).header(CONTENT_TYPE, encoding).body(body)?)
+        Ok(Response::builder()
+            .status(code)
+            .header(CONTENT_TYPE, encoding)
+            .body(body)?)
     }
 
     async fn route(&self, head: &hyper::http::request::Parts, body: Bytes) -> Result<Typed, ApiError> {
         let Some((resource, key, subresource)) = address(head.uri.path()) else {
             return self.other(head.uri.path(), body).await.map(whole);
         };
-        let mut query: HashMap<_, _> =
-            form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
-        let key = if key.namespace().is_empty() { ObjectKey::new(&*self.namespace, key.name()) } else { key };
-        let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let mut query: HashMap<_, _> = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())
+            .into_owned()
+            .collect();
+        let key = if key.namespace().is_empty() {
+            ObjectKey::new(&*self.namespace, key.name())
+        } else {
+            key
+        };
+        let header = |name| {
+            head.headers
+                .get(name)
+                .and_then(|value| value.to_str().ok())
+                .unwrap_or_default()
+        };
         let reply = match header(ACCEPT) {
             accept if accept.contains("PartialObjectMetadata") => Reply::Metadata,
             accept if accept.starts_with(PROTOBUF) => Reply::Protobuf,
@@ -117,8 +139,8 @@ impl Routes {
             Method::GET if query.contains_key("watch") => return self.watch(&resource, &key, query, reply).await,
             Method::GET if key.name().is_empty() => {
                 let mut options = ListOptions::default();
-                (options.label_selector, options.continue_token) =
-                    (query.remove("labelSelector"), query.remove("continue"));
+                options.label_selector = query.remove("labelSelector");
+                options.continue_token = query.remove("continue");
                 options.limit = query.get("limit").and_then(|limit| limit.parse().ok());
                 Verb::List(options)
             }
@@ -130,7 +152,8 @@ impl Routes {
             _ => Verb::Delete,
         };
         let mut request = Request::new(verb, &resource, &key, body);
-        (request.subresource, request.reply) = (subresource, reply);
+        request.subresource = subresource;
+        request.reply = reply;
         request.dry_run = query.contains_key("dryRun");
         self.client.send(request).await.map(whole)
     }
@@ -143,23 +166,38 @@ impl Routes {
         reply: Reply,
     ) -> Result<Typed, ApiError> {
         let mut request = WatchRequest::new(resource, key.namespace());
-        (request.since, request.label_selector) = (query.remove("resourceVersion"), query.remove("labelSelector"));
-        let length =
-            Duration::from_secs(query.get("timeoutSeconds").and_then(|seconds| seconds.parse().ok()).unwrap_or(600));
+        request.since = query.remove("resourceVersion");
+        request.label_selector = query.remove("labelSelector");
+        let length = Duration::from_secs(
+            query
+                .get("timeoutSeconds")
+                .and_then(|seconds| seconds.parse().ok())
+                .unwrap_or(600),
+        );
         request.reply = reply;
         request.early_bookmark = length < Duration::from_secs(5);
-        let (encoding, frame): (_, Framer) =
-            if reply == Reply::Protobuf { (PROTOBUF, protobuf_frame) } else { (JSON, json_frame) };
-        let frames = self.client.watch(request).await?.take_until(tokio::time::sleep(length)).filter_map(
-            move |event| async move {
+        let (encoding, frame): (_, Framer) = if reply == Reply::Protobuf {
+            (PROTOBUF, protobuf_frame)
+        } else {
+            (JSON, json_frame)
+        };
+        let frames = self
+            .client
+            .watch(request)
+            .await?
+            .take_until(tokio::time::sleep(length))
+            .filter_map(move |event| async move {
                 let (kind, object) = match event {
                     Ok(event) => (json!(event.kind), event.object),
-                    Err(error) => (json!("ERROR"), error.status().filter(|status| status.code > 0)?.to_json().into()),
+                    Err(error) => (
+                        json!("ERROR"),
+                        error.status().filter(|status| status.code > 0)?.to_json().into(),
+                    ),
                 };
                 Some(Ok(Frame::data(frame(kind.as_str()?, &object).into())))
-            },
-        );
-        self.watches_pods.fetch_or(*resource == ResourceType::POD, Ordering::Relaxed);
+            });
+        self.watches_pods
+            .fetch_or(*resource == ResourceType::POD, Ordering::Relaxed);
         Ok((encoding, StreamBody::new(frames).boxed_unsync()))
     }
 
@@ -171,16 +209,22 @@ impl Routes {
         );
         match &self.real {
             Some(real) if path.ends_with(reviews.plural()) => {
-                real.send(Request::create(&reviews, &ObjectKey::new("", ""), body)).await
+                real.send(Request::create(&reviews, &ObjectKey::new("", ""), body))
+                    .await
             }
             Some(real) => real.get_path(path).await,
-            None => Ok(json!({"gitVersion": "v1.34.0-fake", "status": {"allowed": true}}).to_string().into()),
+            None => Ok(json!({"gitVersion": "v1.34.0-fake", "status": {"allowed": true}})
+                .to_string()
+                .into()),
         }
     }
 }
 
 fn whole(bytes: Bytes) -> Typed {
-    (if bytes.starts_with(b"k8s\0") { PROTOBUF } else { JSON }, Full::new(bytes).boxed_unsync())
+    (
+        if bytes.starts_with(b"k8s\0") { PROTOBUF } else { JSON },
+        Full::new(bytes).boxed_unsync(),
+    )
 }
 
 fn json_frame(kind: &str, object: &[u8]) -> Vec<u8> {
@@ -190,7 +234,8 @@ fn json_frame(kind: &str, object: &[u8]) -> Vec<u8> {
 /// The object goes in as it came: oarsman tells the fake's JSON from protobuf by its first bytes.
 fn protobuf_frame(kind: &str, object: &[u8]) -> Vec<u8> {
     let field = |number: u8, bytes: &[u8]| {
-        let (mut field, mut length) = (vec![number << 3 | 2], bytes.len());
+        let mut field = vec![number << 3 | 2];
+        let mut length = bytes.len();
         while length >= 0x80 {
             field.push(length as u8 | 0x80);
             length >>= 7;
@@ -222,6 +267,12 @@ fn address(path: &str) -> Option<(ResourceType, ObjectKey, Option<Subresource>)>
         R::REPLICA_SET,
         R::CONTROLLER_REVISION,
     ];
-    let resource = known.into_iter().find(|resource| rest.first() == Some(&resource.plural()))?;
-    Some((resource, ObjectKey::new(namespace, *rest.get(1).unwrap_or(&"")), rest.get(2).map(|_| Subresource::Status)))
+    let resource = known
+        .into_iter()
+        .find(|resource| rest.first() == Some(&resource.plural()))?;
+    Some((
+        resource,
+        ObjectKey::new(namespace, *rest.get(1).unwrap_or(&"")),
+        rest.get(2).map(|_| Subresource::Status),
+    ))
 }

@@ -57,19 +57,25 @@ fn main() -> Result<()> {
 }
 
 fn finish(work: impl Future<Output = Result<()>>) -> Result<()> {
-    let Some(()) = until_interrupted(work)? else { bail!("interrupted") };
+    let Some(()) = until_interrupted(work)? else {
+        bail!("interrupted")
+    };
     Ok(())
 }
 
 /// Dropping the work ends every process and cluster that it started.
 fn until_interrupted(work: impl Future<Output = Result<()>>) -> Result<Option<()>> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        tokio::select! {
-            biased;
-            _ = interrupt.recv() => Ok(None),
-            _ = terminate.recv() => Ok(None),
-            result = work => result.map(Some),
-        }
-    })
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(async {
+            let mut interrupt = signal(SignalKind::interrupt())?;
+            let mut terminate = signal(SignalKind::terminate())?;
+            tokio::select! {
+                biased;
+                _ = interrupt.recv() => Ok(None),
+                _ = terminate.recv() => Ok(None),
+                result = work => result.map(Some),
+            }
+        })
 }

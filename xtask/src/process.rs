@@ -21,9 +21,16 @@ impl Process {
     /// Output is appended to `log`.
     pub fn spawn(command: &mut Command, log: &Path) -> Result<Self> {
         let file = File::options().create(true).append(true).open(log)?;
-        let child =
-            command.env_remove("KUBECONFIG").stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).spawn();
-        Ok(Self { child: child.with_context(|| format!("cannot start {:?}", command.get_program()))?, log: log.into() })
+        let child = command
+            .env_remove("KUBECONFIG")
+            .stdin(Stdio::null())
+            .stdout(file.try_clone()?)
+            .stderr(file)
+            .spawn();
+        Ok(Self {
+            child: child.with_context(|| format!("cannot start {:?}", command.get_program()))?,
+            log: log.into(),
+        })
     }
 
     pub fn id(&self) -> u32 {
@@ -39,7 +46,11 @@ impl Process {
     }
 
     pub fn ensure_running(&mut self) -> Result<()> {
-        ensure!(self.child.try_wait()?.is_none(), "it exited: {}", self.output().lines().last().unwrap_or_default());
+        ensure!(
+            self.child.try_wait()?.is_none(),
+            "it exited: {}",
+            self.output().lines().last().unwrap_or_default()
+        );
         Ok(())
     }
 
@@ -72,5 +83,7 @@ pub fn free_port() -> Result<u16> {
     static NEXT: AtomicU16 = AtomicU16::new(0);
     let start = (std::process::id() % 20 * 500) as u16;
     let mut ports = (0..10_000).map(|_| 20_000 + (start + NEXT.fetch_add(1, Ordering::Relaxed) % 10_000) % 10_000);
-    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).context("no free port")
+    ports
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .context("no free port")
 }

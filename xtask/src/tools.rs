@@ -14,7 +14,9 @@ pub fn target() -> PathBuf {
 }
 
 pub fn on_path(name: &str) -> Option<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file())
 }
 
 /// The programs of a control plane of one version.
@@ -25,9 +27,15 @@ impl Programs {
     /// Those on `PATH` if they are of this version; otherwise conda-forge's, installed once under `target/`.
     pub fn of_version(version: &str) -> Result<Self> {
         let shell = Shell::new()?;
-        let complete =
-            ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"].iter().all(|name| on_path(name).is_some());
-        if complete && cmd!(shell, "kube-apiserver --version").quiet().read()?.ends_with(version) {
+        let complete = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"]
+            .iter()
+            .all(|name| on_path(name).is_some());
+        if complete
+            && cmd!(shell, "kube-apiserver --version")
+                .quiet()
+                .read()?
+                .ends_with(version)
+        {
             return Ok(Self(None));
         }
         let prefix = target().join("tools").join(version);
@@ -35,8 +43,11 @@ impl Programs {
             let installer = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path).with_context(|| {
                 format!("install micromamba or conda, or put etcd and version {version} of kube-apiserver, kube-controller-manager and kubectl on PATH")
             })?;
-            let packages =
-                [format!("kubernetes-server={version}"), format!("kubernetes-client={version}"), "etcd=3.4.16".into()];
+            let packages = [
+                format!("kubernetes-server={version}"),
+                format!("kubernetes-client={version}"),
+                "etcd=3.4.16".into(),
+            ];
             shell.remove_path(&prefix)?;
             cmd!(
                 shell,
@@ -61,11 +72,15 @@ pub enum Profile {
 
 /// Builds the binaries and returns their folder.
 pub fn build(profile: Profile) -> Result<PathBuf> {
-    let (shell, cargo) = (Shell::new()?, cargo());
+    let shell = Shell::new()?;
+    let cargo = cargo();
     // Building the whole workspace keeps the features, and so the artefacts, the same as for `cargo test`.
     let (flags, folder): (&[_], _) = match profile {
         Profile::Debug => (&["--workspace", "--bins"], "debug"),
-        Profile::Dist => (&["--profile", "dist", "--package", "oarsman", "--bin", "oarsman"], "dist"),
+        Profile::Dist => (
+            &["--profile", "dist", "--package", "oarsman", "--bin", "oarsman"],
+            "dist",
+        ),
     };
     cmd!(shell, "{cargo} build --quiet --locked {flags...}").run()?;
     Ok(target().join(folder))

@@ -42,7 +42,10 @@ impl Crate {
 
     /// The module that defines what `path` names, however often it has been exported again on the way.
     fn definer(&self, path: &[String]) -> ModulePath {
-        let length = (0..=path.len()).rev().find(|length| self.0.contains_key(&path[..*length])).unwrap();
+        let length = (0..=path.len())
+            .rev()
+            .find(|length| self.0.contains_key(&path[..*length]))
+            .unwrap();
         let (module, rest) = path.split_at(length);
         match rest.first().and_then(|name| self.0[module].imports.get(name)) {
             Some(origin) if origin != path => self.definer(origin),
@@ -59,9 +62,22 @@ impl Module {
     fn parse(path: &ModulePath, text: &str) -> Self {
         let text = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
         let file = syn::parse_file(text).unwrap();
-        let child = |item: &Item| if let Item::Mod(child) = item { Some(child.ident.to_string()) } else { None };
+        let child = |item: &Item| {
+            if let Item::Mod(child) = item {
+                Some(child.ident.to_string())
+            } else {
+                None
+            }
+        };
         let children = file.items.iter().filter_map(child).collect();
-        let mut reader = Reader { own: path, children, module: Self { text: text.into(), ..Self::default() } };
+        let mut reader = Reader {
+            own: path,
+            children,
+            module: Self {
+                text: text.into(),
+                ..Self::default()
+            },
+        };
         reader.visit_file(&file);
         reader.module
     }
@@ -137,25 +153,48 @@ fn rust_files(path: &Path) -> Vec<PathBuf> {
     if path.is_dir() {
         return entries(path).flat_map(|entry| rust_files(&entry)).collect();
     }
-    if path.extension().is_some_and(|extension| extension == "rs") { vec![path.to_owned()] } else { Vec::new() }
+    if path.extension().is_some_and(|extension| extension == "rs") {
+        vec![path.to_owned()]
+    } else {
+        Vec::new()
+    }
 }
 
 #[test]
 fn each_layer_of_core_uses_only_those_above_it() {
     let core = Crate::read(&root().join("crates/core"));
-    let layer =
-        |module: &ModulePath| LAYERS.iter().position(|layer| module.first().is_some_and(|first| first == layer));
-    for module in core.0.keys().filter(|module| !module.is_empty() && module[0] != "fixture") {
+    let layer = |module: &ModulePath| {
+        LAYERS
+            .iter()
+            .position(|layer| module.first().is_some_and(|first| first == layer))
+    };
+    for module in core
+        .0
+        .keys()
+        .filter(|module| !module.is_empty() && module[0] != "fixture")
+    {
         let own = layer(module).unwrap_or_else(|| panic!("{module:?} is in no layer"));
         for used in core.used_by(module) {
-            assert!(layer(&used).is_some_and(|other| other <= own), "{module:?} uses {used:?}");
+            assert!(
+                layer(&used).is_some_and(|other| other <= own),
+                "{module:?} uses {used:?}"
+            );
         }
     }
 }
 
 #[test]
 fn core_names_no_controllers_kind_finalizer_or_annotation() {
-    let kinds = ["Job", "JOB", "StatefulSet", "STATEFUL_SET", "ReplicaSet", "REPLICA_SET", "Deployment", "CronJob"];
+    let kinds = [
+        "Job",
+        "JOB",
+        "StatefulSet",
+        "STATEFUL_SET",
+        "ReplicaSet",
+        "REPLICA_SET",
+        "Deployment",
+        "CronJob",
+    ];
     let core = Crate::read(&root().join("crates/core"));
     for (path, module) in &core.0 {
         // The released constants for the built-in resources only give names.
@@ -164,7 +203,10 @@ fn core_names_no_controllers_kind_finalizer_or_annotation() {
         }
         let code = module.text.lines().filter(|line| !line.trim_start().starts_with("//"));
         for line in code {
-            let name = kinds.iter().chain(&["kubernetes.io/", "oarsman/"]).find(|name| line.contains(**name));
+            let name = kinds
+                .iter()
+                .chain(&["kubernetes.io/", "oarsman/"])
+                .find(|name| line.contains(**name));
             assert_eq!(name, None, "{path:?}: {line}");
         }
     }
@@ -179,7 +221,12 @@ fn no_two_files_import_each_other_unless_one_is_inside_the_other() {
             for used in source.used_by(module) {
                 // A parent sorts before its children, so this sees each pair once.
                 if *module < used && !used.starts_with(module) && source.used_by(&used).contains(module) {
-                    pairs.push(format!("{}: {} and {}", folder.display(), module.join("::"), used.join("::")));
+                    pairs.push(format!(
+                        "{}: {} and {}",
+                        folder.display(),
+                        module.join("::"),
+                        used.join("::")
+                    ));
                 }
             }
         }

@@ -23,7 +23,11 @@ pub struct Line {
 /// Pods that did the same in the same period become one line.
 pub fn fold(entries: &[Entry]) -> Vec<Line> {
     let workloads: HashSet<_> = entries.iter().map(|entry| &entry.workload).collect();
-    let label = if workloads.len() > MOST_LINES / 5 { Label::Kind } else { Label::Workload };
+    let label = if workloads.len() > MOST_LINES / 5 {
+        Label::Kind
+    } else {
+        Label::Workload
+    };
     let mut lines = Vec::new();
     for period in PERIODS {
         lines = fold_by(entries, period, label);
@@ -48,8 +52,13 @@ fn fold_by(entries: &[Entry], period: u64, label: Label) -> Vec<Line> {
     for entry in entries {
         files_applied += usize::from(entry.what == What::Applied);
         let period = entry.time.as_secs() / period;
-        let likeness =
-            (files_applied, period, workload_column(entry, label), &entry.message, entry.object.as_ref().map(noun));
+        let likeness = (
+            files_applied,
+            period,
+            workload_column(entry, label),
+            &entry.message,
+            entry.object.as_ref().map(noun),
+        );
         let position = *positions.entry(likeness).or_insert(groups.len());
         if position == groups.len() {
             groups.push(Vec::new());
@@ -68,7 +77,10 @@ fn fold_by(entries: &[Entry], period: u64, label: Label) -> Vec<Line> {
 fn words(group: &[&Entry]) -> String {
     let first = group[0];
     let message = &first.message;
-    let names: Vec<_> = group.iter().filter_map(|entry| Some(entry.object.as_ref()?.key.name())).collect();
+    let names: Vec<_> = group
+        .iter()
+        .filter_map(|entry| Some(entry.object.as_ref()?.key.name()))
+        .collect();
     let words = match (first.object.as_ref().map(noun), group.len()) {
         (None, 1) => message.clone(),
         (None, count) => format!("{message} ({count} times)"),

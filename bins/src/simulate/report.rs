@@ -32,22 +32,35 @@ struct Cell {
 
 pub fn text(run: &Run) -> String {
     let has_colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
-    let mut page = Page { text: String::new(), has_colour };
+    let mut page = Page {
+        text: String::new(),
+        has_colour,
+    };
     page.timeline(&run.entries);
 
-    let has_namespaces = run.workloads.iter().any(|workload| workload.name.key.namespace() != "default");
+    let has_namespaces = run
+        .workloads
+        .iter()
+        .any(|workload| workload.name.key.namespace() != "default");
     for of_one_kind in run.workloads.chunk_by(|a, b| a.name.kind == b.name.kind) {
         page.line("", Style::Plain);
         page.table(of_one_kind, usize::from(!has_namespaces));
     }
 
-    let troubled: Vec<_> = run.workloads.iter().filter(|workload| !workload.standing.is_good()).collect();
+    let troubled: Vec<_> = run
+        .workloads
+        .iter()
+        .filter(|workload| !workload.standing.is_good())
+        .collect();
     if !troubled.is_empty() {
         page.line("", Style::Plain);
     }
     for workload in troubled {
         let reason = workload.reason.as_deref().unwrap_or_default();
-        page.line(&format!("{}: {:?}: {reason}", title(&workload.name), workload.standing), Style::Plain);
+        page.line(
+            &format!("{}: {:?}: {reason}", title(&workload.name), workload.standing),
+            Style::Plain,
+        );
     }
     page.text
 }
@@ -69,7 +82,10 @@ impl Page {
     }
 
     fn table(&mut self, workloads: &[Workload], first_column: usize) {
-        let rows: Vec<_> = workloads.iter().map(|workload| row(workload).split_off(first_column)).collect();
+        let rows: Vec<_> = workloads
+            .iter()
+            .map(|workload| row(workload).split_off(first_column))
+            .collect();
         let headings: Vec<_> = rows[0].iter().map(|cell| cell.heading).collect();
         let mut widths: Vec<_> = headings.iter().map(|heading| heading.len()).collect();
         for row in &rows {
@@ -78,12 +94,20 @@ impl Page {
             }
         }
         let aligned = |cells: Vec<&str>| {
-            let padded: Vec<_> = cells.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+            let padded: Vec<_> = cells
+                .iter()
+                .zip(&widths)
+                .map(|(cell, width)| format!("{cell:width$}"))
+                .collect();
             padded.join("   ").trim_end().to_owned()
         };
         self.line(&aligned(headings), Style::Bold);
         for (row, workload) in rows.iter().zip(workloads) {
-            let style = if workload.standing.is_good() { Style::Green } else { Style::Red };
+            let style = if workload.standing.is_good() {
+                Style::Green
+            } else {
+                Style::Red
+            };
             self.line(&aligned(row.iter().map(|cell| cell.text.as_str()).collect()), style);
         }
     }
@@ -150,7 +174,8 @@ pub fn json(run: &Run, warnings: &[String]) -> String {
     let timeline: Vec<_> = run.entries.iter().map(|one| entry(one).to_string()).collect();
     let workloads: Value = run.workloads.iter().map(workload).collect();
     let warnings = json!(warnings);
-    let (seconds, timeline) = (run.elapsed.as_secs(), timeline.join(",\n"));
+    let seconds = run.elapsed.as_secs();
+    let timeline = timeline.join(",\n");
     format!(
         "{{\"seconds\":{seconds},\"warnings\":{warnings},\"workloads\":{workloads},\"timeline\":[\n{timeline}\n]}}\n"
     )

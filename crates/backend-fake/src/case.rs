@@ -59,16 +59,24 @@ pub fn uid_of(name: &str) -> String {
 impl Given {
     /// `object` must name its namespace.
     pub fn new(resource: ResourceType, object: Value) -> Self {
-        Self { resource, object, terminating: false }
+        Self {
+            resource,
+            object,
+            terminating: false,
+        }
     }
 
     /// It has been deleted, and its finalizers keep it.
     pub fn terminating(self) -> Self {
-        Self { terminating: true, ..self }
+        Self {
+            terminating: true,
+            ..self
+        }
     }
 
     fn store(&self, server: &FakeServer, object: Value) -> Result<Value, ApiError> {
-        let (stored, resource) = (server.create(&self.resource, object.clone())?, &self.resource);
+        let stored = server.create(&self.resource, object.clone())?;
+        let resource = &self.resource;
         let key = ObjectKey::new(text(&stored, "/metadata/namespace"), text(&stored, "/metadata/name"));
         if !object["status"].is_null() {
             server.handle(
@@ -78,7 +86,12 @@ impl Given {
         if self.terminating && items(&stored, "/metadata/finalizers").is_empty() {
             return Err(ApiError::new(422, "Invalid", "a terminating object needs a finalizer"));
         } else if self.terminating {
-            server.handle(&Request::delete(resource, &key, text(&stored, "/metadata/uid"), Propagation::Background))?;
+            server.handle(&Request::delete(
+                resource,
+                &key,
+                text(&stored, "/metadata/uid"),
+                Propagation::Background,
+            ))?;
         }
         Ok(stored)
     }
@@ -87,7 +100,12 @@ impl Given {
 impl Case {
     /// A case with no objects that expects no write.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), given: Vec::new(), faults: Vec::new(), expected: Vec::new() }
+        Self {
+            name: name.into(),
+            given: Vec::new(),
+            faults: Vec::new(),
+            expected: Vec::new(),
+        }
     }
 
     /// Adds an object.
@@ -113,23 +131,34 @@ impl Case {
     /// # Panics
     /// If the writes are not the expected ones, or a given object is invalid.
     pub async fn run<T>(self, code: impl AsyncFnOnce(Client, Clock) -> T) -> T {
-        let (server, faults, mut uids) = (FakeServer::new(), Faults::new(), Vec::<(String, String)>::new());
+        let server = FakeServer::new();
+        let faults = Faults::new();
+        let mut uids = Vec::<(String, String)>::new();
         let resolve = |value: &Value, uids: &[(String, String)]| -> Value {
-            let text = uids.iter().fold(value.to_string(), |text, (placeholder, uid)| text.replace(placeholder, uid));
+            let text = uids.iter().fold(value.to_string(), |text, (placeholder, uid)| {
+                text.replace(placeholder, uid)
+            });
             serde_json::from_str(&text).unwrap_or_default()
         };
         for given in &self.given {
             let stored = given
                 .store(&server, resolve(&given.object, &uids))
                 .unwrap_or_else(|error| panic!("{}: {error}", self.name));
-            uids.push((uid_of(text(&stored, "/metadata/name")), text(&stored, "/metadata/uid").into()));
+            uids.push((
+                uid_of(text(&stored, "/metadata/name")),
+                text(&stored, "/metadata/uid").into(),
+            ));
         }
         let _in_force: Vec<_> = self.faults.into_iter().map(|decide| faults.inject(decide)).collect();
         let result = code(Client::new(faults.wrap(server.clone())), server.clock()).await;
 
         // A repeated event is a patch, which names neither type nor reason.
         let event = |request: &Request| {
-            server.get(&request.resource, &request.key).filter(|_| request.resource == ResourceType::EVENT)
+            if request.resource == ResourceType::EVENT {
+                server.get(&request.resource, &request.key)
+            } else {
+                None
+            }
         };
         let log = faults.log();
         let actual: Vec<_> = log
@@ -156,12 +185,19 @@ impl Case {
 }
 
 fn describe(request: &Request, stored_event: Option<Value>) -> Expect {
-    let (resource, key) = (request.resource.clone(), request.key.to_string());
-    let mut body: Value = stored_event.or_else(|| serde_json::from_slice(&request.body).ok()).unwrap_or_default();
+    let resource = request.resource.clone();
+    let key = request.key.to_string();
+    let mut body: Value = stored_event
+        .or_else(|| serde_json::from_slice(&request.body).ok())
+        .unwrap_or_default();
     set(&mut body, &["metadata", "resourceVersion"], Value::Null);
     match request.verb {
         _ if resource == ResourceType::EVENT => Expect::Event(
-            if body["type"] == "Warning" { EventType::Warning } else { EventType::Normal },
+            if body["type"] == "Warning" {
+                EventType::Warning
+            } else {
+                EventType::Normal
+            },
             text(&body, "/reason").into(),
         ),
         _ if request.subresource == Some(Subresource::Status) => Expect::Status(resource, key, body["status"].clone()),
@@ -173,9 +209,9 @@ fn describe(request: &Request, stored_event: Option<Value>) -> Expect {
 
 fn contains(sent: &Value, expected: &Value) -> bool {
     match (sent, expected) {
-        (Value::Object(_), Value::Object(fields)) => {
-            fields.iter().all(|(name, field)| sent.get(name).map_or(field == ABSENT, |sent| contains(sent, field)))
-        }
+        (Value::Object(_), Value::Object(fields)) => fields
+            .iter()
+            .all(|(name, field)| sent.get(name).map_or(field == ABSENT, |sent| contains(sent, field))),
         (Value::Array(sent), Value::Array(items)) => {
             sent.len() == items.len() && sent.iter().zip(items).all(|(a, b)| contains(a, b))
         }

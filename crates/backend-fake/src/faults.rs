@@ -89,7 +89,10 @@ impl Faults {
 
     /// Subjects `client` to these faults.
     pub fn wrap<C: ApiClient>(&self, client: C) -> Faulty<C> {
-        Faulty { inner: Arc::new(client), faults: self.clone() }
+        Faulty {
+            inner: Arc::new(client),
+            faults: self.clone(),
+        }
     }
 
     /// Asks `decide` about every request. The oldest rule that returns a fault wins.
@@ -138,12 +141,16 @@ impl Faults {
             let changed = self.0.changed.notified();
             let stalled = {
                 let state = self.0.state.lock();
-                if let Some((_, error)) =
-                    state.breaks[watch.breaks_before..].iter().find(|order| order.0 == watch.resource)
+                if let Some((_, error)) = state.breaks[watch.breaks_before..]
+                    .iter()
+                    .find(|order| order.0 == watch.resource)
                 {
                     return Some(Err(error.clone()));
                 }
-                state.rules.values().any(|rule| matches!(rule, Rule::Stall(resource) if *resource == watch.resource))
+                state
+                    .rules
+                    .values()
+                    .any(|rule| matches!(rule, Rule::Stall(resource) if *resource == watch.resource))
             };
             if !stalled && let Some(event) = watch.held.take() {
                 return event;
@@ -197,7 +204,9 @@ impl<C: ApiClient> Faulty<C> {
             sleep(time).await;
             server.send(request).await
         });
-        handling.await.unwrap_or_else(|_| Err(ApiError::no_reply("the server has stopped")))
+        handling
+            .await
+            .unwrap_or_else(|_| Err(ApiError::no_reply("the server has stopped")))
     }
 }
 
@@ -205,7 +214,11 @@ impl<C: ApiClient> ApiClient for Faulty<C> {
     fn send(&self, request: Request) -> BoxFuture<'_, Result<Bytes, ApiError>> {
         Box::pin(async move {
             let result = self.suffer(request.clone()).await;
-            let exchange = Exchange { request, error: result.as_ref().err().cloned(), time: Instant::now() };
+            let exchange = Exchange {
+                request,
+                error: result.as_ref().err().cloned(),
+                time: Instant::now(),
+            };
             self.faults.0.state.lock().log.push(exchange);
             self.faults.0.changed.notify_waiters();
             result
@@ -214,8 +227,14 @@ impl<C: ApiClient> ApiClient for Faulty<C> {
 
     fn watch(&self, request: WatchRequest) -> BoxFuture<'_, Result<EventStream, ApiError>> {
         Box::pin(async move {
-            let (resource, breaks_before) = (request.resource.clone(), self.faults.0.state.lock().breaks.len());
-            let watch = Watch { events: self.inner.watch(request).await?, resource, breaks_before, held: None };
+            let resource = request.resource.clone();
+            let breaks_before = self.faults.0.state.lock().breaks.len();
+            let watch = Watch {
+                events: self.inner.watch(request).await?,
+                resource,
+                breaks_before,
+                held: None,
+            };
             let events = stream::unfold(Some((self.faults.clone(), watch)), |open| async {
                 let (faults, mut watch) = open?;
                 let event = faults.next_event(&mut watch).await?;

@@ -11,12 +11,17 @@ pub fn number(value: &Value, pointer: &str) -> i64 {
 }
 
 pub fn items<'a>(value: &'a Value, pointer: &str) -> &'a [Value] {
-    value.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+    value
+        .pointer(pointer)
+        .and_then(Value::as_array)
+        .map_or(&[], Vec::as_slice)
 }
 
 /// Sets a field, making the objects on the way; `null` removes it.
 pub fn set(value: &mut Value, path: &[&str], new: Value) {
-    let Some((field, rest)) = path.split_first() else { return *value = new };
+    let Some((field, rest)) = path.split_first() else {
+        return *value = new;
+    };
     if !value.is_object() {
         if new.is_null() {
             return;
@@ -55,11 +60,9 @@ pub fn strategic_merge(target: &mut Value, patch: &Value) {
     for (field, change) in changes {
         match (field.strip_prefix("$deleteFromPrimitiveList/"), change) {
             (Some(list), Value::Array(gone)) => {
-                fields
-                    .get_mut(list)
-                    .and_then(Value::as_array_mut)
-                    .into_iter()
-                    .for_each(|list| list.retain(|item| !gone.contains(item)));
+                if let Some(list) = fields.get_mut(list).and_then(Value::as_array_mut) {
+                    list.retain(|item| !gone.contains(item));
+                }
             }
             _ if field.starts_with('$') => {}
             (_, Value::Null) => drop(fields.remove(field)),
@@ -100,7 +103,9 @@ fn bare(patch: &Value) -> Value {
 
 /// Sets each field of `defaults` that `object` lacks.
 pub fn fill(object: &mut Value, defaults: Value) {
-    let (Some(object), Value::Object(defaults)) = (object.as_object_mut(), defaults) else { return };
+    let (Some(object), Value::Object(defaults)) = (object.as_object_mut(), defaults) else {
+        return;
+    };
     for (key, value) in defaults {
         let field = object.entry(key).or_insert(Value::Null);
         if field.is_null() {
@@ -111,5 +116,9 @@ pub fn fill(object: &mut Value, defaults: Value) {
 
 /// The items of the list `field`, if there is one.
 pub fn each<'a>(object: &'a mut Value, field: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
-    object.get_mut(field).and_then(Value::as_array_mut).into_iter().flatten()
+    object
+        .get_mut(field)
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
 }

@@ -12,7 +12,7 @@ use oarsman_core::cache::Cached;
 use oarsman_core::object::{Decoder, Str};
 use oarsman_core::pods::Pod;
 use oarsman_core::{
-    ApiClient, ApiError, Client, Clock, EventStream, Request, ResourceType, Subresource, Verb, WatchEvent,
+    ApiClient, ApiError, Client, Clock, EventStream, ListOptions, Request, ResourceType, Subresource, Verb, WatchEvent,
     WatchEventKind, WatchRequest,
 };
 use serde_json::value::RawValue;
@@ -67,7 +67,13 @@ pub struct PodScript {
 impl From<Fate> for PodScript {
     /// Everything happens at once.
     fn from(fate: Fate) -> Self {
-        Self { fate, start: Duration::ZERO, run: Duration::ZERO, stop: Duration::ZERO, crashes: 0 }
+        Self {
+            fate,
+            start: Duration::ZERO,
+            run: Duration::ZERO,
+            stop: Duration::ZERO,
+            crashes: 0,
+        }
     }
 }
 
@@ -96,20 +102,29 @@ struct News {
 impl Kubelet {
     /// A kubelet for the pods of every namespace.
     pub fn new(client: impl ApiClient, clock: Clock) -> Self {
-        Self { client: Client::new(client), clock, namespace: String::new(), in_flight: Semaphore::new(IN_FLIGHT) }
+        Self {
+            client: Client::new(client),
+            clock,
+            namespace: String::new(),
+            in_flight: Semaphore::new(IN_FLIGHT),
+        }
     }
 
     /// Serves this namespace alone.
     pub fn namespace(self, namespace: impl Into<String>) -> Self {
-        Self { namespace: namespace.into(), ..self }
+        Self {
+            namespace: namespace.into(),
+            ..self
+        }
     }
 
     /// Asks `script` once about each pod, given as JSON, and plays the answer. Never returns.
     ///
     /// A pod behind scheduling gates, or for another scheduler and without a node, is not started.
     pub async fn run(self, mut script: impl FnMut(&Value) -> PodScript + Send) {
-        let (mut lives, mut running, mut decoder) =
-            (HashMap::<Str, Life>::new(), FuturesUnordered::new(), Decoder::default());
+        let mut lives = HashMap::<Str, Life>::new();
+        let mut running = FuturesUnordered::new();
+        let mut decoder = Decoder::default();
         let mut events = std::pin::pin!(self.events());
         loop {
             let event = tokio::select! {
@@ -117,15 +132,21 @@ impl Kubelet {
                 Some(_) = running.next() => continue,
                 Some(event) = events.next() => event,
             };
-            let Ok(pod) = Pod::decode(&event.object, &mut decoder) else { continue };
-            let (uid, deleted) = (&pod.meta.uid, pod.meta.deleted.is_some());
+            let Ok(pod) = Pod::decode(&event.object, &mut decoder) else {
+                continue;
+            };
+            let uid = &pod.meta.uid;
+            let deleted = pod.meta.deleted.is_some();
             if event.kind == WatchEventKind::Deleted {
-                lives.remove(uid).inspect(|life| life.gone.abort());
+                if let Some(life) = lives.remove(uid) {
+                    life.gone.abort();
+                }
                 continue;
             }
             let gated = pod.pending.as_ref().is_some_and(|pending| pending.gated);
             if !lives.contains_key(uid) && (deleted || !gated && !pod.is_terminal()) {
-                let (json, news) = (serde_json::from_slice(&event.object).unwrap_or_default(), Arc::<News>::default());
+                let json = serde_json::from_slice(&event.object).unwrap_or_default();
+                let news = Arc::<News>::default();
                 let (life, gone) = abortable(self.live(Resident::new(&json, &pod, script(&json), news.clone())));
                 running.push(life);
                 lives.insert(uid.clone(), Life { news, gone });
@@ -160,14 +181,26 @@ impl Kubelet {
             #[serde(borrow)]
             items: Vec<&'a RawValue>,
         }
-        let body = self.client.send(Request::list(&ResourceType::POD, &self.namespace, Default::default())).await?;
+        let body = self
+            .client
+            .send(Request::list(
+                &ResourceType::POD,
+                &self.namespace,
+                ListOptions::default(),
+            ))
+            .await?;
         let List { metadata, items } = serde_json::from_slice(&body)?;
         let added = |item: &RawValue| {
-            Ok(WatchEvent { kind: WatchEventKind::Added, object: body.slice_ref(item.get().as_bytes()) })
+            Ok(WatchEvent {
+                kind: WatchEventKind::Added,
+                object: body.slice_ref(item.get().as_bytes()),
+            })
         };
         let existing: Vec<_> = items.into_iter().map(added).collect();
         let changes = WatchRequest::new(&ResourceType::POD, &self.namespace).since(text(&metadata, "/resourceVersion"));
-        Ok(futures::stream::iter(existing).chain(self.client.watch(changes).await?).boxed())
+        Ok(futures::stream::iter(existing)
+            .chain(self.client.watch(changes).await?)
+            .boxed())
     }
 
     async fn live(&self, mut pod: Resident) {
@@ -187,17 +220,31 @@ impl Kubelet {
             self.report(&mut pod, PodState::Failed(143)).await;
         }
         let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod.target.uid}});
-        self.send(Request::new(Verb::Delete, &ResourceType::POD, &pod.target.key, options.to_string())).await;
+        self.send(Request::new(
+            Verb::Delete,
+            &ResourceType::POD,
+            &pod.target.key,
+            options.to_string(),
+        ))
+        .await;
     }
 
     async fn play(&self, pod: &mut Resident) {
-        let PodScript { fate, start, run, crashes, .. } = pod.script;
+        let PodScript {
+            fate,
+            start,
+            run,
+            crashes,
+            ..
+        } = pod.script;
         match pod.placement {
             Placement::Elsewhere => return,
             Placement::Unbound => {
-                let (key, uid) = (&pod.target.key, &pod.target.uid);
+                let key = &pod.target.key;
+                let uid = &pod.target.uid;
                 let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": key.name(), "uid": uid}, "target": {"name": NODE}});
-                self.send(Request::create(&ResourceType::POD, key, binding.to_string()).on(Subresource::Binding)).await;
+                self.send(Request::create(&ResourceType::POD, key, binding.to_string()).on(Subresource::Binding))
+                    .await;
             }
             Placement::Bound => {}
         }
@@ -277,7 +324,14 @@ impl Resident {
             (None, _) => Placement::Elsewhere,
         };
         let restarts = text(json, "/spec/restartPolicy") != "Never";
-        Self { target: Target::of(json), script, placement, restarts, ended: pod.is_terminal(), news }
+        Self {
+            target: Target::of(json),
+            script,
+            placement,
+            restarts,
+            ended: pod.is_terminal(),
+            news,
+        }
     }
 }
 
@@ -294,11 +348,20 @@ mod tests {
         let spec = json!({"nodeName": NODE, "containers": [{"name": "main", "image": "i"}]});
         let pod = json!({"metadata": {"namespace": "a", "name": "p"}, "spec": spec});
         let pod = server.create(&ResourceType::POD, pod).unwrap();
-        let script = |_: &Value| PodScript { start: Duration::from_secs(2), ..Fate::Ready.into() };
+        let script = |_: &Value| PodScript {
+            start: Duration::from_secs(2),
+            ..Fate::Ready.into()
+        };
         tokio::spawn(Kubelet::new(server.clone(), server.clock()).run(script));
         sleep(Duration::from_secs(1)).await;
-        server.send(PodState::Evicted.request(&pod, server.clock().now())).await.unwrap();
+        server
+            .send(PodState::Evicted.request(&pod, server.clock().now()))
+            .await
+            .unwrap();
         sleep(Duration::from_secs(5)).await;
-        assert_eq!(server.get(&ResourceType::POD, &ObjectKey::new("a", "p")).unwrap()["status"]["phase"], "Failed");
+        assert_eq!(
+            server.get(&ResourceType::POD, &ObjectKey::new("a", "p")).unwrap()["status"]["phase"],
+            "Failed"
+        );
     }
 }

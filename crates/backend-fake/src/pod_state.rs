@@ -54,7 +54,12 @@ pub(crate) struct Target {
 
 impl Target {
     pub fn of(pod: &Value) -> Self {
-        let container = |container| (text(container, "/name").to_owned(), text(container, "/image").to_owned());
+        let container = |container| {
+            (
+                text(container, "/name").to_owned(),
+                text(container, "/image").to_owned(),
+            )
+        };
         Self {
             key: ObjectKey::new(text(pod, "/metadata/namespace"), text(pod, "/metadata/name")),
             uid: text(pod, "/metadata/uid").to_owned(),
@@ -68,9 +73,10 @@ impl Target {
         let started = *self.started.get_or_insert(now);
         let ended = |code: i32| json!({"terminated": {"exitCode": code, "startedAt": started, "finishedAt": now}});
         let (phase, container) = match state {
-            PodState::PullingImage => {
-                ("Pending", json!({"waiting": {"reason": "ImagePullBackOff", "message": "Back-off pulling image"}}))
-            }
+            PodState::PullingImage => (
+                "Pending",
+                json!({"waiting": {"reason": "ImagePullBackOff", "message": "Back-off pulling image"}}),
+            ),
             PodState::Unready | PodState::Ready | PodState::Restarted(_) => {
                 ("Running", json!({"running": {"startedAt": started}}))
             }
@@ -79,16 +85,26 @@ impl Target {
             PodState::Evicted => ("Failed", ended(137)),
             PodState::Rejected => ("Failed", Value::Null),
         };
-        let (ready, restarts) =
-            (state == PodState::Ready, if let PodState::Restarted(count) = state { count } else { self.restarts });
-        let containers = self.containers.iter().filter(|_| !container.is_null()).map(|(name, image)| {
+        let ready = state == PodState::Ready;
+        let restarts = if let PodState::Restarted(count) = state {
+            count
+        } else {
+            self.restarts
+        };
+        let reported = if container.is_null() { &[] } else { &self.containers[..] };
+        let containers = reported.iter().map(|(name, image)| {
             json!({"name": name, "image": image, "imageID": "", "ready": ready, "restartCount": restarts, "state": container})
         });
         let condition = |kind, holds| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now});
         let mut conditions = vec![condition("Ready", ready)];
-        conditions.extend((state == PodState::Evicted).then(|| condition("DisruptionTarget", true)));
+        if state == PodState::Evicted {
+            conditions.push(condition("DisruptionTarget", true));
+        }
         let (reason, message) = match state {
-            PodState::Rejected => (Some("OutOfcpu"), Some("Pod was rejected: Node didn't have enough resource: cpu")),
+            PodState::Rejected => (
+                Some("OutOfcpu"),
+                Some("Pod was rejected: Node didn't have enough resource: cpu"),
+            ),
             PodState::Evicted => (Some("Evicted"), Some("The node was low on resource: memory.")),
             _ => (None, None),
         };
@@ -97,6 +113,8 @@ impl Target {
             "conditions": conditions, "containerStatuses": containers.collect::<Value>(),
         });
         let patch = json!({"metadata": {"uid": self.uid}, "status": status});
-        Request::merge_patch(&ResourceType::POD, &self.key, &patch).on(Subresource::Status).metadata_only()
+        Request::merge_patch(&ResourceType::POD, &self.key, &patch)
+            .on(Subresource::Status)
+            .metadata_only()
     }
 }

@@ -62,7 +62,9 @@ impl KubeBackend {
     /// Loads credentials, and loads them again when they expire or are refused. There is no request limit until [`with_limit`](Self::with_limit).
     pub async fn connect(source: &Source) -> Result<Self, ConnectError> {
         let (pool, url) = Pool::connect(source).await?;
-        let host = url.authority().map_or("", |authority| authority.as_str().rsplit('@').next().unwrap_or_default());
+        let host = url.authority().map_or("", |authority| {
+            authority.as_str().rsplit('@').next().unwrap_or_default()
+        });
         let server = format!("{}://{host}", url.scheme_str().unwrap_or("https"));
         Ok(Self::new(pool, &server))
     }
@@ -87,19 +89,28 @@ impl KubeBackend {
 
     /// A handle on the same connections, with a request budget of its own. Watches and Leases draw nothing from it.
     pub fn with_limit(&self, limit: RequestLimit) -> Self {
-        Self { limiter: Some(Arc::new(Limiter::new(limit))), ..self.clone() }
+        Self {
+            limiter: Some(Arc::new(Limiter::new(limit))),
+            ..self.clone()
+        }
     }
 
     /// Sends `agent` as the user agent, unless it is no valid header. The server records its first word as the
     /// manager of the fields written.
     pub fn with_user_agent(self, agent: &str) -> Self {
-        Self { agent: HeaderValue::from_str(agent).unwrap_or(AGENT), ..self }
+        Self {
+            agent: HeaderValue::from_str(agent).unwrap_or(AGENT),
+            ..self
+        }
     }
 
     /// Adds `rest_client_*` to `registry`, for this handle and those made from it.
     pub fn with_metrics(self, registry: &mut Registry) -> Self {
         let host = self.server.rsplit('/').next().unwrap_or_default();
-        Self { metrics: Some(Arc::new(Metrics::register(registry, host))), ..self }
+        Self {
+            metrics: Some(Arc::new(Metrics::register(registry, host))),
+            ..self
+        }
     }
 
     /// The server's URL; empty if this was made from a client.
@@ -114,21 +125,27 @@ impl KubeBackend {
 
     /// Reads a path that is no resource, such as `/version`.
     pub async fn get_path(&self, path: &str) -> Result<Bytes, ApiError> {
-        self.exchange(wire::get(path)?, URGENT_DEADLINE * 2, Duration::ZERO).await.map_err(|failure| failure.0)
+        self.exchange(wire::get(path)?, URGENT_DEADLINE * 2, Duration::ZERO)
+            .await
+            .map_err(|failure| failure.0)
     }
 
     async fn attempt(&self, request: &Request) -> Result<Bytes, Failure> {
         let queued = Instant::now();
         let urgent = request.priority == Priority::Urgent;
-        let deadline = match request.verb {
-            _ if urgent => URGENT_DEADLINE,
-            Verb::Get | Verb::List(_) => DEADLINE,
+        let deadline = match (request.priority, &request.verb) {
+            (Priority::Urgent, _) => URGENT_DEADLINE,
+            (_, Verb::Get | Verb::List(_)) => DEADLINE,
             _ => WRITE_DEADLINE,
         };
         if let Some(limiter) = &self.limiter {
             limiter.admit(request).await.map_err(at_once)?;
         }
-        let _connection = if urgent { None } else { Some(self.connections.acquire().await) };
+        let _connection = if urgent {
+            None
+        } else {
+            Some(self.connections.acquire().await)
+        };
         let http = wire::request(request, deadline - MARGIN).map_err(at_once)?;
         let _in_flight = request.begin_sending().map_err(at_once)?;
         self.exchange(http, deadline, queued.elapsed()).await
@@ -140,19 +157,27 @@ impl KubeBackend {
         deadline: Duration,
         waited: Duration,
     ) -> Result<Bytes, Failure> {
-        let (method, started) = (http.method().clone(), Instant::now());
+        let method = http.method().clone();
+        let started = Instant::now();
         let connections = self.pool.connections();
         let exchange = async {
             let (head, body) = self.open(&connections, http).await?.into_parts();
-            Ok((head.status.as_u16(), body.collect().await.map_err(|error| at_once(transport(&error)))?.to_bytes()))
+            Ok((
+                head.status.as_u16(),
+                body.collect()
+                    .await
+                    .map_err(|error| at_once(transport(&error)))?
+                    .to_bytes(),
+            ))
         };
         let result = timeout(deadline, exchange)
             .await
             .unwrap_or_else(|_| Err(at_once(silent(&self.pool, &connections, deadline))));
         if let Some(metrics) = &self.metrics {
-            let code = result
-                .as_ref()
-                .map_or_else(|failure: &Failure| failure.0.status().map(|status| status.code), |ok| Some(ok.0));
+            let code = result.as_ref().map_or_else(
+                |failure: &Failure| failure.0.status().map(|status| status.code),
+                |ok| Some(ok.0),
+            );
             metrics.observe(&method, code.filter(|code| *code > 0), waited, started.elapsed());
         }
         result.map(|(_, body)| body)
@@ -179,9 +204,15 @@ impl KubeBackend {
             self.pool.credential_failed(connections);
         }
         let (head, body) = response.into_parts();
-        let retry_after = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let retry_after = head
+            .headers
+            .get(RETRY_AFTER)
+            .and_then(|value| value.to_str().ok()?.parse().ok());
         let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
-        Err((Status::from_reply(head.status.as_u16(), &body).into(), retry_after.map(Duration::from_secs)))
+        Err((
+            Status::from_reply(head.status.as_u16(), &body).into(),
+            retry_after.map(Duration::from_secs),
+        ))
     }
 }
 
@@ -208,7 +239,11 @@ impl ApiClient for KubeBackend {
     fn watch(&self, request: WatchRequest) -> BoxFuture<'_, Result<EventStream, ApiError>> {
         Box::pin(async move {
             let connections = self.pool.connections();
-            let length = if request.early_bookmark { SHORT_WATCH_LENGTH } else { WATCH_LENGTH };
+            let length = if request.early_bookmark {
+                SHORT_WATCH_LENGTH
+            } else {
+                WATCH_LENGTH
+            };
             let opened = timeout(DEADLINE / 3, self.open(&connections, wire::watch(&request, length)?)).await;
             let (head, body) = match opened.map_err(|_| silent(&self.pool, &connections, DEADLINE / 3))? {
                 Ok(response) => response.into_parts(),
@@ -217,7 +252,12 @@ impl ApiClient for KubeBackend {
                     return Err(error);
                 }
             };
-            let watch = OpenWatch { body, events: Events::new(&head.headers), pool: self.pool.clone(), connections };
+            let watch = OpenWatch {
+                body,
+                events: Events::new(&head.headers),
+                pool: self.pool.clone(),
+                connections,
+            };
             Ok(stream::try_unfold(watch, OpenWatch::next_event).boxed())
         })
     }
@@ -240,7 +280,12 @@ impl OpenWatch {
             let Some(frame) = frame.map_err(|_| silent(&self.pool, &self.connections, DEADLINE))? else {
                 return Ok(None);
             };
-            self.events.feed(frame.map_err(|error| transport(&error))?.into_data().unwrap_or_default());
+            self.events.feed(
+                frame
+                    .map_err(|error| transport(&error))?
+                    .into_data()
+                    .unwrap_or_default(),
+            );
         }
     }
 }
@@ -269,8 +314,11 @@ fn is_tls_failure(error: &kube::Error) -> bool {
 }
 
 fn transport(error: &kube::Error) -> ApiError {
-    let is_connecting =
-        |cause: &(dyn Error + 'static)| cause.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect);
+    let is_connecting = |cause: &(dyn Error + 'static)| {
+        cause
+            .downcast_ref()
+            .is_some_and(hyper_util::client::legacy::Error::is_connect)
+    };
     if causes(error).any(is_connecting) {
         return ApiError::Unreachable(with_cure(root_cause(error)));
     }
@@ -279,6 +327,8 @@ fn transport(error: &kube::Error) -> ApiError {
 
 impl fmt::Debug for KubeBackend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("KubeBackend").field("server", &self.server).finish_non_exhaustive()
+        f.debug_struct("KubeBackend")
+            .field("server", &self.server)
+            .finish_non_exhaustive()
     }
 }

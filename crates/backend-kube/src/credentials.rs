@@ -60,7 +60,10 @@ struct PluginCredential {
 
 /// Leaves `user` with no token file and no plugin, and with what they gave in their place.
 pub(crate) async fn resolve(user: &mut AuthInfo, occasion: Occasion) -> Result<Renewal, ConnectError> {
-    let mut renewal = Renewal { due_after: Some(REREAD_FILES), least_gap: LEAST_FILE_GAP };
+    let mut renewal = Renewal {
+        due_after: Some(REREAD_FILES),
+        least_gap: LEAST_FILE_GAP,
+    };
     user.token.take_if(|token| token.expose_secret().is_empty());
     if let Some(path) = user.token_file.take().filter(|path| !path.is_empty()) {
         match std::fs::read_to_string(&path) {
@@ -80,13 +83,19 @@ pub(crate) async fn resolve(user: &mut AuthInfo, occasion: Occasion) -> Result<R
             let command = plugin.command.as_deref().unwrap_or_default();
             ConnectError::unusable(&format!("the credential plugin {command}"), cause)
         })?;
-        renewal = Renewal { due_after: credential.time_until_renewal(), least_gap: LEAST_PLUGIN_GAP };
+        renewal = Renewal {
+            due_after: credential.time_until_renewal(),
+            least_gap: LEAST_PLUGIN_GAP,
+        };
         credential.store_in(user);
     }
     if let Some(token) = &mut user.token {
         *token = token.expose_secret().trim().into();
         if HeaderValue::from_str(token.expose_secret()).is_err() {
-            return Err(ConnectError::unusable("the token", "it has a line break or another control character"));
+            return Err(ConnectError::unusable(
+                "the token",
+                "it has a line break or another control character",
+            ));
         }
     }
     Ok(renewal)
@@ -97,7 +106,9 @@ async fn run_plugin(plugin: &ExecConfig, occasion: Occasion) -> Result<PluginCre
         && plugin.interactive_mode != Some(ExecInteractiveMode::Never)
         && std::io::stdin().is_terminal();
     let mut command = plugin_command(plugin, interactive);
-    let child = command.spawn().map_err(|error| format!("it cannot be started: {error}"))?;
+    let child = command
+        .spawn()
+        .map_err(|error| format!("it cannot be started: {error}"))?;
     let deadline = if interactive { Duration::MAX } else { PLUGIN_DEADLINE };
     let output = timeout(deadline, child.wait_with_output()).await;
     let output = output.map_err(|_| format!("it gave no answer in {}s", deadline.as_secs()))?;
@@ -105,7 +116,9 @@ async fn run_plugin(plugin: &ExecConfig, occasion: Occasion) -> Result<PluginCre
     if !output.status.success() {
         return Err(format!("it ended with {}; run it by hand to see why", output.status));
     }
-    let parsed = serde_saphyr::from_slice::<PluginOutput>(&output.stdout).ok().map(|output| output.status);
+    let parsed = serde_saphyr::from_slice::<PluginOutput>(&output.stdout)
+        .ok()
+        .map(|output| output.status);
     parsed
         .filter(|credential| !credential.token.is_empty() || !credential.client_key_data.is_empty())
         .ok_or_else(|| "it printed no ExecCredential with a token or a certificate".into())
@@ -126,14 +139,23 @@ fn plugin_command(plugin: &ExecConfig, interactive: bool) -> Command {
     let info = json!({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec});
     let terminal = || if interactive { Stdio::inherit() } else { Stdio::null() };
     command.env("KUBERNETES_EXEC_INFO", info.to_string());
-    command.stdin(terminal()).stderr(terminal()).stdout(Stdio::piped()).kill_on_drop(true);
+    command
+        .stdin(terminal())
+        .stderr(terminal())
+        .stdout(Stdio::piped())
+        .kill_on_drop(true);
     command
 }
 
 impl PluginCredential {
     fn time_until_renewal(&self) -> Option<Duration> {
         let expiry = std::time::SystemTime::from(self.expiration_timestamp?);
-        Some(expiry.duration_since(Clock::system().now()).unwrap_or_default().mul_f64(RENEW_AT))
+        Some(
+            expiry
+                .duration_since(Clock::system().now())
+                .unwrap_or_default()
+                .mul_f64(RENEW_AT),
+        )
     }
 
     fn store_in(self, user: &mut AuthInfo) {

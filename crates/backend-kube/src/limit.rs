@@ -28,9 +28,15 @@ pub struct InvalidLimit;
 impl RequestLimit {
     /// As upstream's `--kube-api-qps` and `--kube-api-burst`.
     pub fn new(per_second: f64, burst: u32) -> Result<Self, InvalidLimit> {
-        let period = (0.01..=1e6).contains(&per_second).then(|| Duration::from_secs_f64(1.0 / per_second));
-        let quota = period.and_then(Quota::with_period).zip(NonZeroU32::new(burst.min(1_000_000)));
-        quota.map(|(quota, burst)| Self(quota.allow_burst(burst))).ok_or(InvalidLimit)
+        let period = (0.01..=1e6)
+            .contains(&per_second)
+            .then(|| Duration::from_secs_f64(1.0 / per_second));
+        let quota = period
+            .and_then(Quota::with_period)
+            .zip(NonZeroU32::new(burst.min(1_000_000)));
+        quota
+            .map(|(quota, burst)| Self(quota.allow_burst(burst)))
+            .ok_or(InvalidLimit)
     }
 }
 
@@ -108,11 +114,16 @@ impl Limiter {
                 self.since_background.store(0, Ordering::Relaxed);
             }
             _ => drop(
-                self.since_background.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |count| count.checked_add(1)),
+                self.since_background
+                    .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |count| count.checked_add(1)),
             ),
         }
         let _place = Place::take(self);
-        let _first = if request.priority == Priority::Background { None } else { Some(self.line.lock().await) };
+        let _first = if request.priority == Priority::Background {
+            None
+        } else {
+            Some(self.line.lock().await)
+        };
         let _head = self.head.lock().await;
         loop {
             request.check_fence()?;
@@ -135,7 +146,8 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn events_get_a_small_share_of_a_short_budget_and_all_of_an_idle_one() {
         let limiter = Limiter::new(RequestLimit::new(20.0, 1).unwrap());
-        let (work, events) = (Cell::new(0), Cell::new(0));
+        let work = Cell::new(0);
+        let events = Cell::new(0);
         let send = async |priority, count: &Cell<u32>| loop {
             let request = Request::get(&ResourceType::POD, &ObjectKey::new("a", "b")).with_priority(priority);
             limiter.admit(&request).await.unwrap();

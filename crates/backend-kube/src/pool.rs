@@ -75,7 +75,11 @@ impl Pool {
     }
 
     fn new(client: kube::Client, login: Option<Login>) -> Self {
-        Self(Mutex::new(State { current: Connections { client, generation: 0 }, login, reload: Reload::WhenDue }))
+        Self(Mutex::new(State {
+            current: Connections { client, generation: 0 },
+            login,
+            reload: Reload::WhenDue,
+        }))
     }
 
     pub fn default_namespace(&self) -> String {
@@ -124,7 +128,10 @@ impl Pool {
             }
             Err(error) => {
                 warn!(%error, "cannot load the credentials again; going on with the old ones");
-                state.login = Some(Login { loaded_at: Instant::now(), ..old });
+                state.login = Some(Login {
+                    loaded_at: Instant::now(),
+                    ..old
+                });
             }
         }
         state.reload = Reload::WhenDue;
@@ -133,7 +140,10 @@ impl Pool {
 
 impl State {
     fn replace(&mut self, client: kube::Client) {
-        self.current = Connections { client, generation: self.current.generation + 1 };
+        self.current = Connections {
+            client,
+            generation: self.current.generation + 1,
+        };
     }
 }
 
@@ -142,7 +152,13 @@ impl Login {
         read.default_retry = false;
         let mut resolved = read.clone();
         let renewal = credentials::resolve(&mut resolved.auth_info, occasion).await?;
-        Ok(Self { origin, read, resolved, renewal, loaded_at: Instant::now() })
+        Ok(Self {
+            origin,
+            read,
+            resolved,
+            renewal,
+            loaded_at: Instant::now(),
+        })
     }
 
     /// A kubeconfig that is gone, or now names another server, is used as it was.
@@ -172,16 +188,26 @@ impl Login {
 fn build(config: &Config) -> Result<kube::Client, ConnectError> {
     let logs_in_to_socks = |proxy: &http::Uri| {
         proxy.scheme_str().is_some_and(|scheme| scheme.starts_with("socks"))
-            && proxy.authority().is_some_and(|authority| authority.as_str().contains('@'))
+            && proxy
+                .authority()
+                .is_some_and(|authority| authority.as_str().contains('@'))
     };
     if config.proxy_url.as_ref().is_some_and(logs_in_to_socks) {
-        return Err(ConnectError::unusable("the proxy", "a user name for socks5 is not supported; use an HTTP proxy"));
+        return Err(ConnectError::unusable(
+            "the proxy",
+            "a user name for socks5 is not supported; use an HTTP proxy",
+        ));
     }
-    let client = if config.proxy_url.is_some() { config.clone().try_into() } else { direct_client(config) };
+    let client = if config.proxy_url.is_some() {
+        config.clone().try_into()
+    } else {
+        direct_client(config)
+    };
     client.map_err(|error| match error {
-        kube::Error::Auth(AuthError::AuthExecRun { cmd, out }) => {
-            ConnectError::unusable(&format!("the credential plugin {cmd}"), format!("it ended with {}", out.status))
-        }
+        kube::Error::Auth(AuthError::AuthExecRun { cmd, out }) => ConnectError::unusable(
+            &format!("the credential plugin {cmd}"),
+            format!("it ended with {}", out.status),
+        ),
         // kube's own message would quote the proxy's password.
         kube::Error::ProxyProtocolUnsupported { .. } => {
             ConnectError::unusable("the proxy", "its scheme is none of http, https and socks5")
@@ -210,7 +236,10 @@ fn direct_client(config: &Config) -> Result<kube::Client, kube::Error> {
     tcp.set_nodelay(true);
     tcp.set_keepalive(Some(IDLE_LIFETIME));
     let connector = config.rustls_https_connector_with_connector(tcp)?;
-    let connector = ServiceBuilder::new().map_future(Box::pin).timeout(CONNECT_DEADLINE).service(connector);
+    let connector = ServiceBuilder::new()
+        .map_future(Box::pin)
+        .timeout(CONNECT_DEADLINE)
+        .service(connector);
     let http: legacy::Client<_, Body> = legacy::Builder::new(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(IDLE_LIFETIME)

@@ -16,7 +16,10 @@ pub(crate) fn ip_address(server: &Uri) -> Option<IpAddr> {
 fn choose(server: &Uri, environment: impl Fn(&str) -> Option<String>) -> Option<String> {
     let variable = |name: &str| {
         let spellings = [name.to_owned(), name.to_lowercase()];
-        spellings.iter().filter_map(|name| environment(name)).find(|value| !value.is_empty())
+        spellings
+            .iter()
+            .filter_map(|name| environment(name))
+            .find(|value| !value.is_empty())
     };
     if server.host() == Some("localhost") || ip_address(server).is_some_and(|address| address.is_loopback()) {
         return None;
@@ -30,14 +33,28 @@ fn choose(server: &Uri, environment: impl Fn(&str) -> Option<String>) -> Option<
     let exceptions: Vec<_> = exceptions
         .split(',')
         .map(str::trim)
-        .map(|entry| entry.strip_suffix(&port).unwrap_or(entry).trim_start_matches("*.").trim_matches(['[', ']']))
+        .map(|entry| {
+            entry
+                .strip_suffix(&port)
+                .unwrap_or(entry)
+                .trim_start_matches("*.")
+                .trim_matches(['[', ']'])
+        })
         .filter(|entry| !entry.is_empty())
         .collect();
     if exceptions.contains(&"*") {
         return None;
     }
-    Matcher::builder().all("http://any").no(exceptions.join(",")).build().intercept(server)?;
-    Some(if proxy.contains("://") { proxy } else { format!("http://{proxy}") })
+    Matcher::builder()
+        .all("http://any")
+        .no(exceptions.join(","))
+        .build()
+        .intercept(server)?;
+    Some(if proxy.contains("://") {
+        proxy
+    } else {
+        format!("http://{proxy}")
+    })
 }
 
 #[cfg(test)]
@@ -67,7 +84,11 @@ mod tests {
                 "NO_PROXY" => Some(no_proxy.to_owned()),
                 _ => None,
             };
-            assert_eq!(choose(&server.parse().unwrap(), environment).as_deref(), expected, "{server} {no_proxy}");
+            assert_eq!(
+                choose(&server.parse().unwrap(), environment).as_deref(),
+                expected,
+                "{server} {no_proxy}"
+            );
         }
     }
 }

@@ -26,8 +26,10 @@ impl Retries {
 
     /// The wait before `request` is sent again, if it should be.
     pub fn after(&mut self, request: &Request, error: &ApiError, retry_after: Option<Duration>) -> Option<Duration> {
+        if request.priority == Priority::Urgent {
+            return None;
+        }
         let allowed = match error {
-            _ if request.priority == Priority::Urgent => 0,
             // Neither was acted on, so any request is safe to repeat.
             ApiError::Throttled(_) => THROTTLED_RETRIES,
             ApiError::Unreachable(_) => RETRIES,
@@ -39,11 +41,15 @@ impl Retries {
             return None;
         }
         let delays = self.delays.get_or_insert_with(|| {
-            (ExponentialBackoffBuilder::new().with_initial_interval(Duration::from_millis(100)).with_multiplier(2.0))
-                .with_max_interval(Duration::from_secs(2))
-                .with_max_elapsed_time(None)
-                .build()
+            (ExponentialBackoffBuilder::new()
+                .with_initial_interval(Duration::from_millis(100))
+                .with_multiplier(2.0))
+            .with_max_interval(Duration::from_secs(2))
+            .with_max_elapsed_time(None)
+            .build()
         });
-        delays.next_backoff().max(retry_after.map(|wait| wait.min(LONGEST_RETRY_AFTER)))
+        delays
+            .next_backoff()
+            .max(retry_after.map(|wait| wait.min(LONGEST_RETRY_AFTER)))
     }
 }

@@ -41,14 +41,19 @@ pub enum ConnectError {
 /// A [`Source`] with every choice made, so that loading it again cannot lead to another cluster.
 #[derive(Clone)]
 pub(crate) enum Origin {
-    Kubeconfig { files: Vec<PathBuf>, context: Option<String> },
+    Kubeconfig {
+        files: Vec<PathBuf>,
+        context: Option<String>,
+    },
     ServiceAccount,
 }
 
 impl Source {
     pub(crate) fn origin(&self) -> Result<Origin, ConnectError> {
         let listed = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
-        let default = std::env::home_dir().map(|home| home.join(".kube/config")).filter(|path| path.exists());
+        let default = std::env::home_dir()
+            .map(|home| home.join(".kube/config"))
+            .filter(|path| path.exists());
         let files = match (&self.kubeconfig, listed, default) {
             (Some(path), ..) => vec![path.clone()],
             (None, Some(paths), _) => {
@@ -63,7 +68,10 @@ impl Source {
             }
             (None, None, None) => return Err(ConnectError::NoCredentials),
         };
-        Ok(Origin::Kubeconfig { files, context: self.context.clone() })
+        Ok(Origin::Kubeconfig {
+            files,
+            context: self.context.clone(),
+        })
     }
 }
 
@@ -100,7 +108,10 @@ impl ConnectError {
     }
 
     pub(crate) fn unusable(origin: &str, cause: impl Into<String>) -> Self {
-        Self::Unusable { origin: origin.to_owned(), cause: cause.into() }
+        Self::Unusable {
+            origin: origin.to_owned(),
+            cause: cause.into(),
+        }
     }
 }
 
@@ -122,19 +133,38 @@ async fn from_files(files: &[PathBuf], context: &mut Option<String>) -> Result<C
         context.clone_from(&kubeconfig.current_context);
     }
     let named_proxy = tidy(&mut kubeconfig, context.as_deref());
-    let options = KubeConfigOptions { context: context.clone(), ..KubeConfigOptions::default() };
+    let options = KubeConfigOptions {
+        context: context.clone(),
+        ..KubeConfigOptions::default()
+    };
     let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await?;
     let proxy = named_proxy.or_else(|| proxy::from_environment(&config.cluster_url));
-    config.proxy_url = proxy.map(|url| url.parse()).transpose().map_err(KubeconfigError::ParseProxyUrl)?;
+    config.proxy_url = proxy
+        .map(|url| url.parse())
+        .transpose()
+        .map_err(KubeconfigError::ParseProxyUrl)?;
     Ok(config)
 }
 
 /// Gives the context's server the scheme that kubectl would assume, and returns its `proxy-url`.
 fn tidy(kubeconfig: &mut Kubeconfig, context: Option<&str>) -> Option<String> {
-    let context = kubeconfig.contexts.iter().find(|named| Some(named.name.as_str()) == context)?.context.as_ref()?;
-    let cluster = kubeconfig.clusters.iter_mut().find(|named| named.name == context.cluster)?.cluster.as_mut()?;
+    let context = kubeconfig
+        .contexts
+        .iter()
+        .find(|named| Some(named.name.as_str()) == context)?
+        .context
+        .as_ref()?;
+    let cluster = kubeconfig
+        .clusters
+        .iter_mut()
+        .find(|named| named.name == context.cluster)?
+        .cluster
+        .as_mut()?;
     if let Some(server) = cluster.server.as_mut().filter(|server| !server.contains("://")) {
-        let user = kubeconfig.auth_infos.iter().find(|named| Some(&named.name) == context.user.as_ref());
+        let user = kubeconfig
+            .auth_infos
+            .iter()
+            .find(|named| Some(&named.name) == context.user.as_ref());
         let user = user.and_then(|named| named.auth_info.as_ref());
         let uses_tls = cluster.certificate_authority.is_some()
             || cluster.certificate_authority_data.is_some()

@@ -32,6 +32,8 @@ impl Warnings {
 /// The header is `299 - "text"`.
 fn text_of(header: &HeaderValue) -> String {
     let header = String::from_utf8_lossy(header.as_bytes());
-    let quoted = header.strip_prefix("299 - ").and_then(|quoted| serde_json::from_str(quoted).ok());
+    let quoted = header
+        .strip_prefix("299 - ")
+        .and_then(|quoted| serde_json::from_str(quoted).ok());
     quoted.unwrap_or_else(|| header.into_owned())
 }

@@ -33,7 +33,11 @@ impl Events {
             Some(kind) if kind.as_bytes().starts_with(b"application/vnd.kubernetes.protobuf") => Framing::Lengths,
             _ => Framing::Lines,
         };
-        Self { framing, partial: BytesMut::new(), chunk: Bytes::new() }
+        Self {
+            framing,
+            partial: BytesMut::new(),
+            chunk: Bytes::new(),
+        }
     }
 
     /// Call only after `next` has returned `None`.
@@ -68,10 +72,20 @@ impl Events {
                 let mut bytes = self.partial.iter().chain(self.chunk.iter());
                 let length = (0..LENGTH_BYTES)
                     .try_fold(0, |length: usize, _| Some(length << 8 | usize::from(*bytes.next()?)))?;
-                length.checked_add(LENGTH_BYTES)?.checked_sub(self.partial.len()).filter(|end| *end <= self.chunk.len())
+                length
+                    .checked_add(LENGTH_BYTES)?
+                    .checked_sub(self.partial.len())
+                    .filter(|end| *end <= self.chunk.len())
             }
         }
     }
+}
+
+#[derive(Deserialize)]
+struct Frame<'a> {
+    r#type: &'a RawValue,
+    #[serde(borrow)]
+    object: &'a RawValue,
 }
 
 fn json_event(line: &Bytes) -> Result<WatchEvent, ApiError> {
@@ -81,14 +95,11 @@ fn json_event(line: &Bytes) -> Result<WatchEvent, ApiError> {
         (br#"{"type":"ADDED","object":"#, WatchEventKind::Added),
     ] {
         if let Some(object) = line.strip_prefix(prefix).and_then(|rest| rest.strip_suffix(b"}\n")) {
-            return Ok(WatchEvent { kind, object: line.slice_ref(object) });
+            return Ok(WatchEvent {
+                kind,
+                object: line.slice_ref(object),
+            });
         }
-    }
-    #[derive(Deserialize)]
-    struct Frame<'a> {
-        r#type: &'a RawValue,
-        #[serde(borrow)]
-        object: &'a RawValue,
     }
     let frame: Frame = serde_json::from_slice(line)?;
     let object = line.slice_ref(frame.object.get().as_bytes());
@@ -105,7 +116,8 @@ mod tests {
     fn check(content_type: &'static str, bytes: &'static [u8]) {
         let headers = HeaderMap::from_iter([(CONTENT_TYPE, http::HeaderValue::from_static(content_type))]);
         for size in 1..bytes.len() {
-            let (mut events, mut seen) = (Events::new(&headers), Vec::new());
+            let mut events = Events::new(&headers);
+            let mut seen = Vec::new();
             for chunk in bytes.chunks(size) {
                 events.feed(Bytes::from_static(chunk));
                 seen.extend(

@@ -41,7 +41,12 @@ pub(crate) fn request(request: &Request, patience: Duration) -> Http {
     let (method, content_type) = match &request.verb {
         Verb::Get => (Method::GET, JSON),
         Verb::List(options) => {
-            query.extend_pairs(options.label_selector.iter().map(|selector| ("labelSelector", selector)));
+            query.extend_pairs(
+                options
+                    .label_selector
+                    .iter()
+                    .map(|selector| ("labelSelector", selector)),
+            );
             query.extend_pairs(options.limit.map(|limit| ("limit", limit.to_string())));
             query.extend_pairs(options.continue_token.iter().map(|token| ("continue", token)));
             (Method::GET, JSON)
@@ -78,12 +83,28 @@ pub(crate) fn watch(request: &WatchRequest, length: Duration) -> Http {
         ("timeoutSeconds", &length.as_secs().to_string()),
     ]);
     query.extend_pairs(request.since.iter().map(|version| ("resourceVersion", version)));
-    query.extend_pairs(request.label_selector.iter().map(|selector| ("labelSelector", selector)));
+    query.extend_pairs(
+        request
+            .label_selector
+            .iter()
+            .map(|selector| ("labelSelector", selector)),
+    );
     if !request.key.name().is_empty() {
         query.append_pair("fieldSelector", &format!("metadata.name={}", request.key.name()));
     }
     let uri = format!("{}?{}", collection(&request.resource, &request.key), query.finish());
-    finish(head(Method::GET, &uri, if request.reply == Reply::Protobuf { PROTOBUF } else { JSON }), Body::empty())
+    finish(
+        head(
+            Method::GET,
+            &uri,
+            if request.reply == Reply::Protobuf {
+                PROTOBUF
+            } else {
+                JSON
+            },
+        ),
+        Body::empty(),
+    )
 }
 
 pub(crate) fn get(path: &str) -> Http {
@@ -103,7 +124,12 @@ fn collection(resource: &ResourceType, key: &ObjectKey) -> String {
     match key.namespace() {
         "" => format!("/{root}/{}/{}", resource.api_version(), resource.plural()),
         namespace => {
-            format!("/{root}/{}/namespaces/{}/{}", resource.api_version(), segment(namespace), resource.plural())
+            format!(
+                "/{root}/{}/namespaces/{}/{}",
+                resource.api_version(),
+                segment(namespace),
+                resource.plural()
+            )
         }
     }
 }

@@ -11,7 +11,8 @@ use tokio::time::Instant;
 
 /// The seconds at which the service was asked, and the final result. A code of 0 never answers.
 async fn check(verb: Verb, codes: &'static [u16]) -> (Vec<u64>, Result<(), ApiError>) {
-    let (start, asked) = (Instant::now(), Arc::new(Mutex::new(Vec::new())));
+    let start = Instant::now();
+    let asked = Arc::new(Mutex::new(Vec::new()));
     let log = asked.clone();
     let service = tower::service_fn(move |_: http::Request<Body>| {
         log.lock().push(start.elapsed().as_secs());
@@ -21,12 +22,18 @@ async fn check(verb: Verb, codes: &'static [u16]) -> (Vec<u64>, Result<(), ApiEr
                 std::future::pending::<()>().await;
             }
             Ok::<_, Infallible>(
-                http::Response::builder().status(code).header("retry-after", "7").body(Body::empty()).unwrap(),
+                http::Response::builder()
+                    .status(code)
+                    .header("retry-after", "7")
+                    .body(Body::empty())
+                    .unwrap(),
             )
         }
     });
     let backend = KubeBackend::from_client(kube::Client::new(service, "default"));
-    let result = backend.send(Request::new(verb, &ResourceType::POD, &ObjectKey::new("a", "b"), "{}")).await;
+    let result = backend
+        .send(Request::new(verb, &ResourceType::POD, &ObjectKey::new("a", "b"), "{}"))
+        .await;
     (asked.lock().clone(), result.map(drop))
 }
 

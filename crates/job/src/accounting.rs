@@ -122,20 +122,29 @@ impl<'a> Tally<'a> {
             let ended = self.tracked.iter().filter(move |tracked| tracked.end == Some(end));
             ended.filter_map(|tracked| Some((tracked.index?, tracked.pod)))
         };
-        let failed_before =
-            IndexSet::parse(job.status.failed_indexes.as_deref().unwrap_or_default(), spec.index_limit());
-        let successes =
-            ended_in(Outcome::Success).map(|(index, _)| index).filter(|index| !failed_before.contains(*index));
+        let failed_before = IndexSet::parse(
+            job.status.failed_indexes.as_deref().unwrap_or_default(),
+            spec.index_limit(),
+        );
+        let successes = ended_in(Outcome::Success)
+            .map(|(index, _)| index)
+            .filter(|index| !failed_before.contains(*index));
         self.completed_indexes = IndexSet::parse(&job.status.completed_indexes, spec.index_limit()).with(successes);
         self.succeeded = self.completed_indexes.len();
 
-        let mut failures: Vec<_> =
-            ended_in(Outcome::Failure).filter(|(index, _)| !self.completed_indexes.contains(*index)).collect();
-        let given_up = failures.iter().filter(|(_, pod)| fails_index(spec, pod)).map(|(index, _)| *index);
+        let mut failures: Vec<_> = ended_in(Outcome::Failure)
+            .filter(|(index, _)| !self.completed_indexes.contains(*index))
+            .collect();
+        let given_up = failures
+            .iter()
+            .filter(|(_, pod)| fails_index(spec, pod))
+            .map(|(index, _)| *index);
         self.failed_indexes = failed_before.with(given_up);
 
         if spec.backoff_limit_per_index.is_some() {
-            let needs_no_retry = self.failed_indexes.with(self.active.iter().filter_map(|pod| spec.index_of(pod)));
+            let needs_no_retry = self
+                .failed_indexes
+                .with(self.active.iter().filter_map(|pod| spec.index_of(pod)));
             failures.retain(|(index, _)| !needs_no_retry.contains(*index));
             // Of several failures of one index, the last stays in the map.
             failures.sort_by_key(|(_, pod)| (pod.attempts(), pod.finished));
@@ -153,10 +162,17 @@ impl<'a> Tally<'a> {
             return;
         }
         // The server lets `succeeded` fall only while completions and parallelism are equal.
-        let floor = if spec.completions == Some(spec.parallelism) { 0 } else { status.succeeded };
+        let floor = if spec.completions == Some(spec.parallelism) {
+            0
+        } else {
+            status.succeeded
+        };
         status.succeeded = counter(self.succeeded).max(floor);
         status.completed_indexes = self.completed_indexes.to_string();
-        status.failed_indexes = spec.backoff_limit_per_index.is_some().then(|| self.failed_indexes.to_string());
+        status.failed_indexes = spec
+            .backoff_limit_per_index
+            .is_some()
+            .then(|| self.failed_indexes.to_string());
     }
 
     fn awaits_retry(&self, tracked: &TrackedPod) -> bool {
@@ -194,7 +210,9 @@ pub fn action(spec: &Spec, pod: &Pod) -> Option<Action> {
 }
 
 fn fails_index(spec: &Spec, pod: &Pod) -> bool {
-    let Some(limit) = spec.backoff_limit_per_index else { return false };
+    let Some(limit) = spec.backoff_limit_per_index else {
+        return false;
+    };
     match action(spec, pod) {
         Some(Action::FailIndex) => true,
         Some(Action::Ignore) => false,
@@ -216,7 +234,12 @@ fn tracked_pods<'a>(spec: &Spec, uncounted: &Uncounted, pods: &'a [Arc<Pod>]) ->
         } else {
             (spec.counts_as_failed(pod).then_some(Outcome::Failure), false)
         };
-        tracked.push(TrackedPod { pod, end, is_listed, index: spec.index_of(pod) });
+        tracked.push(TrackedPod {
+            pod,
+            end,
+            is_listed,
+            index: spec.index_of(pod),
+        });
     }
     tracked.sort_by_key(|tracked| tracked.index);
     tracked

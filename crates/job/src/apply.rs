@@ -41,20 +41,34 @@ impl<'a> Apply<'a> {
         plan: &'a Plan,
         metrics: &'a Metrics,
     ) -> Self {
-        Self { context, pods, job, plan, metrics, stored: job.status.clone(), status: plan.status.clone(), error: None }
+        Self {
+            context,
+            pods,
+            job,
+            plan,
+            metrics,
+            stored: job.status.clone(),
+            status: plan.status.clone(),
+            error: None,
+        }
     }
 
     pub async fn settle_ownership(&self, patches: &OwnershipPatches) -> Result<(), SyncError> {
         self.plan.pods.apply(self.context, self.pods, patches).await?;
         // A finalizer left on a pod that will never be counted would hang a foreground deletion.
         let abandoned = self.plan.pods.abandon.iter().filter(|pod| pod.is_tracked());
-        concurrently(abandoned.map(|pod| self.remove_finalizer(pod, None)).collect()).await.into_iter().collect()
+        concurrently(abandoned.map(|pod| self.remove_finalizer(pod, None)).collect())
+            .await
+            .into_iter()
+            .collect()
     }
 
     pub async fn run(mut self, memory: &mut Memory) -> Result<(), SyncError> {
         match self.send_writes(memory).await {
             Err(refusal) if memory.status_limits.learn(&refusal) => {
-                self.context.log(format_args!("falling back to the status that an older server accepts: {refusal}"));
+                self.context.log(format_args!(
+                    "falling back to the status that an older server accepts: {refusal}"
+                ));
                 self.context.again();
             }
             other => other?,
@@ -81,7 +95,10 @@ impl<'a> Apply<'a> {
         let untracked = self.untrack_recorded(memory).await;
         if outcome == Some(Outcome::Success) {
             // Only now, since a pod deleted with its finalizer would count as failed.
-            let free = plan.stop.iter().filter(|pod| !pod.is_tracked() || untracked.contains(&pod.meta.uid));
+            let free = plan
+                .stop
+                .iter()
+                .filter(|pod| !pod.is_tracked() || untracked.contains(&pod.meta.uid));
             self.delete(&free.cloned().collect::<Vec<_>>()).await;
         }
 
@@ -90,7 +107,13 @@ impl<'a> Apply<'a> {
             && all_are_counted
             && self.context.creates_in_doubt_until().is_none()
         {
-            finish(self.job, verdict, memory.status_limits, &mut self.status, self.context.now);
+            finish(
+                self.job,
+                verdict,
+                memory.status_limits,
+                &mut self.status,
+                self.context.now,
+            );
         }
         memory.started = self.status.start_time;
         self.write_status().await
@@ -112,7 +135,10 @@ impl<'a> Apply<'a> {
 
     async fn delete_timed_out(&mut self) {
         let pods = &self.plan.timed_out;
-        let deletes = pods.iter().map(|pod| pods::delete_if_unchanged(self.context, self.pods, pod)).collect();
+        let deletes = pods
+            .iter()
+            .map(|pod| pods::delete_if_unchanged(self.context, self.pods, pod))
+            .collect();
         for pod in self.note_deletions(pods, concurrently(deletes).await) {
             let limit = format_duration(self.plan.pending_timeout.unwrap_or_default());
             let why = pod.explanation.as_deref().unwrap_or("no reason was reported");
@@ -122,7 +148,12 @@ impl<'a> Apply<'a> {
     }
 
     async fn delete(&mut self, pods: &[Arc<Pod>]) {
-        let results = concurrently(pods.iter().map(|pod| pods::delete(self.context, self.pods, pod)).collect()).await;
+        let results = concurrently(
+            pods.iter()
+                .map(|pod| pods::delete(self.context, self.pods, pod))
+                .collect(),
+        )
+        .await;
         self.note_deletions(pods, results);
     }
 
@@ -168,7 +199,8 @@ impl<'a> Apply<'a> {
         let creates = pods.iter().map(|pod| self.create_one(&common, *pod)).collect();
         let started = slow_start(creates, |_| if self.context.must_yield() { 0 } else { pods.len() }).await;
         if started.succeeded > 0 {
-            self.context.log(format_args!("created {}", plural(started.succeeded, "pod")));
+            self.context
+                .log(format_args!("created {}", plural(started.succeeded, "pod")));
         }
         self.status.active = self.status.active.saturating_add(counter(started.succeeded));
         if let Some(error) = started.error {
@@ -188,11 +220,18 @@ impl<'a> Apply<'a> {
         let pods = &self.plan.recorded.untrack;
         let results = concurrently(pods.iter().map(|pod| self.untrack(pod, None)).collect()).await;
         for (pod, result) in pods.iter().zip(&results) {
-            if result.as_ref().is_err_and(|error| !error.api().is_some_and(ApiError::is_outage)) {
+            if result
+                .as_ref()
+                .is_err_and(|error| !error.api().is_some_and(ApiError::is_outage))
+            {
                 memory.finalizer_refused(pod, self.context.now);
             }
         }
-        let released: HashSet<_> = self.note_results(pods, results).iter().map(|pod| pod.meta.uid.clone()).collect();
+        let released: HashSet<_> = self
+            .note_results(pods, results)
+            .iter()
+            .map(|pod| pod.meta.uid.clone())
+            .collect();
         count_released(&mut self.status, |uid| released.contains(uid));
         if self.plan.recorded.capped && !released.is_empty() {
             self.context.again();
@@ -204,7 +243,9 @@ impl<'a> Apply<'a> {
     async fn untrack(&self, pod: &Pod, lock: Option<Version>) -> Result<(), SyncError> {
         let result = self.remove_finalizer(pod, lock).await;
         if let Err(error) = &result
-            && !error.api().is_some_and(|error| error.is_outage() || matches!(error, ApiError::Conflict(_)))
+            && !error
+                .api()
+                .is_some_and(|error| error.is_outage() || matches!(error, ApiError::Conflict(_)))
         {
             let message = format!("Error removing the tracking finalizer from pod {}: {error}", pod.name());
             self.context.event(EventType::Warning, "FailedRemoveFinalizer", message);
@@ -214,7 +255,11 @@ impl<'a> Apply<'a> {
 
     /// A pod that is already gone is no error.
     async fn remove_finalizer(&self, pod: &Pod, lock: Option<Version>) -> Result<(), SyncError> {
-        match self.context.change(self.pods, &pod.meta, untrack_request(&pod.meta, lock)).await {
+        match self
+            .context
+            .change(self.pods, &pod.meta, untrack_request(&pod.meta, lock))
+            .await
+        {
             Ok(Some(reply)) if reply.finalizers.contains(TRACKING_FINALIZER) => {
                 Err(SyncError::Declined("admission put the finalizer back".into()))
             }
@@ -250,7 +295,12 @@ impl<'a> Apply<'a> {
                 event(EventType::Warning, &last.reason, &last.message);
             }
             Some(_) => {
-                if self.job.spec.completions.is_some_and(|completions| after.succeeded > completions) {
+                if self
+                    .job
+                    .spec
+                    .completions
+                    .is_some_and(|completions| after.succeeded > completions)
+                {
                     let message = "Too many succeeded pods running after completion count reached";
                     event(EventType::Warning, "TooManySucceededPods", message);
                 }

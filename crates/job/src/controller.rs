@@ -24,7 +24,10 @@ pub struct JobController {
 impl JobController {
     /// A controller with five workers for the Jobs that upstream would run.
     pub fn new() -> Self {
-        Self { workers: 5, manager: BUILT_IN.into() }
+        Self {
+            workers: 5,
+            manager: BUILT_IN.into(),
+        }
     }
 
     /// How many Jobs are synced at once.
@@ -34,7 +37,10 @@ impl JobController {
 
     /// Runs exactly the Jobs whose `spec.managedBy` is `name`. Upstream skips those, so it can stay on.
     pub fn managed_by(self, name: impl Into<String>) -> Self {
-        Self { manager: name.into(), ..self }
+        Self {
+            manager: name.into(),
+            ..self
+        }
     }
 
     fn on_the_loop(&self) -> WorkloadController<Jobs> {
@@ -62,7 +68,10 @@ impl Controller for JobController {
             return self.name();
         }
         // The hash keeps apart names that differ only in what a Lease's name cannot hold.
-        let readable = self.manager.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let readable = self
+            .manager
+            .to_lowercase()
+            .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         format!("job-{readable}-{:08x}", fnv1(self.manager.bytes()))
     }
 

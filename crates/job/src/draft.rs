@@ -22,7 +22,13 @@ pub fn common(job: &Job) -> Result<PodDraft, serde_json::Error> {
     }
     if job.spec.is_indexed() {
         for list in ["containers", "initContainers"] {
-            for container in draft.spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
+            for container in draft
+                .spec
+                .get_mut(list)
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .flatten()
+            {
                 add_index_variable(container);
             }
         }
@@ -31,8 +37,12 @@ pub fn common(job: &Job) -> Result<PodDraft, serde_json::Error> {
 }
 
 fn add_index_variable(container: &mut Value) {
-    let Some(fields) = container.as_object_mut() else { return };
-    let Some(env) = fields.entry("env").or_insert(json!([])).as_array_mut() else { return };
+    let Some(fields) = container.as_object_mut() else {
+        return;
+    };
+    let Some(env) = fields.entry("env").or_insert(json!([])).as_array_mut() else {
+        return;
+    };
     if env.iter().all(|variable| variable["name"] != INDEX_VARIABLE) {
         let path = format!("metadata.labels['{COMPLETION_INDEX}']");
         env.push(json!({"name": INDEX_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": path}}}));
@@ -40,15 +50,25 @@ fn add_index_variable(container: &mut Value) {
 }
 
 pub fn for_index(job: &Job, common: &PodDraft, index: u32, pod: NewPod) -> PodDraft {
-    let (mut draft, name, suffix) = (common.clone(), job.meta.name(), format!("-{index}-"));
-    draft.generate_name = name.chars().take(LONGEST_PREFIX - suffix.len()).chain(suffix.chars()).collect();
+    let mut draft = common.clone();
+    let name = job.meta.name();
+    let suffix = format!("-{index}-");
+    draft.generate_name = name
+        .chars()
+        .take(LONGEST_PREFIX - suffix.len())
+        .chain(suffix.chars())
+        .collect();
     draft.spec.insert("hostname".into(), format!("{name}-{index}").into());
     draft.labels.insert(COMPLETION_INDEX.into(), index.to_string());
     draft.annotations.insert(COMPLETION_INDEX.into(), index.to_string());
     if job.spec.backoff_limit_per_index.is_some() {
-        draft.annotations.insert(INDEX_FAILURES.into(), pod.failures.to_string());
+        draft
+            .annotations
+            .insert(INDEX_FAILURES.into(), pod.failures.to_string());
         if pod.ignored_failures > 0 {
-            draft.annotations.insert(INDEX_IGNORED_FAILURES.into(), pod.ignored_failures.to_string());
+            draft
+                .annotations
+                .insert(INDEX_IGNORED_FAILURES.into(), pod.ignored_failures.to_string());
         }
     }
     draft

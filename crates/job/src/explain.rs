@@ -16,7 +16,11 @@ pub fn explain(job: &Job, snapshot: &Snapshot, plan: Plan, now: Time) -> Explana
     if let Some(last) = status.final_condition() {
         return Explanation::new(format!("{}: {}", last.kind, last.message));
     }
-    let goal = job.spec.completions.map(|completions| format!(" of {completions}")).unwrap_or_default();
+    let goal = job
+        .spec
+        .completions
+        .map(|completions| format!(" of {completions}"))
+        .unwrap_or_default();
     let mut explanation = Explanation::new(format!(
         "{}{goal} succeeded, {} failed, {} active",
         status.succeeded, status.failed, plan.status.active
@@ -28,14 +32,23 @@ pub fn explain(job: &Job, snapshot: &Snapshot, plan: Plan, now: Time) -> Explana
         explanation.waiting = Some(format!("waiting for the API server to stop refusing: {message}"));
         explanation.caveat = Some("Only a running controller knows when it tries again".into());
     } else {
-        explanation.waiting = plan.hold.as_ref().map(Hold::to_string).or_else(|| running_pods(&plan.pods.members));
+        explanation.waiting = plan
+            .hold
+            .as_ref()
+            .map(Hold::to_string)
+            .or_else(|| running_pods(&plan.pods.members));
         explanation.caveat = caveat(job, &plan).map(str::to_owned);
     }
 
-    let complaints = plan.warnings.into_iter().filter(|warning| warning.reason == INVALID_ANNOTATION);
+    let complaints = plan
+        .warnings
+        .into_iter()
+        .filter(|warning| warning.reason == INVALID_ANNOTATION);
     explanation.warnings = complaints.map(|warning| warning.message).collect();
     if job.spec.manager() != BUILT_IN {
-        explanation.warnings.push(format!("Only a controller for {} acts on this Job", job.spec.manager()));
+        explanation
+            .warnings
+            .push(format!("Only a controller for {} acts on this Job", job.spec.manager()));
     }
     explanation
 }

@@ -48,12 +48,25 @@ impl fmt::Display for Hold {
             Self::NoParallelism => f.write_str("waiting for spec.parallelism to be raised from 0"),
             Self::Deleted => f.write_str("waiting for the garbage collector, since the Job is being deleted"),
             Self::BackOff { failures, .. } => {
-                write!(f, "waiting out the back-off after {}", plural(*failures as usize, "failed pod"))
+                write!(
+                    f,
+                    "waiting out the back-off after {}",
+                    plural(*failures as usize, "failed pod")
+                )
             }
             Self::IndexBackOff { index, .. } => write!(f, "waiting out the back-off of index {index}"),
-            Self::Replacing(pods) => write!(f, "waiting for {} to stop before starting replacements", name_some(pods)),
+            Self::Replacing(pods) => write!(
+                f,
+                "waiting for {} to stop before starting replacements",
+                name_some(pods)
+            ),
             Self::Stopping(outcome, pods) => {
-                write!(f, "waiting for {} to stop before the Job is marked {}", name_some(pods), outcome.terminal())
+                write!(
+                    f,
+                    "waiting for {} to stop before the Job is marked {}",
+                    name_some(pods),
+                    outcome.terminal()
+                )
             }
             Self::FinalizerRefused { pod, .. } => {
                 write!(f, "waiting to try again to remove the finalizer of pod {}", pod.name())

@@ -19,7 +19,11 @@ impl IndexSet {
 
     pub fn with(&self, indexes: impl IntoIterator<Item = u32>) -> Self {
         Self::of_runs(
-            self.0.iter().cloned().chain(indexes.into_iter().map(|index| index..index.saturating_add(1))).collect(),
+            self.0
+                .iter()
+                .cloned()
+                .chain(indexes.into_iter().map(|index| index..index.saturating_add(1)))
+                .collect(),
         )
     }
 
@@ -28,7 +32,9 @@ impl IndexSet {
     }
 
     pub fn contains(&self, index: u32) -> bool {
-        self.0.get(self.0.partition_point(|run| run.end <= index)).is_some_and(|run| run.start <= index)
+        self.0
+            .get(self.0.partition_point(|run| run.end <= index))
+            .is_some_and(|run| run.start <= index)
     }
 
     pub fn len(&self) -> usize {
@@ -98,7 +104,12 @@ mod tests {
         let set = IndexSet::parse("0,1,4", 9).with([5, 7]);
         assert_eq!(set.gaps(9).collect::<Vec<_>>(), [2, 3, 6, 8]);
         assert_eq!(
-            (set.len(), set.contains(5), set.contains(6), set.overlap(&IndexSet::parse("1-4", 9))),
+            (
+                set.len(),
+                set.contains(5),
+                set.contains(6),
+                set.overlap(&IndexSet::parse("1-4", 9))
+            ),
             (5, true, false, 2)
         );
     }

@@ -122,8 +122,11 @@ impl Spec {
     }
 
     pub fn replacement(&self) -> Replacement {
-        let default =
-            if self.pod_failure_policy.is_some() { Replacement::Failed } else { Replacement::TerminatingOrFailed };
+        let default = if self.pod_failure_policy.is_some() {
+            Replacement::Failed
+        } else {
+            Replacement::TerminatingOrFailed
+        };
         self.pod_replacement_policy.unwrap_or(default)
     }
 
@@ -151,9 +154,14 @@ impl Spec {
 
     /// Whether `scheduling` asks for more than pods that are scheduled one by one.
     pub fn asks_for_gang_scheduling(&self) -> bool {
-        let Some(scheduling) = &self.scheduling else { return false };
+        let Some(scheduling) = &self.scheduling else {
+            return false;
+        };
         // The field is alpha, and the name of the policy's parent is not settled.
-        let is_basic = |part: &Value| part.as_object().is_some_and(|policy| policy.keys().all(|name| name == "basic"));
+        let is_basic = |part: &Value| {
+            part.as_object()
+                .is_some_and(|policy| policy.keys().all(|name| name == "basic"))
+        };
         !scheduling.values().all(is_basic)
     }
 }
@@ -161,7 +169,9 @@ impl Spec {
 impl Status {
     /// `Complete` or `Failed`.
     pub fn final_condition(&self) -> Option<&Condition> {
-        self.conditions.get_true("Complete").or(self.conditions.get_true("Failed"))
+        self.conditions
+            .get_true("Complete")
+            .or(self.conditions.get_true("Failed"))
     }
 
     pub fn is_suspended(&self) -> bool {
@@ -182,10 +192,17 @@ impl Options {
         let backoff_base = duration("oarsman/backoff-base").unwrap_or(Duration::from_secs(10));
         let backoff_max = duration("oarsman/backoff-max").unwrap_or(backoff_base.max(Duration::from_secs(600)));
         let positive = |text: &str| {
-            Some(parse_duration(text)?).filter(|limit| !limit.is_zero()).ok_or("it must be above 0".into())
+            Some(parse_duration(text)?)
+                .filter(|limit| !limit.is_zero())
+                .ok_or("it must be above 0".into())
         };
         let pending_timeout = job.option("oarsman/pending-timeout", positive, &mut complaints);
-        Self { backoff_base, backoff_max, pending_timeout, complaints }
+        Self {
+            backoff_base,
+            backoff_max,
+            pending_timeout,
+            complaints,
+        }
     }
 
     /// The wait after the latest of `failures` in a row.

@@ -64,7 +64,8 @@ impl Memory {
             self.untracked_fail_job = failed.find_map(|pod| policy.fails_job(pod));
         }
         self.advance_pending_clocks(&pods.members, now);
-        self.refusals.retain(|uid, _| pods.members.iter().any(|pod| pod.meta.uid == *uid && pod.is_tracked()));
+        self.refusals
+            .retain(|uid, _| pods.members.iter().any(|pod| pod.meta.uid == *uid && pod.is_tracked()));
     }
 
     pub fn finalizer_refused(&mut self, pod: &Pod, now: Time) {
@@ -83,7 +84,10 @@ impl Memory {
             .filter(|pod| !pod.is_active() && pod.is_tracked())
             .filter(has_ended)
             .collect();
-        match self.ended.replace(ended.iter().map(|pod| pod.meta.uid.clone()).collect()) {
+        match self
+            .ended
+            .replace(ended.iter().map(|pod| pod.meta.uid.clone()).collect())
+        {
             Some(known) => ended.retain(|pod| !known.contains(&pod.meta.uid)),
             None => ended.extend(untracked.iter().copied().filter(has_ended)),
         }
@@ -91,7 +95,11 @@ impl Memory {
     }
 
     fn extend_streak(&mut self, ended: &[&Pod]) {
-        let last_success = ended.iter().filter(|pod| pod.phase == Phase::Succeeded).map(|pod| pod.finished).max();
+        let last_success = ended
+            .iter()
+            .filter(|pod| pod.phase == Phase::Succeeded)
+            .map(|pod| pod.finished)
+            .max();
         if last_success.is_some() {
             self.streak = None;
         }
@@ -109,7 +117,8 @@ impl Memory {
         for pod in members {
             if let Some(pending) = pod.pending.as_ref().filter(|pending| !pending.gated) {
                 let uid = &pod.meta.uid;
-                self.pending.insert(uid.clone(), PendingClock::advance(before.get(uid), pending, now));
+                self.pending
+                    .insert(uid.clone(), PendingClock::advance(before.get(uid), pending, now));
             }
         }
     }

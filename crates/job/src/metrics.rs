@@ -46,7 +46,11 @@ impl Metrics {
         let registry = registry.sub_registry_with_prefix("job_controller");
         let histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(0.004, 2.0, 15));
         let sync_durations = Family::new_with_constructor(histogram);
-        registry.register("job_sync_duration_seconds", "Time taken by a sync", sync_durations.clone());
+        registry.register(
+            "job_sync_duration_seconds",
+            "Time taken by a sync",
+            sync_durations.clone(),
+        );
         Self {
             sync_durations,
             syncs: registered(registry, "job_syncs", "Syncs"),
@@ -87,14 +91,24 @@ impl Metrics {
     }
 
     pub fn synced(&self, job: &Job, plan: &Plan, result: &Result<(), SyncError>, took: Duration) {
-        let action = match &plan.scaling.hold {
-            _ if plan.verdict.is_some() || job.meta.deleted.is_some() => "reconciling",
-            _ if job.spec.suspend || !plan.scaling.remove.is_empty() => "pods_deleted",
-            Some(Hold::BackOff { .. } | Hold::IndexBackOff { .. }) => "pods_created",
-            _ if !plan.scaling.create.is_empty() => "pods_created",
-            _ => "tracking",
+        let backs_off = matches!(
+            plan.scaling.hold,
+            Some(Hold::BackOff { .. } | Hold::IndexBackOff { .. })
+        );
+        let action = if plan.verdict.is_some() || job.meta.deleted.is_some() {
+            "reconciling"
+        } else if job.spec.suspend || !plan.scaling.remove.is_empty() {
+            "pods_deleted"
+        } else if backs_off || !plan.scaling.create.is_empty() {
+            "pods_created"
+        } else {
+            "tracking"
         };
-        let labels = [("action", action), mode(job), ("result", if result.is_ok() { "success" } else { "error" })];
+        let labels = [
+            ("action", action),
+            mode(job),
+            ("result", if result.is_ok() { "success" } else { "error" }),
+        ];
         self.syncs.get_or_create(&labels).inc();
         self.sync_durations.get_or_create(&labels).observe(took.as_secs_f64());
     }
@@ -106,13 +120,18 @@ impl Metrics {
             _ => "recreate_terminating_or_failed",
         };
         self.creations
-            .get_or_create(&[("reason", reason), ("status", if result.is_ok() { "succeeded" } else { "failed" })])
+            .get_or_create(&[
+                ("reason", reason),
+                ("status", if result.is_ok() { "succeeded" } else { "failed" }),
+            ])
             .inc();
     }
 
     pub fn policy_applied(&self, actions: &[Action]) {
         for action in actions {
-            self.policy_actions.get_or_create(&vec![("action", format!("{action:?}"))]).inc();
+            self.policy_actions
+                .get_or_create(&vec![("action", format!("{action:?}"))])
+                .inc();
         }
     }
 
@@ -122,19 +141,33 @@ impl Metrics {
         self.count_growth(job, "succeeded", before.succeeded, after.succeeded);
         self.count_growth(job, "failed", before.failed, after.failed);
         if let Some(last) = new.final_condition() {
-            let result = if new.completion_time.is_some() { "succeeded" } else { "failed" };
+            let result = if new.completion_time.is_some() {
+                "succeeded"
+            } else {
+                "failed"
+            };
             let labels = [mode(job), ("reason", &last.reason), ("result", result)];
-            self.jobs_finished.get_or_create(&labels.map(|(name, value)| (name, value.to_owned())).into()).inc();
+            self.jobs_finished
+                .get_or_create(&labels.map(|(name, value)| (name, value.to_owned())).into())
+                .inc();
         }
     }
 
     fn count_growth(&self, job: &Job, result: &'static str, before: Finished, after: Finished) {
         let pods = after.pods.saturating_sub(before.pods);
-        self.pods_finished.get_or_create(&[mode(job), ("result", result)]).inc_by(pods as u64);
+        self.pods_finished
+            .get_or_create(&[mode(job), ("result", result)])
+            .inc_by(pods as u64);
         let indexes = after.indexes.saturating_sub(before.indexes);
         if indexes > 0 {
-            let limit = if job.spec.backoff_limit_per_index.is_some() { "perIndex" } else { "global" };
-            self.indexes_finished.get_or_create(&[("backoffLimit", limit), ("status", result)]).inc_by(indexes as u64);
+            let limit = if job.spec.backoff_limit_per_index.is_some() {
+                "perIndex"
+            } else {
+                "global"
+            };
+            self.indexes_finished
+                .get_or_create(&[("backoffLimit", limit), ("status", result)])
+                .inc_by(indexes as u64);
         }
     }
 
@@ -146,7 +179,9 @@ impl Metrics {
             Change::Removed(pod) => (waits(pod), false),
         };
         if before != after {
-            self.finalizers.get_or_create(&[("event", if after { "add" } else { "delete" })]).inc();
+            self.finalizers
+                .get_or_create(&[("event", if after { "add" } else { "delete" })])
+                .inc();
         }
     }
 
@@ -154,7 +189,9 @@ impl Metrics {
         let Change::Added(job) = change else { return };
         let manager = job.spec.manager();
         if manager != BUILT_IN && !self.own_managers.lock().iter().any(|own| own == manager) {
-            self.external_jobs.get_or_create(&vec![("controller_name", manager.to_owned())]).inc();
+            self.external_jobs
+                .get_or_create(&vec![("controller_name", manager.to_owned())])
+                .inc();
         }
     }
 }
@@ -175,11 +212,21 @@ impl Totals {
     fn of(job: &Job, status: &Status) -> Self {
         let count = |indexes: &str| IndexSet::parse(indexes, job.spec.index_limit()).len();
         let completed = count(&status.completed_indexes);
-        let succeeded = if job.spec.is_indexed() { completed } else { length(status.succeeded) };
+        let succeeded = if job.spec.is_indexed() {
+            completed
+        } else {
+            length(status.succeeded)
+        };
         let failed_indexes = count(status.failed_indexes.as_deref().unwrap_or_default());
         Self {
-            succeeded: Finished { pods: succeeded, indexes: completed },
-            failed: Finished { pods: length(status.failed), indexes: failed_indexes },
+            succeeded: Finished {
+                pods: succeeded,
+                indexes: completed,
+            },
+            failed: Finished {
+                pods: length(status.failed),
+                indexes: failed_indexes,
+            },
         }
     }
 }
@@ -191,5 +238,8 @@ fn registered<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, 
 }
 
 fn mode(job: &Job) -> (&'static str, &'static str) {
-    ("completion_mode", if job.spec.is_indexed() { "Indexed" } else { "NonIndexed" })
+    (
+        "completion_mode",
+        if job.spec.is_indexed() { "Indexed" } else { "NonIndexed" },
+    )
 }

@@ -18,7 +18,9 @@ pub struct StatusLimits {
 impl StatusLimits {
     /// Learns from a refused status write. Returns whether the next one will differ.
     pub fn learn(&mut self, refusal: &ApiError) -> bool {
-        let ApiError::Invalid(status) = refusal else { return false };
+        let ApiError::Invalid(status) = refusal else {
+            return false;
+        };
         let before = *self;
         self.fixed_start_time |= status.message.contains("status.startTime");
         self.no_interim_success |= status.message.contains("cannot set SuccessCriteriaMet");

@@ -101,9 +101,14 @@ impl Orphans {
     }
 
     pub fn job_ended(&self, job: &Job) {
-        let (Meta { key, uid, .. }, selector) = (&job.meta, &job.spec.selector);
+        let Meta { key, uid, .. } = &job.meta;
+        let selector = &job.spec.selector;
         if self.term.is_active() && !self.abandoned_by(key, uid, selector).is_empty() {
-            self.queue.add(OrphanKey::Selector { job: key.clone(), uid: uid.clone(), selector: selector.clone() });
+            self.queue.add(OrphanKey::Selector {
+                job: key.clone(),
+                uid: uid.clone(),
+                selector: selector.clone(),
+            });
         }
     }
 
@@ -118,7 +123,10 @@ impl Orphans {
     async fn sync(&self, key: OrphanKey) -> Outcome {
         match key {
             OrphanKey::Pod(key) => match self.pods.get(&key) {
-                Some(pod) => self.release(&pod).await.map_or_else(|error| Outcome::from(&error), |()| Outcome::done()),
+                Some(pod) => self
+                    .release(&pod)
+                    .await
+                    .map_or_else(|error| Outcome::from(&error), |()| Outcome::done()),
                 None => Outcome::done(),
             },
             OrphanKey::Selector { job, uid, selector } => {
@@ -135,7 +143,9 @@ impl Orphans {
 
     /// One pod's failure does not fail the sweep: that pod is retried by itself.
     async fn sweep(&self, pod: &Pod) {
-        let Some(pod) = self.pods.get(&pod.meta.key) else { return };
+        let Some(pod) = self.pods.get(&pod.meta.key) else {
+            return;
+        };
         if let Err(error) = self.release(&pod).await {
             warn!(kind = "Pod", object = %pod.meta.key, %error, "cannot remove the tracking finalizer; will retry");
             self.enqueue(&pod, Attempt::Retry);
@@ -154,7 +164,7 @@ impl Orphans {
         };
         match self.client.send(untrack_request(&pod.meta, lock)).await {
             Ok(_) => {
-                info!(kind = "Pod", object = %pod.meta.key, "removed the tracking finalizer: no Job will count this pod")
+                info!(kind = "Pod", object = %pod.meta.key, "removed the tracking finalizer: no Job will count this pod");
             }
             Err(ApiError::NotFound(_)) => {}
             Err(error) => return Err(error.into()),
@@ -191,19 +201,30 @@ impl Orphans {
             .orphans(job.namespace())
             .into_iter()
             .filter(|pod| pod.is_tracked() && selector.matches(&pod.meta.labels));
-        self.pods.owned_by(uid).into_iter().chain(orphans).filter(|pod| self.is_abandoned(pod)).collect()
+        self.pods
+            .owned_by(uid)
+            .into_iter()
+            .chain(orphans)
+            .filter(|pod| self.is_abandoned(pod))
+            .collect()
     }
 
     fn is_abandoned(&self, pod: &Pod) -> bool {
         let ours = self.manager == BUILT_IN || pod.annotations.get(MANAGED_BY) == Some(&self.manager);
-        let of_a_job = pod.meta.controller.as_ref().is_none_or(|owner| owner.is_a(&ResourceType::JOB));
+        let of_a_job = pod
+            .meta
+            .controller
+            .as_ref()
+            .is_none_or(|owner| owner.is_a(&ResourceType::JOB));
         let done_with_it = |job: Arc<Job>| job.spec.manager() == self.manager && job.status.final_condition().is_some();
         pod.is_tracked() && ours && of_a_job && self.job_of(pod).is_none_or(done_with_it)
     }
 
     fn job_of(&self, pod: &Pod) -> Option<Arc<Job>> {
         let owner = pod.meta.controller.as_ref()?;
-        self.jobs.get(&pod.meta.key.sibling(owner.name.clone())).filter(|job| job.meta.uid == owner.uid)
+        self.jobs
+            .get(&pod.meta.key.sibling(owner.name.clone()))
+            .filter(|job| job.meta.uid == owner.uid)
     }
 }
 

@@ -20,10 +20,18 @@ impl PendingClock {
             Some(scheduled) if !pending.has_unrecorded_runs => scheduled.min(now),
             _ => now,
         };
-        let before = before.copied().unwrap_or(Self { since, initializing_since: None, init_time: Duration::ZERO });
+        let before = before.copied().unwrap_or(Self {
+            since,
+            initializing_since: None,
+            init_time: Duration::ZERO,
+        });
         let watched = before.init_time + now.since(before.initializing_since.unwrap_or(now));
         let init_time = watched.max(pending.init_time);
-        Self { initializing_since: pending.initializing.then_some(now), init_time, ..before }
+        Self {
+            initializing_since: pending.initializing.then_some(now),
+            init_time,
+            ..before
+        }
     }
 
     /// When `pod` will have been Pending for `limit`, if nothing changes. `None` while its clock stands still.

@@ -63,7 +63,11 @@ pub enum Replacing {
 pub const INVALID_ANNOTATION: &str = "InvalidAnnotation";
 
 pub fn membership(job: &Job, pod: &Pod) -> Membership {
-    if job.spec.selector.matches(&pod.meta.labels) { Membership::Member } else { Membership::Stranger }
+    if job.spec.selector.matches(&pod.meta.labels) {
+        Membership::Member
+    } else {
+        Membership::Stranger
+    }
 }
 
 pub fn plan(job: &Job, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> Plan {
@@ -81,7 +85,10 @@ pub fn plan(job: &Job, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> P
     let scaling = if let Some(verdict) = &verdict {
         status = status_with_verdict(job, status.start_time, verdict, memory.status_limits, now);
         stop.clone_from(&tally.active);
-        Scaling { hold: wait_for_stop(&tally, verdict.outcome), ..Scaling::default() }
+        Scaling {
+            hold: wait_for_stop(&tally, verdict.outcome),
+            ..Scaling::default()
+        }
     } else {
         let scaling = scale(job, &tally, memory, &options, now);
         timers.extend(deadline);
@@ -118,22 +125,34 @@ pub fn plan(job: &Job, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> P
 fn warnings(job: &Job, options: &Options) -> Vec<Warning> {
     if job.spec.completion_mode == Mode::Unknown {
         let message = "Skipped Job sync because completion mode is unknown".into();
-        return vec![Warning { reason: "UnknownCompletionMode", message }];
+        return vec![Warning {
+            reason: "UnknownCompletionMode",
+            message,
+        }];
     }
     let mut warnings = Vec::new();
     if job.spec.asks_for_gang_scheduling() {
         let message = "oarsman does not support gang scheduling; the pods are scheduled one by one".into();
-        warnings.push(Warning { reason: "GangSchedulingUnsupported", message });
+        warnings.push(Warning {
+            reason: "GangSchedulingUnsupported",
+            message,
+        });
     }
     for complaint in &options.complaints {
-        warnings.push(Warning { reason: INVALID_ANNOTATION, message: complaint.clone() });
+        warnings.push(Warning {
+            reason: INVALID_ANNOTATION,
+            message: complaint.clone(),
+        });
     }
     warnings
 }
 
 /// A verdict freezes the `Suspended` condition, and with it the start time.
 fn status_with_verdict(job: &Job, started: Option<Time>, verdict: &Verdict, limits: StatusLimits, now: Time) -> Status {
-    let mut status = Status { start_time: job.status.start_time.or(started), ..job.status.clone() };
+    let mut status = Status {
+        start_time: job.status.start_time.or(started),
+        ..job.status.clone()
+    };
     if verdict.outcome == Outcome::Failure || !limits.no_interim_success {
         verdict.write(verdict.outcome.interim(), &mut status, now);
     }
@@ -155,7 +174,11 @@ fn pending_too_long(
 ) -> Vec<Arc<Pod>> {
     let mut timed_out = Vec::new();
     for pod in pods {
-        match memory.pending.get(&pod.meta.uid).and_then(|clock| clock.times_out_at(pod, limit)) {
+        match memory
+            .pending
+            .get(&pod.meta.uid)
+            .and_then(|clock| clock.times_out_at(pod, limit))
+        {
             Some(time) if time <= now => timed_out.push(pod.clone()),
             Some(time) => timers.push(time),
             None => {}
@@ -168,13 +191,18 @@ fn replacing(tally: &Tally) -> Replacing {
     if tally.failed > 0 {
         return Replacing::Failed;
     }
-    if tally.terminating.is_empty() { Replacing::Nothing } else { Replacing::Terminating }
+    if tally.terminating.is_empty() {
+        Replacing::Nothing
+    } else {
+        Replacing::Terminating
+    }
 }
 
 /// The stored status with `Suspended` and `startTime` following the spec. Suspending clears the start time, so a
 /// resumed Job gets a fresh deadline from upstream too.
 fn running_state(job: &Job, memory: &Memory, now: Time) -> Status {
-    let (mut status, deleted) = (job.status.clone(), job.meta.deleted.is_some());
+    let mut status = job.status.clone();
+    let deleted = job.meta.deleted.is_some();
     if job.spec.suspend && !deleted {
         status.set_condition(SUSPENDED, ConditionStatus::True, "JobSuspended", "Job suspended", now);
         status.start_time = None;
@@ -194,7 +222,10 @@ fn deadline(job: &Job, status: &Status) -> Option<Time> {
     if job.spec.suspend {
         return None;
     }
-    let resumption = status.conditions.get(SUSPENDED).filter(|condition| condition.status == ConditionStatus::False);
+    let resumption = status
+        .conditions
+        .get(SUSPENDED)
+        .filter(|condition| condition.status == ConditionStatus::False);
     let resumed = resumption.and_then(|condition| condition.last_transition_time);
     let start = status.start_time?.max(resumed.unwrap_or_default());
     Some(start + seconds(job.spec.active_deadline_seconds?))
@@ -202,15 +233,27 @@ fn deadline(job: &Job, status: &Status) -> Option<Time> {
 
 /// Takes out the pods whose retry is not due, so that other pods' events cannot speed it up.
 fn put_off_refused(untrack: &mut Vec<Arc<Pod>>, memory: &Memory, now: Time) -> Option<Hold> {
-    let retry =
-        |pod: &Pod| memory.refusals.get(&pod.meta.uid).map(|refusal| refusal.retry_at).filter(|retry| now < *retry);
-    let waiting = untrack.extract_if(.., |pod| retry(pod).is_some()).filter_map(|pod| Some((retry(&pod)?, pod)));
-    waiting.min_by_key(|(until, _)| *until).map(|(until, pod)| Hold::FinalizerRefused { pod, until })
+    let retry = |pod: &Pod| {
+        memory
+            .refusals
+            .get(&pod.meta.uid)
+            .map(|refusal| refusal.retry_at)
+            .filter(|retry| now < *retry)
+    };
+    let waiting = untrack
+        .extract_if(.., |pod| retry(pod).is_some())
+        .filter_map(|pod| Some((retry(&pod)?, pod)));
+    waiting
+        .min_by_key(|(until, _)| *until)
+        .map(|(until, pod)| Hold::FinalizerRefused { pod, until })
 }
 
 /// Adds `Complete` or `Failed` unless a pod still runs or is uncounted: quota managers free a Job's resources on it.
 pub fn finish(job: &Job, verdict: &Verdict, limits: StatusLimits, status: &mut Status, now: Time) {
-    let counted = status.uncounted_terminated_pods.as_ref().is_none_or(|lists| *lists == Uncounted::default());
+    let counted = status
+        .uncounted_terminated_pods
+        .as_ref()
+        .is_none_or(|lists| *lists == Uncounted::default());
     if !counted || status.active > 0 || status.terminating > Some(0) {
         return;
     }

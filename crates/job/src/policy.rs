@@ -71,9 +71,17 @@ impl FailurePolicy {
     }
 
     pub fn judge<'a>(&'a self, pod: &'a Pod) -> Option<Match<'a>> {
-        let mut known = self.rules.iter().enumerate().filter(|(_, rule)| rule.action != Action::Unknown);
+        let mut known = self
+            .rules
+            .iter()
+            .enumerate()
+            .filter(|(_, rule)| rule.action != Action::Unknown);
         known.find_map(|(position, rule)| {
-            Some(Match { action: rule.action, rule: position, evidence: rule.evidence(pod)? })
+            Some(Match {
+                action: rule.action,
+                rule: position,
+                evidence: rule.evidence(pod)?,
+            })
         })
     }
 }
@@ -81,7 +89,10 @@ impl FailurePolicy {
 impl FailureRule {
     fn evidence<'a>(&'a self, pod: &'a Pod) -> Option<Evidence<'a>> {
         if let Some(codes) = &self.on_exit_codes {
-            let (container, code) = pod.exits.iter().find(|(container, code)| codes.matches(container, *code))?;
+            let (container, code) = pod
+                .exits
+                .iter()
+                .find(|(container, code)| codes.matches(container, *code))?;
             return Some(Evidence::Exit { container, code: *code });
         }
         let mut patterns = self.on_pod_conditions.iter().flatten();
@@ -104,7 +115,8 @@ impl ExitCodes {
 
 impl Match<'_> {
     pub fn message(&self, pod: &Pod) -> String {
-        let (pod, rule) = (&pod.meta.key, format!("matching {:?} rule at index {}", self.action, self.rule));
+        let pod = &pod.meta.key;
+        let rule = format!("matching {:?} rule at index {}", self.action, self.rule);
         match self.evidence {
             Evidence::Exit { container, code } => {
                 format!("Container {container} for pod {pod} failed with exit code {code} {rule}")
@@ -163,9 +175,11 @@ mod tests {
             rule("FailJob", "NotIn", None),
         ];
         let policy = FailurePolicy::deserialize(json!({"rules": rules})).unwrap();
-        for (container, code, action) in
-            [("side", -1, Some(Action::Ignore)), ("main", -1, None), ("main", 2, Some(Action::FailJob))]
-        {
+        for (container, code, action) in [
+            ("side", -1, Some(Action::Ignore)),
+            ("main", -1, None),
+            ("main", 2, Some(Action::FailJob)),
+        ] {
             let mut pod = fixture::pod("p", Phase::Failed);
             pod.exits = [(container.into(), code)].into();
             assert_eq!(policy.judge(&pod).map(|found| found.action), action);

@@ -35,7 +35,12 @@ impl Cached for Event {
         subject.uid = raw.involved_object.uid;
         let mut meta = decoder.meta(json)?;
         meta.controller = Some(subject.into());
-        Ok(Self { meta, reason: raw.reason, message: raw.message, time: raw.last_timestamp })
+        Ok(Self {
+            meta,
+            reason: raw.reason,
+            message: raw.message,
+            time: raw.last_timestamp,
+        })
     }
 
     fn meta(&self) -> &Meta {
@@ -44,6 +49,9 @@ impl Cached for Event {
 }
 
 pub fn last_refusal(events: &Cache<Event>, job: &Meta) -> Option<Arc<Event>> {
-    let refusals = events.owned_by(&job.uid).into_iter().filter(|event| event.reason == "FailedCreate");
+    let refusals = events
+        .owned_by(&job.uid)
+        .into_iter()
+        .filter(|event| event.reason == "FailedCreate");
     refusals.max_by_key(|event| event.time)
 }

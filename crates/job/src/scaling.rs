@@ -33,31 +33,49 @@ pub struct NewPod {
 
 pub fn scale(job: &Job, tally: &Tally, memory: &Memory, options: &Options, now: Time) -> Scaling {
     let spec = &job.spec;
-    let holding = |hold| Scaling { hold: Some(hold), ..Scaling::default() };
+    let holding = |hold| Scaling {
+        hold: Some(hold),
+        ..Scaling::default()
+    };
     if job.meta.deleted.is_some() {
         return holding(Hold::Deleted);
     }
     if spec.suspend {
-        return Scaling { remove: tally.active.clone(), ..holding(Hold::Suspended) };
+        return Scaling {
+            remove: tally.active.clone(),
+            ..holding(Hold::Suspended)
+        };
     }
     let wanted = match spec.completions {
-        Some(completions) => length(completions).saturating_sub(tally.succeeded).min(length(spec.parallelism)),
+        Some(completions) => length(completions)
+            .saturating_sub(tally.succeeded)
+            .min(length(spec.parallelism)),
         // In a work queue, one success means that the work has run out.
         None if tally.succeeded > 0 => tally.active.len(),
         None => length(spec.parallelism),
     };
     let remove = surplus(spec, &tally.active, wanted);
     if !remove.is_empty() {
-        return Scaling { remove, ..Scaling::default() };
+        return Scaling {
+            remove,
+            ..Scaling::default()
+        };
     }
 
-    let stopping: &[_] = if spec.replacement() == Replacement::Failed { &tally.terminating } else { &[] };
+    let stopping: &[_] = if spec.replacement() == Replacement::Failed {
+        &tally.terminating
+    } else {
+        &[]
+    };
     let missing = wanted.saturating_sub(tally.active.len());
     let free = missing.saturating_sub(stopping.len()).min(BURST);
     let mut scaling = match back_off(spec, memory, options, now) {
         Some(hold) if free > 0 => holding(hold),
         _ if spec.is_indexed() => next_indexes(spec, tally, stopping, free, options, now),
-        _ => Scaling { create: vec![NewPod::default(); free], ..Scaling::default() },
+        _ => Scaling {
+            create: vec![NewPod::default(); free],
+            ..Scaling::default()
+        },
     };
     if spec.parallelism == 0 {
         scaling.hold = Some(Hold::NoParallelism);
@@ -74,7 +92,10 @@ fn back_off(spec: &Spec, memory: &Memory, options: &Options, now: Time) -> Optio
     }
     let streak = memory.streak?;
     let until = streak.last_ended + options.backoff(streak.failures);
-    (now < until).then_some(Hold::BackOff { failures: streak.failures, until })
+    (now < until).then_some(Hold::BackOff {
+        failures: streak.failures,
+        until,
+    })
 }
 
 /// An index that is waiting out its back-off keeps its slot.
@@ -90,11 +111,19 @@ fn next_indexes(
     let taken = tally.completed_indexes.union(&tally.failed_indexes).with(running);
     let mut scaling = Scaling::default();
     for index in taken.gaps(spec.index_limit()).take(free) {
-        let mut pod = NewPod { index: Some(index), ..NewPod::default() };
+        let mut pod = NewPod {
+            index: Some(index),
+            ..NewPod::default()
+        };
         if let Some(last) = tally.retries.get(&index) {
             let until = last.finished + options.backoff(last.attempts().saturating_add(1));
             if now < until {
-                if scaling.hold.as_ref().and_then(Hold::until).is_none_or(|other| until < other) {
+                if scaling
+                    .hold
+                    .as_ref()
+                    .and_then(Hold::until)
+                    .is_none_or(|other| until < other)
+                {
                     scaling.hold = Some(Hold::IndexBackOff { index, until });
                 }
                 continue;
@@ -129,7 +158,18 @@ fn misfit_detector(spec: &Spec) -> impl FnMut(&Arc<Pod>) -> bool {
 
 /// The lower goes first. A pod without the finalizer is one whose removal was interrupted, and can never count.
 fn rank(pod: &Pod) -> impl Ord {
-    let ready_since = pod.ready_changed.filter(|_| pod.ready).map(Reverse);
+    let ready_since = if pod.ready {
+        pod.ready_changed.map(Reverse)
+    } else {
+        None
+    };
     let history = (Reverse(pod.worst_restarts), Reverse(pod.meta.created), pod.name());
-    (pod.is_tracked(), pod.node.is_some(), pod.phase, pod.ready, ready_since, history)
+    (
+        pod.is_tracked(),
+        pod.node.is_some(),
+        pod.phase,
+        pod.ready,
+        ready_since,
+        history,
+    )
 }

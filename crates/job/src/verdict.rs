@@ -29,7 +29,11 @@ impl Verdict {
     pub fn stored(status: &Status) -> Option<Self> {
         [Outcome::Success, Outcome::Failure].into_iter().find_map(|outcome| {
             let condition = status.conditions.get_true(outcome.interim())?;
-            Some(Self { outcome, reason: condition.reason.clone(), message: condition.message.clone() })
+            Some(Self {
+                outcome,
+                reason: condition.reason.clone(),
+                message: condition.message.clone(),
+            })
         })
     }
 
@@ -39,19 +43,34 @@ impl Verdict {
 }
 
 fn failure(reason: &str, message: impl Into<String>) -> Verdict {
-    Verdict { outcome: Outcome::Failure, reason: reason.into(), message: message.into() }
+    Verdict {
+        outcome: Outcome::Failure,
+        reason: reason.into(),
+        message: message.into(),
+    }
 }
 
 fn by_failure_policy(job: &Job, tally: &Tally, memory: &Memory) -> Option<Verdict> {
     let policy = job.spec.pod_failure_policy.as_ref()?;
-    let mut failed = tally.tracked.iter().filter(|entry| entry.end == Some(Outcome::Failure)).map(|entry| entry.pod);
+    let mut failed = tally
+        .tracked
+        .iter()
+        .filter(|entry| entry.end == Some(Outcome::Failure))
+        .map(|entry| entry.pod);
     let message = failed.find_map(|pod| policy.fails_job(pod));
-    Some(failure("PodFailurePolicy", message.or_else(|| memory.untracked_fail_job.clone())?))
+    Some(failure(
+        "PodFailurePolicy",
+        message.or_else(|| memory.untracked_fail_job.clone())?,
+    ))
 }
 
 fn by_backoff_limit(job: &Job, tally: &Tally) -> Option<Verdict> {
     let limit = length(job.spec.backoff_limit);
-    let running = tally.active.iter().chain(&tally.terminating).filter(|pod| pod.phase != Phase::Unknown);
+    let running = tally
+        .active
+        .iter()
+        .chain(&tally.terminating)
+        .filter(|pod| pod.phase != Phase::Unknown);
     let restarts: usize = running.map(|pod| length(pod.total_restarts)).sum();
     let exceeded = tally.failed > limit || restarts >= limit.max(1) && job.spec.restarts_on_failure();
     exceeded.then(|| failure("BackoffLimitExceeded", "Job has reached the specified backoff limit"))
@@ -74,7 +93,11 @@ fn by_failed_indexes(job: &Job, tally: &Tally) -> Option<Verdict> {
 }
 
 fn by_success(job: &Job, tally: &Tally) -> Option<Verdict> {
-    let success = |reason: &str, message| Verdict { outcome: Outcome::Success, reason: reason.into(), message };
+    let success = |reason: &str, message| Verdict {
+        outcome: Outcome::Success,
+        reason: reason.into(),
+        message,
+    };
     let policy = job.spec.success_policy.as_ref();
     if let Some(rule) = policy.and_then(|policy| policy.met_by(&tally.completed_indexes, job.spec.index_limit())) {
         return Some(success("SuccessPolicy", format!("Matched rules at index {rule}")));

@@ -42,7 +42,9 @@ impl Jobs {
         pods.keep_annotations(ANNOTATIONS);
         let events = watches.env.cache_for_explain(&ResourceType::EVENT);
 
-        let metrics = watches.env.shared(|env| Metrics::register(env.registry).counting(&jobs, &pods));
+        let metrics = watches
+            .env
+            .shared(|env| Metrics::register(env.registry).counting(&jobs, &pods));
         metrics.add_own_manager(manager);
         let orphans = Orphans::install(watches.env, &jobs, &pods, manager, workers);
         watches.run_beside(orphans.clone());
@@ -52,7 +54,14 @@ impl Jobs {
         if manager != BUILT_IN {
             patches.annotations.insert(MANAGED_BY, manager.into());
         }
-        Self { manager: manager.into(), pods, events, patches, metrics, orphans }
+        Self {
+            manager: manager.into(),
+            pods,
+            events,
+            patches,
+            metrics,
+            orphans,
+        }
     }
 }
 
@@ -68,7 +77,10 @@ impl Workload for Jobs {
     }
 
     fn observe(&self, job: &Job, view: &View) -> Snapshot {
-        Snapshot { pods: view.children(&self.pods, Settled::Skip), last_refusal: last_refusal(&self.events, &job.meta) }
+        Snapshot {
+            pods: view.children(&self.pods, Settled::Skip),
+            last_refusal: last_refusal(&self.events, &job.meta),
+        }
     }
 
     fn plan(job: &Job, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> Plan {
@@ -91,7 +103,10 @@ impl Workload for Jobs {
         }
         let result = apply.run(memory).await;
         self.metrics.synced(job, &plan, &result, context.elapsed());
-        Synced::from(result).wake_at(plan.wake_at).wake_at(context.creates_in_doubt_until()).holding(plan.hold)
+        Synced::from(result)
+            .wake_at(plan.wake_at)
+            .wake_at(context.creates_in_doubt_until())
+            .holding(plan.hold)
     }
 
     fn explain(job: &Job, snapshot: &Snapshot, plan: Plan, now: Time) -> Explanation {
@@ -102,7 +117,11 @@ impl Workload for Jobs {
         if job.spec.manager() != self.manager {
             return Standing::Foreign;
         }
-        if job.status.final_condition().is_some() { Standing::Finished } else { Standing::Active }
+        if job.status.final_condition().is_some() {
+            Standing::Finished
+        } else {
+            Standing::Active
+        }
     }
 
     fn finished(&self, job: &Job) {

@@ -36,7 +36,11 @@ pub struct Exponential<K> {
 impl<K> Exponential<K> {
     /// The first failure waits `base`, and none waits longer than `max`.
     pub fn new(base: Duration, max: Duration) -> Self {
-        Self { base, max, failures: HashMap::new() }
+        Self {
+            base,
+            max,
+            failures: HashMap::new(),
+        }
     }
 }
 
@@ -70,7 +74,12 @@ pub struct TokenBucket {
 impl TokenBucket {
     /// A full bucket of `burst` tokens that gains one every `interval`.
     pub fn new(interval: Duration, burst: u32) -> Self {
-        Self { interval, capacity: interval.saturating_mul(burst), debt: Duration::ZERO, updated: None }
+        Self {
+            interval,
+            capacity: interval.saturating_mul(burst),
+            debt: Duration::ZERO,
+            updated: None,
+        }
     }
 }
 
@@ -120,7 +129,8 @@ mod tests {
 
     #[test]
     fn delays_double_per_key_and_start_again_once_forgotten() {
-        let (mut limiter, now) = (default_limiter(), Instant::now());
+        let mut limiter = default_limiter();
+        let now = Instant::now();
         let delays = ["a", "a", "b", "a"].map(|key| limiter.when(&key, now).as_millis());
         assert_eq!(delays, [5, 10, 5, 20]);
         limiter.forget(&"a");
@@ -130,13 +140,20 @@ mod tests {
     #[test]
     fn a_long_run_of_failures_does_not_overflow() {
         let mut limiter = Exponential::new(Duration::from_nanos(1), Duration::MAX);
-        assert_eq!((0..300).map(|_| limiter.when(&(), Instant::now())).last(), Some(Duration::MAX));
+        assert_eq!(
+            (0..300).map(|_| limiter.when(&(), Instant::now())).last(),
+            Some(Duration::MAX)
+        );
     }
 
     #[test]
     fn an_empty_bucket_reserves_future_tokens_and_refills() {
-        let (mut bucket, now) = (TokenBucket::new(Duration::from_secs(1), 2), Instant::now());
+        let mut bucket = TokenBucket::new(Duration::from_secs(1), 2);
+        let now = Instant::now();
         assert_eq!([0; 4].map(|key| bucket.when(&key, now).as_secs()), [0, 0, 1, 2]);
-        assert_eq!([0; 3].map(|key| bucket.when(&key, now + Duration::from_secs(60)).as_secs()), [0, 0, 1]);
+        assert_eq!(
+            [0; 3].map(|key| bucket.when(&key, now + Duration::from_secs(60)).as_secs()),
+            [0, 0, 1]
+        );
     }
 }

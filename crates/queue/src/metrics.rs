@@ -55,7 +55,10 @@ pub(crate) struct Timings {
 impl Timings {
     pub fn new() -> Self {
         let buckets = [1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0];
-        Self { queued: Histogram::new(buckets), worked: Histogram::new(buckets) }
+        Self {
+            queued: Histogram::new(buckets),
+            worked: Histogram::new(buckets),
+        }
     }
 }
 
@@ -67,18 +70,26 @@ impl Collector for Scraper {
         let queues = self.0.0.lock();
         let mut family = |name, help, kind, encode: fn(&dyn Measured, MetricEncoder) -> fmt::Result| {
             let mut family = encoder.encode_descriptor(name, help, None, kind)?;
-            let mut live = queues.iter().filter_map(|(name, queue)| Some((name.as_str(), queue.upgrade()?)));
+            let mut live = queues
+                .iter()
+                .filter_map(|(name, queue)| Some((name.as_str(), queue.upgrade()?)));
             live.try_for_each(|(name, queue)| encode(&*queue, family.encode_family(&[("name", name)])?))
         };
-        family("workqueue_depth", "Keys waiting for a worker.", MetricType::Gauge, |queue, out| {
-            ConstGauge::new(queue.reading().depth as i64).encode(out)
-        })?;
+        family(
+            "workqueue_depth",
+            "Keys waiting for a worker.",
+            MetricType::Gauge,
+            |queue, out| ConstGauge::new(queue.reading().depth as i64).encode(out),
+        )?;
         family("workqueue_adds", "Keys added.", MetricType::Counter, |queue, out| {
             ConstCounter::new(queue.reading().adds).encode(out)
         })?;
-        family("workqueue_retries", "Delayed adds.", MetricType::Counter, |queue, out| {
-            ConstCounter::new(queue.reading().retries).encode(out)
-        })?;
+        family(
+            "workqueue_retries",
+            "Delayed adds.",
+            MetricType::Counter,
+            |queue, out| ConstCounter::new(queue.reading().retries).encode(out),
+        )?;
         family(
             "workqueue_unfinished_work_seconds",
             "Total age of work in progress.",
@@ -91,11 +102,17 @@ impl Collector for Scraper {
             MetricType::Gauge,
             |queue, out| ConstGauge::new(queue.reading().longest.as_secs_f64()).encode(out),
         )?;
-        family("workqueue_queue_duration_seconds", "Time a key waited.", MetricType::Histogram, |queue, out| {
-            queue.timings().queued.encode(out)
-        })?;
-        family("workqueue_work_duration_seconds", "Time a key was worked on.", MetricType::Histogram, |queue, out| {
-            queue.timings().worked.encode(out)
-        })
+        family(
+            "workqueue_queue_duration_seconds",
+            "Time a key waited.",
+            MetricType::Histogram,
+            |queue, out| queue.timings().queued.encode(out),
+        )?;
+        family(
+            "workqueue_work_duration_seconds",
+            "Time a key was worked on.",
+            MetricType::Histogram,
+            |queue, out| queue.timings().worked.encode(out),
+        )
     }
 }

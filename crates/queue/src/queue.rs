@@ -99,7 +99,10 @@ impl<K: Key> WorkQueue<K> {
                 let mut state = self.0.state.lock();
                 if let Some((key, waited)) = state.take(Instant::now()) {
                     self.0.timings.queued.observe(waited.as_secs_f64());
-                    return Some(Item { key, queue: self.clone() });
+                    return Some(Item {
+                        key,
+                        queue: self.clone(),
+                    });
                 }
                 if state.is_exhausted() {
                     return None;
@@ -191,7 +194,9 @@ impl<K> Clone for WorkQueue<K> {
 
 impl<K: Key> fmt::Debug for WorkQueue<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("WorkQueue").field("len", &self.len()).finish_non_exhaustive()
+        f.debug_struct("WorkQueue")
+            .field("len", &self.len())
+            .finish_non_exhaustive()
     }
 }
 
@@ -222,7 +227,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_cancelled_get_leaves_the_delayed_key_for_the_next() {
-        let (queue, start) = (queue(), Instant::now());
+        let queue = queue();
+        let start = Instant::now();
         queue.add_after("a", 5 * SECOND);
         queue.add_after("never", Duration::MAX);
         assert!(timeout(SECOND, queue.get()).await.is_err());
@@ -232,7 +238,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_sooner_timer_wakes_a_waiting_worker() {
-        let (queue, start) = (queue(), Instant::now());
+        let queue = queue();
+        let start = Instant::now();
         queue.add_after("late", 60 * SECOND);
         let (item, _) = tokio::join!(biased; queue.get(), async { queue.add_rate_limited("soon") });
         assert_eq!((*item.unwrap().key(), start.elapsed()), ("soon", SECOND));

@@ -164,7 +164,11 @@ mod tests {
 
     impl Model {
         fn add(&mut self, key: u8) {
-            let list = if self.working.contains(&key) { &mut self.again } else { &mut self.waiting };
+            let list = if self.working.contains(&key) {
+                &mut self.again
+            } else {
+                &mut self.waiting
+            };
             if !self.closed && !list.contains(&key) {
                 list.push(key);
             }
@@ -183,51 +187,55 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1000, ..Default::default() })]
-        #[test]
-        fn the_queue_hands_out_what_a_simple_model_does(steps in prop::collection::vec(step(), 0..80)) {
-            let start = Instant::now();
-            let at = |seconds| start + Duration::from_secs(seconds);
-            let (mut state, mut model, mut now) = (State::new(), Model::default(), 0);
-            for step in steps {
-                match step {
-                    Step::Add(key) => {
-                        state.add(key, at(now));
-                        model.add(key);
-                    }
-                    Step::AddAfter(key, delay) => {
-                        state.promote(at(now));
-                        state.add_at(key, at(now + delay));
-                        if !model.timers.iter().any(|timer| timer.1 == key && timer.0 <= now + delay) {
-                            model.timers.retain(|timer| timer.1 != key);
-                            model.timers.push((now + delay, key));
+            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1000, ..Default::default() })]
+            #[test]
+            fn the_queue_hands_out_what_a_simple_model_does(steps in prop::collection::vec(step(), 0..80)) {
+                let start = Instant::now();
+                let at = |seconds| start + Duration::from_secs(seconds);
+                let mut state = State::new();
+                let mut model = Model::default();
+                let mut now = 0;
+                for step in steps {
+                    match step {
+                        Step::Add(key) => {
+                            state.add(key, at(now));
+                            model.add(key);
+                        }
+                        Step::AddAfter(key, delay) => {
+                            state.promote(at(now));
+                            state.add_at(key, at(now + delay));
+                            if !model.timers.iter().any(|timer| timer.1 == key && timer.0 <= now + delay) {
+                                model.timers.retain(|timer| timer.1 != key);
+                                model.timers.push((now + delay, key));
+                            }
+                        }
+                        Step::Take => {
+                            let expected = (!model.waiting.is_empty()).then(|| model.waiting.remove(0));
+                            model.working.extend(expected);
+                            prop_assert_eq!(state.take(at(now)).map(|taken| taken.0), expected);
+                        }
+                        Step::Done(key) if model.working.contains(&key) => {
+                            state.done(&key, at(now));
+                            model.working.retain(|other| *other != key);
+                            model.waiting.extend(model.again.extract_if(.., |other| *other == key));
+                        }
+                        Step::Done(_) => {}
+                        Step::Advance(seconds) => {
+                            now += seconds;
+                            model.timers.sort_by_key(|timer| timer.0);
+                            let due: Vec<_> = model.timers.extract_if(.., |timer| timer.0 <= now).collect();
+    for timer in due {
+    model.add(timer.1);
+    }
+                        }
+                        Step::ShutDown => {
+                            state.shut_down(at(now));
+                            model.closed = true;
                         }
                     }
-                    Step::Take => {
-                        let expected = (!model.waiting.is_empty()).then(|| model.waiting.remove(0));
-                        model.working.extend(expected);
-                        prop_assert_eq!(state.take(at(now)).map(|taken| taken.0), expected);
-                    }
-                    Step::Done(key) if model.working.contains(&key) => {
-                        state.done(&key, at(now));
-                        model.working.retain(|other| *other != key);
-                        model.waiting.extend(model.again.extract_if(.., |other| *other == key));
-                    }
-                    Step::Done(_) => {}
-                    Step::Advance(seconds) => {
-                        now += seconds;
-                        model.timers.sort_by_key(|timer| timer.0);
-                        let due: Vec<_> = model.timers.extract_if(.., |timer| timer.0 <= now).collect();
-                        due.into_iter().for_each(|timer| model.add(timer.1));
-                    }
-                    Step::ShutDown => {
-                        state.shut_down(at(now));
-                        model.closed = true;
-                    }
                 }
+                state.promote(at(now));
+                prop_assert_eq!(Vec::from(state.ready), model.waiting);
             }
-            state.promote(at(now));
-            prop_assert_eq!(Vec::from(state.ready), model.waiting);
         }
-    }
 }

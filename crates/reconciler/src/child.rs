@@ -115,7 +115,10 @@ impl<P: Parent, S: ChildSet<P, Object = C>, C: Object> SubReconciler<P> for Chil
                 return self.members.finalize(cx, parent).await;
             }
             let desired = self.code.desired_children(cx, parent).await?;
-            let result = self.members.converge(cx, parent, desired, &|child| self.code.id(child)).await;
+            let result = self
+                .members
+                .converge(cx, parent, desired, &|child| self.code.id(child))
+                .await;
             let (children, requeue) = result.inspect_err(|error| self.code.reflect_failure(cx, parent, error))?;
             self.code.reflect(cx, parent, &children);
             Ok(requeue)

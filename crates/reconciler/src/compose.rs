@@ -55,7 +55,9 @@ impl<P: Parent> SubReconciler<P> for Sequence<P> {
     }
 
     fn watches(&self, watches: &mut Watches) {
-        self.0.iter().for_each(|step| step.watches(watches));
+        for step in &self.0 {
+            step.watches(watches);
+        }
     }
 }
 
@@ -74,13 +76,21 @@ impl<R> WithClient<R> {
     /// The step's children are watched through `client` too.
     pub fn new(client: impl ApiClient, step: R) -> Self {
         let client = Client::new(client);
-        Self { fixed: Some(client.clone()), choose: Box::new(move |_| Ok(client.clone())), step }
+        Self {
+            fixed: Some(client.clone()),
+            choose: Box::new(move |_| Ok(client.clone())),
+            step,
+        }
     }
 
     /// Asks `choose` in each pass, such as for a client that an earlier step has made and stashed. The step's children
     /// are not watched, so they are checked only when something else wakes the parent.
     pub fn chosen_by(choose: impl Fn(&Context) -> Result<Client, Error> + Send + Sync + 'static, step: R) -> Self {
-        Self { choose: Box::new(choose), fixed: None, step }
+        Self {
+            choose: Box::new(choose),
+            fixed: None,
+            step,
+        }
     }
 }
 
@@ -98,8 +108,12 @@ impl<P: Parent, R: SubReconciler<P>> SubReconciler<P> for WithClient<R> {
     fn watches(&self, watches: &mut Watches) {
         let mut inner = Watches::default();
         self.step.watches(&mut inner);
-        inner.0.iter_mut().for_each(|watch| watch.client = watch.client.take().or(self.fixed.clone()));
-        watches.0.extend(inner.0.into_iter().filter(|watch| watch.client.is_some()));
+        for watch in &mut inner.0 {
+            watch.client = watch.client.take().or(self.fixed.clone());
+        }
+        watches
+            .0
+            .extend(inner.0.into_iter().filter(|watch| watch.client.is_some()));
     }
 }
 
@@ -114,7 +128,10 @@ pub struct CastParent<V, R> {
 impl<V, R: SubReconciler<V>> CastParent<V, R> {
     /// `V` must be able to read the parent's JSON.
     pub fn new(step: R) -> Self {
-        Self { step, view: PhantomData }
+        Self {
+            step,
+            view: PhantomData,
+        }
     }
 }
 
@@ -125,7 +142,10 @@ impl<P: Parent, V: Parent, R: SubReconciler<V>> SubReconciler<P> for CastParent<
             let before = serde_json::to_value(&view)?;
             let result = self.step.reconcile(cx, &mut view).await;
             let whole = serde_json::to_value(&*parent)?;
-            cx.refresh(parent, &merge_diff(&whole, &carried(&whole, &before, &serde_json::to_value(&view)?)))?;
+            cx.refresh(
+                parent,
+                &merge_diff(&whole, &carried(&whole, &before, &serde_json::to_value(&view)?)),
+            )?;
             result
         })
     }
@@ -141,7 +161,9 @@ fn carried(whole: &Value, before: &Value, after: &Value) -> Value {
         _ if before == after => whole.clone(),
         (Value::Object(fields), Value::Object(_), Value::Object(new)) => {
             let names = fields.keys().chain(new.keys());
-            names.map(|name| (name.clone(), carried(&whole[name], &before[name], &after[name]))).collect()
+            names
+                .map(|name| (name.clone(), carried(&whole[name], &before[name], &after[name])))
+                .collect()
         }
         (Value::Array(_), Value::Array(old), Value::Array(new)) => {
             let item = |(item, origin): (&Value, Option<usize>)| {
@@ -160,9 +182,14 @@ fn origins(old: &[Value], new: &[Value]) -> Vec<Option<usize>> {
         |a, b| a["name"] == b["name"] && a["type"] == b["type"],
         |a, b| a["name"] == b["name"] && a["name"].is_string(),
     ];
-    let (mut free, mut origins) = (Vec::from_iter(0..old.len()), vec![None; new.len()]);
+    let mut free = Vec::from_iter(0..old.len());
+    let mut origins = vec![None; new.len()];
     for same in tests {
-        for (at, (item, origin)) in new.iter().zip(&mut origins).enumerate().filter(|(_, (_, origin))| origin.is_none())
+        for (at, (item, origin)) in new
+            .iter()
+            .zip(&mut origins)
+            .enumerate()
+            .filter(|(_, (_, origin))| origin.is_none())
         {
             // An edited item with neither name nor type is known only by its place, in a list of the same length.
             let known = |from| {
@@ -189,16 +216,23 @@ mod tests {
     #[test]
     fn a_changed_list_item_keeps_what_the_view_lacks() {
         let whole = json!([{"type": "A", "on": 0, "why": "a"}, {"type": "B", "on": 0, "why": "b"}]);
-        let (before, after) =
-            (json!([{"type": "A", "on": 0}, {"type": "B", "on": 0}]), json!([{"type": "B", "on": 1}]));
-        assert_eq!(super::carried(&whole, &before, &after), json!([{"type": "B", "on": 1, "why": "b"}]));
+        let before = json!([{"type": "A", "on": 0}, {"type": "B", "on": 0}]);
+        let after = json!([{"type": "B", "on": 1}]);
+        assert_eq!(
+            super::carried(&whole, &before, &after),
+            json!([{"type": "B", "on": 1, "why": "b"}])
+        );
     }
 
     #[test]
     fn a_new_item_inherits_nothing() {
-        let (whole, before) = (json!([{"type": "disk", "name": "a", "id": 1}]), json!([{"type": "disk", "name": "a"}]));
+        let whole = json!([{"type": "disk", "name": "a", "id": 1}]);
+        let before = json!([{"type": "disk", "name": "a"}]);
         let new = json!({"type": "disk", "name": "b"});
-        assert_eq!(super::carried(&whole, &before, &json!([before[0], new])), json!([whole[0], new]));
+        assert_eq!(
+            super::carried(&whole, &before, &json!([before[0], new])),
+            json!([whole[0], new])
+        );
         assert_eq!(super::carried(&whole, &before, &json!([new])), json!([new]));
     }
 
@@ -206,10 +240,18 @@ mod tests {
     fn items_of_one_type_keep_their_own_hidden_fields() {
         let disks = |on, ids: [Option<u8>; 2]| {
             let mut disks = json!([{"type": "disk", "name": "a", "on": on}, {"type": "disk", "name": "b", "on": 0}]);
-            (0..2).for_each(|at| ids[at].into_iter().for_each(|id| disks[at]["id"] = id.into()));
+            for (position, id) in ids.into_iter().enumerate() {
+                if let Some(id) = id {
+                    disks[position]["id"] = id.into();
+                }
+            }
             disks
         };
-        let (hidden, ids) = ([None; 2], [Some(1), Some(2)]);
-        assert_eq!(super::carried(&disks(0, ids), &disks(0, hidden), &disks(1, hidden)), disks(1, ids));
+        let hidden = [None; 2];
+        let ids = [Some(1), Some(2)];
+        assert_eq!(
+            super::carried(&disks(0, ids), &disks(0, hidden), &disks(1, hidden)),
+            disks(1, ids)
+        );
     }
 }

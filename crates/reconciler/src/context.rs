@@ -51,9 +51,22 @@ impl Context {
         key: &ObjectKey,
         meta: Stored,
     ) -> Self {
-        let (recorder, key, meta) = (recorder.clone(), key.clone(), Mutex::new(meta));
-        let pass = Pass { client: client.clone(), resource, key, meta, recorder, clock, stash: Mutex::default() };
-        Self { client: client.clone(), pass: Arc::new(pass) }
+        let recorder = recorder.clone();
+        let key = key.clone();
+        let meta = Mutex::new(meta);
+        let pass = Pass {
+            client: client.clone(),
+            resource,
+            key,
+            meta,
+            recorder,
+            clock,
+            stash: Mutex::default(),
+        };
+        Self {
+            client: client.clone(),
+            pass: Arc::new(pass),
+        }
     }
 
     /// The step's client: the parent's, unless a [`WithClient`](crate::WithClient) surrounds the step.
@@ -73,7 +86,11 @@ impl Context {
 
     /// Records an event on the parent.
     pub fn event(&self, kind: EventType, reason: &str, message: impl Into<String>) {
-        let Stored { uid, resource_version: version, .. } = self.pass.meta.lock().clone();
+        let Stored {
+            uid,
+            resource_version: version,
+            ..
+        } = self.pass.meta.lock().clone();
         let subject = Subject::from_parts(&self.pass.resource, &self.pass.key, &uid, &version);
         self.pass.recorder.record(subject, kind, reason, message);
     }
@@ -89,7 +106,10 @@ impl Context {
     }
 
     pub(crate) fn with_client(&self, client: &Client) -> Self {
-        Self { client: client.fenced_like(&self.pass.client), pass: self.pass.clone() }
+        Self {
+            client: client.fenced_like(&self.pass.client),
+            pass: self.pass.clone(),
+        }
     }
 
     pub(crate) fn has_finalizer(&self, finalizer: &str) -> bool {
@@ -98,7 +118,8 @@ impl Context {
 
     /// Applies `changes` to the parent in hand, and brings its finalizers and version up to date.
     pub(crate) fn refresh<P: Parent>(&self, parent: &mut P, changes: &serde_json::Value) -> Result<(), Error> {
-        let (mut object, meta) = (serde_json::to_value(&*parent)?, self.pass.meta.lock().clone());
+        let mut object = serde_json::to_value(&*parent)?;
+        let meta = self.pass.meta.lock().clone();
         json_patch::merge(&mut object, changes);
         json_patch::merge(
             &mut object,
@@ -111,6 +132,8 @@ impl Context {
 
 impl fmt::Debug for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Context").field("parent", &self.pass.key).finish_non_exhaustive()
+        f.debug_struct("Context")
+            .field("parent", &self.pass.key)
+            .finish_non_exhaustive()
     }
 }

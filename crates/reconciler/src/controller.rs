@@ -79,7 +79,9 @@ impl<P: Object> Controller for ParentReconciler<P> {
             term: env.term.clone(),
         });
         let subscriber = running.clone();
-        running.parents.subscribe(move |change| subscriber.parent_changed(change));
+        running
+            .parents
+            .subscribe(move |change| subscriber.parent_changed(change));
         for children in &running.children {
             let subscriber = running.clone();
             children.subscribe(move |change| {
@@ -110,7 +112,10 @@ impl<P: Object> Running<P> {
     }
 
     fn child_changed(&self, child: &Meta) {
-        let parent = child.labels.get(PARENT_UID_LABEL).and_then(|uid| self.by_uid.lock().get(uid).cloned());
+        let parent = child
+            .labels
+            .get(PARENT_UID_LABEL)
+            .and_then(|uid| self.by_uid.lock().get(uid).cloned());
         if let Some(key) = parent {
             self.wake(&key);
         }
@@ -125,21 +130,34 @@ impl<P: Object> Running<P> {
     /// A child that came and went while it was not watched has woken nobody.
     async fn wake_all_now_and_then(&self) {
         loop {
-            self.parents.all().iter().for_each(|parent| self.wake(&parent.key));
+            for parent in &self.parents.all() {
+                self.wake(&parent.key);
+            }
             let lists = self.children.iter().map(|children| children.relisted().boxed());
             select_all(lists.chain([sleep(RESYNC).boxed()])).await;
         }
     }
 
     async fn sync(&self, key: ObjectKey) -> Outcome {
-        let mut muted = Muted { running: self, key: &key, cached: self.cached_version(&key), failed_at: None };
+        let mut muted = Muted {
+            running: self,
+            key: &key,
+            cached: self.cached_version(&key),
+            failed_at: None,
+        };
         self.muted.lock().insert(key.clone(), Version::MAX);
-        let result = self.reconciler.pass(&self.client, &self.recorder, self.clock, &key).await;
+        let result = self
+            .reconciler
+            .pass(&self.client, &self.recorder, self.clock, &key)
+            .await;
         muted.failed_at = result.as_ref().err().and_then(|failure| failure.seen);
         match result {
             Ok(Requeue::Never) => Outcome::done(),
             Ok(Requeue::After(delay)) => Outcome::done().wake_after(delay),
-            Err(Failure { error: Error::Api(error), .. }) => Outcome::from(&error),
+            Err(Failure {
+                error: Error::Api(error),
+                ..
+            }) => Outcome::from(&error),
             Err(Failure { error, .. }) => Outcome::failed(error),
         }
     }

@@ -25,7 +25,10 @@ pub fn shape(value: &Value) -> Value {
         shape
     };
     match value {
-        Value::Object(fields) => fields.iter().map(|(name, field)| (name.clone(), shape(field))).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(name, field)| (name.clone(), shape(field)))
+            .collect(),
         Value::Array(items) => items.iter().map(item).collect(),
         _ => json!(0),
     }
@@ -39,14 +42,16 @@ pub fn patch(actual: &Value, desired: &Value) -> Option<Value> {
 
 /// Stands for "the server turned this wish into that result". `None` if it changed nothing that is ours.
 pub fn fingerprint(actual: &Value, desired: &Value) -> Option<u64> {
-    let (target, mut hasher) = (target(actual, desired), DefaultHasher::new());
+    let target = target(actual, desired);
+    let mut hasher = DefaultHasher::new();
     (desired, merge_diff(&target, actual)).hash(&mut hasher);
     (target != *actual).then(|| hasher.finish())
 }
 
 fn target(actual: &Value, desired: &Value) -> Value {
-    let earlier =
-        actual["metadata"]["annotations"][FIELDS_ANNOTATION].as_str().and_then(|text| serde_json::from_str(text).ok());
+    let earlier = actual["metadata"]["annotations"][FIELDS_ANNOTATION]
+        .as_str()
+        .and_then(|text| serde_json::from_str(text).ok());
     merged(actual, &earlier.unwrap_or_default(), desired)
 }
 
@@ -57,7 +62,9 @@ fn merged(actual: &Value, earlier: &Value, desired: &Value) -> Value {
             let undesired = fields.iter().filter(|(name, _)| !wishes.contains_key(*name));
             let theirs =
                 undesired.filter_map(|(name, field)| Some((name.clone(), remains(name, field, earlier.get(name))?)));
-            let ours = wishes.iter().map(|(name, wish)| (name.clone(), merged(&actual[name], &earlier[name], wish)));
+            let ours = wishes
+                .iter()
+                .map(|(name, wish)| (name.clone(), merged(&actual[name], &earlier[name], wish)));
             theirs.chain(ours).collect()
         }
         (Value::Array(items), Value::Array(wishes)) if items.iter().chain(wishes).all(Value::is_object) => {
@@ -69,7 +76,9 @@ fn merged(actual: &Value, earlier: &Value, desired: &Value) -> Value {
 
 /// What others have put into a field that is not desired.
 fn remains(name: &str, field: &Value, earlier: Option<&Value>) -> Option<Value> {
-    let Some(earlier) = earlier else { return Some(field.clone()) };
+    let Some(earlier) = earlier else {
+        return Some(field.clone());
+    };
     let nothing = match field {
         Value::Array(_) => json!([]),
         Value::Object(_) if SHARED.contains(&name) => json!({}),
@@ -81,15 +90,27 @@ fn remains(name: &str, field: &Value, earlier: Option<&Value>) -> Option<Value> 
 /// Our items fill our places in the desired order. Others' items, such as an injected sidecar, stay where they are,
 /// unless they have no identity that tells them from ours.
 fn merged_list(items: &[Value], earlier: &[Value], wishes: &[Value]) -> Value {
-    let (places, earlier_places) = (places(items, wishes), places(items, earlier));
+    let earlier_places = places(items, earlier);
+    let places = places(items, wishes);
     let mut ours = wishes.iter().zip(&places).map(|(wish, place)| {
-        let Some(item) = place.and_then(|at| items.get(at)) else { return wish.clone() };
-        let shape = earlier.iter().zip(&earlier_places).find(|(_, other)| *other == place).map(|(shape, _)| shape);
+        let Some(item) = place.and_then(|at| items.get(at)) else {
+            return wish.clone();
+        };
+        let shape = earlier
+            .iter()
+            .zip(&earlier_places)
+            .find(|(_, other)| *other == place)
+            .map(|(shape, _)| shape);
         let new = merged(item, shape.unwrap_or(&Value::Null), wish);
         // A changed item without the same identity may be another thing, which must not inherit the old one's defaults.
-        if new == *item || identity(wish).is_some() && same_identity(item, wish) { new } else { wish.clone() }
+        if new == *item || identity(wish).is_some() && same_identity(item, wish) {
+            new
+        } else {
+            wish.clone()
+        }
     });
-    let (mut list, never_ours) = (Vec::new(), wishes.is_empty() && earlier.is_empty());
+    let mut list = Vec::new();
+    let never_ours = wishes.is_empty() && earlier.is_empty();
     for (at, item) in items.iter().enumerate() {
         if places.contains(&Some(at)) {
             list.extend(ours.next());
@@ -103,10 +124,14 @@ fn merged_list(items: &[Value], earlier: &[Value], wishes: &[Value]) -> Value {
 /// Where in `items` each of `wanted` is: the first free one with its identity, or lack of one; or else with its name.
 fn places(items: &[Value], wanted: &[Value]) -> Vec<Option<usize>> {
     let same_name = |a: &Value, b: &Value| a["name"].is_string() && a["name"] == b["name"];
-    let (mut free, mut places) = (Vec::from_iter(items.iter().enumerate()), vec![None; wanted.len()]);
+    let mut free = Vec::from_iter(items.iter().enumerate());
+    let mut places = vec![None; wanted.len()];
     for same in [same_identity, same_name] {
         for (wish, place) in wanted.iter().zip(&mut places).filter(|(_, place)| place.is_none()) {
-            *place = free.iter().position(|(_, item)| same(item, wish)).map(|at| free.remove(at).0);
+            *place = free
+                .iter()
+                .position(|(_, item)| same(item, wish))
+                .map(|at| free.remove(at).0);
         }
     }
     places
@@ -119,11 +144,19 @@ fn same_identity(item: &Value, wish: &Value) -> bool {
 }
 
 fn qualifiers(item: &Value) -> impl Iterator<Item = (&'static str, &Value)> {
-    QUALIFIERS.into_iter().map(|key| (key, &item[key])).filter(|(_, value)| value.is_string())
+    QUALIFIERS
+        .into_iter()
+        .map(|key| (key, &item[key]))
+        .filter(|(_, value)| value.is_string())
 }
 
 fn identity(item: &Value) -> Option<(&'static str, &Value)> {
-    KEYS.into_iter().find_map(|key| Some((key, item.get(key).filter(|value| value.is_string() || value.is_number())?)))
+    KEYS.into_iter().find_map(|key| {
+        Some((
+            key,
+            item.get(key).filter(|value| value.is_string() || value.is_number())?,
+        ))
+    })
 }
 
 #[cfg(test)]
@@ -132,36 +165,90 @@ mod tests {
 
     #[test]
     fn a_list_is_sent_only_when_our_part_of_it_differs_and_keeps_the_rest() {
-        let (a, b, injected) = (json!({"name": "a"}), json!({"name": "b"}), json!({"name": "injected"}));
-        let (with_args, rule) = (json!({"name": "a", "args": ["x"]}), json!({"verb": "get", "default": 1}));
+        let a = json!({"name": "a"});
+        let b = json!({"name": "b"});
+        let injected = json!({"name": "injected"});
+        let with_args = json!({"name": "a", "args": ["x"]});
+        let rule = json!({"verb": "get", "default": 1});
         let http = json!({"name": "http", "port": 80});
-        let (user, robot) = (json!({"name": "a", "kind": "User"}), json!({"name": "a", "kind": "ServiceAccount"}));
-        let (udp, tcp) =
-            (json!({"port": 53, "protocol": "UDP"}), json!({"port": 53, "protocol": "TCP", "nodePort": 2}));
+        let user = json!({"name": "a", "kind": "User"});
+        let robot = json!({"name": "a", "kind": "ServiceAccount"});
+        let udp = json!({"port": 53, "protocol": "UDP"});
+        let tcp = json!({"port": 53, "protocol": "TCP", "nodePort": 2});
         for (earlier, actual, desired, sent) in [
             (json!([a]), json!([injected, with_args]), json!([a]), None),
             (json!([with_args]), json!([with_args]), json!([a]), Some(json!([a]))),
-            (json!([a, b]), json!([injected, a, b]), json!([a]), Some(json!([injected, a]))),
-            (json!([a]), json!([a]), json!([{"name": "a", "dir": {}}]), Some(json!([{"name": "a", "dir": {}}]))),
-            (json!([a, b]), json!([a, injected, b]), json!([b, a]), Some(json!([b, injected, a]))),
-            (json!([a]), json!([with_args]), json!([b, a]), Some(json!([b, with_args]))),
+            (
+                json!([a, b]),
+                json!([injected, a, b]),
+                json!([a]),
+                Some(json!([injected, a])),
+            ),
+            (
+                json!([a]),
+                json!([a]),
+                json!([{"name": "a", "dir": {}}]),
+                Some(json!([{"name": "a", "dir": {}}])),
+            ),
+            (
+                json!([a, b]),
+                json!([a, injected, b]),
+                json!([b, a]),
+                Some(json!([b, injected, a])),
+            ),
+            (
+                json!([a]),
+                json!([with_args]),
+                json!([b, a]),
+                Some(json!([b, with_args])),
+            ),
             (json!([{"verb": "get"}]), json!([rule]), json!([{"verb": "get"}]), None),
-            (json!([{"verb": "get"}]), json!([rule]), json!([{"verb": "put"}]), Some(json!([{"verb": "put"}]))),
-            (json!([http]), json!([{"name": "http", "port": 9, "to": 9}]), json!([http]), Some(json!([http]))),
+            (
+                json!([{"verb": "get"}]),
+                json!([rule]),
+                json!([{"verb": "put"}]),
+                Some(json!([{"verb": "put"}])),
+            ),
+            (
+                json!([http]),
+                json!([{"name": "http", "port": 9, "to": 9}]),
+                json!([http]),
+                Some(json!([http])),
+            ),
             (json!([]), json!([rule]), json!([]), None),
             (json!(["x"]), json!(["x", "y"]), json!(["x"]), Some(json!(["x"]))),
-            (json!([{"key": 1}]), json!([{"key": 2}, {"key": 1}]), json!([{"key": 1}]), Some(json!([{"key": 1}]))),
-            (json!([user]), json!([{"name": "a", "kind": "User", "group": "g"}]), json!([robot]), Some(json!([robot]))),
-            (json!([udp, {"port": 53}]), json!([udp, tcp]), json!([{"port": 53}]), Some(json!([tcp]))),
+            (
+                json!([{"key": 1}]),
+                json!([{"key": 2}, {"key": 1}]),
+                json!([{"key": 1}]),
+                Some(json!([{"key": 1}])),
+            ),
+            (
+                json!([user]),
+                json!([{"name": "a", "kind": "User", "group": "g"}]),
+                json!([robot]),
+                Some(json!([robot])),
+            ),
+            (
+                json!([udp, {"port": 53}]),
+                json!([udp, tcp]),
+                json!([{"port": 53}]),
+                Some(json!([tcp])),
+            ),
         ] {
-            let patch = patch_of(json!({"list": earlier}), json!({"list": actual}), json!({"list": desired}));
+            let patch = patch_of(
+                json!({"list": earlier}),
+                json!({"list": actual}),
+                json!({"list": desired}),
+            );
             assert_eq!(patch, sent.map(|list| json!({"list": list})), "{actual}");
         }
     }
 
     #[test]
     fn dropping_our_last_entry_leaves_those_of_others() {
-        let (a, injected) = (json!({"name": "a"}), json!({"name": "injected"}));
+        let a = json!({"name": "a"});
+        let injected = json!({"name": "injected"});
         let earlier = json!({"shared": [a], "ours": [a], "labels": {"a": ""}, "probe": {"path": "/"}});
         let actual = json!({"shared": [a, injected], "ours": [a], "labels": {"a": "", "b": ""}, "probe": {"path": "/", "period": 1}});
         let sent = json!({"shared": [injected], "ours": null, "labels": {"a": null}, "probe": null});

@@ -35,11 +35,16 @@ async fn patch<P: Parent>(
     struct Reply {
         metadata: Stored,
     }
-    let (pass, mut meta) = (&cx.pass, cx.pass.meta.lock().clone());
+    let pass = &cx.pass;
+    let mut meta = cx.pass.meta.lock().clone();
     change(&mut meta.finalizers);
     // A merge patch replaces the list whole, so only the lock keeps others' finalizers safe.
     let patch = json!({"metadata": {"resourceVersion": meta.resource_version, "finalizers": meta.finalizers}});
-    match pass.client.call(Request::merge_patch(&pass.resource, &pass.key, &patch).metadata_only()).await {
+    match pass
+        .client
+        .call(Request::merge_patch(&pass.resource, &pass.key, &patch).metadata_only())
+        .await
+    {
         // The reply to removing the last finalizer may show the object as it was before.
         Ok(Reply { metadata }) if meta.finalizers.is_empty() => meta.resource_version = metadata.resource_version,
         Ok(Reply { metadata }) => meta = metadata,
@@ -55,7 +60,11 @@ async fn patch<P: Parent>(
         }
     }
     *pass.meta.lock() = meta;
-    cx.event(EventType::Normal, "FinalizerPatched", format!("Patched finalizer {finalizer:?}"));
+    cx.event(
+        EventType::Normal,
+        "FinalizerPatched",
+        format!("Patched finalizer {finalizer:?}"),
+    );
     cx.refresh(parent, &json!({}))
 }
 
@@ -70,7 +79,10 @@ pub struct WithFinalizer<R> {
 impl<R> WithFinalizer<R> {
     /// No other step may use the same `finalizer`.
     pub fn new(finalizer: impl Into<String>, step: R) -> Self {
-        Self { finalizer: finalizer.into(), step }
+        Self {
+            finalizer: finalizer.into(),
+            step,
+        }
     }
 }
 

@@ -68,7 +68,11 @@ impl<C: Object> Members<C> {
         let everywhere = self.finalizer.as_ref().map(|_| String::new());
         Watch {
             client: None,
-            namespace: self.namespace.clone().filter(|_| resource.is_namespaced()).or(everywhere),
+            namespace: if resource.is_namespaced() {
+                self.namespace.clone().or(everywhere)
+            } else {
+                everywhere
+            },
             resource,
         }
     }
@@ -78,7 +82,9 @@ impl<C: Object> Members<C> {
         if self.finalizer.is_none() && cx.has_finalizer("orphan") {
             return Ok(Requeue::Never);
         }
-        self.converge(cx, parent, Vec::new(), &|_| String::new()).await.map(|(_, requeue)| requeue)
+        self.converge(cx, parent, Vec::new(), &|_| String::new())
+            .await
+            .map(|(_, requeue)| requeue)
     }
 
     /// Returns the children as they now are, in the order of `desired`.
@@ -89,11 +95,18 @@ impl<C: Object> Members<C> {
         mut desired: Vec<C>,
         id: &(dyn Fn(&C) -> String + Sync),
     ) -> Result<(Vec<C>, Requeue), Error> {
-        let (mut surplus, mut pairs, mut ids) = (self.list(cx).await?, Vec::new(), std::collections::HashSet::new());
+        let mut surplus = self.list(cx).await?;
+        let mut pairs = Vec::new();
+        let mut ids = std::collections::HashSet::new();
         for wish in &mut desired {
             let (key, json) = self.dress(cx, wish)?;
-            let (own_id, mut position) = (id(wish), None);
-            for (at, found) in surplus.iter().enumerate().filter(|(_, found)| found.can_stand_for(&key)) {
+            let own_id = id(wish);
+            let mut position = None;
+            for (at, found) in surplus
+                .iter()
+                .enumerate()
+                .filter(|(_, found)| found.can_stand_for(&key))
+            {
                 if id(&C::deserialize(&found.json)?) == own_id {
                     position = Some(at);
                     break;
@@ -105,16 +118,24 @@ impl<C: Object> Members<C> {
                 return Err(Error::failed(format!("two desired children have the id {own_id:?}")));
             }
         }
-        if let Some(finalizer) = self.finalizer.as_ref().filter(|_| !desired.is_empty()) {
+        if let Some(finalizer) = &self.finalizer
+            && !desired.is_empty()
+        {
             add_parent_finalizer(cx, parent, finalizer).await?;
         }
         for found in surplus.iter().filter(|found| found.meta.deletion_timestamp.is_none()) {
             self.delete(cx, found).await?;
         }
         // Only a live read shows whether a deleted child has gone: it may have finalizers of its own.
-        let lingering = if surplus.is_empty() { Vec::new() } else { self.list(cx).await? };
-        let lingering: Vec<_> =
-            lingering.iter().filter(|found| desired.is_empty() || found.meta.deletion_timestamp.is_some()).collect();
+        let lingering = if surplus.is_empty() {
+            Vec::new()
+        } else {
+            self.list(cx).await?
+        };
+        let lingering: Vec<_> = lingering
+            .iter()
+            .filter(|found| desired.is_empty() || found.meta.deletion_timestamp.is_some())
+            .collect();
 
         let mut children = Vec::new();
         for (key, json, existing) in pairs {
@@ -133,10 +154,20 @@ impl<C: Object> Members<C> {
             }
         }
         let settled = lingering.is_empty() && !(desired.is_empty() && self.may_yet_appear(cx));
-        if let Some(finalizer) = self.finalizer.as_ref().filter(|_| desired.is_empty() && settled) {
+        if let Some(finalizer) = &self.finalizer
+            && desired.is_empty()
+            && settled
+        {
             clear_parent_finalizer(cx, parent, finalizer).await?;
         }
-        Ok((children, if settled { Requeue::Never } else { Requeue::After(RECHECK) }))
+        Ok((
+            children,
+            if settled {
+                Requeue::Never
+            } else {
+                Requeue::After(RECHECK)
+            },
+        ))
     }
 
     fn may_yet_appear(&self, cx: &Context) -> bool {
@@ -147,8 +178,18 @@ impl<C: Object> Members<C> {
 
     /// Live, so that a pass never misses what the one before it has created. Oldest first.
     async fn list(&self, cx: &Context) -> Result<Vec<Found>, Error> {
-        let (Watch { resource, namespace, .. }, uid) = (self.watch(), cx.pass.meta.lock().uid.clone());
-        let namespace = namespace.unwrap_or(if resource.is_namespaced() { cx.pass.key.namespace() } else { "" }.into());
+        let Watch {
+            resource, namespace, ..
+        } = self.watch();
+        let uid = cx.pass.meta.lock().uid.clone();
+        let namespace = namespace.unwrap_or(
+            if resource.is_namespaced() {
+                cx.pass.key.namespace()
+            } else {
+                ""
+            }
+            .into(),
+        );
         let selector = format!("{PARENT_UID_LABEL}={uid},{ROLE_LABEL}={}", self.role);
         let items: Vec<Value> = match cx.client().list(&resource, &namespace, Some(&selector)).await {
             Err(error) if cx.is_terminating() && is_uninstalled(cx, &resource, &error).await => Vec::new(),
@@ -157,10 +198,23 @@ impl<C: Object> Members<C> {
         let mut found = Vec::new();
         for mut json in items {
             // The items of a list of built-in objects do not name their kind.
-            json_patch::merge(&mut json, &json!({"apiVersion": resource.api_version(), "kind": resource.kind()}));
-            found.push(Found { meta: ObjectMeta::deserialize(&json["metadata"])?, json });
+            json_patch::merge(
+                &mut json,
+                &json!({"apiVersion": resource.api_version(), "kind": resource.kind()}),
+            );
+            found.push(Found {
+                meta: ObjectMeta::deserialize(&json["metadata"])?,
+                json,
+            });
         }
-        let owned = |child: &Found| child.meta.owner_references.iter().flatten().any(|owner| owner.uid == uid);
+        let owned = |child: &Found| {
+            child
+                .meta
+                .owner_references
+                .iter()
+                .flatten()
+                .any(|owner| owner.uid == uid)
+        };
         found.retain(|found| self.finalizer.is_some() || owned(found));
         found.sort_by_key(|found| found.meta.creation_timestamp.clone());
         Ok(found)
@@ -169,10 +223,16 @@ impl<C: Object> Members<C> {
     /// The desired child as it is sent: placed, labelled, and owned unless a finalizer does that job. `wish` gets its
     /// namespace too, which its id may include.
     fn dress(&self, cx: &Context, wish: &mut C) -> Result<(ObjectKey, Value), Error> {
-        let (pass, uid, meta) = (&cx.pass, cx.pass.meta.lock().uid.clone(), wish.meta());
-        let namespace = match ResourceType::of::<C>().is_namespaced() {
-            true => meta.namespace.as_deref().or(self.namespace.as_deref()).unwrap_or(pass.key.namespace()),
-            false => "",
+        let pass = &cx.pass;
+        let uid = cx.pass.meta.lock().uid.clone();
+        let meta = wish.meta();
+        let namespace = if ResourceType::of::<C>().is_namespaced() {
+            meta.namespace
+                .as_deref()
+                .or(self.namespace.as_deref())
+                .unwrap_or(pass.key.namespace())
+        } else {
+            ""
         };
         let searched = self.watch().namespace.unwrap_or(pass.key.namespace().into());
         let ownable = self.finalizer.is_some() || ["", namespace].contains(&pass.key.namespace());
@@ -187,7 +247,9 @@ impl<C: Object> Members<C> {
             "uid": null, "resourceVersion": null, "creationTimestamp": null, "generation": null, "managedFields": null,
         });
         if self.finalizer.is_none() {
-            let (api_version, kind, name) = (pass.resource.api_version(), pass.resource.kind(), pass.key.name());
+            let api_version = pass.resource.api_version();
+            let kind = pass.resource.kind();
+            let name = pass.key.name();
             metadata["ownerReferences"] = json!([{"apiVersion": api_version, "kind": kind, "name": name, "uid": uid, "controller": true, "blockOwnerDeletion": true}]);
         }
         json_patch::merge(&mut json, &json!({"metadata": metadata, "status": null}));
@@ -201,12 +263,30 @@ impl<C: Object> Members<C> {
     }
 
     async fn update(&self, cx: &Context, found: Found, desired: &Value) -> Result<C, Error> {
-        let admitted = found.meta.uid.as_ref().and_then(|uid| self.admitted.lock().get(uid).copied());
-        let patch = drift::patch(&found.json, desired).filter(|_| admitted != drift::fingerprint(&found.json, desired));
-        let Some(mut patch) = patch else { return Ok(C::deserialize(&found.json)?) };
-        json_patch::merge(&mut patch, &json!({"metadata": {"resourceVersion": found.meta.resource_version}}));
-        self.write(cx, Action::Update, Request::merge_patch(&ResourceType::of::<C>(), &found.key(), &patch), desired)
-            .await
+        let admitted = found
+            .meta
+            .uid
+            .as_ref()
+            .and_then(|uid| self.admitted.lock().get(uid).copied());
+        let patch = if admitted == drift::fingerprint(&found.json, desired) {
+            None
+        } else {
+            drift::patch(&found.json, desired)
+        };
+        let Some(mut patch) = patch else {
+            return Ok(C::deserialize(&found.json)?);
+        };
+        json_patch::merge(
+            &mut patch,
+            &json!({"metadata": {"resourceVersion": found.meta.resource_version}}),
+        );
+        self.write(
+            cx,
+            Action::Update,
+            Request::merge_patch(&ResourceType::of::<C>(), &found.key(), &patch),
+            desired,
+        )
+        .await
     }
 
     async fn write(&self, cx: &Context, action: Action, request: Request, desired: &Value) -> Result<C, Error> {
@@ -215,11 +295,17 @@ impl<C: Object> Members<C> {
         report::<C>(
             cx,
             action,
-            result.as_ref().ok().and_then(|json| json["metadata"]["name"].as_str()).unwrap_or(&name),
+            result
+                .as_ref()
+                .ok()
+                .and_then(|json| json["metadata"]["name"].as_str())
+                .unwrap_or(&name),
             result.as_ref().err(),
         );
         if matches!((action, &result), (Action::Create, Err(error)) if error.may_have_applied()) {
-            self.in_doubt.lock().insert(cx.pass.meta.lock().uid.clone(), cx.now() + Request::WRITE_LIFETIME);
+            self.in_doubt
+                .lock()
+                .insert(cx.pass.meta.lock().uid.clone(), cx.now() + Request::WRITE_LIFETIME);
         }
         let json = result?;
         let child = C::deserialize(&json)?;
@@ -254,8 +340,10 @@ impl Found {
     /// orphan the pods of a Job or a ReplicationController.
     fn deletion(&self, resource: &ResourceType) -> Request {
         let uid = self.meta.uid.as_deref().unwrap_or_default();
-        let orphans_by_default =
-            matches!((resource.group(), resource.kind()), ("batch", "Job") | ("", "ReplicationController"));
+        let orphans_by_default = matches!(
+            (resource.group(), resource.kind()),
+            ("batch", "Job") | ("", "ReplicationController")
+        );
         let chooses_policy = |finalizer: &String| finalizer == "orphan" || finalizer == "foregroundDeletion";
         if orphans_by_default && !self.meta.finalizers.iter().flatten().any(chooses_policy) {
             return Request::delete(resource, &self.key(), uid, Propagation::Background);
@@ -286,22 +374,36 @@ async fn is_uninstalled(cx: &Context, resource: &ResourceType, error: &ApiError)
         "customresourcedefinitions",
     );
     let key = ObjectKey::new("", format!("{}.{}", resource.plural(), resource.group()));
-    matches!(cx.client().send(Request::get(&kind, &key)).await, Err(ApiError::NotFound(_)))
+    matches!(
+        cx.client().send(Request::get(&kind, &key)).await,
+        Err(ApiError::NotFound(_))
+    )
 }
 
 /// The server would do this and forget `stringData`, so that a key no longer desired would stay.
 fn fold_string_data(child: &mut Value) {
     let is_secret = child["apiVersion"] == "v1" && child["kind"] == "Secret";
-    let strings = child.as_object_mut().filter(|_| is_secret).and_then(|fields| fields.remove("stringData"));
+    let strings = if is_secret {
+        child.as_object_mut().and_then(|fields| fields.remove("stringData"))
+    } else {
+        None
+    };
     for (key, text) in strings.iter().filter_map(Value::as_object).flatten() {
-        json_patch::merge(child, &json!({"data": {key: text.as_str().map(|text| BASE64_STANDARD.encode(text))}}));
+        json_patch::merge(
+            child,
+            &json!({"data": {key: text.as_str().map(|text| BASE64_STANDARD.encode(text))}}),
+        );
     }
 }
 
 fn report<C: Object>(cx: &Context, action: Action, name: &str, error: Option<&ApiError>) {
     let kind = C::kind(&());
     match error {
-        None => cx.event(EventType::Normal, &format!("{action:?}d"), format!("{action:?}d {kind} {name:?}")),
+        None => cx.event(
+            EventType::Normal,
+            &format!("{action:?}d"),
+            format!("{action:?}d {kind} {name:?}"),
+        ),
         Some(error) => cx.event(
             EventType::Warning,
             &format!("{action:?}Failed"),

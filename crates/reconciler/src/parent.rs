@@ -34,14 +34,22 @@ pub(crate) struct Failure {
 
 impl From<ApiError> for Failure {
     fn from(error: ApiError) -> Self {
-        Self { error: error.into(), seen: None }
+        Self {
+            error: error.into(),
+            seen: None,
+        }
     }
 }
 
 impl<P: Object> ParentReconciler<P> {
     /// `name` is a DNS label. It names the Lease, the queue's metrics and the events' source.
     pub fn new(name: impl Into<String>, step: impl SubReconciler<P>) -> Self {
-        Self { name: name.into(), workers: 5, step: Box::new(step), writes_status: true }
+        Self {
+            name: name.into(),
+            workers: 5,
+            step: Box::new(step),
+            writes_status: true,
+        }
     }
 
     /// How many parents are reconciled at once; five unless set.
@@ -52,15 +60,24 @@ impl<P: Object> ParentReconciler<P> {
     /// For a resource whose status is another controller's, such as a Deployment. Writing `observedGeneration` there
     /// would claim that the other has acted.
     pub fn without_status(self) -> Self {
-        Self { writes_status: false, ..self }
+        Self {
+            writes_status: false,
+            ..self
+        }
     }
 
     /// Makes one pass without a manager, for tests. Each event is sent before the next request of `client`.
     pub async fn reconcile(&self, client: &Client, clock: Clock, key: &ObjectKey) -> Result<Requeue, Error> {
         let recorder = Recorder::new(&format!("{}-controller", self.name), client.clone(), clock);
         let pass = pin!(async {
-            let result =
-                self.pass(&Client::new(AfterEvents(client.clone(), recorder.clone())), &recorder, clock, key).await;
+            let result = self
+                .pass(
+                    &Client::new(AfterEvents(client.clone(), recorder.clone())),
+                    &recorder,
+                    clock,
+                    key,
+                )
+                .await;
             recorder.flushed().await;
             result.map_err(|failure| failure.error)
         });
@@ -79,7 +96,9 @@ impl<P: Object> ParentReconciler<P> {
     ) -> Result<Requeue, Failure> {
         let resource = ResourceType::of::<P>();
         // A live read: a cached parent could predate our own finalizer, or its deletion.
-        let Some(object) = client.get::<Value>(&resource, key).await? else { return Ok(Requeue::Never) };
+        let Some(object) = client.get::<Value>(&resource, key).await? else {
+            return Ok(Requeue::Never);
+        };
         let meta = Stored::deserialize(&object["metadata"]).map_err(ApiError::from)?;
         if meta.deletion_timestamp.is_some() && meta.finalizers.is_empty() {
             return Ok(Requeue::Never);
@@ -89,7 +108,10 @@ impl<P: Object> ParentReconciler<P> {
             if let Error::Api(error @ ApiError::Undecodable(_)) = &error {
                 cx.event(EventType::Warning, "DecodeFailed", error.to_string());
             }
-            Failure { error, seen: Some(Version::parse(&cx.pass.meta.lock().resource_version)) }
+            Failure {
+                error,
+                seen: Some(Version::parse(&cx.pass.meta.lock().resource_version)),
+            }
         })
     }
 
@@ -109,7 +131,10 @@ impl<P: Object> ParentReconciler<P> {
 }
 
 fn status_of(parent: &impl Object) -> Result<Value, Error> {
-    let mut status = serde_json::to_value(parent)?.get_mut("status").map(Value::take).unwrap_or_default();
+    let mut status = serde_json::to_value(parent)?
+        .get_mut("status")
+        .map(Value::take)
+        .unwrap_or_default();
     drop_nulls(&mut status);
     Ok(status)
 }
@@ -120,7 +145,11 @@ async fn write_status<P: Object>(cx: &Context, before: &Value, mut parent: P, ge
     let mut after = status_of(&parent)?;
     let conditions = after.get_mut("conditions").and_then(Value::as_array_mut);
     for condition in conditions.into_iter().flatten().filter_map(Value::as_object_mut) {
-        let same = |old: &&Value| ["type", "status"].iter().all(|field| old.get(field) == condition.get(*field));
+        let same = |old: &&Value| {
+            ["type", "status"]
+                .iter()
+                .all(|field| old.get(field) == condition.get(*field))
+        };
         let earlier = before["conditions"].as_array().into_iter().flatten().find(same);
         condition.extend(
             earlier.and_then(|old| Some(("lastTransitionTime".to_owned(), old.get("lastTransitionTime")?.clone()))),
@@ -129,9 +158,12 @@ async fn write_status<P: Object>(cx: &Context, before: &Value, mut parent: P, ge
     if after == *before || before.is_null() && after == json!({}) {
         return Ok(());
     }
-    let (pass, version) = (&cx.pass, cx.pass.meta.lock().resource_version.clone());
+    let pass = &cx.pass;
+    let version = cx.pass.meta.lock().resource_version.clone();
     let patch = json!({"metadata": {"resourceVersion": version}, "status": merge_diff(before, &after)});
-    let request = Request::merge_patch(&pass.resource, &pass.key, &patch).on(Subresource::Status).metadata_only();
+    let request = Request::merge_patch(&pass.resource, &pass.key, &patch)
+        .on(Subresource::Status)
+        .metadata_only();
     let reply: Value = pass.client.call(request).await?;
     *pass.meta.lock() = Stored::deserialize(&reply["metadata"])?;
     Ok(())
@@ -154,6 +186,8 @@ impl ApiClient for AfterEvents {
 
 impl<P> fmt::Debug for ParentReconciler<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ParentReconciler").field("name", &self.name).finish_non_exhaustive()
+        f.debug_struct("ParentReconciler")
+            .field("name", &self.name)
+            .finish_non_exhaustive()
     }
 }

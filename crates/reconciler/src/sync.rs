@@ -25,13 +25,19 @@ pub struct SyncReconciler<S> {
 impl<S> SyncReconciler<S> {
     /// While the parent terminates, only `finalize` runs.
     pub fn new(step: S) -> Self {
-        Self { step, sync_during_finalization: false }
+        Self {
+            step,
+            sync_during_finalization: false,
+        }
     }
 
     /// While the parent terminates, `sync` runs too, before `finalize`; for example to stash credentials.
     #[must_use]
     pub fn sync_during_finalization(self) -> Self {
-        Self { sync_during_finalization: true, ..self }
+        Self {
+            sync_during_finalization: true,
+            ..self
+        }
     }
 }
 

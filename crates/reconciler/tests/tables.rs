@@ -16,7 +16,13 @@ use serde_json::{Value, json};
 const FINALIZER: &str = "example.com/child";
 
 #[derive(Clone, Debug, Serialize, Deserialize, kube::CustomResource, schemars::JsonSchema)]
-#[kube(group = "example.com", version = "v1", kind = "Widget", namespaced, status = "WidgetStatus")]
+#[kube(
+    group = "example.com",
+    version = "v1",
+    kind = "Widget",
+    namespaced,
+    status = "WidgetStatus"
+)]
 struct WidgetSpec {
     data: Option<BTreeMap<String, String>>,
 }
@@ -55,7 +61,13 @@ impl ChildSet<Widget> for Maps {
     type Object = ConfigMap;
 
     async fn desired_children(&self, _: &Context, parent: &Widget) -> Result<Vec<ConfigMap>, Error> {
-        Ok(parent.spec.data.iter().flatten().map(|(name, _)| map(self.0, name, None)).collect())
+        Ok(parent
+            .spec
+            .data
+            .iter()
+            .flatten()
+            .map(|(name, _)| map(self.0, name, None))
+            .collect())
     }
 
     fn id(&self, child: &ConfigMap) -> String {
@@ -65,15 +77,24 @@ impl ChildSet<Widget> for Maps {
 
 fn widget(data: Value, finalizers: &[&str], status: Value) -> Given {
     let metadata = json!({"namespace": "app", "name": "w", "finalizers": finalizers});
-    Given::new(ResourceType::of::<Widget>(), json!({"metadata": metadata, "spec": {"data": data}, "status": status}))
+    Given::new(
+        ResourceType::of::<Widget>(),
+        json!({"metadata": metadata, "spec": {"data": data}, "status": status}),
+    )
 }
 
 fn child(name: &str, own: Value) -> Given {
     let labels = json!({PARENT_UID_LABEL: uid_of("w"), ROLE_LABEL: "map"});
     let fields = json!({"oarsman/applied-fields": r#"{"data":{"old":0}}"#});
     let mut metadata = json!({"namespace": "far", "name": name, "labels": labels, "annotations": fields});
-    metadata.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
-    Given::new(maps(), json!({"metadata": metadata, "data": {"old": "1", "theirs": "1"}}))
+    metadata
+        .as_object_mut()
+        .unwrap()
+        .extend(own.as_object().unwrap().clone());
+    Given::new(
+        maps(),
+        json!({"metadata": metadata, "data": {"old": "1", "theirs": "1"}}),
+    )
 }
 
 fn maps() -> ResourceType {
@@ -85,12 +106,23 @@ fn settled() -> Value {
 }
 
 fn event(reason: &str) -> Expect {
-    Expect::Event(if reason.ends_with("Failed") { EventType::Warning } else { EventType::Normal }, reason.into())
+    Expect::Event(
+        if reason.ends_with("Failed") {
+            EventType::Warning
+        } else {
+            EventType::Normal
+        },
+        reason.into(),
+    )
 }
 
 fn finalizers(list: &[&str]) -> [Expect; 2] {
     [
-        Expect::Update(ResourceType::of::<Widget>(), "app/w".into(), json!({"metadata": {"finalizers": list}})),
+        Expect::Update(
+            ResourceType::of::<Widget>(),
+            "app/w".into(),
+            json!({"metadata": {"finalizers": list}}),
+        ),
         event("FinalizerPatched"),
     ]
 }
@@ -113,7 +145,8 @@ fn far_child() -> ChildReconciler<Maps, ConfigMap> {
 
 /// Makes `passes` passes, and returns the last one's result.
 async fn check(case: Case, step: impl SubReconciler<Widget>, passes: usize) -> Result<Requeue, Error> {
-    let (operator, key) = (ParentReconciler::new("widget", step), ObjectKey::new("app", "w"));
+    let operator = ParentReconciler::new("widget", step);
+    let key = ObjectKey::new("app", "w");
     case.run(async |client, clock| {
         for _ in 1..passes {
             operator.reconcile(&client, clock, &key).await?;
@@ -127,7 +160,11 @@ async fn check(case: Case, step: impl SubReconciler<Widget>, passes: usize) -> R
 async fn a_child_follows_its_parent_and_a_second_pass_writes_nothing() {
     let data = || json!({"new": "2"});
     let patch = [
-        Expect::Update(maps(), "far/c".into(), json!({"data": {"new": "2", "old": null, "theirs": ABSENT}})),
+        Expect::Update(
+            maps(),
+            "far/c".into(),
+            json!({"data": {"new": "2", "old": null, "theirs": ABSENT}}),
+        ),
         event("Updated"),
     ];
     for case in [
@@ -170,7 +207,10 @@ async fn the_finalizer_stays_until_the_child_has_gone() {
     let case = Case::new("a slow child")
         .given(widget(json!({}), &[FINALIZER], settled()).terminating())
         .given(child("c", json!({"finalizers": ["slow/one"]})));
-    assert!(matches!(check(case.expect(deleted("far/c")), far_child(), 2).await, Ok(Requeue::After(_))));
+    assert!(matches!(
+        check(case.expect(deleted("far/c")), far_child(), 2).await,
+        Ok(Requeue::After(_))
+    ));
 }
 
 #[tokio::test(start_paused = true)]
@@ -181,8 +221,9 @@ async fn failures_are_reported_and_stop_the_pass() {
                 .then(|| Fault::Refuse(ApiError::new(403, "Forbidden", "no")))
         }
     };
-    let ([add, _], [create, _], [delete, _]) =
-        (finalizers(&[FINALIZER]), created("far/c", json!({})), deleted("far/c"));
+    let [add, _] = finalizers(&[FINALIZER]);
+    let [create, _] = created("far/c", json!({}));
+    let [delete, _] = deleted("far/c");
     for case in [
         Case::new("no child without the finalizer")
             .given(widget(json!({}), &[], settled()))
@@ -201,16 +242,26 @@ async fn failures_are_reported_and_stop_the_pass() {
         assert!(matches!(check(case, far_child(), 1).await, Err(Error::Api(_))));
     }
     let unownable = Case::new("another namespace needs a finalizer").given(widget(json!({}), &[], settled()));
-    assert!(matches!(check(unownable, ChildReconciler::new("map", Maps("far")), 1).await, Err(Error::Failed(_))));
+    assert!(matches!(
+        check(unownable, ChildReconciler::new("map", Maps("far")), 1).await,
+        Err(Error::Failed(_))
+    ));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_set_of_owned_children_is_matched_by_id() {
     let owner = json!({"ownerReferences": [{"apiVersion": "example.com/v1", "kind": "Widget", "name": "w", "uid": uid_of("w")}], "namespace": "app"});
     let owned = json!({"metadata": {"ownerReferences": [{"uid": uid_of("w"), "controller": true}]}});
-    let case = Case::new("set").given(widget(json!({"a": "", "b": ""}), &[], settled())).given(child("gone", owner));
-    let case = case.expect(deleted("app/gone")).expect(created("app/a", owned.clone())).expect(created("app/b", owned));
-    check(case, ChildSetReconciler::new("map", Maps("app")), 2).await.unwrap();
+    let case = Case::new("set")
+        .given(widget(json!({"a": "", "b": ""}), &[], settled()))
+        .given(child("gone", owner));
+    let case = case
+        .expect(deleted("app/gone"))
+        .expect(created("app/a", owned.clone()))
+        .expect(created("app/b", owned));
+    check(case, ChildSetReconciler::new("map", Maps("app")), 2)
+        .await
+        .unwrap();
 }
 
 /// Another cluster, whose admission rewrites the word `draft`.
@@ -235,7 +286,9 @@ async fn a_child_in_another_cluster_leaves_the_finalizer_at_home_and_admission_c
         .given(widget(json!({"k": "draft"}), &[], settled()))
         .expect(finalizers(&[FINALIZER]))
         .expect([event("Created")]);
-    check(case, WithClient::new(Censored(abroad.clone()), far_child()), 3).await.unwrap();
+    check(case, WithClient::new(Censored(abroad.clone()), far_child()), 3)
+        .await
+        .unwrap();
     assert_eq!(abroad.list(&maps())[0]["data"]["k"], "final");
 }
 
@@ -257,18 +310,28 @@ impl SyncStep<Widget> for Login {
 #[tokio::test(start_paused = true)]
 async fn sync_runs_during_finalization_only_if_asked() {
     let steps = |login: SyncReconciler<Login>| {
-        let stashed = |cx: &Context| cx.stashed::<Client>().ok_or(Error::Halt(Requeue::After(Duration::from_secs(9))));
-        Sequence::new().then(login).then(WithClient::chosen_by(stashed, far_child()))
+        let stashed = |cx: &Context| {
+            cx.stashed::<Client>()
+                .ok_or(Error::Halt(Requeue::After(Duration::from_secs(9))))
+        };
+        Sequence::new()
+            .then(login)
+            .then(WithClient::chosen_by(stashed, far_child()))
     };
     let case = || {
-        Case::new("login").given(widget(json!({}), &[FINALIZER], settled()).terminating()).expect([event("Finalized")])
+        Case::new("login")
+            .given(widget(json!({}), &[FINALIZER], settled()).terminating())
+            .expect([event("Finalized")])
     };
     assert_eq!(
         check(case(), steps(SyncReconciler::new(Login)), 1).await.unwrap(),
         Requeue::After(Duration::from_secs(9))
     );
     let both = steps(SyncReconciler::new(Login).sync_during_finalization());
-    assert_eq!(check(case().expect(finalizers(&[])), both, 1).await.unwrap(), Requeue::Never);
+    assert_eq!(
+        check(case().expect(finalizers(&[])), both, 1).await.unwrap(),
+        Requeue::Never
+    );
 }
 
 /// Sees nothing of a parent but two fields of its status.
@@ -297,14 +360,21 @@ impl SyncStep<Narrow> for Annotate {
 async fn a_cast_parent_loses_no_field_and_transition_times_are_stable() {
     let cast = || CastParent::new(WithFinalizer::new("example.com/note", SyncReconciler::new(Annotate(7))));
     let before = json!({"observedGeneration": 1, "child": "c", "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": "earlier"}]});
-    let case =
-        Case::new("cast").given(widget(json!({}), &[], before.clone())).expect(finalizers(&["example.com/note"]));
+    let case = Case::new("cast")
+        .given(widget(json!({}), &[], before.clone()))
+        .expect(finalizers(&["example.com/note"]));
     let case = case
         .expect(finalizers(&["example.com/note", FINALIZER]))
         .expect(created("far/c", json!({})))
         .expect(status(json!({"note": "seen", "conditions": ABSENT})));
-    let steps = Sequence::new().then(cast()).then(far_child()).then(CastParent::new(SyncReconciler::new(Annotate(3))));
-    assert_eq!(check(case, steps, 2).await.unwrap(), Requeue::After(Duration::from_secs(3)));
+    let steps = Sequence::new()
+        .then(cast())
+        .then(far_child())
+        .then(CastParent::new(SyncReconciler::new(Annotate(3))));
+    assert_eq!(
+        check(case, steps, 2).await.unwrap(),
+        Requeue::After(Duration::from_secs(3))
+    );
     let ending = Case::new("ending")
         .given(widget(json!({}), &["example.com/note"], before).terminating())
         .expect(finalizers(&[]));
@@ -314,22 +384,44 @@ async fn a_cast_parent_loses_no_field_and_transition_times_are_stable() {
 #[tokio::test(start_paused = true)]
 #[should_panic = "write 1 differs"]
 async fn the_harness_fails_on_an_extra_write() {
-    let _ = check(Case::new("extra").given(widget(json!({}), &[], settled())), far_child(), 1).await;
+    let _ = check(
+        Case::new("extra").given(widget(json!({}), &[], settled())),
+        far_child(),
+        1,
+    )
+    .await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_finalizer_outlasts_a_create_that_may_yet_land() {
     let lost = |request: &Request| (request.is_write() && request.resource == maps()).then_some(Fault::LoseRequest);
-    let ([create, _], key) = (created("far/c", json!({})), ObjectKey::new("app", "w"));
-    let case = Case::new("in doubt").given(widget(json!({}), &[FINALIZER], settled())).fault(lost);
+    let [create, _] = created("far/c", json!({}));
+    let key = ObjectKey::new("app", "w");
+    let case = Case::new("in doubt")
+        .given(widget(json!({}), &[FINALIZER], settled()))
+        .fault(lost);
     let delete = Expect::Delete(ResourceType::of::<Widget>(), "app/w".into());
     let operator = ParentReconciler::new("widget", far_child());
     let passes = async |client: Client, clock| {
         operator.reconcile(&client, clock, &key).await.unwrap_err();
-        client.send(Request::new(oarsman_core::Verb::Delete, &ResourceType::of::<Widget>(), &key, "{}")).await.unwrap();
-        assert!(matches!(operator.reconcile(&client, clock, &key).await, Ok(Requeue::After(_))));
+        client
+            .send(Request::new(
+                oarsman_core::Verb::Delete,
+                &ResourceType::of::<Widget>(),
+                &key,
+                "{}",
+            ))
+            .await
+            .unwrap();
+        assert!(matches!(
+            operator.reconcile(&client, clock, &key).await,
+            Ok(Requeue::After(_))
+        ));
         tokio::time::advance(Duration::from_secs(40)).await;
         operator.reconcile(&client, clock, &key).await.unwrap();
     };
-    case.expect([create, event("CreateFailed"), delete]).expect(finalizers(&[])).run(passes).await;
+    case.expect([create, event("CreateFailed"), delete])
+        .expect(finalizers(&[]))
+        .run(passes)
+        .await;
 }

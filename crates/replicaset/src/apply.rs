@@ -56,7 +56,9 @@ impl Apply<'_> {
         let allowance = |created: usize| {
             memory.created(created - told_of, now());
             told_of = created;
-            self.metrics.rejected.inc_by(memory.absorb(&context.later_news(self.pods), now()) as u64);
+            self.metrics
+                .rejected
+                .inc_by(memory.absorb(&context.later_news(self.pods), now()) as u64);
             match memory.allowance(now()) {
                 Allowance::Pods(_) if context.must_yield() => 0,
                 Allowance::Pods(allowed) => allowed,
@@ -67,8 +69,11 @@ impl Apply<'_> {
                 }
             }
         };
-        let started =
-            slow_start((0..count).map(|_| pods::create(context, self.pods, &draft)).collect(), allowance).await;
+        let started = slow_start(
+            (0..count).map(|_| pods::create(context, self.pods, &draft)).collect(),
+            allowance,
+        )
+        .await;
         memory.created(started.succeeded - told_of, now());
         if started.succeeded > 0 {
             context.log(format_args!("created {}", plural(started.succeeded, "pod")));
@@ -78,7 +83,12 @@ impl Apply<'_> {
     }
 
     async fn delete(&self, pods: &[Arc<Pod>]) -> Result<(), SyncError> {
-        let results = concurrently(pods.iter().map(|pod| pods::delete(self.context, self.pods, pod)).collect()).await;
+        let results = concurrently(
+            pods.iter()
+                .map(|pod| pods::delete(self.context, self.pods, pod))
+                .collect(),
+        )
+        .await;
         results.into_iter().collect::<Result<(), _>>()?;
         if !pods.is_empty() {
             self.context.log(format_args!("deleted {}", name_some(pods)));
@@ -93,22 +103,34 @@ impl Apply<'_> {
     }
 
     async fn write_status(&self, plan: &Plan) -> Result<(), ApiError> {
-        let (old, new) = (&self.set.status, &plan.status);
+        let old = &self.set.status;
+        let new = &plan.status;
         if let Some(count) = new.terminating_replicas
-            && *old == (Status { terminating_replicas: None, ..new.clone() })
-            && !self.terminating.is_served(self.context.client(), self.set, count).await?
+            && *old
+                == (Status {
+                    terminating_replicas: None,
+                    ..new.clone()
+                })
+            && !self
+                .terminating
+                .is_served(self.context.client(), self.set, count)
+                .await?
         {
             return Ok(());
         }
         self.context.write_status(old, new, urgency(self.set, new)).await?;
         let rejected = |status: &Status| {
-            status.conditions.get(REPLICA_FAILURE).is_some_and(|failure| failure.reason == PODS_REJECTED)
+            status
+                .conditions
+                .get(REPLICA_FAILURE)
+                .is_some_and(|failure| failure.reason == PODS_REJECTED)
         };
         if let Some(hold) = &plan.hold
             && rejected(new)
             && !rejected(old)
         {
-            self.context.event(EventType::Warning, PODS_REJECTED, format!("Creation is slowed, {hold}"));
+            self.context
+                .event(EventType::Warning, PODS_REJECTED, format!("Creation is slowed, {hold}"));
         }
         Ok(())
     }
@@ -129,8 +151,17 @@ fn set_failure(plan: &mut Plan, error: Option<&SyncError>, now: Time) {
         (None, _) => return plan.status.conditions.remove(REPLICA_FAILURE),
     };
     let conditions = &mut plan.status.conditions;
-    if conditions.get(REPLICA_FAILURE).is_none_or(|old| (old.reason == PODS_REJECTED) != (reason == PODS_REJECTED)) {
-        conditions.set(Condition::new(REPLICA_FAILURE, ConditionStatus::True, reason, message, now));
+    if conditions
+        .get(REPLICA_FAILURE)
+        .is_none_or(|old| (old.reason == PODS_REJECTED) != (reason == PODS_REJECTED))
+    {
+        conditions.set(Condition::new(
+            REPLICA_FAILURE,
+            ConditionStatus::True,
+            reason,
+            message,
+            now,
+        ));
     }
 }
 

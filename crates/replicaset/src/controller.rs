@@ -27,7 +27,9 @@ impl ReplicaSetController {
     }
 
     fn on_the_loop(&self) -> WorkloadController<ReplicaSets> {
-        WorkloadController::new(ReplicaSets::new).workers(self.workers).needs(Permission::to_manage(ResourceType::POD))
+        WorkloadController::new(ReplicaSets::new)
+            .workers(self.workers)
+            .needs(Permission::to_manage(ResourceType::POD))
     }
 }
 

@@ -22,14 +22,23 @@ pub fn explain(set: &ReplicaSet, plan: Plan) -> Explanation {
         Scaling::Nothing | Scaling::AwaitProbe => {}
     }
     if !plan.prune.is_empty() {
-        explanation.next.push(format!("delete the failed {}", name_some(&plan.prune)));
+        explanation
+            .next
+            .push(format!("delete the failed {}", name_some(&plan.prune)));
     }
 
-    explanation.waiting = plan.hold.as_ref().map(Hold::to_string).or_else(|| unready_pods(&plan.pods.members));
+    explanation.waiting = plan
+        .hold
+        .as_ref()
+        .map(Hold::to_string)
+        .or_else(|| unready_pods(&plan.pods.members));
     if let Some(failure) = set.status.conditions.get_true(REPLICA_FAILURE)
         && failure.reason != PODS_REJECTED
     {
-        explanation.waiting = Some(format!("waiting for the API server to stop refusing: {}", failure.message));
+        explanation.waiting = Some(format!(
+            "waiting for the API server to stop refusing: {}",
+            failure.message
+        ));
         explanation.caveat = Some("Only a running controller knows when it tries again".into());
     }
     if matches!(plan.hold, Some(Hold::Rejected(_))) {
@@ -42,7 +51,16 @@ pub fn explain(set: &ReplicaSet, plan: Plan) -> Explanation {
 }
 
 fn unready_pods(pods: &[Arc<Pod>]) -> Option<String> {
-    let unready: Vec<_> = pods.iter().filter(|pod| pod.is_active() && !pod.ready).cloned().collect();
-    (!unready.is_empty())
-        .then(|| format!("waiting for {} to become ready{}", name_some(&unready), first_reason(&unready)))
+    let unready: Vec<_> = pods
+        .iter()
+        .filter(|pod| pod.is_active() && !pod.ready)
+        .cloned()
+        .collect();
+    (!unready.is_empty()).then(|| {
+        format!(
+            "waiting for {} to become ready{}",
+            name_some(&unready),
+            first_reason(&unready)
+        )
+    })
 }

@@ -18,7 +18,10 @@ impl fmt::Display for Hold {
         match self {
             Self::Deleted => f.write_str("waiting for the garbage collector, since the ReplicaSet is being deleted"),
             Self::Rejected(cause) => {
-                write!(f, "waiting between single probes, since the kubelet rejects the pods: {cause}")
+                write!(
+                    f,
+                    "waiting between single probes, since the kubelet rejects the pods: {cause}"
+                )
             }
             Self::MinReady(pods) => write!(f, "waiting for {} to stay ready for minReadySeconds", name_some(pods)),
         }

@@ -13,10 +13,15 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn register(registry: &mut Registry) -> Self {
-        let (age_ratios, rejected, held) =
-            (Histogram::new([0.25, 0.5, 1.0, 2.0, 4.0, 8.0]), Counter::default(), Counter::default());
+        let age_ratios = Histogram::new([0.25, 0.5, 1.0, 2.0, 4.0, 8.0]);
+        let rejected = Counter::default();
+        let held = Counter::default();
         let help = "A deleted pod's age over that of the youngest ready pod";
-        registry.register("replicaset_controller_sorting_deletion_age_ratio", help, age_ratios.clone());
+        registry.register(
+            "replicaset_controller_sorting_deletion_age_ratio",
+            help,
+            age_ratios.clone(),
+        );
         registry.register(
             "oarsman_replicaset_rejected_pods",
             "Pods that failed before any container started",
@@ -27,6 +32,10 @@ impl Metrics {
             "Syncs whose creations waited for the next probe",
             held.clone(),
         );
-        Self { age_ratios, rejected, held }
+        Self {
+            age_ratios,
+            rejected,
+            held,
+        }
     }
 }

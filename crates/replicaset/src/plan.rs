@@ -49,9 +49,17 @@ pub enum Scaling {
 /// Only active pods are adopted or released.
 pub fn membership(set: &ReplicaSet, pod: &Pod) -> Membership {
     if !set.spec.selector.matches(&pod.meta.labels) {
-        return if pod.is_active() { Membership::Stranger } else { Membership::Ignored };
+        return if pod.is_active() {
+            Membership::Stranger
+        } else {
+            Membership::Ignored
+        };
     }
-    if pod.is_active() || pod.meta.controller.is_some() { Membership::Member } else { Membership::Ignored }
+    if pod.is_active() || pod.meta.controller.is_some() {
+        Membership::Member
+    } else {
+        Membership::Ignored
+    }
 }
 
 pub fn plan(set: &ReplicaSet, snapshot: &Snapshot, memory: &mut Rejections, now: Time) -> Plan {
@@ -59,8 +67,11 @@ pub fn plan(set: &ReplicaSet, snapshot: &Snapshot, memory: &mut Rejections, now:
     let newly_rejected = memory.learn(set, &pods, now);
     let active: Vec<_> = pods.members.iter().filter(|pod| pod.is_active()).cloned().collect();
     let min_ready = seconds(set.spec.min_ready_seconds);
-    let maturing: Vec<_> =
-        active.iter().filter(|pod| pod.ready && !pod.is_available(min_ready, now)).cloned().collect();
+    let maturing: Vec<_> = active
+        .iter()
+        .filter(|pod| pod.ready && !pod.is_available(min_ready, now))
+        .cloned()
+        .collect();
     let mut complaints = Vec::new();
     let mut plan = Plan {
         scaling: Scaling::Nothing,
@@ -94,29 +105,44 @@ pub fn plan(set: &ReplicaSet, snapshot: &Snapshot, memory: &mut Rejections, now:
 fn scale_down(active: Vec<Arc<Pod>>, wanted: usize, related: &[Arc<Pod>], now: Time) -> Scaling {
     let surplus = (active.len() - wanted).min(BURST);
     if surplus == active.len() {
-        return Scaling::Delete { pods: active, age_ratios: Vec::new() };
+        return Scaling::Delete {
+            pods: active,
+            age_ratios: Vec::new(),
+        };
     }
     let age_if_ready = |pod: &Arc<Pod>| pod.ready.then(|| now.since(pod.meta.created).as_millis());
     let youngest = active.iter().filter_map(age_if_ready).min().unwrap_or(0).max(1);
     let mut pods = rank(active, related, now);
     pods.truncate(surplus);
-    let age_ratios = pods.iter().filter_map(age_if_ready).map(|age| (age / youngest) as f64).collect();
+    let age_ratios = pods
+        .iter()
+        .filter_map(age_if_ready)
+        .map(|age| (age / youngest) as f64)
+        .collect();
     Scaling::Delete { pods, age_ratios }
 }
 
 /// The hold for rejected pods. It lasts between probes too, until enough pods are accepted.
 pub fn rejection(set: &ReplicaSet, pods: &[Arc<Pod>], memory: &Rejections) -> Option<Hold> {
     let cause = memory.cause()?;
-    let accepted = pods.iter().filter(|pod| pod.is_active() && memory.is_accepted(pod)).count();
+    let accepted = pods
+        .iter()
+        .filter(|pod| pod.is_active() && memory.is_accepted(pod))
+        .count();
     (accepted < length(set.spec.replicas)).then(|| Hold::Rejected(cause.to_owned()))
 }
 
 fn status(set: &ReplicaSet, pods: &[Arc<Pod>], active: &[Arc<Pod>], now: Time) -> Status {
-    let (labels, min_ready) = (set.spec.template.labels(), seconds(set.spec.min_ready_seconds));
+    let labels = set.spec.template.labels();
+    let min_ready = seconds(set.spec.min_ready_seconds);
     let count = |holds: &dyn Fn(&Pod) -> bool| counter(active.iter().filter(|pod| holds(pod)).count());
     Status {
         replicas: counter(active.len()),
-        fully_labeled_replicas: count(&|pod| labels.iter().all(|(key, value)| pod.meta.labels.get(key) == Some(value))),
+        fully_labeled_replicas: count(&|pod| {
+            labels
+                .iter()
+                .all(|(key, value)| pod.meta.labels.get(key) == Some(value))
+        }),
         ready_replicas: count(&|pod| pod.ready),
         available_replicas: count(&|pod| pod.is_available(min_ready, now)),
         terminating_replicas: Some(counter(pods.iter().filter(|pod| pod.is_terminating()).count())),
@@ -126,10 +152,17 @@ fn status(set: &ReplicaSet, pods: &[Arc<Pod>], active: &[Arc<Pod>], now: Time) -
 }
 
 fn excess_failed(set: &ReplicaSet, pods: &[Arc<Pod>], complaints: &mut Vec<String>) -> Vec<Arc<Pod>> {
-    let parse = |text: &str| text.parse::<usize>().map_err(|_| format!("{text:?} is not a count such as 0 or 3"));
-    let Some(keep) = set.option(KEEP_FAILED_PODS, parse, complaints) else { return Vec::new() };
-    let mut failed: Vec<_> =
-        pods.iter().filter(|pod| pod.phase == Phase::Failed && pod.meta.deleted.is_none()).collect();
+    let parse = |text: &str| {
+        text.parse::<usize>()
+            .map_err(|_| format!("{text:?} is not a count such as 0 or 3"))
+    };
+    let Some(keep) = set.option(KEEP_FAILED_PODS, parse, complaints) else {
+        return Vec::new();
+    };
+    let mut failed: Vec<_> = pods
+        .iter()
+        .filter(|pod| pod.phase == Phase::Failed && pod.meta.deleted.is_none())
+        .collect();
     failed.sort_by_key(|pod| Reverse((pod.meta.created, pod.meta.version)));
     failed.into_iter().skip(keep).take(BURST).cloned().collect()
 }
@@ -151,7 +184,10 @@ mod tests {
             pod("dead", Phase::Failed),
             leaving,
         ]);
-        let snapshot = Snapshot { pods, related: Vec::new() };
+        let snapshot = Snapshot {
+            pods,
+            related: Vec::new(),
+        };
         for (replicas, create, delete) in [(0, 0, 2), (1, 0, 1), (2, 0, 0), (3, 1, 0), (i32::MAX, 500, 0)] {
             let spec = json!({"replicas": replicas, "minReadySeconds": 7, "selector": {}, "template": {}});
             let set = fixture::decode(&json!({"metadata": {}, "spec": spec}));
@@ -163,8 +199,17 @@ mod tests {
             };
             assert_eq!(writes, (create, delete));
             assert_eq!(plan.wake_at, Some(NOW + seconds(7)));
-            let Status { replicas, ready_replicas, available_replicas, terminating_replicas, .. } = plan.status;
-            assert_eq!((replicas, ready_replicas, available_replicas, terminating_replicas), (2, 1, 0, Some(1)));
+            let Status {
+                replicas,
+                ready_replicas,
+                available_replicas,
+                terminating_replicas,
+                ..
+            } = plan.status;
+            assert_eq!(
+                (replicas, ready_replicas, available_replicas, terminating_replicas),
+                (2, 1, 0, Some(1))
+            );
         }
     }
 }

@@ -29,7 +29,10 @@ pub fn rank(pods: Vec<Arc<Pod>>, related: &[Arc<Pod>], now: Time) -> Vec<Arc<Pod
 }
 
 fn deletion_cost(pod: &Pod) -> i32 {
-    pod.annotations.get(DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or(0)
+    pod.annotations
+        .get(DELETION_COST)
+        .and_then(|cost| cost.parse().ok())
+        .unwrap_or(0)
 }
 
 fn ready_since(pod: &Pod) -> Option<Time> {
@@ -43,7 +46,9 @@ fn younger(a: &Pod, b: &Pod, now: Time, start: fn(&Pod) -> Option<Time>) -> Orde
         return Ordering::Equal;
     }
     let magnitude = |pod| start(pod).map(|time| now.since(time).as_nanos().checked_ilog2());
-    magnitude(a).cmp(&magnitude(b)).then_with(|| a.meta.uid.cmp(&b.meta.uid))
+    magnitude(a)
+        .cmp(&magnitude(b))
+        .then_with(|| a.meta.uid.cmp(&b.meta.uid))
 }
 
 /// The rules can form a cycle, on which the standard sorts may panic.
@@ -94,7 +99,9 @@ mod tests {
         ];
         let pod = |number: usize| {
             let mut pod = fixture::pod(&format!("{number}"), Phase::Running);
-            (pod.node, pod.ready_changed, pod.meta.created) = (Some("quiet".into()), Some(ago(100)), ago(100));
+            pod.node = Some("quiet".into());
+            pod.ready_changed = Some(ago(100));
+            pod.meta.created = ago(100);
             if let Some(flaw) = flaws.get(number) {
                 flaw(&mut pod);
             }
@@ -108,7 +115,8 @@ mod tests {
     fn pods_that_form_cycles_are_all_ranked() {
         let pod = |number: u64| {
             let mut pod = fixture::pod(&(number * 7919 % 1000).to_string(), Phase::Running);
-            (pod.ready_changed, pod.worst_restarts.0) = (Some(ago(100 + number % 3)), (number % 11) as i32);
+            pod.ready_changed = Some(ago(100 + number % 3));
+            pod.worst_restarts.0 = (number % 11) as i32;
             Arc::new(pod)
         };
         assert_eq!(rank((0..500).map(pod).collect(), &[], NOW).len(), 500);

@@ -78,13 +78,21 @@ impl Rejections {
         let fingerprint = set.spec.template.fingerprint();
         let has_restarted = self.template.is_none();
         match self.template {
-            None => self.template = Some(TemplateEra { fingerprint, since: Time::default() }),
+            None => {
+                self.template = Some(TemplateEra {
+                    fingerprint,
+                    since: Time::default(),
+                });
+            }
             Some(era) if era.fingerprint != fingerprint => self.start_over(fingerprint, pods, now),
             Some(_) => {}
         }
         let rejected = self.absorb(&pods.news, now);
-        let condition =
-            set.status.conditions.get_true(REPLICA_FAILURE).filter(|condition| condition.reason == PODS_REJECTED);
+        let condition = set
+            .status
+            .conditions
+            .get_true(REPLICA_FAILURE)
+            .filter(|condition| condition.reason == PODS_REJECTED);
         if let Some(condition) = condition
             && has_restarted
         {
@@ -92,7 +100,10 @@ impl Rejections {
             let age = now.since(condition.last_transition_time.unwrap_or(now));
             let interval = age.clamp(FIRST_INTERVAL, LONGEST_INTERVAL);
             // The last probe may have been a whole interval ago, and start times may have proved false.
-            self.throttle = Some(Throttle { interval, ..Throttle::new(now) });
+            self.throttle = Some(Throttle {
+                interval,
+                ..Throttle::new(now)
+            });
             self.wary = true;
             self.latest = Some(condition.message.as_str().into());
         }
@@ -101,13 +112,45 @@ impl Rejections {
 
     /// A new template may be the cure, so what became of the old one's pods no longer counts.
     fn start_over(&mut self, fingerprint: u64, pods: &Ownership<Pod>, now: Time) {
-        let earlier = pods.members.iter().chain(&pods.news).map(|pod| &pod.meta.uid).chain(self.fates.keys());
-        let fates = earlier.map(|uid| (uid.clone(), Known { fate: Fate::Irrelevant, at: now })).collect();
+        let earlier = pods
+            .members
+            .iter()
+            .chain(&pods.news)
+            .map(|pod| &pod.meta.uid)
+            .chain(self.fates.keys());
+        let fates = earlier
+            .map(|uid| {
+                (
+                    uid.clone(),
+                    Known {
+                        fate: Fate::Irrelevant,
+                        at: now,
+                    },
+                )
+            })
+            .collect();
         // The era begins after the last old pod by the server's clock, which may be behind ours.
-        let rejections = self.fates.values().filter(|known| known.fate == Fate::Rejected).map(|known| known.at);
-        let last_old_pod = pods.members.iter().map(|pod| pod.meta.created).chain(rejections).max().unwrap_or_default();
-        let era = TemplateEra { fingerprint, since: last_old_pod.min(now.whole_seconds()) };
-        *self = Self { template: Some(era), fates, ..Self::default() };
+        let rejections = self
+            .fates
+            .values()
+            .filter(|known| known.fate == Fate::Rejected)
+            .map(|known| known.at);
+        let last_old_pod = pods
+            .members
+            .iter()
+            .map(|pod| pod.meta.created)
+            .chain(rejections)
+            .max()
+            .unwrap_or_default();
+        let era = TemplateEra {
+            fingerprint,
+            since: last_old_pod.min(now.whole_seconds()),
+        };
+        *self = Self {
+            template: Some(era),
+            fates,
+            ..Self::default()
+        };
     }
 
     /// Takes in pods that changed. Seeing the same state twice does no harm.
@@ -116,7 +159,10 @@ impl Rejections {
         let since = self.template.map(|era| era.since);
         let mut news: Vec<_> = news.iter().filter(|pod| Some(pod.meta.created) >= since).collect();
         news.sort_by_key(|pod| admitted(pod));
-        let rejected = news.into_iter().filter(|pod| self.note(pod, now) == Some(Fate::Rejected)).count();
+        let rejected = news
+            .into_iter()
+            .filter(|pod| self.note(pod, now) == Some(Fate::Rejected))
+            .count();
         self.weigh(rejected, now);
         rejected
     }
@@ -160,10 +206,11 @@ impl Rejections {
 
     fn weigh(&mut self, rejected_anew: usize, now: Time) {
         let count = |wanted| self.fates.values().filter(|known| known.fate == wanted).count();
-        let (rejected, accepted) = (count(Fate::Rejected), count(Fate::Accepted) + count(Fate::AcceptedThenEvicted));
+        let rejected = count(Fate::Rejected);
+        let accepted = count(Fate::Accepted) + count(Fate::AcceptedThenEvicted);
         match &self.throttle {
             None if rejected_anew > 0 && rejected > TOLERATED + ALLOWED_PER_ACCEPTED * accepted => {
-                self.throttle = Some(Throttle::new(now))
+                self.throttle = Some(Throttle::new(now));
             }
             None => self.wary &= rejected > 0,
             // Leaving is harder than entering, or each lull would let a full wave through.
@@ -171,7 +218,8 @@ impl Rejections {
                 if rejected == 0 && now.since(throttle.since) >= WINDOW
                     || self.latest.is_none() && accepted > rejected + TOLERATED && rejected > 0 =>
             {
-                (self.throttle, self.wary) = (None, false);
+                self.throttle = None;
+                self.wary = false;
             }
             _ => {}
         }
@@ -199,9 +247,16 @@ impl Rejections {
     /// Pods that a scale-down removes are no rejections, and earn no replacement.
     pub fn deleting(&mut self, pods: &[Arc<Pod>], now: Time) {
         for pod in pods {
-            let accepted =
-                pod.has_run && self.fates.get(&pod.meta.uid).is_some_and(|known| known.fate == Fate::Accepted);
-            let fate = if accepted { Fate::AcceptedThenEvicted } else { Fate::Irrelevant };
+            let accepted = pod.has_run
+                && self
+                    .fates
+                    .get(&pod.meta.uid)
+                    .is_some_and(|known| known.fate == Fate::Accepted);
+            let fate = if accepted {
+                Fate::AcceptedThenEvicted
+            } else {
+                Fate::Irrelevant
+            };
             self.fates.insert(pod.meta.uid.clone(), Known { fate, at: now });
         }
     }
@@ -212,13 +267,22 @@ impl Rejections {
 
     /// The kubelet's reason, while creation is slowed and the last word was a rejection.
     pub fn cause(&self) -> Option<&str> {
-        if self.throttle.is_some() { self.latest.as_deref() } else { None }
+        if self.throttle.is_some() {
+            self.latest.as_deref()
+        } else {
+            None
+        }
     }
 }
 
 impl Throttle {
     fn new(now: Time) -> Self {
-        Self { since: now, credit: 0, interval: FIRST_INTERVAL, next_probe: now + FIRST_INTERVAL }
+        Self {
+            since: now,
+            credit: 0,
+            interval: FIRST_INTERVAL,
+            next_probe: now + FIRST_INTERVAL,
+        }
     }
 }
 
@@ -245,9 +309,13 @@ mod tests {
 
     #[test]
     fn only_rejections_that_dominate_slow_creation() {
-        for (rejected, accepted, evicted, slowed) in
-            [(5, 0, 0, false), (6, 0, 0, true), (25, 10, 0, false), (26, 10, 0, true), (0, 0, 99, false)]
-        {
+        for (rejected, accepted, evicted, slowed) in [
+            (5, 0, 0, false),
+            (6, 0, 0, true),
+            (25, 10, 0, false),
+            (26, 10, 0, true),
+            (0, 0, 99, false),
+        ] {
             let mut memory = Rejections::default();
             let news = [
                 pods("a", accepted, Phase::Running, true),

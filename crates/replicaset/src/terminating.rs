@@ -70,7 +70,10 @@ impl TerminatingField {
         }
         let patch = json!({"status": {"terminatingReplicas": count}});
         let request = Request::merge_patch(&ResourceType::REPLICA_SET, &set.meta.key, &patch).on(Subresource::Status);
-        let reply: Reply = client.call(request.as_dry_run()).await.inspect_err(|_| self.ask_again())?;
+        let reply: Reply = client
+            .call(request.as_dry_run())
+            .await
+            .inspect_err(|_| self.ask_again())?;
         Ok(reply.status.terminating_replicas.is_some())
     }
 }

@@ -42,14 +42,19 @@ impl ReplicaSets {
 
     /// The active pods of every set with the same controller, and the orphans that those would adopt.
     fn related_pods(&self, set: &ReplicaSet) -> Vec<Arc<Pod>> {
-        let Some(deployment) = &set.meta.controller else { return Vec::new() };
+        let Some(deployment) = &set.meta.controller else {
+            return Vec::new();
+        };
         let siblings = self.sets.owned_by(&deployment.uid);
         let mut pods = self.pods.orphans(set.meta.key.namespace());
         for sibling in &siblings {
             pods.extend(self.pods.owned_by(&sibling.meta.uid));
         }
         pods.retain(|pod| {
-            pod.is_active() && siblings.iter().any(|sibling| sibling.spec.selector.matches(&pod.meta.labels))
+            pod.is_active()
+                && siblings
+                    .iter()
+                    .any(|sibling| sibling.spec.selector.matches(&pod.meta.labels))
         });
         pods
     }
@@ -67,11 +72,19 @@ impl Workload for ReplicaSets {
     }
 
     fn observe(&self, set: &ReplicaSet, view: &View) -> Snapshot {
-        let settled = if set.annotations.get(KEEP_FAILED_PODS).is_some() { Settled::Read } else { Settled::Skip };
+        let settled = if set.annotations.get(KEEP_FAILED_PODS).is_some() {
+            Settled::Read
+        } else {
+            Settled::Skip
+        };
         let pods = view.children(&self.pods, settled);
         let may_be_ranked =
             set.spec.replicas > 0 && pods.iter().filter(|pod| pod.is_active()).count() > length(set.spec.replicas);
-        let related = if may_be_ranked { self.related_pods(set) } else { Vec::new() };
+        let related = if may_be_ranked {
+            self.related_pods(set)
+        } else {
+            Vec::new()
+        };
         Snapshot { pods, related }
     }
 
@@ -88,9 +101,15 @@ impl Workload for ReplicaSets {
         for complaint in &plan.complaints {
             context.warn_once("InvalidAnnotation", complaint);
         }
-        Apply { context, set, pods: &self.pods, metrics: &self.metrics, terminating: &self.terminating }
-            .run(plan, memory)
-            .await
+        Apply {
+            context,
+            set,
+            pods: &self.pods,
+            metrics: &self.metrics,
+            terminating: &self.terminating,
+        }
+        .run(plan, memory)
+        .await
     }
 
     fn explain(set: &ReplicaSet, _: &Snapshot, plan: Plan, _: Time) -> Explanation {
@@ -98,6 +117,12 @@ impl Workload for ReplicaSets {
     }
 
     fn longest_batch(set: &ReplicaSet) -> Duration {
-        BATCH_PER_POD * set.spec.replicas.max(set.status.replicas).clamp(0, MOST_BATCHED_PODS).unsigned_abs()
+        BATCH_PER_POD
+            * set
+                .spec
+                .replicas
+                .max(set.status.replicas)
+                .clamp(0, MOST_BATCHED_PODS)
+                .unsigned_abs()
     }
 }

@@ -38,8 +38,9 @@ impl Stage for FakeStage {
     fn launch(&self, launch: Launch) -> LocalBoxFuture<'_, Result<Box<dyn Process>>> {
         Box::pin(async move {
             let seed = self.launches.replace(self.launches.get() + 1);
-            let manager =
-                Manager::new(launch.faults.wrap(self.server.as_user("oarsman"))).clock(self.clock()).seed(seed);
+            let manager = Manager::new(launch.faults.wrap(self.server.as_user("oarsman")))
+                .clock(self.clock())
+                .seed(seed);
             let manager = match launch.program {
                 Program::Subject => with_all_controllers(manager),
                 Program::ManagedBy(name) => manager.controller(JobController::new().managed_by(name)),

@@ -31,10 +31,17 @@ pub use view::{Object, View};
 pub use world::World;
 
 pub fn all() -> Vec<Scenario> {
-    [contract::all(), job::all(), replicaset::all(), statefulset::all(), hand_over::all(), reconciler::all()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        contract::all(),
+        job::all(),
+        replicaset::all(),
+        statefulset::all(),
+        hand_over::all(),
+        reconciler::all(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 /// What every scenario file uses.

@@ -23,16 +23,26 @@ pub fn image(image: &str) -> Value {
 }
 
 pub fn object(resource: &ResourceType, name: &str, rest: Value) -> Value {
-    merged(json!({"apiVersion": resource.api_version(), "kind": resource.kind(), "metadata": {"name": name}}), rest)
+    merged(
+        json!({"apiVersion": resource.api_version(), "kind": resource.kind(), "metadata": {"name": name}}),
+        rest,
+    )
 }
 
 pub fn job(spec: Value) -> Value {
     let template = merged(template("v1"), json!({"spec": {"restartPolicy": "Never"}}));
-    object(&ResourceType::JOB, "w", json!({"spec": merged(json!({"template": template}), spec)}))
+    object(
+        &ResourceType::JOB,
+        "w",
+        json!({"spec": merged(json!({"template": template}), spec)}),
+    )
 }
 
 pub fn indexed_job(completions: u32, spec: Value) -> Value {
-    job(merged(json!({"completionMode": "Indexed", "completions": completions, "parallelism": completions}), spec))
+    job(merged(
+        json!({"completionMode": "Indexed", "completions": completions, "parallelism": completions}),
+        spec,
+    ))
 }
 
 pub fn replica_set(replicas: u32, spec: Value) -> Value {
@@ -41,7 +51,10 @@ pub fn replica_set(replicas: u32, spec: Value) -> Value {
 }
 
 pub fn stateful_set(replicas: u32, spec: Value) -> Value {
-    merged(replica_set(replicas, json!({"serviceName": "svc"})), json!({"kind": "StatefulSet", "spec": spec}))
+    merged(
+        replica_set(replicas, json!({"serviceName": "svc"})),
+        json!({"kind": "StatefulSet", "spec": spec}),
+    )
 }
 
 pub fn parallel_set(replicas: u32, spec: Value) -> Value {
@@ -58,11 +71,18 @@ pub fn with_claims(when_deleted: &str, when_scaled: &str) -> Value {
 }
 
 pub fn bare_pod(name: &str, metadata: Value) -> Value {
-    merged(object(&ResourceType::POD, name, template("v1")), json!({"metadata": metadata}))
+    merged(
+        object(&ResourceType::POD, name, template("v1")),
+        json!({"metadata": metadata}),
+    )
 }
 
 pub fn quota(pods: u32) -> Value {
-    object(&ResourceType::RESOURCE_QUOTA, "q", json!({"spec": {"hard": {"pods": pods.to_string()}}}))
+    object(
+        &ResourceType::RESOURCE_QUOTA,
+        "q",
+        json!({"spec": {"hard": {"pods": pods.to_string()}}}),
+    )
 }
 
 pub fn annotated(object: Value, annotations: Value) -> Value {

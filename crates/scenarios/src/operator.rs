@@ -7,7 +7,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize, CustomResource, JsonSchema)]
-#[kube(group = "example.com", version = "v1", kind = "Notice", namespaced, status = "NoticeStatus")]
+#[kube(
+    group = "example.com",
+    version = "v1",
+    kind = "Notice",
+    namespaced,
+    status = "NoticeStatus"
+)]
 pub struct NoticeSpec {
     /// The namespace in which to post it.
     pub board: String,
@@ -27,8 +33,10 @@ impl Child<Notice> for Posting {
     type Object = ConfigMap;
 
     async fn desired_child(&self, _: &Context, notice: &Notice) -> Result<Option<ConfigMap>, Error> {
-        let mut map =
-            ConfigMap { data: Some([("text".into(), notice.spec.text.clone())].into()), ..ConfigMap::default() };
+        let mut map = ConfigMap {
+            data: Some([("text".into(), notice.spec.text.clone())].into()),
+            ..ConfigMap::default()
+        };
         map.metadata.namespace = Some(notice.spec.board.clone());
         map.metadata.generate_name = Some("notice-".into());
         Ok(Some(map))
@@ -41,5 +49,8 @@ impl Child<Notice> for Posting {
 
 /// An owner reference cannot cross namespaces, so a finalizer does the cleaning up.
 pub fn operator() -> ParentReconciler<Notice> {
-    ParentReconciler::new("notice", ChildReconciler::new("posting", Posting).with_finalizer("example.com/posting"))
+    ParentReconciler::new(
+        "notice",
+        ChildReconciler::new("posting", Posting).with_finalizer("example.com/posting"),
+    )
 }

@@ -12,8 +12,10 @@ scenarios![a_child_in_another_namespace_never_leaks.ours()];
 
 /// Dropping the result kills the operator.
 fn start(w: &World<'_>) -> JoinSet<()> {
-    let manager =
-        Manager::new(w.faults.wrap(w.client.clone())).namespace(&w.namespace).clock(w.clock).controller(operator());
+    let manager = Manager::new(w.faults.wrap(w.client.clone()))
+        .namespace(&w.namespace)
+        .clock(w.clock)
+        .controller(operator());
     JoinSet::from_iter([manager.build(&mut Registry::default()).run(std::future::pending())])
 }
 
@@ -27,9 +29,16 @@ async fn until(
 ) -> Result<Vec<Value>> {
     let wait = async {
         loop {
-            let list: Value = w.client.call(Request::list(resource, namespace, Default::default())).await?;
-            let objects: Vec<_> =
-                list.items("/items").iter().filter(|object| object.name() != "kube-root-ca.crt").cloned().collect();
+            let list: Value = w
+                .client
+                .call(Request::list(resource, namespace, oarsman_core::ListOptions::default()))
+                .await?;
+            let objects: Vec<_> = list
+                .items("/items")
+                .iter()
+                .filter(|object| object.name() != "kube-root-ca.crt")
+                .cloned()
+                .collect();
             if holds(&objects) {
                 return Ok(objects);
             }
@@ -46,20 +55,24 @@ async fn until(
 }
 
 async fn a_child_in_another_namespace_never_leaks(w: &World<'_>) -> Result<()> {
-    let (notices, maps, board) = (
-        &ResourceType::of::<Notice>(),
-        &ResourceType::namespaced("v1", "ConfigMap", "configmaps"),
-        &format!("{}-b", w.namespace),
-    );
-    w.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": board}})).await?;
+    let notices = &ResourceType::of::<Notice>();
+    let maps = &ResourceType::namespaced("v1", "ConfigMap", "configmaps");
+    let board = &format!("{}-b", w.namespace);
+    w.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": board}}))
+        .await?;
     let definition = w.create(json!(Notice::crd())).await?;
     // The fake serves any resource at once, and gives a definition no conditions.
-    let served =
-        |all: &[Value]| all.iter().all(|one| one.has("Established") || one["status"]["storedVersions"].is_null());
+    let served = |all: &[Value]| {
+        all.iter()
+            .all(|one| one.has("Established") || one["status"]["storedVersions"].is_null())
+    };
     until(w, &resource_of(&definition), "", "the resource is served", served).await?;
     let notice = |name| object(notices, name, json!({"spec": {"board": board, "text": "one"}}));
     let posted = async |text: &str| {
-        until(w, maps, board, text, |all| all.iter().map(|map| map.text("/data/text")).eq([text])).await
+        until(w, maps, board, text, |all| {
+            all.iter().map(|map| map.text("/data/text")).eq([text])
+        })
+        .await
     };
 
     let running = start(w);
@@ -79,7 +92,10 @@ async fn a_child_in_another_namespace_never_leaks(w: &World<'_>) -> Result<()> {
     ))
     .await?;
     posted("two").await?;
-    let strategic = w.client.send(Request::strategic_patch(notices, &w.key(&first), &json!({}))).await;
+    let strategic = w
+        .client
+        .send(Request::strategic_patch(notices, &w.key(&first), &json!({})))
+        .await;
     ensure!(strategic.is_err_and(|error| error.status().is_some_and(|status| status.code == 415)));
 
     // The operator dies between the second notice's finalizer and its child, and both are deleted while it is down.
@@ -93,7 +109,10 @@ async fn a_child_in_another_namespace_never_leaks(w: &World<'_>) -> Result<()> {
     for notice in [&first, &second] {
         w.delete(notice).await?;
     }
-    until(w, notices, &w.namespace, "both wait", |all| all.iter().filter(|one| one.is_deleted()).count() == 2).await?;
+    until(w, notices, &w.namespace, "both wait", |all| {
+        all.iter().filter(|one| one.is_deleted()).count() == 2
+    })
+    .await?;
     let _running = start(w);
     until(w, notices, &w.namespace, "nothing hangs", <[_]>::is_empty).await?;
     until(w, maps, board, "nothing leaks", <[_]>::is_empty).await.map(drop)

@@ -69,7 +69,12 @@ pub trait Process: Any {
 impl Scenario {
     pub(crate) fn new(module: &str, name: &str, body: Body) -> Self {
         let area = module.split("::").nth(1).unwrap_or_default();
-        Self { name: format!("{area}::{name}"), needs: Vec::new(), upstream_fails: None, body }
+        Self {
+            name: format!("{area}::{name}"),
+            needs: Vec::new(),
+            upstream_fails: None,
+            body,
+        }
     }
 
     pub(crate) fn needs(mut self, need: Need) -> Self {
@@ -82,7 +87,10 @@ impl Scenario {
     }
 
     pub(crate) fn upstream_fails(self, assertion: &'static str, reason: &'static str) -> Self {
-        Self { upstream_fails: Some((assertion, reason)), ..self }
+        Self {
+            upstream_fails: Some((assertion, reason)),
+            ..self
+        }
     }
 
     /// Runs it in a new namespace. On top of its own assertions, no status write may be refused as invalid.
@@ -97,7 +105,10 @@ impl Scenario {
         let world = World::new(stage, namespace).await?;
         match (world.alongside((self.body)(&world)).await, self.upstream_fails) {
             (Err(error), Some((assertion, _)))
-                if format!("{error:#}").lines().next().is_some_and(|line| line.contains(assertion)) =>
+                if format!("{error:#}")
+                    .lines()
+                    .next()
+                    .is_some_and(|line| line.contains(assertion)) =>
             {
                 Ok(())
             }

@@ -37,7 +37,9 @@ pub trait Object {
     }
 
     fn index(&self) -> Option<u32> {
-        self.text(&format!("/metadata/annotations/{}", INDEX.replace('/', "~1"))).parse().ok()
+        self.text(&format!("/metadata/annotations/{}", INDEX.replace('/', "~1")))
+            .parse()
+            .ok()
     }
 
     /// The condition of this type, if it is true.
@@ -52,11 +54,15 @@ pub trait Object {
     }
 
     fn controller(&self) -> Option<&Value> {
-        self.items("/metadata/ownerReferences").iter().find(|owner| owner["controller"] == true)
+        self.items("/metadata/ownerReferences")
+            .iter()
+            .find(|owner| owner["controller"] == true)
     }
 
     fn is_tracked(&self) -> bool {
-        self.items("/metadata/finalizers").iter().any(|finalizer| finalizer == "batch.kubernetes.io/job-tracking")
+        self.items("/metadata/finalizers")
+            .iter()
+            .any(|finalizer| finalizer == "batch.kubernetes.io/job-tracking")
     }
 
     fn is_deleted(&self) -> bool {
@@ -78,7 +84,9 @@ impl Object for Value {
     }
 
     fn items(&self, pointer: &str) -> &[Value] {
-        self.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+        self.pointer(pointer)
+            .and_then(Value::as_array)
+            .map_or(&[], Vec::as_slice)
     }
 
     fn count(&self, field: &str) -> i64 {
@@ -89,17 +97,24 @@ impl Object for Value {
 impl View {
     /// In the order of their names.
     pub fn all(&self, kind: &'static str) -> impl Iterator<Item = &Value> {
-        self.objects.iter().filter(move |(id, _)| id.0 == kind).map(|(_, object)| object)
+        self.objects
+            .iter()
+            .filter(move |(id, _)| id.0 == kind)
+            .map(|(_, object)| object)
     }
 
     /// `null` if there is none.
     pub fn get(&self, kind: &str, name: &str) -> &Value {
-        self.objects.get(&(kind.to_owned(), name.to_owned())).unwrap_or(&Value::Null)
+        self.objects
+            .get(&(kind.to_owned(), name.to_owned()))
+            .unwrap_or(&Value::Null)
     }
 
     /// The workload under test.
     pub fn w(&self) -> &Value {
-        let mut found = ["Job", "StatefulSet", "ReplicaSet"].into_iter().map(|kind| self.get(kind, "w"));
+        let mut found = ["Job", "StatefulSet", "ReplicaSet"]
+            .into_iter()
+            .map(|kind| self.get(kind, "w"));
         found.find(|object| !object.is_null()).unwrap_or(&Value::Null)
     }
 
@@ -128,7 +143,11 @@ impl View {
     /// The names of the pods that were deleted, in order.
     pub fn deleted(&self) -> Vec<&str> {
         let mut seen = std::collections::HashSet::new();
-        self.pod_history.iter().filter(|pod| pod.is_deleted() && seen.insert(pod.uid())).map(Object::name).collect()
+        self.pod_history
+            .iter()
+            .filter(|pod| pod.is_deleted() && seen.insert(pod.uid()))
+            .map(Object::name)
+            .collect()
     }
 }
 
@@ -136,9 +155,19 @@ impl fmt::Display for View {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "  status: {}", self.w()["status"])?;
         for pod in self.pods().take(12) {
-            let marks = [(pod.has("Ready"), " ready"), (pod.is_deleted(), " deleted"), (pod.is_tracked(), " tracked")];
+            let marks = [
+                (pod.has("Ready"), " ready"),
+                (pod.is_deleted(), " deleted"),
+                (pod.is_tracked(), " tracked"),
+            ];
             let marks: String = marks.iter().filter(|mark| mark.0).map(|mark| mark.1).collect();
-            writeln!(f, "  pod {} {} {}{marks}", pod.name(), pod.image(), pod.text("/status/phase"))?;
+            writeln!(
+                f,
+                "  pod {} {} {}{marks}",
+                pod.name(),
+                pod.image(),
+                pod.text("/status/phase")
+            )?;
         }
         write!(
             f,

@@ -69,15 +69,18 @@ impl<'a> World<'a> {
             launched: Cell::new(false),
             expects_refused_status: Cell::new(false),
         };
-        world.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})).await?;
+        world
+            .create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}))
+            .await?;
         Ok(world)
     }
 
     /// Runs `body` while the watches and the kubelet run.
     pub async fn alongside<T>(&self, body: impl Future<Output = Result<T>>) -> Result<T> {
         let script = self.script.clone();
-        let kubelet =
-            Kubelet::new(self.client.clone(), self.clock).namespace(&self.namespace).run(move |pod| script.lock()(pod));
+        let kubelet = Kubelet::new(self.client.clone(), self.clock)
+            .namespace(&self.namespace)
+            .run(move |pod| script.lock()(pod));
         tokio::select! {
             biased;
             result = try_join_all(WATCHED.map(|resource| self.mirror(resource))) => Err(result.err().unwrap_or(anyhow!("the watches ended"))),
@@ -89,12 +92,22 @@ impl<'a> World<'a> {
     async fn mirror(&self, resource: ResourceType) -> Result<()> {
         let kind = resource.kind().to_owned();
         // The namespace is empty, and "0" would not show a change that is undone before the watch opens.
-        let list: Value = self.client.call(Request::list(&resource, &self.namespace, Default::default())).await?;
+        let list: Value = self
+            .client
+            .call(Request::list(
+                &resource,
+                &self.namespace,
+                oarsman_core::ListOptions::default(),
+            ))
+            .await?;
         let mut version = list.text("/metadata/resourceVersion").to_owned();
         self.versions.borrow_mut().insert(kind.clone(), version.parse()?);
         self.changed.notify_waiters();
         loop {
-            let Ok(mut events) = self.client.watch(WatchRequest::new(&resource, &self.namespace).since(&version)).await
+            let Ok(mut events) = self
+                .client
+                .watch(WatchRequest::new(&resource, &self.namespace).since(&version))
+                .await
             else {
                 sleep(Duration::from_millis(200)).await;
                 continue;
@@ -110,7 +123,8 @@ impl<'a> World<'a> {
                 let object: Value = serde_json::from_slice(&event.object)?;
                 version = object.text("/metadata/resourceVersion").to_owned();
                 self.versions.borrow_mut().insert(kind.clone(), version.parse()?);
-                let (view, id) = (&mut *self.view.borrow_mut(), (kind.clone(), object.name().to_owned()));
+                let view = &mut *self.view.borrow_mut();
+                let id = (kind.clone(), object.name().to_owned());
                 match event.kind {
                     WatchEventKind::Bookmark => continue,
                     WatchEventKind::Deleted => view.objects.remove(&id),
@@ -118,7 +132,8 @@ impl<'a> World<'a> {
                 };
                 match kind.as_str() {
                     "Pod" => view.pod_history.push(object),
-                    _ => view.history.extend((object.name() == "w").then_some(object)),
+                    _ if object.name() == "w" => view.history.push(object),
+                    _ => {}
                 }
                 self.changed.notify_waiters();
             }
@@ -128,7 +143,11 @@ impl<'a> World<'a> {
     pub async fn launch(&self, program: Program) -> Result<()> {
         let process = self
             .stage
-            .launch(Launch { program, namespace: self.namespace.clone(), faults: self.faults.clone() })
+            .launch(Launch {
+                program,
+                namespace: self.namespace.clone(),
+                faults: self.faults.clone(),
+            })
             .await?;
         self.processes.borrow_mut().push(process);
         self.launched.set(true);
@@ -163,23 +182,41 @@ impl<'a> World<'a> {
     }
 
     pub fn key(&self, object: &Value) -> ObjectKey {
-        ObjectKey::new(if resource_of(object).is_namespaced() { &*self.namespace } else { "" }, object.name())
+        ObjectKey::new(
+            if resource_of(object).is_namespaced() {
+                &*self.namespace
+            } else {
+                ""
+            },
+            object.name(),
+        )
     }
 
     /// Sends a request, and waits until the view shows its result.
     pub async fn send(&self, request: Request) -> Result<Value> {
-        let (kind, shown) =
-            (request.resource.kind().to_owned(), WATCHED.contains(&request.resource) && request.verb != Verb::Delete);
-        self.until("the watches are open", |_| !shown || self.versions.borrow().len() == WATCHED.len()).await?;
+        let kind = request.resource.kind().to_owned();
+        let shown = WATCHED.contains(&request.resource) && request.verb != Verb::Delete;
+        self.until("the watches are open", |_| {
+            !shown || self.versions.borrow().len() == WATCHED.len()
+        })
+        .await?;
         let what = format!("{:?} {kind} {}", request.verb, request.key.name());
         let reply: Value = self.client.call(request).await.context(what)?;
         let version = reply.text("/metadata/resourceVersion").parse().unwrap_or(0);
-        self.until("our own write is seen", |_| !shown || self.versions.borrow()[&kind] >= version).await?;
+        self.until("our own write is seen", |_| {
+            !shown || self.versions.borrow()[&kind] >= version
+        })
+        .await?;
         Ok(reply)
     }
 
     pub async fn create(&self, object: Value) -> Result<Value> {
-        self.send(Request::create(&resource_of(&object), &self.key(&object), object.to_string())).await
+        self.send(Request::create(
+            &resource_of(&object),
+            &self.key(&object),
+            object.to_string(),
+        ))
+        .await
     }
 
     /// Creates the workload, and starts the subject unless something has been started.
@@ -191,7 +228,8 @@ impl<'a> World<'a> {
     }
 
     pub async fn patch(&self, object: &Value, patch: Value) -> Result<Value> {
-        self.send(Request::merge_patch(&resource_of(object), &self.key(object), &patch)).await
+        self.send(Request::merge_patch(&resource_of(object), &self.key(object), &patch))
+            .await
     }
 
     pub async fn patch_status(&self, object: &Value, status: Value) -> Result<Value> {
@@ -204,12 +242,14 @@ impl<'a> World<'a> {
 
     /// Changes the spec of the workload under test.
     pub async fn edit(&self, spec: Value) -> Result<Value> {
-        self.patch(&self.read(|view| view.w().clone()), json!({"spec": spec})).await
+        self.patch(&self.read(|view| view.w().clone()), json!({"spec": spec}))
+            .await
     }
 
     /// Scales the workload under test through `/scale`.
     pub async fn scale(&self, replicas: u32) -> Result<Value> {
-        let (workload, patch) = (self.read(|view| view.w().clone()), json!({"spec": {"replicas": replicas}}));
+        let workload = self.read(|view| view.w().clone());
+        let patch = json!({"spec": {"replicas": replicas}});
         self.send(Request::merge_patch(&resource_of(&workload), &self.key(&workload), &patch).on(Subresource::Scale))
             .await
     }
@@ -220,9 +260,13 @@ impl<'a> World<'a> {
 
     pub async fn delete_with(&self, object: &Value, propagation: Propagation) -> Result<()> {
         let resource = resource_of(object);
-        self.send(Request::delete(&resource, &self.key(object), object.uid(), propagation)).await?;
+        self.send(Request::delete(&resource, &self.key(object), object.uid(), propagation))
+            .await?;
         let seen = |now: &Value| now.uid() != object.uid() || now.is_deleted();
-        self.until("our own delete is seen", |view| seen(view.get(resource.kind(), object.name()))).await
+        self.until("our own delete is seen", |view| {
+            seen(view.get(resource.kind(), object.name()))
+        })
+        .await
     }
 
     /// Reports a pod's state, as its kubelet would.
@@ -231,7 +275,9 @@ impl<'a> World<'a> {
     }
 
     pub async fn report_all(&self, pods: &[Value], state: PodState) -> Result<()> {
-        let reports = futures::stream::iter(pods).map(|pod| self.report(pod, state)).buffered(16);
+        let reports = futures::stream::iter(pods)
+            .map(|pod| self.report(pod, state))
+            .buffered(16);
         reports.collect::<Vec<_>>().await.into_iter().collect()
     }
 
@@ -240,7 +286,12 @@ impl<'a> World<'a> {
         self.report(pod, state).await?;
         match self
             .client
-            .send(Request::new(Verb::Delete, &ResourceType::POD, &self.key(pod), r#"{"gracePeriodSeconds":0}"#))
+            .send(Request::new(
+                Verb::Delete,
+                &ResourceType::POD,
+                &self.key(pod),
+                r#"{"gracePeriodSeconds":0}"#,
+            ))
             .await
         {
             Ok(_) | Err(ApiError::NotFound(_)) => Ok(()),
@@ -250,13 +301,18 @@ impl<'a> World<'a> {
 
     /// Sets the namespace's limit on pods, and waits until it bites.
     pub async fn limit_pods(&self, pods: u32) -> Result<()> {
-        let (quota, limit) = (crate::objects::quota(pods), pods.to_string());
-        match self.read(|view| view.get("ResourceQuota", "q").is_null()) {
-            true => self.create(quota).await?,
-            false => self.patch(&quota, quota.clone()).await?,
+        let quota = crate::objects::quota(pods);
+        let limit = pods.to_string();
+        if self.read(|view| view.get("ResourceQuota", "q").is_null()) {
+            self.create(quota).await?
+        } else {
+            self.patch(&quota, quota.clone()).await?
         };
         let counted = |status: &Value| status["hard"]["pods"] == limit && !status["used"]["pods"].is_null();
-        self.until("the quota is in force", |view| counted(&view.get("ResourceQuota", "q")["status"])).await
+        self.until("the quota is in force", |view| {
+            counted(&view.get("ResourceQuota", "q")["status"])
+        })
+        .await
     }
 
     /// Refuses the controllers' requests for which `matches` holds.
@@ -294,14 +350,18 @@ impl<'a> World<'a> {
 
     /// Fails if `holds` is false at any time in the next `seconds`.
     pub async fn stays(&self, seconds: u64, what: &str, holds: impl Fn(&View) -> bool) -> Result<()> {
-        ensure!(!self.comes_true(seconds, |view| !holds(view)).await, "did not hold: {what}");
+        ensure!(
+            !self.comes_true(seconds, |view| !holds(view)).await,
+            "did not hold: {what}"
+        );
         Ok(())
     }
 
     async fn comes_true(&self, seconds: u64, holds: impl Fn(&View) -> bool) -> bool {
         let deadline = Instant::now() + Duration::from_secs(seconds);
         loop {
-            let (changed, activity) = (self.changed.notified(), self.faults.activity());
+            let changed = self.changed.notified();
+            let activity = self.faults.activity();
             if self.read(&holds) {
                 return true;
             }
@@ -319,7 +379,9 @@ impl<'a> World<'a> {
         let fields = expected.as_object().context("not an object")?;
         let same = |actual: &Value, expected: &Value| actual == expected || actual.is_null() && *expected == 0;
         self.until(&format!("status {expected}"), |view| {
-            fields.iter().all(|(field, value)| same(&view.w()["status"][field], value))
+            fields
+                .iter()
+                .all(|(field, value)| same(&view.w()["status"][field], value))
         })
         .await
     }
@@ -327,21 +389,31 @@ impl<'a> World<'a> {
     /// Waits for a true condition, and returns its message.
     pub async fn condition(&self, kind: &str, reason: &str) -> Result<String> {
         let message = |view: &View| {
-            view.w().condition(kind).filter(|one| one["reason"] == reason).map(|one| one.text("/message").to_owned())
+            view.w()
+                .condition(kind)
+                .filter(|one| one["reason"] == reason)
+                .map(|one| one.text("/message").to_owned())
         };
-        self.until(&format!("condition {kind} with reason {reason}"), |view| message(view).is_some()).await?;
+        self.until(&format!("condition {kind} with reason {reason}"), |view| {
+            message(view).is_some()
+        })
+        .await?;
         Ok(self.read(message).unwrap_or_default())
     }
 
     /// Waits until exactly `count` pods are active, and returns them by name.
     pub async fn active(&self, count: usize) -> Result<Vec<Value>> {
-        self.until(&format!("{count} active pods"), |view| view.active().count() == count).await?;
+        self.until(&format!("{count} active pods"), |view| view.active().count() == count)
+            .await?;
         Ok(self.read(|view| view.active().cloned().collect()))
     }
 
     /// Waits for the active pod of this name.
     pub async fn pod(&self, name: &str) -> Result<Value> {
-        self.until(&format!("pod {name}"), |view| !view.pod(name).is_null() && view.pod(name).is_active()).await?;
+        self.until(&format!("pod {name}"), |view| {
+            !view.pod(name).is_null() && view.pod(name).is_active()
+        })
+        .await?;
         Ok(self.read(|view| view.pod(name).clone()))
     }
 
@@ -350,11 +422,17 @@ impl<'a> World<'a> {
         let matches = |event: &Value| {
             event["reason"] == reason && event.text("/message").to_lowercase().contains(&words.to_lowercase())
         };
-        self.until(&format!("event {reason}: {words}"), |view| view.all("Event").any(matches)).await
+        self.until(&format!("event {reason}: {words}"), |view| {
+            view.all("Event").any(matches)
+        })
+        .await
     }
 
     pub async fn no_finalizers(&self) -> Result<()> {
-        self.until("no pod holds the finalizer", |view| !view.pods().any(Object::is_tracked)).await
+        self.until("no pod holds the finalizer", |view| {
+            !view.pods().any(Object::is_tracked)
+        })
+        .await
     }
 
     /// The newest process's metrics.
@@ -370,7 +448,10 @@ impl<'a> World<'a> {
         let text = self.metrics().await?;
         let family = name.split('{').next().unwrap_or_default();
         let samples: Vec<_> = text.lines().filter(|line| line.starts_with(family)).collect();
-        ensure!(samples.contains(&format!("{name} {value}").as_str()), "metric {name} is not {value}: {samples:?}");
+        ensure!(
+            samples.contains(&format!("{name} {value}").as_str()),
+            "metric {name} is not {value}: {samples:?}"
+        );
         Ok(())
     }
 
@@ -384,7 +465,8 @@ impl<'a> World<'a> {
             return Ok(());
         }
         let refused = |one: Exchange| {
-            one.error.filter(|error| matches!(error, ApiError::Invalid(_)) && one.request.subresource.is_some())
+            one.error
+                .filter(|error| matches!(error, ApiError::Invalid(_)) && one.request.subresource.is_some())
         };
         self.faults
             .log()

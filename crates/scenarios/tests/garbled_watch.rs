@@ -23,9 +23,12 @@ impl ApiClient for Garbling {
 
 #[tokio::test(start_paused = true)]
 async fn unreadable_watches_cause_no_storm_of_lists() {
-    let (server, faults) = (FakeServer::new(), Faults::new());
+    let server = FakeServer::new();
+    let faults = Faults::new();
     let manager = Manager::new(faults.wrap(Garbling(server.clone()))).clock(server.clock());
-    let runtime = manager.controller(ReplicaSetController::new()).build(&mut Registry::default());
+    let runtime = manager
+        .controller(ReplicaSetController::new())
+        .build(&mut Registry::default());
     let health = runtime.health();
     let five_minutes = async {
         // The delay between lists is 30 s by now, so one of these looks finds the cache over 10 s old.
@@ -35,6 +38,10 @@ async fn unreadable_watches_cause_no_storm_of_lists() {
         assert!(!ready || !health.unready().is_empty(), "a stale cache counts as ready");
     };
     runtime.run(five_minutes).await;
-    let lists = faults.log().iter().filter(|one| one.request.resource == ResourceType::POD).count();
+    let lists = faults
+        .log()
+        .iter()
+        .filter(|one| one.request.resource == ResourceType::POD)
+        .count();
     assert!((10..25).contains(&lists), "{lists} lists in five minutes");
 }

@@ -27,8 +27,11 @@ struct Instance {
 }
 
 fn start(server: &FakeServer, name: &str) -> Instance {
-    let (faults, (stop, stopped)) = (Faults::new(), oneshot::channel());
-    let manager = Manager::new(faults.wrap(server.clone())).clock(server.clock()).seed(name.len() as u64);
+    let faults = Faults::new();
+    let (stop, stopped) = oneshot::channel();
+    let manager = Manager::new(faults.wrap(server.clone()))
+        .clock(server.clock())
+        .seed(name.len() as u64);
     let runtime = manager
         .leader_election(LeaderElection::new(name))
         .controller(ReplicaSetController::new())
@@ -43,10 +46,13 @@ fn start(server: &FakeServer, name: &str) -> Instance {
 
 /// Waits until `holder` has the Lease, and returns how long that took.
 async fn until_led_by(server: &FakeServer, holder: &str) -> Duration {
-    let (start, mut changes) =
-        (Instant::now(), server.watch(WatchRequest::new(&ResourceType::LEASE, "")).await.unwrap());
+    let start = Instant::now();
+    let mut changes = server.watch(WatchRequest::new(&ResourceType::LEASE, "")).await.unwrap();
     let key = ObjectKey::new("kube-system", "oarsman-replicaset");
-    while server.get(&ResourceType::LEASE, &key).is_none_or(|lease| lease["spec"]["holderIdentity"] != holder) {
+    while server
+        .get(&ResourceType::LEASE, &key)
+        .is_none_or(|lease| lease["spec"]["holderIdentity"] != holder)
+    {
         timeout(60 * SECOND, changes.next()).await.unwrap();
         assert!(start.elapsed() < 60 * SECOND, "{holder} never led");
     }
@@ -66,7 +72,10 @@ fn create_set(server: &FakeServer, replicas: u32) {
     server
         .create(
             &ResourceType::REPLICA_SET,
-            merged(replica_set(replicas, json!({})), json!({"metadata": {"namespace": "a"}})),
+            merged(
+                replica_set(replicas, json!({})),
+                json!({"metadata": {"namespace": "a"}}),
+            ),
         )
         .unwrap();
 }
@@ -83,16 +92,29 @@ async fn a_standby_is_ready_reads_only_its_lease_and_takes_a_released_one_at_onc
     let (server, leader, standby) = leader_and_standby().await;
     assert_eq!((leader.health.unready(), standby.health.unready()), (vec![], vec![]));
     assert!(
-        standby.faults.log().iter().all(|one| one.request.resource == ResourceType::LEASE && !one.request.is_write())
+        standby
+            .faults
+            .log()
+            .iter()
+            .all(|one| one.request.resource == ResourceType::LEASE && !one.request.is_write())
     );
 
-    let _slow =
-        leader.faults.inject(|request| (request.resource == ResourceType::POD).then_some(Fault::Delay(3 * SECOND)));
+    let _slow = leader
+        .faults
+        .inject(|request| (request.resource == ResourceType::POD).then_some(Fault::Delay(3 * SECOND)));
     create_set(&server, 20);
-    server.watch(WatchRequest::new(&ResourceType::POD, "")).await.unwrap().next().await;
+    server
+        .watch(WatchRequest::new(&ResourceType::POD, ""))
+        .await
+        .unwrap()
+        .next()
+        .await;
     leader.stop.send(()).unwrap();
     leader.task.await.unwrap();
-    assert_eq!(leader.faults.log().last().unwrap().request.resource, ResourceType::LEASE);
+    assert_eq!(
+        leader.faults.log().last().unwrap().request.resource,
+        ResourceType::LEASE
+    );
     assert!(until_led_by(&server, "second").await < SECOND / 10);
     assert_eq!((settled_pods(&server).await, leader.health.faults().len()), (20, 1));
 }
@@ -109,7 +131,11 @@ async fn a_dead_leaders_lease_is_taken_once_it_has_expired() {
 async fn deleting_the_lease_makes_no_second_leader() {
     let (server, leader, _standby) = leader_and_standby().await;
     let key = ObjectKey::new("kube-system", "oarsman-replicaset");
-    let delete = || server.handle(&Request::new(Verb::Delete, &ResourceType::LEASE, &key, "{}")).unwrap();
+    let delete = || {
+        server
+            .handle(&Request::new(Verb::Delete, &ResourceType::LEASE, &key, "{}"))
+            .unwrap()
+    };
     delete();
     assert!(until_led_by(&server, "first").await < 3 * SECOND);
     assert!(timeout(40 * SECOND, until_led_by(&server, "second")).await.is_err());
@@ -121,13 +147,14 @@ async fn deleting_the_lease_makes_no_second_leader() {
 #[tokio::test(start_paused = true)]
 async fn a_write_that_waited_past_the_deadline_is_not_sent() {
     let server = FakeServer::new();
-    let (faults, manager) =
-        (Faults::new(), |faults: &Faults| Manager::new(faults.wrap(server.clone())).clock(server.clock()));
+    let manager = |faults: &Faults| Manager::new(faults.wrap(server.clone())).clock(server.clock());
+    let faults = Faults::new();
     let _slow = faults.inject(|request| {
         (request.verb == Verb::Create && request.resource == ResourceType::POD).then_some(Fault::Delay(SECOND))
     });
-    let runtime =
-        manager(&faults).leader_election(LeaderElection::new("first")).controller(ReplicaSetController::new());
+    let runtime = manager(&faults)
+        .leader_election(LeaderElection::new("first"))
+        .controller(ReplicaSetController::new());
     let mut leader = Box::pin(runtime.build(&mut Registry::default()).run(std::future::pending()));
     create_set(&server, 50);
     assert!(timeout(SECOND * 7 / 2, &mut leader).await.is_err());
@@ -137,7 +164,10 @@ async fn a_write_that_waited_past_the_deadline_is_not_sent() {
     assert_eq!(settled_pods(&server).await, 50);
     assert!(timeout(60 * SECOND, &mut leader).await.is_err());
     let pods = server.list(&ResourceType::POD);
-    assert_eq!((pods.len(), pods.iter().filter(|pod| pod.is_active()).count()), (50, 50));
+    assert_eq!(
+        (pods.len(), pods.iter().filter(|pod| pod.is_active()).count()),
+        (50, 50)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -146,13 +176,20 @@ async fn a_leader_outlives_an_outage_and_a_cache_that_stays_dead_fails_the_healt
     let leader = start(&server, "first");
     create_set(&server, 1);
     assert_eq!(settled_pods(&server).await, 1);
-    let outage = leader.faults.inject(|_| Some(Fault::Refuse(ApiError::Unreachable("down".into()))));
-    leader.faults.break_watches(&ResourceType::POD, ApiError::new(410, "Expired", "too old"));
+    let outage = leader
+        .faults
+        .inject(|_| Some(Fault::Refuse(ApiError::Unreachable("down".into()))));
+    leader
+        .faults
+        .break_watches(&ResourceType::POD, ApiError::new(410, "Expired", "too old"));
     tokio::time::advance(SECOND).await;
     for _ in 0..6 {
         settled_pods(&server).await;
     }
-    assert_eq!((leader.health.faults().len(), leader.health.unready().is_empty()), (0, false));
+    assert_eq!(
+        (leader.health.faults().len(), leader.health.unready().is_empty()),
+        (0, false)
+    );
     drop(outage);
     let outage = leader
         .faults
@@ -174,7 +211,8 @@ fn lease(server: &FakeServer) -> serde_json::Value {
 async fn lease_writes(instance: &Instance, count: usize) -> Vec<Verb> {
     let writes = || {
         let log = instance.faults.log().into_iter().map(|one| one.request);
-        log.filter(|request| request.resource == ResourceType::LEASE && request.is_write()).map(|request| request.verb)
+        log.filter(|request| request.resource == ResourceType::LEASE && request.is_write())
+            .map(|request| request.verb)
     };
     let before = writes().count();
     while writes().count() < before + count {
@@ -188,7 +226,9 @@ async fn a_lease_is_renewed_by_put_and_keeps_what_others_wrote() {
     let (server, leader, _standby) = leader_and_standby().await;
     let key = ObjectKey::new("kube-system", "oarsman-replicaset");
     let foreign = json!({"metadata": {"labels": {"a": "b"}}, "spec": {"newField": 1}});
-    server.handle(&Request::merge_patch(&ResourceType::LEASE, &key, &foreign)).unwrap();
+    server
+        .handle(&Request::merge_patch(&ResourceType::LEASE, &key, &foreign))
+        .unwrap();
     assert_eq!(lease_writes(&leader, 3).await, vec![Verb::Replace; 3]);
     assert_eq!(lease(&server), merged(lease(&server), foreign));
 }
@@ -197,9 +237,14 @@ async fn a_lease_is_renewed_by_put_and_keeps_what_others_wrote() {
 async fn without_the_right_to_update_a_lease_is_patched() {
     let (server, leader, _standby) = leader_and_standby().await;
     let forbidden = Fault::Refuse(ApiError::new(403, "Forbidden", "no"));
-    let _released_roles =
-        leader.faults.inject(move |request| (request.verb == Verb::Replace).then(|| forbidden.clone()));
-    let puts = lease_writes(&leader, 30).await.into_iter().filter(|verb| *verb == Verb::Replace).count();
+    let _released_roles = leader
+        .faults
+        .inject(move |request| (request.verb == Verb::Replace).then(|| forbidden.clone()));
+    let puts = lease_writes(&leader, 30)
+        .await
+        .into_iter()
+        .filter(|verb| *verb == Verb::Replace)
+        .count();
     assert_eq!(puts, 1);
     assert_eq!(lease(&server)["spec"]["holderIdentity"], "first");
 }
@@ -209,8 +254,13 @@ async fn two_processes_with_an_empty_identity_do_not_both_lead() {
     let server = FakeServer::new();
     let instances = [start(&server, ""), start(&server, "")];
     settled_pods(&server).await;
-    let has_led =
-        |instance: &&Instance| instance.faults.log().iter().any(|one| one.request.resource == ResourceType::POD);
+    let has_led = |instance: &&Instance| {
+        instance
+            .faults
+            .log()
+            .iter()
+            .any(|one| one.request.resource == ResourceType::POD)
+    };
     assert_eq!(instances.iter().filter(has_led).count(), 1);
 }
 
@@ -226,7 +276,11 @@ async fn a_standby_outwaits_the_slow_writes_of_a_dead_leader() {
     assert!(until_led_by(&server, "second").await > 40 * SECOND);
     assert_eq!(settled_pods(&server).await, 1);
     assert!(
-        standby.faults.log().iter().all(|one| one.request.resource != ResourceType::POD || !one.request.is_write())
+        standby
+            .faults
+            .log()
+            .iter()
+            .all(|one| one.request.resource != ResourceType::POD || !one.request.is_write())
     );
 }
 
@@ -235,7 +289,9 @@ async fn a_lease_that_is_won_while_stopping_is_released() {
     for fault in [Fault::Hold(SECOND), Fault::LoseReply] {
         let server = FakeServer::new();
         let instance = start(&server, "first");
-        let _slow = instance.faults.inject(move |request| (request.verb == Verb::Create).then(|| fault.clone()));
+        let _slow = instance
+            .faults
+            .inject(move |request| (request.verb == Verb::Create).then(|| fault.clone()));
         instance.faults.activity().await;
         instance.stop.send(()).unwrap();
         instance.task.await.unwrap();
@@ -261,7 +317,13 @@ async fn a_second_lease_is_taken_up_without_another_list_of_pods() {
     // The last leader's last pods are on their way to the shared cache when its Lease is won.
     let stall = faults.stall_watches(&ResourceType::POD);
     let key = ObjectKey::new("a", "w");
-    server.handle(&Request::merge_patch(&ResourceType::REPLICA_SET, &key, &json!({"spec": {"replicas": 5}}))).unwrap();
+    server
+        .handle(&Request::merge_patch(
+            &ResourceType::REPLICA_SET,
+            &key,
+            &json!({"spec": {"replicas": 5}}),
+        ))
+        .unwrap();
     assert_eq!(settled_pods(&server).await, 5);
     leader.stop.send(()).unwrap();
     until_led_by(&server, "both").await;
@@ -271,9 +333,22 @@ async fn a_second_lease_is_taken_up_without_another_list_of_pods() {
     assert_eq!(settled_pods(&server).await, 5);
     let is_full_list = |request: &Request| matches!(&request.verb, Verb::List(options) if options.limit != Some(1));
     let requests: Vec<_> = faults.log().into_iter().map(|one| one.request).collect();
-    assert!(requests.iter().any(|request| request.resource == ResourceType::REPLICA_SET));
-    let about_pods: Vec<_> = requests.iter().filter(|request| request.resource == ResourceType::POD).collect();
-    assert_eq!(about_pods.iter().filter(|request| is_full_list(request) || request.is_write()).count(), 1);
+    assert!(
+        requests
+            .iter()
+            .any(|request| request.resource == ResourceType::REPLICA_SET)
+    );
+    let about_pods: Vec<_> = requests
+        .iter()
+        .filter(|request| request.resource == ResourceType::POD)
+        .collect();
+    assert_eq!(
+        about_pods
+            .iter()
+            .filter(|request| is_full_list(request) || request.is_write())
+            .count(),
+        1
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -281,11 +356,15 @@ async fn two_job_controllers_register_each_metric_once() {
     let mut registry = Registry::default();
     let server = FakeServer::new();
     let manager = Manager::new(server.clone()).controller(JobController::new());
-    let runtime = manager.controller(JobController::new().managed_by("a/b")).build(&mut registry);
+    let runtime = manager
+        .controller(JobController::new().managed_by("a/b"))
+        .build(&mut registry);
     let _running = tokio::spawn(runtime.run(std::future::pending()));
     for manager in ["kubernetes.io/job-controller", "a/b"] {
         let metadata = json!({"metadata": {"namespace": "a", "name": &manager[..1]}});
-        server.create(&ResourceType::JOB, merged(job(json!({"managedBy": manager})), metadata)).unwrap();
+        server
+            .create(&ResourceType::JOB, merged(job(json!({"managedBy": manager})), metadata))
+            .unwrap();
     }
     assert_eq!(settled_pods(&server).await, 2);
     let mut text = String::new();
@@ -297,7 +376,17 @@ async fn two_job_controllers_register_each_metric_once() {
 
 #[test]
 fn timings_under_which_leaders_could_overlap_are_refused() {
-    for (lease, renew, retry, valid) in [(15, 10, 2, true), (10, 10, 2, false), (15, 6, 5, false), (15, 10, 0, false)] {
-        assert_eq!(LeaderElection::new("a").timings(lease * SECOND, renew * SECOND, retry * SECOND).is_ok(), valid);
+    for (lease, renew, retry, valid) in [
+        (15, 10, 2, true),
+        (10, 10, 2, false),
+        (15, 6, 5, false),
+        (15, 10, 0, false),
+    ] {
+        assert_eq!(
+            LeaderElection::new("a")
+                .timings(lease * SECOND, renew * SECOND, retry * SECOND)
+                .is_ok(),
+            valid
+        );
     }
 }

@@ -37,7 +37,10 @@ impl ApiClient for Restorable {
 
 /// Creates a set, and counts the pods once none has changed for a minute.
 async fn pods_after(server: &FakeServer, replicas: u32) -> usize {
-    let set = merged(replica_set(replicas, json!({})), json!({"metadata": {"namespace": "a"}}));
+    let set = merged(
+        replica_set(replicas, json!({})),
+        json!({"metadata": {"namespace": "a"}}),
+    );
     server.create(&ResourceType::REPLICA_SET, set).unwrap();
     settle(server).await;
     server.list(&ResourceType::POD).len()
@@ -50,10 +53,13 @@ async fn settle(server: &FakeServer) {
 
 /// Runs 50 pods on one server, then swaps in `restored`, whose pods cannot be listed for the first seconds.
 async fn restore(restored: &FakeServer) {
-    let (first, faults) = (FakeServer::new(), Faults::new());
+    let first = FakeServer::new();
+    let faults = Faults::new();
     let storage = Restorable(Arc::new(Mutex::new(Some(first.clone()))));
     let manager = Manager::new(faults.wrap(storage.clone())).clock(first.clock());
-    let runtime = manager.controller(ReplicaSetController::new()).build(&mut Registry::default());
+    let runtime = manager
+        .controller(ReplicaSetController::new())
+        .build(&mut Registry::default());
     let health = runtime.health();
     tokio::spawn(runtime.run(std::future::pending()));
     assert_eq!(pods_after(&first, 50).await, 50);
@@ -62,7 +68,10 @@ async fn restore(restored: &FakeServer) {
     for resource in [ResourceType::POD, ResourceType::REPLICA_SET] {
         faults.break_watches(&resource, ApiError::no_reply("cut"));
     }
-    assert_eq!((pods_after(&FakeServer::new(), 1).await, health.unready().is_empty()), (0, false));
+    assert_eq!(
+        (pods_after(&FakeServer::new(), 1).await, health.unready().is_empty()),
+        (0, false)
+    );
     let _slow = faults.inject(|request| {
         (request.resource == ResourceType::POD && !request.is_write()).then_some(Fault::Delay(Duration::from_secs(5)))
     });
@@ -80,7 +89,9 @@ async fn caches_are_listed_again_when_the_server_has_gone_back_in_time() {
 #[tokio::test(start_paused = true)]
 async fn nothing_is_done_while_only_one_cache_has_been_listed_again() {
     let restored = FakeServer::seeded(1);
-    let manager = Manager::new(restored.clone()).clock(restored.clock()).controller(ReplicaSetController::new());
+    let manager = Manager::new(restored.clone())
+        .clock(restored.clock())
+        .controller(ReplicaSetController::new());
     let earlier = tokio::spawn(manager.build(&mut Registry::default()).run(std::future::pending()));
     assert_eq!(pods_after(&restored, 3).await, 3);
     earlier.abort();
@@ -96,9 +107,12 @@ async fn nothing_is_done_while_only_one_cache_has_been_listed_again() {
 
 #[tokio::test(start_paused = true)]
 async fn namesakes_of_two_kinds_both_go_on_after_a_slow_list() {
-    let (server, faults) = (FakeServer::new(), Faults::new());
+    let server = FakeServer::new();
+    let faults = Faults::new();
     let manager = Manager::new(faults.wrap(server.clone())).clock(server.clock());
-    let manager = manager.controller(ReplicaSetController::new()).controller(StatefulSetController::new());
+    let manager = manager
+        .controller(ReplicaSetController::new())
+        .controller(StatefulSetController::new());
     tokio::spawn(manager.build(&mut Registry::default()).run(std::future::pending()));
     settle(&server).await;
     let _slow = faults.inject(|request| (!request.is_write()).then_some(Fault::Delay(Duration::from_secs(90))));

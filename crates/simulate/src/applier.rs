@@ -23,7 +23,9 @@ pub struct Applier<'a> {
 
 impl<'a> Applier<'a> {
     pub fn apply(&mut self, server: &FakeServer, manifest: &'a Manifest) -> Result<(), Error> {
-        let Manifest { resource, key, body, .. } = manifest;
+        let Manifest {
+            resource, key, body, ..
+        } = manifest;
         let request = match self.applied.insert((resource, key), manifest) {
             Some(earlier) if server.get(resource, key).is_some() => {
                 Request::merge_patch(resource, key, &merge_diff(&earlier.body, body))
@@ -50,19 +52,23 @@ pub fn rehearse<'a>(manifests: impl Iterator<Item = &'a Manifest>) -> Result<(),
         let (pods, field) = spec.size();
         // A later manifest replaces the earlier one of its name, unless the name is generated.
         let generated = manifest.key.name().is_empty().then_some(position);
-        let replaced = sizes.insert((&manifest.resource, &manifest.key, generated), pods).unwrap_or(0);
+        let replaced = sizes
+            .insert((&manifest.resource, &manifest.key, generated), pods)
+            .unwrap_or(0);
         total += pods - replaced;
         if total > MOST_PODS {
-            return Err(
-                manifest.fault(field, &format!("this makes {total} pods, and at most {MOST_PODS} can be simulated"))
-            );
+            return Err(manifest.fault(
+                field,
+                &format!("this makes {total} pods, and at most {MOST_PODS} can be simulated"),
+            ));
         }
         let is_ordered =
             manifest.kind == Some(Kind::StatefulSet) && spec.pod_management_policy == PodManagement::OrderedReady;
         if is_ordered && pods > MOST_IN_ORDER {
-            return Err(
-                manifest.fault(field, &format!("an OrderedReady set of at most {MOST_IN_ORDER} pods can be simulated"))
-            );
+            return Err(manifest.fault(
+                field,
+                &format!("an OrderedReady set of at most {MOST_IN_ORDER} pods can be simulated"),
+            ));
         }
     }
     Ok(())

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use oarsman_backend_fake::{FakeServer, Kubelet};
-use oarsman_core::controller::Explanation;
+use oarsman_core::controller::{Explanation, Explanations};
 use oarsman_core::{ApiError, Client, Controller, Manager, Registry};
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -46,7 +46,10 @@ struct File {
 impl Simulation {
     /// `controllers` makes the controllers, and is called more than once. Workloads that none of them runs are skipped.
     pub fn new(controllers: impl Fn() -> Vec<Box<dyn Controller>> + Send + Sync + 'static) -> Self {
-        let kinds = controllers().iter().filter_map(|controller| Kind::run_by(&controller.name())).collect();
+        let kinds = controllers()
+            .iter()
+            .filter_map(|controller| Kind::run_by(&controller.name()))
+            .collect();
         Self {
             controllers: Box::new(controllers),
             kinds,
@@ -66,8 +69,11 @@ impl Simulation {
 
     /// Adds YAML or JSON documents as one file. It is applied once the file before has settled.
     pub fn add_text(&mut self, name: &str, text: &str) -> Result<(), Error> {
-        let documents =
-            yaml::documents(text).map_err(|(line, cause)| Error::Invalid { file: name.into(), line, cause })?;
+        let documents = yaml::documents(text).map_err(|(line, cause)| Error::Invalid {
+            file: name.into(),
+            line,
+            cause,
+        })?;
         let mut manifests = Vec::new();
         for node in documents.into_iter().flat_map(yaml::Node::objects) {
             match Manifest::read(name, node, &self.kinds)? {
@@ -79,7 +85,10 @@ impl Simulation {
             }
         }
         if !manifests.is_empty() {
-            self.files.push(File { name: name.into(), manifests });
+            self.files.push(File {
+                name: name.into(),
+                manifests,
+            });
         }
         Ok(())
     }
@@ -97,8 +106,15 @@ impl Simulation {
     /// Checks the whole input, and then runs it. The same input and settings give the same result.
     pub async fn run(&self, settings: &Settings) -> Result<Run, Error> {
         if self.files.is_empty() {
-            let kinds = self.kinds.iter().map(|kind| kind.resource().kind().to_owned()).collect();
-            return Err(Error::Empty { kinds, skipped: self.skipped.iter().cloned().collect() });
+            let kinds = self
+                .kinds
+                .iter()
+                .map(|kind| kind.resource().kind().to_owned())
+                .collect();
+            return Err(Error::Empty {
+                kinds,
+                skipped: self.skipped.iter().cloned().collect(),
+            });
         }
         rehearse(self.files.iter().flat_map(|file| &file.manifests))?;
 
@@ -117,7 +133,13 @@ impl Simulation {
                 continue;
             }
             let message = format!("apply {}", file.name);
-            let entry = Entry { time: start.elapsed(), what: What::Applied, workload: None, object: None, message };
+            let entry = Entry {
+                time: start.elapsed(),
+                what: What::Applied,
+                workload: None,
+                object: None,
+                message,
+            };
             timeline.lock().entries.push(entry);
             for manifest in &file.manifests {
                 applier.apply(&server, manifest)?;
@@ -131,9 +153,18 @@ impl Simulation {
 
         let elapsed = start.elapsed();
         let timeline = std::mem::take(&mut *timeline.lock());
-        let unsettled = if calm == Calm::LimitReached { Standing::Unfinished } else { Standing::Stuck };
+        let unsettled = if calm == Calm::LimitReached {
+            Standing::Unfinished
+        } else {
+            Standing::Stuck
+        };
         let workloads = self.sum_up(&server, &timeline, unsettled).await?;
-        Ok(Run { entries: timeline.entries, workloads, elapsed, unapplied })
+        Ok(Run {
+            entries: timeline.entries,
+            workloads,
+            elapsed,
+            unapplied,
+        })
     }
 
     /// The controllers and the kubelet run until the result is dropped.
@@ -160,16 +191,24 @@ impl Simulation {
         let now = server.clock().time();
         let mut workloads = Vec::new();
         for controller in (self.controllers)() {
-            let Some(kind) = Kind::run_by(&controller.name()) else { continue };
+            let Some(kind) = Kind::run_by(&controller.name()) else {
+                continue;
+            };
             let of_kind = || timeline.workloads.iter().filter(|((other, _), _)| *other == kind);
             let has_unsettled = of_kind().any(|(_, state)| state.standing(kind).is_none());
-            let mut explanations =
-                if has_unsettled { controller.explain(&client, "", now).await? } else { Default::default() };
+            let mut explanations = if has_unsettled {
+                controller.explain(&client, "", now).await?
+            } else {
+                Explanations::new()
+            };
             for ((_, key), state) in of_kind() {
                 let standing = state.standing(kind).unwrap_or(unsettled);
                 let stored = server.get(&kind.resource(), key).unwrap_or_default();
                 workloads.push(Workload {
-                    name: Named { kind: kind.resource().kind().into(), key: key.clone() },
+                    name: Named {
+                        kind: kind.resource().kind().into(),
+                        key: key.clone(),
+                    },
                     standing,
                     reason: reason(standing, state, explanations.remove(key).unwrap_or_default()),
                     counts: state.counts(),
@@ -200,7 +239,10 @@ fn reason(standing: Standing, state: &WorkloadState, mut why: Explanation) -> Op
         return None;
     }
     if standing == Standing::Failed {
-        return state.true_conditions().last().map(|condition| condition.message.clone());
+        return state
+            .true_conditions()
+            .last()
+            .map(|condition| condition.message.clone());
     }
     // The last warning then says whose Job it is.
     if state.names_a_manager()

@@ -38,5 +38,9 @@ pub enum Error {
 }
 
 fn mention(skipped: &[String]) -> String {
-    if skipped.is_empty() { String::new() } else { format!("; skipped: {}", skipped.join(", ")) }
+    if skipped.is_empty() {
+        String::new()
+    } else {
+        format!("; skipped: {}", skipped.join(", "))
+    }
 }

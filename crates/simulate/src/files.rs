@@ -17,13 +17,20 @@ pub fn expand(path: &Path) -> Result<Vec<PathBuf>, Error> {
 }
 
 pub fn name_of(path: &Path) -> String {
-    if path == Path::new(STANDARD_INPUT) { "(standard input)".into() } else { path.display().to_string() }
+    if path == Path::new(STANDARD_INPUT) {
+        "(standard input)".into()
+    } else {
+        path.display().to_string()
+    }
 }
 
 pub fn read(path: &Path) -> Result<String, Error> {
     let bytes = bytes_of(path).map_err(|error| unreadable(path, error.to_string()))?;
     if bytes.len() as u64 > LARGEST_FILE {
-        return Err(unreadable(path, format!("it is larger than {} MiB", LARGEST_FILE >> 20)));
+        return Err(unreadable(
+            path,
+            format!("it is larger than {} MiB", LARGEST_FILE >> 20),
+        ));
     }
     // This follows a byte order mark, such as that of the UTF-16 which Windows PowerShell writes. What another
     // encoding garbles is in comments or free text, on which no controller acts.
@@ -33,8 +40,11 @@ pub fn read(path: &Path) -> Result<String, Error> {
 }
 
 fn bytes_of(path: &Path) -> io::Result<Vec<u8>> {
-    let source: Box<dyn Read> =
-        if path == Path::new(STANDARD_INPUT) { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
+    let source: Box<dyn Read> = if path == Path::new(STANDARD_INPUT) {
+        Box::new(io::stdin())
+    } else {
+        Box::new(std::fs::File::open(path)?)
+    };
     let mut bytes = Vec::new();
     source.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
@@ -46,7 +56,10 @@ fn expand_into(path: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<()
         return Ok(());
     }
     if depth == DEEPEST_FOLDER {
-        return Err(unreadable(path, format!("folders are nested more than {DEEPEST_FOLDER} deep")));
+        return Err(unreadable(
+            path,
+            format!("folders are nested more than {DEEPEST_FOLDER} deep"),
+        ));
     }
     let entries = std::fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut entries: Vec<PathBuf> = entries.map_err(|error| unreadable(path, error.to_string()))?;
@@ -63,17 +76,34 @@ fn may_hold_manifests(entry: &Path) -> bool {
         return false;
     }
     let extension = entry.extension().unwrap_or_default();
-    ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+    ["yaml", "yml", "json"]
+        .iter()
+        .any(|known| extension.eq_ignore_ascii_case(known))
         || entry.is_dir() && !entry.is_symlink()
 }
 
 fn unreadable(path: &Path, cause: String) -> Error {
-    Error::Unreadable { name: name_of(path), cause }
+    Error::Unreadable {
+        name: name_of(path),
+        cause,
+    }
 }
 
 /// Sorts `v2` before `v10`.
 fn natural(path: &Path) -> Vec<u8> {
-    let runs = path.as_os_str().as_encoded_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-    let padding = |run: &[u8]| vec![b'0'; if run[0].is_ascii_digit() { 20_usize.saturating_sub(run.len()) } else { 0 }];
+    let runs = path
+        .as_os_str()
+        .as_encoded_bytes()
+        .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    let padding = |run: &[u8]| {
+        vec![
+            b'0';
+            if run[0].is_ascii_digit() {
+                20_usize.saturating_sub(run.len())
+            } else {
+                0
+            }
+        ]
+    };
     runs.flat_map(|run| [padding(run), run.to_vec()].concat()).collect()
 }

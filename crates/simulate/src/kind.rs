@@ -18,7 +18,9 @@ impl Kind {
 
     /// A controller is named after its kind.
     pub fn run_by(controller: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.resource().kind().eq_ignore_ascii_case(controller))
+        Self::ALL
+            .into_iter()
+            .find(|kind| kind.resource().kind().eq_ignore_ascii_case(controller))
     }
 
     pub fn resource(self) -> ResourceType {

@@ -24,7 +24,10 @@ struct Linter<'a> {
 
 /// Returns the warnings, or the first fault that makes a run pointless.
 pub fn check(manifest: &Manifest) -> Result<Vec<String>, Error> {
-    let mut linter = Linter { manifest, warnings: Vec::new() };
+    let mut linter = Linter {
+        manifest,
+        warnings: Vec::new(),
+    };
     for field in &manifest.unknown_fields {
         linter.warn(field, "unknown field; it may be a typo, or a newer cluster's");
     }
@@ -66,7 +69,14 @@ impl Linter<'_> {
                 self.warn(&format!("metadata.annotations.{name}"), NO_SUCH_OPTION);
             }
         }
-        for name in outline.spec.template.metadata.annotations.keys().filter(is_meant_as_option) {
+        for name in outline
+            .spec
+            .template
+            .metadata
+            .annotations
+            .keys()
+            .filter(is_meant_as_option)
+        {
             let why = if is_option(name) {
                 "ignored; it belongs on the workload, not on its pod template"
             } else {
@@ -89,7 +99,9 @@ impl Linter<'_> {
             let field = format!("{path}.annotations.{}", directive.annotation);
             directive.check().map_err(|why| self.manifest.fault(&field, &why))?;
             if let Some((_, index)) = directive.annotation.split_once('.')
-                && !index.parse().is_ok_and(|number: i64| indexes.contains(&number) && number.to_string() == index)
+                && !index
+                    .parse()
+                    .is_ok_and(|number: i64| indexes.contains(&number) && number.to_string() == index)
             {
                 self.warn(&field, "ignored; no pod has that index");
             }
@@ -103,10 +115,15 @@ impl Linter<'_> {
         if self.manifest.kind == Some(Kind::StatefulSet) {
             return spec.ordinals.start..spec.ordinals.start + spec.replicas.unwrap_or(1);
         }
-        if spec.completion_mode == CompletionMode::Indexed { 0..spec.completions.unwrap_or(0) } else { 0..0 }
+        if spec.completion_mode == CompletionMode::Indexed {
+            0..spec.completions.unwrap_or(0)
+        } else {
+            0..0
+        }
     }
 
     fn warn(&mut self, field: &str, why: &str) {
-        self.warnings.push(format!("Warning: {}", self.manifest.fault(field, why)));
+        self.warnings
+            .push(format!("Warning: {}", self.manifest.fault(field, why)));
     }
 }

@@ -45,15 +45,27 @@ const SIMULATED: [(ResourceType, RoundTrip); 6] = [
     (ResourceType::REPLICA_SET, round_trip::<ReplicaSet>),
     (ResourceType::POD, round_trip::<Pod>),
     (ResourceType::RESOURCE_QUOTA, round_trip::<ResourceQuota>),
-    (ResourceType::PERSISTENT_VOLUME_CLAIM, round_trip::<PersistentVolumeClaim>),
+    (
+        ResourceType::PERSISTENT_VOLUME_CLAIM,
+        round_trip::<PersistentVolumeClaim>,
+    ),
 ];
 
 impl Manifest {
     /// A workload that is not of one of `kinds` is skipped.
     pub fn read(file: &str, node: Node, kinds: &[Kind]) -> Result<Reading, Error> {
         let mut body = node.value();
-        let text = |pointer| body.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
-        let invalid = |line, cause: &str| Error::Invalid { file: file.into(), line, cause: cause.into() };
+        let text = |pointer| {
+            body.pointer(pointer)
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+                .to_owned()
+        };
+        let invalid = |line, cause: &str| Error::Invalid {
+            file: file.into(),
+            line,
+            cause: cause.into(),
+        };
         let kind_name = text("/kind");
         let api_version = text("/apiVersion");
         if kind_name.is_empty() {
@@ -69,7 +81,10 @@ impl Manifest {
             return Ok(Reading::Skipped("Pod with a controller".into()));
         }
         let namespace = text("/metadata/namespace");
-        let key = ObjectKey::new(if namespace.is_empty() { "default" } else { &namespace }, text("/metadata/name"));
+        let key = ObjectKey::new(
+            if namespace.is_empty() { "default" } else { &namespace },
+            text("/metadata/name"),
+        );
         strip(&mut body, &resource);
 
         let mut manifest = Self {
@@ -130,13 +145,18 @@ impl Manifest {
 
 /// A kind in the wrong case is found too, so that it gets an error and is not skipped.
 fn simulated(kind_name: &str, api_version: &str, kinds: &[Kind]) -> Option<(ResourceType, RoundTrip)> {
-    let is_custom = api_version.split_once('/').is_some_and(|(group, _)| group.contains('.'));
+    let is_custom = api_version
+        .split_once('/')
+        .is_some_and(|(group, _)| group.contains('.'));
     if is_custom {
         return None;
     }
-    let (resource, round_trip) =
-        SIMULATED.into_iter().find(|(resource, _)| resource.kind().eq_ignore_ascii_case(kind_name))?;
-    Kind::of(&resource).is_none_or(|kind| kinds.contains(&kind)).then_some((resource, round_trip))
+    let (resource, round_trip) = SIMULATED
+        .into_iter()
+        .find(|(resource, _)| resource.kind().eq_ignore_ascii_case(kind_name))?;
+    Kind::of(&resource)
+        .is_none_or(|kind| kinds.contains(&kind))
+        .then_some((resource, round_trip))
 }
 
 fn has_controller(body: &Value) -> bool {
@@ -152,20 +172,26 @@ fn round_trip<T: DeserializeOwned + Serialize>(body: &Value) -> Result<Value, Fi
 fn strip(object: &mut Value, resource: &ResourceType) {
     drop_nulls(object);
     let generated_selector = *resource == ResourceType::JOB && object["spec"]["manualSelector"] != true;
-    let is_ours = object["spec"]["managedBy"].as_str().is_some_and(|name| name.starts_with("oarsman/"));
+    let is_ours = object["spec"]["managedBy"]
+        .as_str()
+        .is_some_and(|name| name.starts_with("oarsman/"));
     let mut remove = |pointer, unwanted: &dyn Fn(&str) -> bool| {
         if let Some(fields) = object.pointer_mut(pointer).and_then(Value::as_object_mut) {
             fields.retain(|field, _| !unwanted(field));
         }
     };
     remove("", &|field| field == "status");
-    remove("/metadata", &|field| !["name", "namespace", "generateName", "labels", "annotations"].contains(&field));
+    remove("/metadata", &|field| {
+        !["name", "namespace", "generateName", "labels", "annotations"].contains(&field)
+    });
     // Every pod gets a node, whichever scheduler it names.
     remove("/spec/template/spec", &|field| field == "schedulerName");
     remove("/spec", &|field| field == "managedBy" && is_ours);
     if generated_selector {
         remove("/spec", &|field| field == "selector");
-        remove("/spec/template/metadata/labels", &|label| label.ends_with("controller-uid"));
+        remove("/spec/template/metadata/labels", &|label| {
+            label.ends_with("controller-uid")
+        });
     }
 }
 

@@ -84,7 +84,10 @@ impl Spec {
             (self.completions, "spec.completions"),
             (self.parallelism, "spec.parallelism"),
         ];
-        fields.into_iter().find_map(|(count, field)| Some((count?, field))).unwrap_or((1, "spec.replicas"))
+        fields
+            .into_iter()
+            .find_map(|(count, field)| Some((count?, field)))
+            .unwrap_or((1, "spec.replicas"))
     }
 }
 

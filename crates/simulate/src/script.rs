@@ -10,7 +10,10 @@ use serde::Deserialize;
 use crate::settings::{Fates, Settings};
 
 pub const PREFIX: &str = "oarsman/simulate-";
-const INDEX_LABELS: [&str; 2] = ["batch.kubernetes.io/job-completion-index", "apps.kubernetes.io/pod-index"];
+const INDEX_LABELS: [&str; 2] = [
+    "batch.kubernetes.io/job-completion-index",
+    "apps.kubernetes.io/pod-index",
+];
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 
 /// One of our annotations: `oarsman/simulate-<setting>`, with an optional `.<index>`.
@@ -27,7 +30,11 @@ pub fn directives(annotations: &BTreeMap<String, String>) -> impl Iterator<Item 
             Some((setting, index)) if index.parse::<u32>().is_ok() => setting,
             _ => rest,
         };
-        Some(Directive { annotation, setting, value: value.trim() })
+        Some(Directive {
+            annotation,
+            setting,
+            value: value.trim(),
+        })
     })
 }
 
@@ -89,16 +96,26 @@ pub struct Script {
 
 impl Script {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, attempts: HashMap::new() }
+        Self {
+            settings,
+            attempts: HashMap::new(),
+        }
     }
 
     pub fn for_pod(&mut self, pod: &ScriptedPod) -> PodScript {
         let (crashes, fate) = self.next_fate(pod);
         // A container that must always run is restarted even after a clean exit.
         let loops = fate == Fate::Succeed && pod.spec.restart_policy == RestartPolicy::Always;
-        let time =
-            |setting, otherwise| pod.setting(setting).and_then(|text| parse_duration(text).ok()).unwrap_or(otherwise);
-        let grace = seconds(pod.spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS));
+        let time = |setting, otherwise| {
+            pod.setting(setting)
+                .and_then(|text| parse_duration(text).ok())
+                .unwrap_or(otherwise)
+        };
+        let grace = seconds(
+            pod.spec
+                .termination_grace_period_seconds
+                .unwrap_or(DEFAULT_GRACE_SECONDS),
+        );
 
         let mut script = PodScript::from(if loops { Fate::Fail(0) } else { fate });
         script.crashes = u32::try_from(crashes).unwrap_or(u32::MAX);
@@ -119,7 +136,11 @@ impl Script {
         let series = format!("{:?} {:?} {fates:?}", owner.map(|owner| &owner.uid), pod.index());
         let attempt = self.attempts.entry(series).or_default();
         let left = &fates[(*attempt).min(fates.len() - 1)..];
-        let crashes = if pod.spec.restart_policy == RestartPolicy::Never { 0 } else { crashes_before_recovery(left) };
+        let crashes = if pod.spec.restart_policy == RestartPolicy::Never {
+            0
+        } else {
+            crashes_before_recovery(left)
+        };
         *attempt += crashes + 1;
         (crashes, left[crashes])
     }
@@ -133,13 +154,21 @@ impl ScriptedPod {
     /// The annotation for its own index goes before the one for all.
     fn setting(&self, name: &str) -> Option<&str> {
         let annotations = &self.metadata.annotations;
-        let for_index = self.index().and_then(|index| annotations.get(&format!("{PREFIX}{name}.{index}")));
-        for_index.or_else(|| annotations.get(&format!("{PREFIX}{name}"))).map(|value| value.trim())
+        let for_index = self
+            .index()
+            .and_then(|index| annotations.get(&format!("{PREFIX}{name}.{index}")));
+        for_index
+            .or_else(|| annotations.get(&format!("{PREFIX}{name}")))
+            .map(|value| value.trim())
     }
 }
 
 /// A container that restarts in place spends the leading failures itself, if they lead to a fate that it can reach.
 fn crashes_before_recovery(fates: &[Fate]) -> usize {
     let failures = fates.iter().take_while(|fate| matches!(fate, Fate::Fail(_))).count();
-    if matches!(fates.get(failures), Some(Fate::Ready | Fate::Unready | Fate::Succeed)) { failures } else { 0 }
+    if matches!(fates.get(failures), Some(Fate::Ready | Fate::Unready | Fate::Succeed)) {
+        failures
+    } else {
+        0
+    }
 }

@@ -49,7 +49,12 @@ impl Fates {
             "fail" => Some(Fate::Fail(1)),
             "reject" => Some(Fate::Reject),
             "pending" => Some(Fate::Pending),
-            other => other.strip_prefix("fail:")?.parse().ok().filter(|code| (1..=255).contains(code)).map(Fate::Fail),
+            other => other
+                .strip_prefix("fail:")?
+                .parse()
+                .ok()
+                .filter(|code| (1..=255).contains(code))
+                .map(Fate::Fail),
         };
         let fates = text.split(',').map(|word| {
             fate(word).ok_or(format!(

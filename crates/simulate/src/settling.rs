@@ -41,22 +41,38 @@ pub struct Settling<'a> {
 
 impl<'a> Settling<'a> {
     pub fn new(timeline: &'a Mutex<Timeline>, written: &'a Notify, end: Instant) -> Self {
-        Self { timeline, written, end, patience: LEAST_PATIENCE, unsettled: BTreeSet::new() }
+        Self {
+            timeline,
+            written,
+            end,
+            patience: LEAST_PATIENCE,
+            unsettled: BTreeSet::new(),
+        }
     }
 
     /// Waits longer from now on, if this manifest's timers or its pods' lives call for that.
     pub fn allow_for(&mut self, manifest: &Manifest, settings: &Settings) {
         let outline = &manifest.outline;
         let (_, pod_metadata) = manifest.pod_metadata();
-        let longest_phase = directives(&pod_metadata.annotations).filter_map(|directive| directive.duration()).max();
+        let longest_phase = directives(&pod_metadata.annotations)
+            .filter_map(|directive| directive.duration())
+            .max();
         let life =
             (longest_phase.unwrap_or_default() * 3).max(settings.start_time + settings.run_time + settings.stop_time);
 
-        let timers =
-            [outline.spec.active_deadline_seconds, outline.spec.min_ready_seconds].into_iter().flatten().map(seconds);
-        let options = outline.metadata.annotations.iter().filter(|(name, _)| name.starts_with("oarsman/"));
+        let timers = [outline.spec.active_deadline_seconds, outline.spec.min_ready_seconds]
+            .into_iter()
+            .flatten()
+            .map(seconds);
+        let options = outline
+            .metadata
+            .annotations
+            .iter()
+            .filter(|(name, _)| name.starts_with("oarsman/"));
         let options = options.filter_map(|(_, value)| parse_duration(value).ok());
-        let wait = timers.chain(options).fold(LEAST_PATIENCE + life, Duration::saturating_add);
+        let wait = timers
+            .chain(options)
+            .fold(LEAST_PATIENCE + life, Duration::saturating_add);
         self.patience = self.patience.max(wait.min(settings.limit.max(LEAST_PATIENCE) * 2));
     }
 
@@ -71,8 +87,14 @@ impl<'a> Settling<'a> {
                 return Calm::LimitReached;
             }
             let is_settled = self.unsettled.is_empty() && self.timeline.lock().pods_terminating == 0;
-            let wait_until = if is_settled { Instant::now() + REACTION_TIME } else { give_up };
-            let was_silent = timeout_at(wait_until.min(self.end), self.written.notified()).await.is_err();
+            let wait_until = if is_settled {
+                Instant::now() + REACTION_TIME
+            } else {
+                give_up
+            };
+            let was_silent = timeout_at(wait_until.min(self.end), self.written.notified())
+                .await
+                .is_err();
             if (was_silent || Instant::now() >= give_up) && Instant::now() < self.end {
                 return Calm::NothingMoves;
             }

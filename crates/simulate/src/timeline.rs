@@ -16,8 +16,13 @@ use crate::script::RestartPolicy;
 use crate::workload_state::WorkloadState;
 
 /// The reasons of the warnings that are shown. Others repeat what a condition says.
-const NEWSWORTHY: [&str; 5] =
-    ["InvalidAnnotation", "PendingTimeout", "ReplacedStuckPod", "ConflictingController", "GangSchedulingUnsupported"];
+const NEWSWORTHY: [&str; 5] = [
+    "InvalidAnnotation",
+    "PendingTimeout",
+    "ReplacedStuckPod",
+    "ConflictingController",
+    "GangSchedulingUnsupported",
+];
 
 pub type WorkloadId = (Kind, ObjectKey);
 
@@ -127,11 +132,18 @@ impl Timeline {
     }
 
     fn observe_workload(&mut self, kind: Kind, write: &Write, time: Duration) {
-        let Transition::<WorkloadState> { before, after: Some(after) } = Transition::of(write) else { return };
+        let Transition::<WorkloadState> {
+            before,
+            after: Some(after),
+        } = Transition::of(write)
+        else {
+            return;
+        };
         let before = before.unwrap_or_default();
         for condition in after.true_conditions() {
-            let held_before =
-                before.true_conditions().any(|old| old.kind == condition.kind && old.reason == condition.reason);
+            let held_before = before
+                .true_conditions()
+                .any(|old| old.kind == condition.kind && old.reason == condition.reason);
             // In a rollout, a set is available again for an instant after each pod.
             let is_fleeting = after.is_rolling() && condition.kind == "Available";
             if !held_before && !is_fleeting {
@@ -160,7 +172,13 @@ impl Timeline {
         self.pods_terminating += usize::from(after.is_some_and(Pod::is_deleted));
         self.pods_terminating -= usize::from(before.is_some_and(Pod::is_deleted));
         if let Some((what, message)) = pod_news(before, after) {
-            self.entries.push(Entry { time, what, workload: owner, object: Some(written(write)), message });
+            self.entries.push(Entry {
+                time,
+                what,
+                workload: owner,
+                object: Some(written(write)),
+                message,
+            });
         }
     }
 }
@@ -177,7 +195,10 @@ impl<T: DeserializeOwned> Transition<T> {
 impl Metadata {
     fn owner(&self, write: &Write) -> Option<Named> {
         let owner = self.owner_references.first()?;
-        Some(Named { kind: owner.kind.to_string(), key: write.key.sibling(owner.name.clone()) })
+        Some(Named {
+            kind: owner.kind.to_string(),
+            key: write.key.sibling(owner.name.clone()),
+        })
     }
 }
 
@@ -187,12 +208,18 @@ impl Pod {
     }
 
     fn restarts(&self) -> u32 {
-        self.status.container_statuses.first().map_or(0, |container| container.restart_count)
+        self.status
+            .container_statuses
+            .first()
+            .map_or(0, |container| container.restart_count)
     }
 }
 
 fn written(write: &Write) -> Named {
-    Named { kind: write.resource.kind().into(), key: write.key.clone() }
+    Named {
+        kind: write.resource.kind().into(),
+        key: write.key.clone(),
+    }
 }
 
 fn claim_entry(write: &Write, time: Duration) -> Option<Entry> {
@@ -201,7 +228,13 @@ fn claim_entry(write: &Write, time: Duration) -> Option<Entry> {
         (_, None) => (What::Deleted, "deleted"),
         _ => return None,
     };
-    Some(Entry { time, what, workload: None, object: Some(written(write)), message: message.into() })
+    Some(Entry {
+        time,
+        what,
+        workload: None,
+        object: Some(written(write)),
+        message: message.into(),
+    })
 }
 
 fn revision_entry(write: &Write, time: Duration) -> Option<Entry> {
@@ -211,15 +244,30 @@ fn revision_entry(write: &Write, time: Duration) -> Option<Entry> {
         return None;
     }
     let message = format!("revision {} is {}", after.revision, write.key.name());
-    Some(Entry { time, what: What::Revision, workload: after.metadata.owner(write), object: None, message })
+    Some(Entry {
+        time,
+        what: What::Revision,
+        workload: after.metadata.owner(write),
+        object: None,
+        message,
+    })
 }
 
 fn warning_entry(write: &Write, time: Duration) -> Option<Entry> {
-    let Transition::<Event> { before: None, after: Some(event) } = Transition::of(write) else { return None };
+    let Transition::<Event> {
+        before: None,
+        after: Some(event),
+    } = Transition::of(write)
+    else {
+        return None;
+    };
     if event.r#type != EventType::Warning || !NEWSWORTHY.contains(&event.reason.as_str()) {
         return None;
     }
-    let workload = Named { kind: event.involved_object.kind, key: write.key.sibling(event.involved_object.name) };
+    let workload = Named {
+        kind: event.involved_object.kind,
+        key: write.key.sibling(event.involved_object.name),
+    };
     Some(Entry {
         time,
         what: What::Warning,
@@ -230,12 +278,16 @@ fn warning_entry(write: &Write, time: Duration) -> Option<Entry> {
 }
 
 fn pod_news(before: Option<&Pod>, after: Option<&Pod>) -> Option<(What, String)> {
-    let Some(before) = before else { return Some((What::Created, "created".into())) };
+    let Some(before) = before else {
+        return Some((What::Created, "created".into()));
+    };
     if before.is_deleted() {
         let is_running = |pod: &Pod| pod.status.phase == Phase::Running;
         return (is_running(before) && !after.is_some_and(is_running)).then(|| (What::Stopped, "stopped".into()));
     }
-    let Some(after) = after.filter(|after| !after.is_deleted()) else { return Some((What::Deleted, "deleted".into())) };
+    let Some(after) = after.filter(|after| !after.is_deleted()) else {
+        return Some((What::Deleted, "deleted".into()));
+    };
     if before.metadata.owner_references.len() < after.metadata.owner_references.len() {
         return Some((What::Adopted, "adopted".into()));
     }

@@ -64,11 +64,13 @@ impl WorkloadState {
     /// `None` while the workload is still on its way.
     pub fn standing(&self, kind: Kind) -> Option<Standing> {
         if kind == Kind::Job {
-            return self.true_conditions().find_map(|condition| match condition.kind.as_str() {
-                "Complete" => Some(Standing::Complete),
-                "Failed" => Some(Standing::Failed),
-                _ => None,
-            });
+            return self
+                .true_conditions()
+                .find_map(|condition| match condition.kind.as_str() {
+                    "Complete" => Some(Standing::Complete),
+                    "Failed" => Some(Standing::Failed),
+                    _ => None,
+                });
         }
         let replicas = self.spec.replicas.unwrap_or(0);
         let to_update = match &self.spec.update_strategy {
@@ -84,7 +86,10 @@ impl WorkloadState {
     }
 
     pub fn true_conditions(&self) -> impl Iterator<Item = &Condition> {
-        self.status.conditions.iter().filter(|condition| condition.status == ConditionStatus::True)
+        self.status
+            .conditions
+            .iter()
+            .filter(|condition| condition.status == ConditionStatus::True)
     }
 
     pub fn is_rolling(&self) -> bool {
@@ -97,7 +102,13 @@ impl WorkloadState {
 
     pub fn milestone(&self) -> Milestone {
         let status = &self.status;
-        [status.succeeded, status.failed, status.ready_replicas, status.available_replicas, status.updated_replicas]
+        [
+            status.succeeded,
+            status.failed,
+            status.ready_replicas,
+            status.available_replicas,
+            status.updated_replicas,
+        ]
     }
 
     pub fn counts(&self) -> Counts {

@@ -48,11 +48,15 @@ fn yaml_documents(text: &str) -> Result<Vec<Node>, (u64, String)> {
 
 /// JSON objects one after another, as `jq` writes them, which is not YAML.
 fn json_stream(text: &str) -> Option<Vec<Node>> {
-    let (mut nodes, mut line, mut counted) = (Vec::new(), 0, 0);
+    let mut nodes = Vec::new();
+    let mut line = 0;
+    let mut counted = 0;
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
     loop {
         let start = text.len() - text[values.byte_offset()..].trim_start().len();
-        line += text[std::mem::replace(&mut counted, start)..start].matches('\n').count() as u64;
+        line += text[std::mem::replace(&mut counted, start)..start]
+            .matches('\n')
+            .count() as u64;
         let Some(value) = values.next() else { return Some(nodes) };
         nodes.push(Node::of(value.ok()?, line + 1, DEEPEST)?);
     }
@@ -62,9 +66,12 @@ impl Node {
     fn of(value: Value, line: u64, depth: usize) -> Option<Self> {
         let inner = |value| Self::of(value, line, depth.checked_sub(1)?);
         let content = match value {
-            Value::Object(fields) => {
-                Content::Map(fields.into_iter().map(|(key, value)| Some((key, inner(value)?))).collect::<Option<_>>()?)
-            }
+            Value::Object(fields) => Content::Map(
+                fields
+                    .into_iter()
+                    .map(|(key, value)| Some((key, inner(value)?)))
+                    .collect::<Option<_>>()?,
+            ),
             Value::Array(items) => Content::List(items.into_iter().map(inner).collect::<Option<_>>()?),
             scalar => Content::Scalar(scalar),
         };
@@ -90,8 +97,14 @@ impl Node {
 
     /// The line of a second `kind`, which means that two documents have run together.
     pub fn second_kind(&self) -> Option<u64> {
-        let Content::Map(fields) = &self.content else { return None };
-        fields.iter().filter(|field| field.0 == "kind").nth(1).map(|field| field.1.line)
+        let Content::Map(fields) = &self.content else {
+            return None;
+        };
+        fields
+            .iter()
+            .filter(|field| field.0 == "kind")
+            .nth(1)
+            .map(|field| field.1.line)
     }
 
     /// The objects that this stands for: itself, or the items of an array or of a `List`.
@@ -102,9 +115,11 @@ impl Node {
             Content::Scalar(Value::Null) => Vec::new(),
             Content::Map(fields) if fields.is_empty() => Vec::new(),
             Content::List(items) => items.into_iter().flat_map(Self::objects).collect(),
-            Content::Map(fields) if is_list => {
-                fields.into_iter().filter(|field| field.0 == "items").flat_map(|field| field.1.objects()).collect()
-            }
+            Content::Map(fields) if is_list => fields
+                .into_iter()
+                .filter(|field| field.0 == "items")
+                .flat_map(|field| field.1.objects())
+                .collect(),
             _ => vec![self],
         }
     }
@@ -112,15 +127,26 @@ impl Node {
     /// The line of a path such as `spec.containers[0].name`, or of as much of it as exists.
     pub fn line_of(&self, path: &str) -> u64 {
         let steps = path.split(['.', '[', ']']).filter(|step| !step.is_empty());
-        let found = steps.scan(self, |node, step| node.child(step).inspect(|child| *node = child));
-        found.last().unwrap_or(self).line
+        let mut node = self;
+        for step in steps {
+            let Some(child) = node.child(step) else { break };
+            node = child;
+        }
+        node.line
     }
 }
 
 impl<'de> Deserialize<'de> for Node {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Spanned { value: content, referenced, .. } = Spanned::deserialize(deserializer)?;
-        Ok(Self { line: referenced.line(), content })
+        let Spanned {
+            value: content,
+            referenced,
+            ..
+        } = Spanned::deserialize(deserializer)?;
+        Ok(Self {
+            line: referenced.line(),
+            content,
+        })
     }
 }
 
@@ -167,13 +193,21 @@ impl<'de> Visitor<'de> for Builder {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Content, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Content::List)
+        std::iter::from_fn(|| items.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Content::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Content, A::Error> {
         let mut fields = Vec::new();
         while let Some((key, value)) = map.next_entry::<Spanned<String>, Node>()? {
-            fields.push((key.value, Node { line: key.referenced.line(), ..value }));
+            fields.push((
+                key.value,
+                Node {
+                    line: key.referenced.line(),
+                    ..value
+                },
+            ));
         }
         Ok(Content::Map(fields))
     }

@@ -34,23 +34,42 @@ pub struct Apply<'a> {
 
 impl Apply<'_> {
     pub async fn run(&self, work: &PodWork, status: &mut Status) -> Result<(), Setback> {
-        let freed = self.in_rounds(work.freed_claims.iter().map(|fix| self.fix_owners(fix)).collect()).await;
+        let freed = self
+            .in_rounds(work.freed_claims.iter().map(|fix| self.fix_owners(fix)).collect())
+            .await;
         self.pod_work(work, status).await.and(freed)
     }
 
     async fn pod_work(&self, work: &PodWork, status: &mut Status) -> Result<(), Setback> {
-        self.in_rounds(work.condemned_claims.iter().map(|fix| self.fix_owners(fix)).collect()).await?;
-        self.in_rounds(work.condemned.iter().map(|pod| self.delete(pod, "it is outside the range")).collect()).await?;
+        self.in_rounds(work.condemned_claims.iter().map(|fix| self.fix_owners(fix)).collect())
+            .await?;
+        self.in_rounds(
+            work.condemned
+                .iter()
+                .map(|pod| self.delete(pod, "it is outside the range"))
+                .collect(),
+        )
+        .await?;
         // While a claim's owners are wrong no pod is deleted, since that could take the claim along. Creating is safe.
-        let owners = self.in_rounds(work.claims.iter().map(|fix| self.fix_owners(fix)).collect()).await;
-        let steps = work.steps.iter().filter(|step| owners.is_ok() || !matches!(step.action, Action::Delete(_)));
+        let owners = self
+            .in_rounds(work.claims.iter().map(|fix| self.fix_owners(fix)).collect())
+            .await;
+        let steps = work
+            .steps
+            .iter()
+            .filter(|step| owners.is_ok() || !matches!(step.action, Action::Delete(_)));
         self.take_all(&steps.collect::<Vec<_>>()).await.and(owners)?;
         self.replace(work, status).await
     }
 
     async fn replace(&self, work: &PodWork, status: &mut Status) -> Result<(), Setback> {
-        let why = if work.out_of_turn { "it is stuck on an old revision" } else { "it is on an old revision" };
-        self.in_rounds(work.outdated.iter().map(|pod| self.delete(pod, why)).collect()).await?;
+        let why = if work.out_of_turn {
+            "it is stuck on an old revision"
+        } else {
+            "it is on an old revision"
+        };
+        self.in_rounds(work.outdated.iter().map(|pod| self.delete(pod, why)).collect())
+            .await?;
         for pod in &work.outdated {
             status.current_replicas -= i32::from(revision_of(pod) == status.current_revision);
             if work.out_of_turn {
@@ -78,7 +97,9 @@ impl Apply<'_> {
         let mut may_yield = false;
         for steps in steps.chunk_by(|a, b| a.round(spec) == b.round(spec)) {
             let steps: Vec<_> = steps.iter().filter(|step| step.ordinal < lowest_failed).collect();
-            let Some(round) = steps.first().map(|step| step.round(spec)) else { continue };
+            let Some(round) = steps.first().map(|step| step.round(spec)) else {
+                continue;
+            };
             if may_yield && self.context.must_yield() {
                 break;
             }
@@ -97,7 +118,10 @@ impl Apply<'_> {
             setbacks.splice(0..0, of_this_round);
         }
         let is_quota = |setback: &Setback| setback.error.api().is_some_and(ApiError::is_quota);
-        setbacks.into_iter().min_by_key(|setback| !is_quota(setback)).map_or(Ok(()), Err)
+        setbacks
+            .into_iter()
+            .min_by_key(|setback| !is_quota(setback))
+            .map_or(Ok(()), Err)
     }
 
     async fn take(&self, step: &Step) -> Result<(), Setback> {
@@ -132,7 +156,9 @@ impl Apply<'_> {
         let create = async {
             claims?;
             let body = pod_json(self.set, revision, ordinal)?;
-            self.context.create(self.pods, &self.set.meta.key.sibling(name), body).await
+            self.context
+                .create(self.pods, &self.set.meta.key.sibling(name), body)
+                .await
         };
         let result = create.await;
         // Like upstream, this records no event for a name that is taken.
@@ -140,7 +166,8 @@ impl Apply<'_> {
             return Err(Setback::new("FailedCreate", error));
         }
         self.report(Verb::Create, name, result.map_err(Into::into))?;
-        self.context.log(format_args!("created pod {name} on revision {}", revision.name));
+        self.context
+            .log(format_args!("created pod {name} on revision {}", revision.name));
         Ok(())
     }
 
@@ -157,7 +184,9 @@ impl Apply<'_> {
         let set = self.set.meta.name();
         let mut outcome = Ok(());
         for position in &step.missing_claims {
-            let Some(template) = self.set.spec.volume_claim_templates.get(*position) else { continue };
+            let Some(template) = self.set.spec.volume_claim_templates.get(*position) else {
+                continue;
+            };
             let key = self.set.meta.key.sibling(template.claim_name(set, step.ordinal));
             let claim = key.name();
             let body = template.to_json(&key, &self.set.spec.selector.match_labels);
@@ -204,7 +233,11 @@ impl Apply<'_> {
     fn report(&self, verb: Verb, pod: &str, result: Result<(), SyncError>) -> Result<(), Setback> {
         let subject = format!("{verb:?} Pod {pod} in StatefulSet {}", self.set.meta.name());
         let Err(error) = result else {
-            self.context.event(EventType::Normal, &format!("Successful{verb:?}"), format!("{subject} successful"));
+            self.context.event(
+                EventType::Normal,
+                &format!("Successful{verb:?}"),
+                format!("{subject} successful"),
+            );
             return Ok(());
         };
         let reason = match verb {
@@ -212,7 +245,8 @@ impl Apply<'_> {
             Verb::Update => "FailedUpdate",
             Verb::Delete => "FailedDelete",
         };
-        self.context.report(&error, reason, format!("{subject} failed error: {error}"));
+        self.context
+            .report(&error, reason, format!("{subject} failed error: {error}"));
         Err(Setback::new(reason, error))
     }
 }

@@ -25,7 +25,11 @@ pub fn normalised(data: &str) -> Option<String> {
 /// The suffix of a revision's name.
 pub fn hash(data: &str, collisions: i32) -> String {
     let number = fnv1(data.bytes().chain(collisions.to_string().into_bytes()));
-    number.to_string().bytes().map(|digit| char::from(b"456789bcdf"[usize::from(digit - b'0')])).collect()
+    number
+        .to_string()
+        .bytes()
+        .map(|digit| char::from(b"456789bcdf"[usize::from(digit - b'0')]))
+        .collect()
 }
 
 pub fn name(set: &str, hash: &str) -> String {
@@ -119,7 +123,10 @@ mod tests {
             json!({"labels": {"app": "v"}}),
             json!({"name": "c", "image": "i:1", "imagePullPolicy": "IfNotPresent", "args": ["a&&b>é"]}),
         );
-        assert_eq!([&old, &new, &escaped].map(|data| hash(data, 0)), ["c77f6d978", "776999688b", "797b5bc797"]);
+        assert_eq!(
+            [&old, &new, &escaped].map(|data| hash(data, 0)),
+            ["c77f6d978", "776999688b", "797b5bc797"]
+        );
         assert_eq!((old.len(), normalised(&old)), (457, Some(new)));
     }
 

@@ -48,7 +48,10 @@ impl Cached for Claim {
             owners: Vec<OwnerRef>,
         }
         let raw: Raw = serde_json::from_slice(json)?;
-        Ok(Self { meta: decoder.meta(json)?, owners: raw.metadata.owners })
+        Ok(Self {
+            meta: decoder.meta(json)?,
+            owners: raw.metadata.owners,
+        })
     }
 
     fn meta(&self) -> &Meta {
@@ -62,13 +65,16 @@ impl Claim {
     }
 
     pub fn is_owned_by_pod(&self, name: &str) -> bool {
-        self.owners.iter().any(|owner| owner.is_a(&ResourceType::POD) && *owner.name == *name)
+        self.owners
+            .iter()
+            .any(|owner| owner.is_a(&ResourceType::POD) && *owner.name == *name)
     }
 }
 
 impl Claims {
     pub fn extend(&mut self, claims: Vec<Arc<Claim>>) {
-        self.0.extend(claims.into_iter().map(|claim| (claim.meta.name().into(), claim)));
+        self.0
+            .extend(claims.into_iter().map(|claim| (claim.meta.name().into(), claim)));
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<Claim>> {
@@ -79,7 +85,8 @@ impl Claims {
 impl ClaimTemplate {
     /// The server accepts templates of one name, but no pod with two such volumes.
     pub fn last_of_each_name<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<Self>, D::Error> {
-        let (mut templates, mut seen) = (Vec::<Self>::deserialize(list)?, HashSet::new());
+        let mut templates = Vec::<Self>::deserialize(list)?;
+        let mut seen = HashSet::new();
         templates.reverse();
         templates.retain(|one| seen.insert(one.volume().to_owned()));
         templates.reverse();
@@ -103,7 +110,9 @@ impl ClaimTemplate {
     pub fn to_json(&self, key: &ObjectKey, labels: &BTreeMap<String, String>) -> String {
         let mut metadata = self.metadata.clone();
         metadata.name = key.name().into();
-        metadata.labels.extend(labels.iter().map(|(name, value)| (name.clone(), json!(value))));
+        metadata
+            .labels
+            .extend(labels.iter().map(|(name, value)| (name.clone(), json!(value))));
         metadata.other.insert("namespace".into(), key.namespace().into());
         let mut claim =
             json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": self.spec});

@@ -23,12 +23,21 @@ pub fn pod_json(set: &StatefulSet, revision: &Blueprint, ordinal: u32) -> Result
             let claim = template.claim_name(set.meta.name(), ordinal);
             volumes.push(json!({"name": template.volume(), "persistentVolumeClaim": {"claimName": claim}}));
         }
-        for volume in draft.spec.get("volumes").and_then(Value::as_array).into_iter().flatten() {
+        for volume in draft
+            .spec
+            .get("volumes")
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten()
+        {
             if templates.iter().all(|template| volume["name"] != template.volume()) {
                 volumes.push(volume.clone());
             }
         }
         draft.spec.insert("volumes".into(), volumes.into());
     }
-    Ok(draft.to_json(&set.meta.key.sibling(name), &set.meta.as_controller(&ResourceType::STATEFUL_SET)))
+    Ok(draft.to_json(
+        &set.meta.key.sibling(name),
+        &set.meta.as_controller(&ResourceType::STATEFUL_SET),
+    ))
 }

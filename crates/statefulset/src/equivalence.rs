@@ -16,8 +16,15 @@ use crate::set::StatefulSet;
 const DRY_RUN_NAME: &str = "oarsman-dry-run";
 
 /// These can be set on one pod and not on the next, so what one pod has says nothing about the rest.
-const PER_POD_FIELDS: [&str; 7] =
-    ["nodeName", "hostname", "resources", "activeDeadlineSeconds", "nodeSelector", "affinity", "tolerations"];
+const PER_POD_FIELDS: [&str; 7] = [
+    "nodeName",
+    "hostname",
+    "resources",
+    "activeDeadlineSeconds",
+    "nodeSelector",
+    "affinity",
+    "tolerations",
+];
 
 /// The pod specs of two templates that differ only in which fields they have.
 pub struct Lookalike {
@@ -71,9 +78,11 @@ fn template_of(data: &str) -> Option<Value> {
 
 fn agree_where_both_are_set(stored: &Value, wanted: &Value) -> bool {
     match (stored, wanted) {
-        (Value::Object(stored), Value::Object(wanted)) => stored
-            .iter()
-            .all(|(field, value)| wanted.get(field).is_none_or(|other| agree_where_both_are_set(value, other))),
+        (Value::Object(stored), Value::Object(wanted)) => stored.iter().all(|(field, value)| {
+            wanted
+                .get(field)
+                .is_none_or(|other| agree_where_both_are_set(value, other))
+        }),
         (Value::Array(stored), Value::Array(wanted)) => {
             stored.len() == wanted.len() && stored.iter().zip(wanted).all(|(a, b)| agree_where_both_are_set(a, b))
         }
@@ -94,8 +103,16 @@ fn differs_only_by_defaults(stored: &Value, wanted: &Value, live: &Value) -> boo
         }),
         (Value::Array(old), Value::Array(new)) => old.iter().zip(new).enumerate().all(|(position, (old, new))| {
             // Claims and admission add items to a pod's lists.
-            let namesake = live.as_array().into_iter().flatten().find(|item| item["name"] == new["name"]);
-            let counterpart = if new["name"].is_string() { namesake } else { live.get(position) };
+            let namesake = live
+                .as_array()
+                .into_iter()
+                .flatten()
+                .find(|item| item["name"] == new["name"]);
+            let counterpart = if new["name"].is_string() {
+                namesake
+            } else {
+                live.get(position)
+            };
             differs_only_by_defaults(old, new, counterpart.unwrap_or(&Value::Null))
         }),
         (Value::Null, Value::Array(_)) => false,
@@ -148,9 +165,16 @@ mod tests {
         for (wanted, may_be_same) in [
             (json!({"containers": [{"image": "v1", "new": 1}]}), true),
             (json!({"containers": [{"image": "v2"}], "old": 1}), false),
-            (json!({"containers": [{"image": "v1"}, {"image": "v1"}], "old": 1}), false),
+            (
+                json!({"containers": [{"image": "v1"}, {"image": "v1"}], "old": 1}),
+                false,
+            ),
         ] {
-            assert_eq!(Lookalike::of(&stored, &data(&wanted)).is_some(), may_be_same, "{wanted}");
+            assert_eq!(
+                Lookalike::of(&stored, &data(&wanted)).is_some(),
+                may_be_same,
+                "{wanted}"
+            );
         }
     }
 
@@ -159,8 +183,14 @@ mod tests {
         let stored = json!({"volumes": [{"name": "a", "iscsi": {}}]});
         let wanted = json!({"volumes": [{"name": "a", "iscsi": {"interface": "default"}}]});
         for (live, same) in [
-            (json!({"volumes": [{"name": "claim"}, {"name": "a", "iscsi": {"interface": "default"}}]}), true),
-            (json!({"volumes": [{"name": "a", "iscsi": {"interface": "other"}}]}), false),
+            (
+                json!({"volumes": [{"name": "claim"}, {"name": "a", "iscsi": {"interface": "default"}}]}),
+                true,
+            ),
+            (
+                json!({"volumes": [{"name": "a", "iscsi": {"interface": "other"}}]}),
+                false,
+            ),
         ] {
             assert_eq!(differs_only_by_defaults(&stored, &wanted, &live), same, "{live}");
         }
@@ -169,7 +199,11 @@ mod tests {
     #[test]
     fn one_pod_cannot_vouch_for_a_dropped_field_or_for_one_of_its_own() {
         let nothing = json!({});
-        assert!(!differs_only_by_defaults(&json!({"schedulingGates": [{"name": "a"}]}), &nothing, &nothing));
+        assert!(!differs_only_by_defaults(
+            &json!({"schedulingGates": [{"name": "a"}]}),
+            &nothing,
+            &nothing
+        ));
         for own in [json!({"nodeName": "a"}), json!({"resources": {"limits": {"cpu": "1"}}})] {
             assert!(!differs_only_by_defaults(&nothing, &own, &own), "{own}");
         }

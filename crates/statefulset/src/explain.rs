@@ -14,7 +14,13 @@ use crate::step::{Action, Step};
 const SHOWN: usize = 5;
 
 pub fn explain(set: &StatefulSet, plan: Plan) -> Explanation {
-    let Plan { pods, history, work, status, .. } = plan;
+    let Plan {
+        pods,
+        history,
+        work,
+        status,
+        ..
+    } = plan;
     let mut explanation = Explanation::new(format!(
         "{} of {} ready, {} on revision {}",
         status.ready_replicas, set.spec.replicas, status.updated_replicas, status.update_revision
@@ -27,7 +33,11 @@ pub fn explain(set: &StatefulSet, plan: Plan) -> Explanation {
     let failure = condition.map(|failure| format!("waiting to try again: {}", failure.message));
     let hold = work.hold.as_ref().map(Hold::to_string);
     // With writes to make, what stands in the way is their refusal.
-    let reason = if explanation.next.is_empty() { hold.or(failure) } else { failure.or(hold) };
+    let reason = if explanation.next.is_empty() {
+        hold.or(failure)
+    } else {
+        failure.or(hold)
+    };
     explanation.waiting = unrepairable_pod(set, &work).or(reason);
 
     if matches!(history.step, RevisionStep::Ask(_)) {
@@ -46,16 +56,25 @@ fn revision_step(history: &HistoryPlan) -> Option<String> {
         RevisionStep::Keep => None,
         RevisionStep::Renumber(..) => Some(format!("return to revision {name}")),
         RevisionStep::Create { .. } => Some(format!("create revision {name}")),
-        RevisionStep::Ask(_) => {
-            Some(format!("ask the server whether the template differs from {name} only by defaults"))
-        }
+        RevisionStep::Ask(_) => Some(format!(
+            "ask the server whether the template differs from {name} only by defaults"
+        )),
     }
 }
 
 fn pod_steps(set: &StatefulSet, work: &PodWork, update_revision: &str) -> Vec<String> {
     let mut next = Vec::new();
-    for fix in work.freed_claims.iter().chain(&work.condemned_claims).chain(&work.claims).take(SHOWN) {
-        next.push(format!("make the owners of claim {} follow the retention policy", fix.claim.meta.name()));
+    for fix in work
+        .freed_claims
+        .iter()
+        .chain(&work.condemned_claims)
+        .chain(&work.claims)
+        .take(SHOWN)
+    {
+        next.push(format!(
+            "make the owners of claim {} follow the retention policy",
+            fix.claim.meta.name()
+        ));
     }
     if !work.condemned.is_empty() {
         next.push(format!("delete {} to scale down", name_some(&work.condemned)));
@@ -65,7 +84,10 @@ fn pod_steps(set: &StatefulSet, work: &PodWork, update_revision: &str) -> Vec<St
         next.push(format!("do likewise for {} more", work.steps.len() - SHOWN));
     }
     if !work.outdated.is_empty() {
-        next.push(format!("replace {} with revision {update_revision}", name_some(&work.outdated)));
+        next.push(format!(
+            "replace {} with revision {update_revision}",
+            name_some(&work.outdated)
+        ));
     }
     next
 }
@@ -83,7 +105,12 @@ fn describe(set: &StatefulSet, step: &Step) -> Option<String> {
 
 fn unrepairable_pod(set: &StatefulSet, work: &PodWork) -> Option<String> {
     work.steps.iter().find_map(|step| {
-        let Action::CannotRepair { volume } = &step.action else { return None };
-        Some(format!("waiting for someone to delete pod {}, which lacks volume {volume}", pod_name(set, step.ordinal)))
+        let Action::CannotRepair { volume } = &step.action else {
+            return None;
+        };
+        Some(format!(
+            "waiting for someone to delete pod {}, which lacks volume {volume}",
+            pod_name(set, step.ordinal)
+        ))
     })
 }

@@ -30,9 +30,17 @@ pub struct Failure {
 impl Failures {
     pub fn learn(&mut self, set: &StatefulSet, update_revision: &str, pods: &Ownership<Pod>, now: Time) {
         if self.revision != update_revision {
-            *self = Self { revision: update_revision.into(), ..Self::default() };
+            *self = Self {
+                revision: update_revision.into(),
+                ..Self::default()
+            };
         }
-        for (ordinal, pod) in pods.news.iter().chain(&pods.members).filter_map(|pod| Some((ordinal_of(pod)?, pod))) {
+        for (ordinal, pod) in pods
+            .news
+            .iter()
+            .chain(&pods.members)
+            .filter_map(|pod| Some((ordinal_of(pod)?, pod)))
+        {
             let last = self.by_ordinal.get(&ordinal);
             // A running pod that is deleted often ends as Failed, through no fault of its own.
             let failed = pod.phase == Phase::Failed && (pod.meta.deleted.is_none() || pod.is_rejected());
@@ -43,8 +51,14 @@ impl Failures {
                 let delay = before
                     .checked_sub(1)
                     .map_or(Duration::ZERO, |repeats| doubled(FIRST_DELAY, repeats, LONGEST_DELAY));
-                self.by_ordinal
-                    .insert(ordinal, Failure { pod: pod.clone(), count: before.saturating_add(1), until: now + delay });
+                self.by_ordinal.insert(
+                    ordinal,
+                    Failure {
+                        pod: pod.clone(),
+                        count: before.saturating_add(1),
+                        until: now + delay,
+                    },
+                );
             }
         }
         self.by_ordinal.retain(|ordinal, _| set.spec.range().contains(ordinal));
@@ -55,7 +69,10 @@ impl Failures {
     }
 
     pub fn repeated(&self) -> impl Iterator<Item = (u32, &Failure)> {
-        self.by_ordinal.iter().filter(|(_, failure)| failure.count > 1).map(|(ordinal, failure)| (*ordinal, failure))
+        self.by_ordinal
+            .iter()
+            .filter(|(_, failure)| failure.count > 1)
+            .map(|(ordinal, failure)| (*ordinal, failure))
     }
 }
 

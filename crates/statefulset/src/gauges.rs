@@ -24,8 +24,16 @@ impl Gauges {
     pub fn register(registry: &mut Registry) -> Self {
         let gauges = Self::default();
         let registry = registry.sub_registry_with_prefix("statefulset_controller_statefulset");
-        registry.register("max_unavailable", "Pods that an update may take down", gauges.max_unavailable.clone());
-        registry.register("unavailable_replicas", "Pods that are unavailable", gauges.unavailable.clone());
+        registry.register(
+            "max_unavailable",
+            "Pods that an update may take down",
+            gauges.max_unavailable.clone(),
+        );
+        registry.register(
+            "unavailable_replicas",
+            "Pods that are unavailable",
+            gauges.unavailable.clone(),
+        );
         gauges
     }
 

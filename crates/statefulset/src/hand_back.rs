@@ -49,9 +49,14 @@ struct Status {
 /// A conflict on one set is returned only after the others have been tried.
 async fn remove_from_all(client: &Client, namespace: &str, changed: &mut Vec<ObjectKey>) -> Result<(), ApiError> {
     let mut outcome = Ok(());
-    for raw in client.list::<Box<RawValue>>(&ResourceType::STATEFUL_SET, namespace, None).await? {
+    for raw in client
+        .list::<Box<RawValue>>(&ResourceType::STATEFUL_SET, namespace, None)
+        .await?
+    {
         // A controller that cannot read a set's conditions has written none.
-        let Ok(Set { metadata, status }) = serde_json::from_str(raw.get()) else { continue };
+        let Ok(Set { metadata, status }) = serde_json::from_str(raw.get()) else {
+            continue;
+        };
         let conditions = without_ours(&status.conditions);
         if conditions == status.conditions {
             continue;
@@ -75,7 +80,10 @@ async fn remove_from_all(client: &Client, namespace: &str, changed: &mut Vec<Obj
 fn without_ours(conditions: &Conditions) -> Conditions {
     let mut rest = conditions.clone();
     for kind in [AVAILABLE, REPLICA_FAILURE] {
-        if conditions.get(kind).is_some_and(|condition| OUR_REASONS.contains(&condition.reason.as_str())) {
+        if conditions
+            .get(kind)
+            .is_some_and(|condition| OUR_REASONS.contains(&condition.reason.as_str()))
+        {
             rest.remove(kind);
         }
     }

@@ -71,36 +71,69 @@ pub fn plan(
 ) -> HistoryPlan {
     let known = KnownTemplate::refresh(known, set);
     let ownership = Ownership::plan(&set.meta, candidates, |revision| membership(set, revision));
-    let mut history: Vec<_> =
-        candidates.iter().filter(|one| membership(set, one) == Membership::Member).cloned().collect();
+    let mut history: Vec<_> = candidates
+        .iter()
+        .filter(|one| membership(set, one) == Membership::Member)
+        .cloned()
+        .collect();
     history.sort_by(|a, b| (a.number, a.meta.created, a.meta.name()).cmp(&(b.number, b.meta.created, b.meta.name())));
 
     let holder = find_holder(set, known, &history);
-    let doubts =
-        if known.holder == Holder::NotAsked { doubts(set, &known.data, holder, &history, pods) } else { Vec::new() };
+    let doubts = if known.holder == Holder::NotAsked {
+        doubts(set, &known.data, holder, &history, pods)
+    } else {
+        Vec::new()
+    };
     let is_newest = |revision: &Arc<Revision>| history.last().is_some_and(|newest| Arc::ptr_eq(newest, revision));
     let next_number = history.last().map_or(1, |newest| newest.number.saturating_add(1));
     let mut collisions = set.status.collision_count.unwrap_or(0);
 
-    let (name, step) = match holder {
-        Some(revision) if doubts.is_empty() && is_newest(revision) => (revision.meta.name().into(), RevisionStep::Keep),
+    let kept = holder.filter(|revision| doubts.is_empty() && is_newest(revision));
+    let (name, step) = if let Some(revision) = kept {
+        (revision.meta.name().into(), RevisionStep::Keep)
+    } else if set.meta.deleted.is_some() {
         // The garbage collector is removing them; writing more would keep it going for ever.
-        _ if set.meta.deleted.is_some() => (set.status.update_revision.clone(), RevisionStep::Keep),
-        _ if !doubts.is_empty() => (doubts[0].revision.clone(), RevisionStep::Ask(doubts)),
-        Some(revision) => (revision.meta.name().into(), RevisionStep::Renumber(revision.clone(), next_number)),
-        None => {
-            let hash = free_hash(set, &known.data, namesakes, &mut collisions);
-            (canonical::name(set.meta.name(), &hash), RevisionStep::Create { number: next_number, hash })
-        }
+        (set.status.update_revision.clone(), RevisionStep::Keep)
+    } else if let Some(first) = doubts.first() {
+        (first.revision.clone(), RevisionStep::Ask(doubts))
+    } else if let Some(revision) = holder {
+        (
+            revision.meta.name().into(),
+            RevisionStep::Renumber(revision.clone(), next_number),
+        )
+    } else {
+        let hash = free_hash(set, &known.data, namesakes, &mut collisions);
+        (
+            canonical::name(set.meta.name(), &hash),
+            RevisionStep::Create {
+                number: next_number,
+                hash,
+            },
+        )
     };
     // New pods get the template itself, in case its revision only resembles it.
-    let update = Blueprint { name, data: known.data.clone() };
-    let current = match history.iter().find(|revision| revision.meta.name() == set.status.current_revision) {
+    let update = Blueprint {
+        name,
+        data: known.data.clone(),
+    };
+    let current = match history
+        .iter()
+        .find(|revision| revision.meta.name() == set.status.current_revision)
+    {
         Some(revision) if revision.meta.name() != update.name => revision.blueprint(),
         _ => update.clone(),
     };
-    let revisions = Revisions { current, update, collisions };
-    HistoryPlan { ownership, step, expired: expired(set, &history, &revisions, pods), revisions }
+    let revisions = Revisions {
+        current,
+        update,
+        collisions,
+    };
+    HistoryPlan {
+        ownership,
+        step,
+        expired: expired(set, &history, &revisions, pods),
+        revisions,
+    }
 }
 
 impl KnownTemplate {
@@ -119,7 +152,11 @@ impl KnownTemplate {
 /// Revisions are never released: one that no longer matches is only passed over.
 fn membership(set: &StatefulSet, revision: &Revision) -> Membership {
     let is_here = revision.meta.key.namespace() == set.meta.key.namespace();
-    if is_here && set.spec.selector.matches(&revision.meta.labels) { Membership::Member } else { Membership::Ignored }
+    if is_here && set.spec.selector.matches(&revision.meta.labels) {
+        Membership::Member
+    } else {
+        Membership::Ignored
+    }
 }
 
 /// The revision of `history`, which is oldest first, that is known to hold the template or visibly does.
@@ -163,12 +200,18 @@ fn doubts(
     let mut doubts = Vec::new();
     for revision in history.iter().rev() {
         let name = revision.meta.name();
-        let Some(pod) = pods.iter().find(|pod| revision_of(pod) == name) else { continue };
+        let Some(pod) = pods.iter().find(|pod| revision_of(pod) == name) else {
+            continue;
+        };
         if holder == Some(name) {
             break;
         }
         if let Some(lookalike) = Lookalike::of(&revision.data, data) {
-            doubts.push(Doubt { revision: name.into(), lookalike, pod: pod.clone() });
+            doubts.push(Doubt {
+                revision: name.into(),
+                lookalike,
+                pod: pod.clone(),
+            });
         }
     }
     doubts
@@ -179,7 +222,9 @@ fn free_hash(set: &StatefulSet, data: &str, namesakes: &[Arc<Revision>], collisi
     loop {
         let hash = canonical::hash(data, *collisions);
         let name = canonical::name(set.meta.name(), &hash);
-        let is_taken = namesakes.iter().any(|other| other.meta.name() == name && *other.data != *data);
+        let is_taken = namesakes
+            .iter()
+            .any(|other| other.meta.name() == name && *other.data != *data);
         if !is_taken || *collisions == i32::MAX {
             return hash;
         }
@@ -203,8 +248,11 @@ fn expired(
             || name == revisions.update.name
             || pods.iter().any(|pod| revision_of(pod) == name)
     };
-    let mut unused: Vec<_> =
-        history.iter().filter(|one| one.meta.controller.is_some() && !is_used(one.meta.name())).cloned().collect();
+    let mut unused: Vec<_> = history
+        .iter()
+        .filter(|one| one.meta.controller.is_some() && !is_used(one.meta.name()))
+        .cloned()
+        .collect();
     unused.truncate(unused.len().saturating_sub(limit));
     unused
 }
@@ -258,10 +306,18 @@ mod tests {
             (vec![&other], "0", 2, "keep 0"),
             (vec![&other], "0", 1, "create"),
         ] {
-            let history =
-                templates.into_iter().enumerate().map(|(name, template)| revision(&name.to_string(), template));
+            let history = templates
+                .into_iter()
+                .enumerate()
+                .map(|(name, template)| revision(&name.to_string(), template));
             assert_eq!(
-                describe(&plan(&set(in_use, observed), &fixture::owned(history), &[], &[], &mut None)),
+                describe(&plan(
+                    &set(in_use, observed),
+                    &fixture::owned(history),
+                    &[],
+                    &[],
+                    &mut None
+                )),
                 expected
             );
         }
@@ -274,16 +330,28 @@ mod tests {
         pod.meta.labels = Decoder::default().labels([(REVISION_LABEL, "0")]);
         let pods = [Arc::new(pod)];
         let mut known = None;
-        assert_eq!(describe(&plan(&set("0", 1), &history, &[], &pods, &mut known)), "ask about 0");
-        for (answer, expected) in [(Holder::Revision("0".into()), "keep 0"), (Holder::NoLookalike, "create")] {
+        assert_eq!(
+            describe(&plan(&set("0", 1), &history, &[], &pods, &mut known)),
+            "ask about 0"
+        );
+        for (answer, expected) in [
+            (Holder::Revision("0".into()), "keep 0"),
+            (Holder::NoLookalike, "create"),
+        ] {
             known.as_mut().unwrap().holder = answer;
-            assert_eq!(describe(&plan(&set("0", 1), &history, &[], &pods, &mut known)), expected);
+            assert_eq!(
+                describe(&plan(&set("0", 1), &history, &[], &pods, &mut known)),
+                expected
+            );
         }
     }
 
     #[test]
     fn a_name_that_another_template_has_is_passed_over() {
-        let first_choice = plan(&set("", 1), &fixture::owned([]), &[], &[], &mut None).revisions.update.name;
+        let first_choice = plan(&set("", 1), &fixture::owned([]), &[], &[], &mut None)
+            .revisions
+            .update
+            .name;
         let squatter = Arc::new(revision(&first_choice, &json!({"spec": {"other": 1}})));
         let revisions = plan(&set("", 1), &fixture::owned([]), &[squatter], &[], &mut None).revisions;
         assert_eq!(revisions.collisions, 1);

@@ -35,7 +35,11 @@ impl fmt::Display for Hold {
             }
             Self::MinReady(pod) => write!(f, "waiting for pod {} to stay ready for minReadySeconds", pod.name()),
             Self::Ended(pod) => {
-                write!(f, "waiting for someone to delete pod {}, which has ended and blocks the scale-down", pod.name())
+                write!(
+                    f,
+                    "waiting for someone to delete pod {}, which has ended and blocks the scale-down",
+                    pod.name()
+                )
             }
             Self::Failing(failure) => {
                 write!(
@@ -48,10 +52,18 @@ impl fmt::Display for Hold {
             }
             Self::OldClaim(claim) => write!(f, "waiting for the old claim {claim} to be deleted"),
             Self::OnDelete(pods) => {
-                write!(f, "waiting for someone to delete the outdated {}, as OnDelete asks", name_some(pods))
+                write!(
+                    f,
+                    "waiting for someone to delete the outdated {}, as OnDelete asks",
+                    name_some(pods)
+                )
             }
             Self::Recreating(pods) => {
-                write!(f, "waiting for the outdated {} to go before any is recreated", name_some(pods))
+                write!(
+                    f,
+                    "waiting for the outdated {} to go before any is recreated",
+                    name_some(pods)
+                )
             }
         }
     }

@@ -24,8 +24,9 @@ impl<'a> PodsByOrdinal<'a> {
         let mut pods: Vec<_> = pods.iter().filter_map(|pod| Some((ordinal_of(pod)?, pod))).collect();
         // Of `web-01` and `web-1`, the name that we would have given it comes last, and stays.
         pods.sort_by_key(|(ordinal, pod)| (*ordinal, std::cmp::Reverse(pod.name().len())));
-        let (in_range, condemned): (Vec<_>, Vec<_>) =
-            pods.into_iter().partition(|(ordinal, _)| set.spec.range().contains(ordinal));
+        let (in_range, condemned): (Vec<_>, Vec<_>) = pods
+            .into_iter()
+            .partition(|(ordinal, _)| set.spec.range().contains(ordinal));
         Self {
             set,
             revisions,
@@ -79,6 +80,9 @@ impl<'a> PodsByOrdinal<'a> {
 
     /// When the next ready pod becomes available.
     pub fn next_available(&self) -> Option<Time> {
-        self.all().filter_map(|pod| pod.available_at(self.set.spec.min_ready())).filter(|at| *at > self.now).min()
+        self.all()
+            .filter_map(|pod| pod.available_at(self.set.spec.min_ready()))
+            .filter(|at| *at > self.now)
+            .min()
     }
 }

@@ -61,13 +61,22 @@ pub fn membership(set: &StatefulSet, pod: &Pod) -> Membership {
     if !is_named_after_set || !set.spec.selector.matches(&pod.meta.labels) {
         return Membership::Stranger;
     }
-    if ordinal_of(pod).is_some() { Membership::Member } else { Membership::Ignored }
+    if ordinal_of(pod).is_some() {
+        Membership::Member
+    } else {
+        Membership::Ignored
+    }
 }
 
 pub fn plan(set: &StatefulSet, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> Plan {
     let pods = Ownership::plan(&set.meta, &snapshot.pods, |pod| membership(set, pod));
-    let history =
-        history::plan(set, &snapshot.revisions, &snapshot.namesake_revisions, &pods.members, &mut memory.template);
+    let history = history::plan(
+        set,
+        &snapshot.revisions,
+        &snapshot.namesake_revisions,
+        &pods.members,
+        &mut memory.template,
+    );
     memory.failures.learn(set, &history.revisions.update.name, &pods, now);
     let by_ordinal = PodsByOrdinal::new(set, &history.revisions, &pods.members, now);
     Plan {
@@ -83,8 +92,12 @@ pub fn plan(set: &StatefulSet, snapshot: &Snapshot, memory: &mut Memory, now: Ti
 impl Plan {
     /// The reason and message of each warning that the set should have had once.
     pub fn warnings(&self, set: &StatefulSet) -> Vec<(&'static str, String)> {
-        let mut warnings: Vec<_> =
-            self.work.complaints.iter().map(|complaint| ("InvalidAnnotation", complaint.clone())).collect();
+        let mut warnings: Vec<_> = self
+            .work
+            .complaints
+            .iter()
+            .map(|complaint| ("InvalidAnnotation", complaint.clone()))
+            .collect();
         warnings.extend(set.spec.ordinal_overflow().map(|message| ("FailedCreate", message)));
         for claim in &self.work.conflicts {
             // Word for word, misspelling included, since alerts may match on upstream's text.

@@ -33,7 +33,11 @@ impl ClaimOwner {
         if retention.when_scaled == Retention::Delete && !set.spec.range().contains(&ordinal) {
             return Self::Pod;
         }
-        if retention.when_deleted == Retention::Delete { Self::Set } else { Self::Nobody }
+        if retention.when_deleted == Retention::Delete {
+            Self::Set
+        } else {
+            Self::Nobody
+        }
     }
 }
 
@@ -90,7 +94,11 @@ pub fn owner_fix(
         return None;
     }
     others.extend(wanted);
-    Some(OwnerFix { claim, pod: pod.name().into(), owners: others })
+    Some(OwnerFix {
+        claim,
+        pod: pod.name().into(),
+        owners: others,
+    })
 }
 
 /// Under `whenDeleted: Retain`, frees a claim that the set still owns and that no pod's fix would reach.
@@ -103,12 +111,25 @@ pub fn disown(pods: &PodsByOrdinal, claim: &Arc<Claim>) -> Option<OwnerFix> {
     let (_, digits) = split_ordinal(name)?;
     let ordinal = digits.parse().ok()?;
     let has_pod = pods.in_range.contains_key(&ordinal) || pods.condemned.contains_key(&ordinal);
-    let is_ours = set.spec.volume_claim_templates.iter().any(|one| one.claim_name(set.meta.name(), ordinal) == name);
+    let is_ours = set
+        .spec
+        .volume_claim_templates
+        .iter()
+        .any(|one| one.claim_name(set.meta.name(), ordinal) == name);
     if has_pod || !is_ours {
         return None;
     }
-    let owners = claim.owners.iter().filter(|owner| owner.uid != set.meta.uid).cloned().collect();
-    Some(OwnerFix { claim: claim.clone(), pod: pod_name(set, ordinal), owners })
+    let owners = claim
+        .owners
+        .iter()
+        .filter(|owner| owner.uid != set.meta.uid)
+        .cloned()
+        .collect();
+    Some(OwnerFix {
+        claim: claim.clone(),
+        pod: pod_name(set, ordinal),
+        owners,
+    })
 }
 
 #[cfg(test)]
@@ -153,7 +174,11 @@ mod tests {
             (&["set", "plain"], ClaimOwner::Pod, Some("plain pod")),
             (&["pod", "plain"], ClaimOwner::Nobody, Some("plain")),
         ] {
-            assert_eq!(check(present, owner), (changed_to.map(str::to_owned), false), "{present:?} {owner:?}");
+            assert_eq!(
+                check(present, owner),
+                (changed_to.map(str::to_owned), false),
+                "{present:?} {owner:?}"
+            );
         }
     }
 

@@ -41,7 +41,11 @@ impl Cached for Revision {
             data: Value,
         }
         let raw: Raw = serde_json::from_slice(json)?;
-        Ok(Self { meta: decoder.meta(json)?, number: raw.revision, data: canonical::encode(&raw.data).into() })
+        Ok(Self {
+            meta: decoder.meta(json)?,
+            number: raw.revision,
+            data: canonical::encode(&raw.data).into(),
+        })
     }
 
     fn meta(&self) -> &Meta {
@@ -51,7 +55,10 @@ impl Cached for Revision {
 
 impl Revision {
     pub fn blueprint(&self) -> Blueprint {
-        Blueprint { name: self.meta.name().into(), data: self.data.clone() }
+        Blueprint {
+            name: self.meta.name().into(),
+            data: self.data.clone(),
+        }
     }
 }
 

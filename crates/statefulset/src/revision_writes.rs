@@ -28,7 +28,9 @@ pub enum Progress {
 impl RevisionWriter<'_> {
     /// Makes the set's template its newest revision.
     pub async fn settle(&self, plan: &HistoryPlan, known: &mut Option<KnownTemplate>) -> Result<Progress, SyncError> {
-        plan.ownership.apply(self.context, self.cache, &OwnershipPatches::default()).await?;
+        plan.ownership
+            .apply(self.context, self.cache, &OwnershipPatches::default())
+            .await?;
         let update = &plan.revisions.update;
         let mut holder = Holder::Revision(update.name.clone());
         let mut progress = Progress::GoOn;
@@ -57,7 +59,11 @@ impl RevisionWriter<'_> {
 
     async fn ask(&self, doubts: &[Doubt]) -> Result<Holder, ApiError> {
         for doubt in doubts {
-            if doubt.lookalike.is_same(self.context.client(), self.set, &doubt.pod).await? {
+            if doubt
+                .lookalike
+                .is_same(self.context.client(), self.set, &doubt.pod)
+                .await?
+            {
                 return Ok(Holder::Revision(doubt.revision.clone()));
             }
         }
@@ -68,7 +74,8 @@ impl RevisionWriter<'_> {
         let patch = json!({"metadata": {"uid": revision.meta.uid}, "revision": number});
         let request = Request::merge_patch(self.cache.resource(), &revision.meta.key, &patch);
         self.context.change(self.cache, &revision.meta, request).await?;
-        self.context.log(format_args!("returned to revision {}", revision.meta.name()));
+        self.context
+            .log(format_args!("returned to revision {}", revision.meta.name()));
         Ok(())
     }
 
@@ -89,7 +96,11 @@ impl RevisionWriter<'_> {
         match self.context.create(self.cache, &key, body).await {
             Ok(()) => self.context.log(format_args!("created revision {}", key.name())),
             Err(ApiError::AlreadyExists(_)) => {
-                let live = self.context.client().send(Request::get(self.cache.resource(), &key)).await?;
+                let live = self
+                    .context
+                    .client()
+                    .send(Request::get(self.cache.resource(), &key))
+                    .await?;
                 let live: Revision = cache::decode(&live, &mut Decoder::default())?;
                 if live.data != *data {
                     // Once the cache shows it, the plan passes over its name.

@@ -130,13 +130,21 @@ impl Spec {
     pub fn ordinal_overflow(&self) -> Option<String> {
         let beyond = length(self.replicas).saturating_sub(self.range().len());
         let most = i32::MAX;
-        (beyond > 0)
-            .then(|| format!("{} would need an ordinal above {most}; lower ordinals.start", plural(beyond, "pod")))
+        (beyond > 0).then(|| {
+            format!(
+                "{} would need an ordinal above {most}; lower ordinals.start",
+                plural(beyond, "pod")
+            )
+        })
     }
 
     /// The ordinals that an update reaches. The partition counts from the start of the range.
     pub fn updated_range(&self) -> Range<u32> {
-        let partition = self.update_strategy.rolling_update.as_ref().map_or(0, |rolling| rolling.partition);
+        let partition = self
+            .update_strategy
+            .rolling_update
+            .as_ref()
+            .map_or(0, |rolling| rolling.partition);
         let range = self.range();
         range.start.saturating_add(partition).min(range.end)..range.end
     }
@@ -163,7 +171,8 @@ impl Spec {
 
 /// Splits `<prefix>-<digits>` at the last dash.
 pub fn split_ordinal(name: &str) -> Option<(&str, &str)> {
-    name.rsplit_once('-').filter(|(_, digits)| !digits.is_empty() && digits.bytes().all(|c| c.is_ascii_digit()))
+    name.rsplit_once('-')
+        .filter(|(_, digits)| !digits.is_empty() && digits.bytes().all(|c| c.is_ascii_digit()))
 }
 
 pub fn ordinal_of(pod: &Pod) -> Option<u32> {

@@ -43,13 +43,18 @@ pub struct Setback {
 
 impl Setback {
     pub fn new(reason: &'static str, error: impl Into<SyncError>) -> Self {
-        Self { reason, error: error.into() }
+        Self {
+            reason,
+            error: error.into(),
+        }
     }
 }
 
 /// Counts the pods as they are before this sync's writes.
 pub fn status(pods: &PodsByOrdinal) -> Status {
-    let PodsByOrdinal { set, revisions, now, .. } = *pods;
+    let PodsByOrdinal {
+        set, revisions, now, ..
+    } = *pods;
     let count = |holds: &dyn Fn(&Pod) -> bool| counter(pods.all().filter(|pod| holds(pod)).count());
     let on = |revision: &str| count(&|pod| pod.meta.deleted.is_none() && revision_of(pod) == revision);
     let mut status = Status {
@@ -65,19 +70,36 @@ pub fn status(pods: &PodsByOrdinal) -> Status {
         conditions: set.status.conditions.clone(),
     };
     if [status.replicas, status.ready_replicas, status.updated_replicas] == [set.spec.replicas; 3] {
-        (status.current_revision, status.current_replicas) = (status.update_revision.clone(), status.updated_replicas);
+        status.current_revision = status.update_revision.clone();
+        status.current_replicas = status.updated_replicas;
     }
-    status.conditions.set(if pods.unavailable() == 0 && set.spec.ordinal_overflow().is_none() {
-        Condition::new(AVAILABLE, ConditionStatus::True, "AllReplicasAvailable", "Every replica is available", now)
-    } else {
-        Condition::new(AVAILABLE, ConditionStatus::False, "ReplicasUnavailable", "Not every replica is available", now)
-    });
+    status
+        .conditions
+        .set(if pods.unavailable() == 0 && set.spec.ordinal_overflow().is_none() {
+            Condition::new(
+                AVAILABLE,
+                ConditionStatus::True,
+                "AllReplicasAvailable",
+                "Every replica is available",
+                now,
+            )
+        } else {
+            Condition::new(
+                AVAILABLE,
+                ConditionStatus::False,
+                "ReplicasUnavailable",
+                "Not every replica is available",
+                now,
+            )
+        });
     if set.spec.update_strategy.kind == Strategy::Recreate {
         let progress = |message| Condition::new(PROGRESSING, ConditionStatus::True, "RecreateInProgress", message, now);
         if pods.all().any(|pod| pods.is_outdated(pod)) {
             status.conditions.set(progress("Deleting old revision pods"));
         } else if status.current_revision != status.update_revision {
-            status.conditions.set(progress("Waiting for new-revision pods to be created"));
+            status
+                .conditions
+                .set(progress("Waiting for new-revision pods to be created"));
         } else if status.conditions.get(PROGRESSING).is_some() {
             let message = "All pods recreated successfully";
             status.conditions.set(Condition::new(
@@ -94,16 +116,26 @@ pub fn status(pods: &PodsByOrdinal) -> Status {
 
 /// What is wrong even if every write succeeds: pods that keep failing, or ordinals that cannot be had.
 pub fn failure_cause(pods: &PodsByOrdinal, failures: &Failures) -> Option<FailureCause> {
-    let has_recovered = |ordinal| pods.in_range.get(&ordinal).is_some_and(|pod| pod.has_run && !pod.is_terminal());
+    let has_recovered = |ordinal| {
+        pods.in_range
+            .get(&ordinal)
+            .is_some_and(|pod| pod.has_run && !pod.is_terminal())
+    };
     for (ordinal, failure) in failures.repeated() {
         let was_rejected = failure.pod.is_rejected();
         if was_rejected && has_recovered(ordinal) {
             continue;
         }
         let reason = if was_rejected { "PodsRejected" } else { "PodsFailing" };
-        return Some(FailureCause { reason, message: format!("pod {}: {}", failure.pod.name(), failure.cause()) });
+        return Some(FailureCause {
+            reason,
+            message: format!("pod {}: {}", failure.pod.name(), failure.cause()),
+        });
     }
-    pods.set.spec.ordinal_overflow().map(|message| FailureCause { reason: "FailedCreate", message })
+    pods.set.spec.ordinal_overflow().map(|message| FailureCause {
+        reason: "FailedCreate",
+        message,
+    })
 }
 
 /// Makes `ReplicaFailure` tell of the setback, or else of `planned`. `described` is when it last got a new message.
@@ -117,7 +149,10 @@ pub fn set_failure(
     if setback.is_some_and(|setback| setback.error.is_transient()) {
         return;
     }
-    let refused = setback.map(|setback| FailureCause { reason: setback.reason, message: setback.error.to_string() });
+    let refused = setback.map(|setback| FailureCause {
+        reason: setback.reason,
+        message: setback.error.to_string(),
+    });
     let stored = status.conditions.get(REPLICA_FAILURE);
     let Some(FailureCause { reason, message }) = refused.or(planned) else {
         if stored.is_some_and(|stored| OUR_REASONS.contains(&stored.reason.as_str())) {
@@ -128,7 +163,13 @@ pub fn set_failure(
     let may_be_reworded = now.since(*described) >= MESSAGE_LIFETIME;
     if stored.is_none_or(|stored| stored.reason != reason || may_be_reworded && stored.message != message) {
         *described = now;
-        status.conditions.set(Condition::new(REPLICA_FAILURE, ConditionStatus::True, reason, message, now));
+        status.conditions.set(Condition::new(
+            REPLICA_FAILURE,
+            ConditionStatus::True,
+            reason,
+            message,
+            now,
+        ));
     }
 }
 
@@ -146,7 +187,10 @@ pub fn urgency(set: &StatefulSet, new: &Status) -> Urgency {
     let old = &set.status;
     let progress = (old.observed_generation, &old.conditions) == (new.observed_generation, &new.conditions)
         && (&old.current_revision, &old.update_revision) == (&new.current_revision, &new.update_revision)
-        && counters(old).into_iter().zip(counters(new)).all(|(old, new)| old <= new)
+        && counters(old)
+            .into_iter()
+            .zip(counters(new))
+            .all(|(old, new)| old <= new)
         && new.available_replicas < set.spec.replicas;
     if progress { Urgency::Soon } else { Urgency::Now }
 }

@@ -51,7 +51,11 @@ impl Step {
         if spec.is_ordered() {
             return Round::Alone(self.ordinal);
         }
-        let number = self.ordinal.saturating_sub(spec.range().start).saturating_add(1).ilog2();
+        let number = self
+            .ordinal
+            .saturating_sub(spec.range().start)
+            .saturating_add(1)
+            .ilog2();
         match self.action {
             Action::Create(_) if self.missing_claims.is_empty() => Round::Pods(number),
             Action::Create(_) => Round::PodsAndClaims(number),

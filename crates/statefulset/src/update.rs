@@ -14,20 +14,39 @@ pub fn rolling(pods: &PodsByOrdinal) -> Vec<Arc<Pod>> {
     let replaceable = |pod: &Pod| pods.is_outdated(pod) && pod.meta.deleted.is_none();
     let Some(most) = spec.max_unavailable() else {
         // One at a time from the top. The first pod that is missing, or updated but unavailable, ends the scan.
-        let from_top = spec.updated_range().rev().map_while(|ordinal| pods.in_range.get(&ordinal).copied());
-        let first = from_top.into_iter().find(|pod| replaceable(pod) || !pods.is_available(pod));
+        let from_top = spec
+            .updated_range()
+            .rev()
+            .map_while(|ordinal| pods.in_range.get(&ordinal).copied());
+        let first = from_top
+            .into_iter()
+            .find(|pod| replaceable(pod) || !pods.is_available(pod));
         return first.filter(|pod| replaceable(pod)).into_iter().cloned().collect();
     };
     // A pod that is down already costs nothing to replace, and would otherwise use up the budget for ever.
-    let outdated = pods.in_range.range(spec.updated_range()).rev().map(|(_, pod)| *pod).filter(|pod| replaceable(pod));
+    let outdated = pods
+        .in_range
+        .range(spec.updated_range())
+        .rev()
+        .map(|(_, pod)| *pod)
+        .filter(|pod| replaceable(pod));
     let (up, down): (Vec<_>, Vec<_>) = outdated.partition(|pod| pods.is_available(pod));
     let budget = most.saturating_sub(pods.unavailable());
-    down.into_iter().chain(up.into_iter().take(budget)).take(BURST).cloned().collect()
+    down.into_iter()
+        .chain(up.into_iter().take(budget))
+        .take(BURST)
+        .cloned()
+        .collect()
 }
 
 /// The highest updated pod that an unfinished rollout waits for.
 pub fn awaited<'a>(pods: &PodsByOrdinal<'a>) -> Option<&'a Arc<Pod>> {
-    let from_top = || pods.in_range.range(pods.set.spec.updated_range()).rev().map(|(_, pod)| *pod);
+    let from_top = || {
+        pods.in_range
+            .range(pods.set.spec.updated_range())
+            .rev()
+            .map(|(_, pod)| *pod)
+    };
     if !from_top().any(|pod| pods.is_outdated(pod)) {
         return None;
     }
@@ -58,7 +77,11 @@ pub fn stuck<'a>(pods: &PodsByOrdinal<'a>) -> Option<&'a Arc<Pod>> {
     if pods.in_range.len() < spec.range().len() {
         return None;
     }
-    let from_top = pods.in_range.iter().rev().filter(|(ordinal, pod)| is_stuck(**ordinal, pod));
+    let from_top = pods
+        .in_range
+        .iter()
+        .rev()
+        .filter(|(ordinal, pod)| is_stuck(**ordinal, pod));
     from_top.map(|(_, pod)| *pod).min_by_key(|pod| unready_since(pod))
 }
 

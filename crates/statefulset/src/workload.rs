@@ -50,7 +50,9 @@ impl StatefulSets {
         self.claims.subscribe(move |change| {
             // A claim is `<template>-<set>-<ordinal>`, and both names may contain dashes.
             let key = &change.object().meta.key;
-            let Some((stem, _)) = split_ordinal(key.name()) else { return };
+            let Some((stem, _)) = split_ordinal(key.name()) else {
+                return;
+            };
             for (dash, _) in stem.match_indices('-') {
                 for_claims.wake(&key.sibling(&stem[dash + 1..]));
             }
@@ -78,11 +80,19 @@ impl StatefulSets {
         plan: &Plan,
         memory: &mut Memory,
     ) -> Result<Progress, SyncError> {
-        plan.pods.apply(context, &self.pods, &OwnershipPatches::default()).await?;
+        plan.pods
+            .apply(context, &self.pods, &OwnershipPatches::default())
+            .await?;
         if plan.pods.is_adopting() {
             return Ok(Progress::PlanAgain);
         }
-        RevisionWriter { context, cache: &self.revisions, set }.settle(&plan.history, &mut memory.template).await
+        RevisionWriter {
+            context,
+            cache: &self.revisions,
+            set,
+        }
+        .settle(&plan.history, &mut memory.template)
+        .await
     }
 }
 
@@ -108,12 +118,20 @@ impl Workload for StatefulSets {
         let namespace = set.meta.key.namespace();
         let mut claims = Claims::default();
         for template in &set.spec.volume_claim_templates {
-            claims.extend(self.claims.with_prefix(namespace, &template.claim_prefix(set.meta.name())));
+            claims.extend(
+                self.claims
+                    .with_prefix(namespace, &template.claim_prefix(set.meta.name())),
+            );
         }
         Snapshot {
             pods: view.children(&self.pods, Settled::Read),
-            revisions: Candidates::new(self.revisions.owned_by(&set.meta.uid), self.revisions.orphans(namespace)),
-            namesake_revisions: self.revisions.with_prefix(namespace, &canonical::name(set.meta.name(), "")),
+            revisions: Candidates::new(
+                self.revisions.owned_by(&set.meta.uid),
+                self.revisions.orphans(namespace),
+            ),
+            namesake_revisions: self
+                .revisions
+                .with_prefix(namespace, &canonical::name(set.meta.name(), "")),
             claims,
             owned_claims: self.claims.owned_by(&set.meta.uid),
         }
@@ -134,11 +152,28 @@ impl Workload for StatefulSets {
         }
 
         let mut status = plan.status.clone();
-        let apply = Apply { context, set, pods: &self.pods, claims: &self.claims };
+        let apply = Apply {
+            context,
+            set,
+            pods: &self.pods,
+            claims: &self.claims,
+        };
         let setback = apply.run(&plan.work, &mut status).await.err();
-        set_failure(&mut status, setback.as_ref(), plan.failure.clone(), &mut memory.failure_described, context.now);
+        set_failure(
+            &mut status,
+            setback.as_ref(),
+            plan.failure.clone(),
+            &mut memory.failure_described,
+            context.now,
+        );
         let written = context.write_status(&set.status, &status, urgency(set, &status)).await;
-        let trimmed = RevisionWriter { context, cache: &self.revisions, set }.trim(&plan.history).await;
+        let trimmed = RevisionWriter {
+            context,
+            cache: &self.revisions,
+            set,
+        }
+        .trim(&plan.history)
+        .await;
 
         let result = match setback {
             Some(setback) => Err(setback.error),
@@ -155,7 +190,13 @@ impl Workload for StatefulSets {
         match set.spec.pod_management_policy {
             Management::OrderedReady => Duration::ZERO,
             Management::Parallel => {
-                BATCH_PER_POD * set.spec.replicas.max(set.status.replicas).clamp(0, MOST_BATCHED_PODS).unsigned_abs()
+                BATCH_PER_POD
+                    * set
+                        .spec
+                        .replicas
+                        .max(set.status.replicas)
+                        .clamp(0, MOST_BATCHED_PODS)
+                        .unsigned_abs()
             }
         }
     }

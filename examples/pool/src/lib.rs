@@ -54,18 +54,30 @@ pub fn controller() -> WorkloadController<Pools> {
 }
 
 fn membership(pool: &Pool, pod: &Pod) -> Membership {
-    if pool.spec.selector.matches(&pod.meta.labels) { Membership::Member } else { Membership::Stranger }
+    if pool.spec.selector.matches(&pod.meta.labels) {
+        Membership::Member
+    } else {
+        Membership::Stranger
+    }
 }
 
 impl Pools {
     fn new(watches: &mut Watches<Self>) -> Self {
-        Self { pods: watches.children(&ResourceType::POD, membership) }
+        Self {
+            pods: watches.children(&ResourceType::POD, membership),
+        }
     }
 
     async fn scale(&self, context: &SyncContext<'_>, pool: &Pool, plan: &Plan) -> Result<(), SyncError> {
         let draft = PodDraft::new(&pool.spec.template, &pool.meta)?;
-        pods::create_many(context, &self.pods, &draft, plan.create).await.into_result()?;
-        let deletes = plan.delete.iter().map(|pod| pods::delete(context, &self.pods, pod)).collect();
+        pods::create_many(context, &self.pods, &draft, plan.create)
+            .await
+            .into_result()?;
+        let deletes = plan
+            .delete
+            .iter()
+            .map(|pod| pods::delete(context, &self.pods, pod))
+            .collect();
         concurrently(deletes).await.into_iter().collect()
     }
 }
@@ -95,13 +107,23 @@ impl Workload for Pools {
         };
         // The pods of a pool that is being deleted are the garbage collector's.
         if pool.meta.deleted.is_some() {
-            return Plan { pods, create: 0, delete: Vec::new(), status };
+            return Plan {
+                pods,
+                create: 0,
+                delete: Vec::new(),
+                status,
+            };
         }
         let create = pool.spec.size.saturating_sub(active.len()).min(BURST);
         // Ready pods are kept before others, and older ones before newer.
         active.sort_by_key(|pod| (Reverse(pod.ready), pod.meta.created, pod.meta.key.clone()));
         let delete = active.into_iter().skip(pool.spec.size).take(BURST).collect();
-        Plan { pods, create, delete, status }
+        Plan {
+            pods,
+            create,
+            delete,
+            status,
+        }
     }
 
     async fn apply(&self, context: &SyncContext<'_>, pool: &Pool, plan: Plan, (): &mut ()) -> Synced {
@@ -122,7 +144,9 @@ impl Workload for Pools {
             explanation.next.push(format!("create {}", plural(plan.create, "pod")));
         }
         if !plan.delete.is_empty() {
-            explanation.next.push(format!("delete {}", pods::name_some(&plan.delete)));
+            explanation
+                .next
+                .push(format!("delete {}", pods::name_some(&plan.delete)));
         }
         explanation
     }

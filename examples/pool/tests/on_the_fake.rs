@@ -28,7 +28,10 @@ fn server_with_pool(size: usize) -> FakeServer {
     let server = FakeServer::new();
     let spec = json!({"size": size, "selector": {"matchLabels": {"app": "a"}}, "template": template()});
     server
-        .create(&Pools::resource(), json!({"metadata": {"namespace": "default", "name": "p"}, "spec": spec}))
+        .create(
+            &Pools::resource(),
+            json!({"metadata": {"namespace": "default", "name": "p"}, "spec": spec}),
+        )
         .unwrap();
     server
 }
@@ -42,7 +45,10 @@ fn add_orphan(server: &FakeServer) {
 
 /// Starts the controller behind `faults`, and a kubelet that makes every pod ready.
 fn start(server: &FakeServer, faults: &Faults) {
-    let manager = Manager::new(faults.wrap(server.clone())).clock(server.clock()).seed(1).controller(controller());
+    let manager = Manager::new(faults.wrap(server.clone()))
+        .clock(server.clock())
+        .seed(1)
+        .controller(controller());
     tokio::spawn(manager.build(&mut Registry::default()).run(std::future::pending()));
     tokio::spawn(Kubelet::new(server.clone(), server.clock()).run(|_| Fate::Ready.into()));
 }
@@ -69,10 +75,22 @@ fn count_creations(server: &FakeServer) -> Arc<AtomicUsize> {
 async fn a_pool_follows_its_size() {
     let server = server_with_pool(3);
     start(&server, &Faults::new());
-    assert_eq!(settled(&server).await, json!({"observedGeneration": 1, "pods": 3, "ready": 3}));
+    assert_eq!(
+        settled(&server).await,
+        json!({"observedGeneration": 1, "pods": 3, "ready": 3})
+    );
 
-    server.handle(&Request::merge_patch(&Pools::resource(), &key("p"), &json!({"spec": {"size": 1}}))).unwrap();
-    assert_eq!(settled(&server).await, json!({"observedGeneration": 2, "pods": 1, "ready": 1}));
+    server
+        .handle(&Request::merge_patch(
+            &Pools::resource(),
+            &key("p"),
+            &json!({"spec": {"size": 1}}),
+        ))
+        .unwrap();
+    assert_eq!(
+        settled(&server).await,
+        json!({"observedGeneration": 2, "pods": 1, "ready": 1})
+    );
     assert_eq!(server.list(POD).len(), 1);
 }
 
@@ -86,7 +104,13 @@ async fn an_orphan_is_adopted_and_released_again_once_it_is_relabelled() {
     assert_eq!(owners()[0]["kind"], "Pool");
     assert_eq!(server.list(POD).len(), 2);
 
-    server.handle(&Request::merge_patch(POD, &key("orphan"), &json!({"metadata": {"labels": {"app": "b"}}}))).unwrap();
+    server
+        .handle(&Request::merge_patch(
+            POD,
+            &key("orphan"),
+            &json!({"metadata": {"labels": {"app": "b"}}}),
+        ))
+        .unwrap();
     assert_eq!(settled(&server).await["pods"], 2);
     assert_eq!(owners(), Value::Null);
 }
@@ -111,10 +135,21 @@ async fn lost_and_late_replies_make_no_surplus_pod() {
     let server = server_with_pool(20);
     let created = count_creations(&server);
     let faults = Faults::new();
-    let mut troubles =
-        [Some(Fault::LoseReply), None, Some(Fault::Straggle), Some(Fault::LoseRequest), None].into_iter().cycle();
+    let mut troubles = [
+        Some(Fault::LoseReply),
+        None,
+        Some(Fault::Straggle),
+        Some(Fault::LoseRequest),
+        None,
+    ]
+    .into_iter()
+    .cycle();
     let _network = faults.inject(move |request| {
-        if request.resource == *POD && request.verb == Verb::Create { troubles.next().flatten() } else { None }
+        if request.resource == *POD && request.verb == Verb::Create {
+            troubles.next().flatten()
+        } else {
+            None
+        }
     });
     start(&server, &faults);
     assert_eq!(settled(&server).await["ready"], 20);
@@ -128,7 +163,13 @@ async fn nothing_is_planned_while_the_cache_lacks_the_last_writes() {
     let stall = faults.stall_watches(POD);
     start(&server, &faults);
     settled(&server).await;
-    server.handle(&Request::merge_patch(&Pools::resource(), &key("p"), &json!({"spec": {"size": 3}}))).unwrap();
+    server
+        .handle(&Request::merge_patch(
+            &Pools::resource(),
+            &key("p"),
+            &json!({"spec": {"size": 3}}),
+        ))
+        .unwrap();
     assert_eq!(settled(&server).await["observedGeneration"], 1);
     assert_eq!(server.list(POD).len(), 2);
 
@@ -142,8 +183,16 @@ async fn explain_says_what_a_sync_would_do_and_only_lists() {
     add_orphan(&server);
     let faults = Faults::new();
     let client = Client::new(faults.wrap(server.clone()));
-    let explanations = controller().explain(&client, "default", server.clock().time()).await.unwrap();
+    let explanations = controller()
+        .explain(&client, "default", server.clock().time())
+        .await
+        .unwrap();
     assert_eq!(explanations[&key("p")].state, "0 of 3 ready");
     assert_eq!(explanations[&key("p")].next, ["adopt pod orphan", "create 2 pods"]);
-    assert!(faults.log().iter().all(|exchange| matches!(exchange.request.verb, Verb::List(_))));
+    assert!(
+        faults
+            .log()
+            .iter()
+            .all(|exchange| matches!(exchange.request.verb, Verb::List(_)))
+    );
 }

@@ -21,7 +21,8 @@ pub async fn run(binary: &Path, folder: &Path) -> Result<()> {
     let kubeconfig = folder.join("fake.kubeconfig");
     println!("\n| Growth | oarsman |\n|---|---|");
     memory(binary, &kubeconfig).await?;
-    let (small, large) = (job_cpu(binary, &kubeconfig, 10_000).await?, job_cpu(binary, &kubeconfig, 100_000).await?);
+    let small = job_cpu(binary, &kubeconfig, 10_000).await?;
+    let large = job_cpu(binary, &kubeconfig, 100_000).await?;
     println!(
         "| CPU a pod, Indexed Job of 10,000 and of 100,000 | {small:.3} ms and {large:.3} ms: {:.2} times |",
         large / small
@@ -30,14 +31,17 @@ pub async fn run(binary: &Path, folder: &Path) -> Result<()> {
 }
 
 async fn memory(binary: &Path, kubeconfig: &Path) -> Result<()> {
-    let (server, faults) = (FakeServer::new(), Faults::new());
-    let (client, gateway) =
-        (Client::new(server.clone()), Gateway::open(faults.wrap(server.clone()), None, "", kubeconfig).await?);
+    let server = FakeServer::new();
+    let faults = Faults::new();
+    let client = Client::new(server.clone());
+    let gateway = Gateway::open(faults.wrap(server.clone()), None, "", kubeconfig).await?;
     let start = || Subject::oarsman(binary, &gateway.kubeconfig, FAST);
     let empty = until_first_action(&client, "canary", start).await?.0.peak_kib()?;
     for set in many(SETS, |name| replica_set(name, PODS_PER_SET)) {
-        let set =
-            server.create(&ResourceType::REPLICA_SET, merged(set, json!({"metadata": {"namespace": "default"}})))?;
+        let set = server.create(
+            &ResourceType::REPLICA_SET,
+            merged(set, json!({"metadata": {"namespace": "default"}})),
+        )?;
         for number in 0..PODS_PER_SET {
             let own = json!({"metadata": {"namespace": "default", "ownerReferences": [reference(&set, true)]}, "spec": {"nodeName": format!("node-{number}")}});
             let pod = object(
@@ -51,12 +55,23 @@ async fn memory(binary: &Path, kubeconfig: &Path) -> Result<()> {
     let (subject, _) = until_first_action(&client, "canary", start).await?;
     let loaded = subject.peak_kib()?;
     let lists = || {
-        faults.log().iter().filter(|one| one.request.resource == ResourceType::POD && !one.request.is_write()).count()
+        faults
+            .log()
+            .iter()
+            .filter(|one| one.request.resource == ResourceType::POD && !one.request.is_write())
+            .count()
     };
     let pages = lists() + (SETS * PODS_PER_SET / 500) as usize;
-    faults.break_watches(&ResourceType::POD, ApiError::new(410, "Expired", "too old resource version"));
-    poll(300, "the pods are listed again", async || Ok((lists() >= pages).then_some(()))).await?;
-    let (relisted, per_pod) = (subject.peak_kib()?, (loaded - empty) * 1024 / u64::from(SETS * PODS_PER_SET));
+    faults.break_watches(
+        &ResourceType::POD,
+        ApiError::new(410, "Expired", "too old resource version"),
+    );
+    poll(300, "the pods are listed again", async || {
+        Ok((lists() >= pages).then_some(()))
+    })
+    .await?;
+    let relisted = subject.peak_kib()?;
+    let per_pod = (loaded - empty) * 1024 / u64::from(SETS * PODS_PER_SET);
     println!(
         "| Memory at 100,000 pods in 1,000 ReplicaSets | {} MiB: {per_pod} bytes a pod above an empty cluster |",
         loaded / 1024
@@ -69,21 +84,26 @@ async fn memory(binary: &Path, kubeconfig: &Path) -> Result<()> {
 async fn job_cpu(binary: &Path, kubeconfig: &Path, completions: u32) -> Result<f64> {
     let client = Client::new(FakeServer::new());
     let gateway = Gateway::open(client.clone(), None, "", kubeconfig).await?;
-    let (subject, _) =
-        until_first_action(&client, "canary", || Subject::oarsman(binary, &gateway.kubeconfig, Limit(100_000, 5000)))
-            .await?;
-    let (before, _kubelet) = (subject.cpu()?, kubelet(&client, Clock::system()));
+    let (subject, _) = until_first_action(&client, "canary", || {
+        Subject::oarsman(binary, &gateway.kubeconfig, Limit(100_000, 5000))
+    })
+    .await?;
+    let before = subject.cpu()?;
+    let _kubelet = kubelet(&client, Clock::system());
     run_to_end(&client, vec![indexed_job(completions, 2000)]).await?;
     Ok((subject.cpu()? - before).as_secs_f64() * 1000.0 / f64::from(completions))
 }
 
 async fn fairness(binary: &Path, kubeconfig: &Path) -> Result<()> {
     let server = FakeServer::new();
-    let (client, gateway) = (Client::new(server.clone()), Gateway::open(server.clone(), None, "", kubeconfig).await?);
+    let client = Client::new(server.clone());
+    let gateway = Gateway::open(server.clone(), None, "", kubeconfig).await?;
     let _subject = Subject::oarsman(binary, &gateway.kubeconfig, Limit(100, 200))?;
     create(&client, "default", &replica_set("huge", 100_000)).await?;
-    poll(60, "the huge set is under way", async || Ok((server.list(&ResourceType::POD).len() > 400).then_some(())))
-        .await?;
+    poll(60, "the huge set is under way", async || {
+        Ok((server.list(&ResourceType::POD).len() > 400).then_some(()))
+    })
+    .await?;
     let ((), wait) = until_first_action(&client, "default", || Ok(())).await?;
     println!("| A new set's first pod, beside a set of 100,000 that uses all 100 requests/s | {wait:.2?} |");
     Ok(())

@@ -31,18 +31,34 @@ pub struct Options {
 
 pub async fn run(options: &Options) -> Result<()> {
     let wanted = |name: &str| options.filters.is_empty() || options.filters.iter().any(|filter| name.contains(filter));
-    let programs =
-        subject::Binaries { oarsman: build(Profile::Dist)?.join("oarsman"), upstream: Programs::of_version(VERSION)? };
-    let (folder, mut rows) = (new_folder("bench")?, Vec::new());
-    let local = cluster::Options { cluster: Flavour::Local, node_image: None, kubernetes_version: VERSION.into() };
-    for (number, workload) in WORKLOADS.iter().enumerate().filter(|(_, workload)| wanted(workload.name)) {
+    let programs = subject::Binaries {
+        oarsman: build(Profile::Dist)?.join("oarsman"),
+        upstream: Programs::of_version(VERSION)?,
+    };
+    let folder = new_folder("bench")?;
+    let mut rows = Vec::new();
+    let local = cluster::Options {
+        cluster: Flavour::Local,
+        node_image: None,
+        kubernetes_version: VERSION.into(),
+    };
+    for (number, workload) in WORKLOADS
+        .iter()
+        .enumerate()
+        .filter(|(_, workload)| wanted(workload.name))
+    {
         let mut samples: [Vec<Sample>; 2] = Default::default();
         for (round, who) in (1..=options.rounds).flat_map(|round| [(round, Who::Upstream), (round, Who::Oarsman)]) {
             let cluster =
                 Cluster::start(&local, &folder.join(format!("{number}-{round}-{who:?}")), Extras::Audit).await?;
             workload.prepare(&cluster, &programs).await?;
             let sample = workload.measure(&cluster, &programs, who).await?;
-            eprintln!("[{}/{}] {}, round {round}, {who:?}: {sample}", number + 1, WORKLOADS.len(), workload.name);
+            eprintln!(
+                "[{}/{}] {}, round {round}, {who:?}: {sample}",
+                number + 1,
+                WORKLOADS.len(),
+                workload.name
+            );
             samples[who as usize].push(sample);
         }
         rows.push(report::Row::new(workload, &samples));

@@ -48,7 +48,9 @@ pub fn table(rows: &[Row]) -> String {
         _ => format!("{} / {} = **{:.2}**", figure(ours), figure(theirs), ours / theirs),
     };
     let line = |row: &Row| {
-        let cells = [row.wall_seconds, row.cpu_milliseconds, row.mebibytes, row.writes].map(cell).join(" | ");
+        let cells = [row.wall_seconds, row.cpu_milliseconds, row.mebibytes, row.writes]
+            .map(cell)
+            .join(" | ");
         format!(
             "| {} | {cells} | {} / {} | {} / {} |\n",
             row.name, row.events[1], row.events[0], row.conflicts[1], row.conflicts[0]
@@ -60,7 +62,10 @@ pub fn table(rows: &[Row]) -> String {
 
 pub fn chart(rows: &[Row]) -> String {
     const SERIES: [(&str, &str); 3] = [("wall time", "#0072b2"), ("CPU", "#e69f00"), ("peak memory", "#009e73")];
-    let (left, unit, top, pitch) = (270.0, 400.0, 50.0, 46.0);
+    let left = 270.0;
+    let unit = 400.0;
+    let top = 50.0;
+    let pitch = 46.0;
     let bottom = top + pitch * rows.len() as f64;
     let mut svg = format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="820" height="{}" font-family="sans-serif" font-size="12">"#,
@@ -68,16 +73,30 @@ pub fn chart(rows: &[Row]) -> String {
     );
     svg += "\n<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n<text x=\"10\" y=\"20\" font-weight=\"bold\">oarsman / upstream (shorter is better)</text>\n";
     for (at, (label, colour)) in SERIES.iter().enumerate() {
-        svg += &format!("<text x=\"{}\" y=\"20\" fill=\"{colour}\">■ {label}</text>\n", left + 90.0 * at as f64);
+        svg += &format!(
+            "<text x=\"{}\" y=\"20\" fill=\"{colour}\">■ {label}</text>\n",
+            left + 90.0 * at as f64
+        );
     }
     for (position, row) in rows.iter().enumerate() {
         let y = top + pitch * position as f64;
-        svg += &format!("<text x=\"{}\" y=\"{}\" text-anchor=\"end\">{}</text>\n", left - 8.0, y + 22.0, row.name);
-        for (at, [theirs, ours]) in [row.wall_seconds, row.cpu_milliseconds, row.mebibytes].into_iter().enumerate() {
-            let (ratio, y) = (ours / theirs, y + 12.0 * at as f64);
+        svg += &format!(
+            "<text x=\"{}\" y=\"{}\" text-anchor=\"end\">{}</text>\n",
+            left - 8.0,
+            y + 22.0,
+            row.name
+        );
+        for (at, [theirs, ours]) in [row.wall_seconds, row.cpu_milliseconds, row.mebibytes]
+            .into_iter()
+            .enumerate()
+        {
+            let ratio = ours / theirs;
+            let y = y + 12.0 * at as f64;
             let width = unit * ratio.min(1.25);
-            svg +=
-                &format!("<rect x=\"{left}\" y=\"{y}\" width=\"{width:.1}\" height=\"11\" fill=\"{}\"/>", SERIES[at].1);
+            svg += &format!(
+                "<rect x=\"{left}\" y=\"{y}\" width=\"{width:.1}\" height=\"11\" fill=\"{}\"/>",
+                SERIES[at].1
+            );
             svg += &format!(
                 "<text x=\"{:.1}\" y=\"{}\" font-size=\"10\">{ratio:.2}</text>\n",
                 left + width + 4.0,

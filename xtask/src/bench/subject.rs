@@ -61,7 +61,11 @@ impl Subject {
     }
 
     pub fn oarsman(binary: &Path, kubeconfig: &Path, limit: Limit) -> Result<Self> {
-        Self::spawn(Command::new(binary).args(["run", "--metrics-bind-address=0"]), kubeconfig, limit)
+        Self::spawn(
+            Command::new(binary).args(["run", "--metrics-bind-address=0"]),
+            kubeconfig,
+            limit,
+        )
     }
 
     fn spawn(command: &mut Command, kubeconfig: &Path, Limit(rate, burst): Limit) -> Result<Self> {
@@ -70,17 +74,29 @@ impl Subject {
             format!("--kube-api-qps={rate}"),
             format!("--kube-api-burst={burst}"),
         ]);
-        Process::spawn(command.arg("--kubeconfig").arg(kubeconfig), &kubeconfig.with_extension("log")).map(Self)
+        Process::spawn(
+            command.arg("--kubeconfig").arg(kubeconfig),
+            &kubeconfig.with_extension("log"),
+        )
+        .map(Self)
     }
 
     /// User and system time of all threads, by the scheduler's own count.
     pub fn cpu(&self) -> Result<Duration> {
         let nanoseconds = |task: std::io::Result<std::fs::DirEntry>| -> Option<u64> {
-            std::fs::read_to_string(task.ok()?.path().join("schedstat")).ok()?.split(' ').next()?.parse().ok()
+            std::fs::read_to_string(task.ok()?.path().join("schedstat"))
+                .ok()?
+                .split(' ')
+                .next()?
+                .parse()
+                .ok()
         };
-        let total =
-            std::fs::read_dir(format!("/proc/{}/task", self.0.id()))?.filter_map(nanoseconds).reduce(|a, b| a + b);
-        total.map(Duration::from_nanos).context("this kernel has no /proc/PID/schedstat")
+        let total = std::fs::read_dir(format!("/proc/{}/task", self.0.id()))?
+            .filter_map(nanoseconds)
+            .reduce(|a, b| a + b);
+        total
+            .map(Duration::from_nanos)
+            .context("this kernel has no /proc/PID/schedstat")
     }
 
     /// The most memory that it has had resident.
@@ -109,7 +125,9 @@ impl Audit {
         while length.replace(self.0.metadata()?.len()) != length {
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
-        let (mut file, mut text, mut writes) = (std::fs::File::open(&self.0)?, String::new(), Writes::default());
+        let mut file = std::fs::File::open(&self.0)?;
+        let mut text = String::new();
+        let mut writes = Writes::default();
         file.seek(SeekFrom::Start(self.1))?;
         file.read_to_string(&mut text)?;
         for entry in text.lines().map(serde_json::from_str::<Value>) {
@@ -127,7 +145,13 @@ impl Audit {
 
 impl fmt::Display for Sample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self { wall, cpu, peak_kib, writes }, Writes { events, conflicts, .. }) = (self, self.writes);
+        let Self {
+            wall,
+            cpu,
+            peak_kib,
+            writes,
+        } = self;
+        let Writes { events, conflicts, .. } = self.writes;
         write!(
             f,
             "{wall:.2?}, CPU {cpu:.2?}, {} MiB, {} writes ({events} events, {conflicts} conflicts)",

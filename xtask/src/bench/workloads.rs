@@ -38,13 +38,26 @@ enum Shape {
 }
 
 pub const WORKLOADS: [Workload; 10] = [
-    Workload { name: "One-pod Job, pod succeeded to Complete", pods: 3, limit: FAST, shape: Shape::Latency(3) },
-    run("Job in waves, 200 by 10", 200, FAST, || vec![job("w", json!({"completions": 200, "parallelism": 10}))]),
+    Workload {
+        name: "One-pod Job, pod succeeded to Complete",
+        pods: 3,
+        limit: FAST,
+        shape: Shape::Latency(3),
+    },
+    run("Job in waves, 200 by 10", 200, FAST, || {
+        vec![job("w", json!({"completions": 200, "parallelism": 10}))]
+    }),
     run("Indexed Job, 2,000 by 100", 2000, FAST, || vec![indexed_job(2000, 100)]),
     run("500 one-pod Jobs", 500, FAST, || many(500, |name| job(name, json!({})))),
-    run("100 one-pod Jobs at 20 requests/s", 100, SLOW, || many(100, |name| job(name, json!({})))),
-    run("100 ReplicaSets of 20", 2000, FAST, || many(100, |name| replica_set(name, 20))),
-    run("One ReplicaSet of 200 at 20 requests/s", 200, SLOW, || vec![replica_set("w", 200)]),
+    run("100 one-pod Jobs at 20 requests/s", 100, SLOW, || {
+        many(100, |name| job(name, json!({})))
+    }),
+    run("100 ReplicaSets of 20", 2000, FAST, || {
+        many(100, |name| replica_set(name, 20))
+    }),
+    run("One ReplicaSet of 200 at 20 requests/s", 200, SLOW, || {
+        vec![replica_set("w", 200)]
+    }),
     run("OrderedReady StatefulSet of 200", 200, FAST, || {
         vec![merged(objects::stateful_set(200, json!({})), everyday("w"))]
     }),
@@ -54,11 +67,21 @@ pub const WORKLOADS: [Workload; 10] = [
         limit: FAST,
         shape: Shape::Takeover(|| many(100, |name| replica_set(name, 100))),
     },
-    Workload { name: "Empty cluster", pods: 0, limit: FAST, shape: Shape::Takeover(Vec::new) },
+    Workload {
+        name: "Empty cluster",
+        pods: 0,
+        limit: FAST,
+        shape: Shape::Takeover(Vec::new),
+    },
 ];
 
 const fn run(name: &'static str, pods: u32, limit: Limit, objects: fn() -> Vec<Value>) -> Workload {
-    Workload { name, pods, limit, shape: Shape::Run(objects) }
+    Workload {
+        name,
+        pods,
+        limit,
+        shape: Shape::Run(objects),
+    }
 }
 
 pub fn many(count: u32, object: fn(&str) -> Value) -> Vec<Value> {
@@ -83,12 +106,18 @@ fn job(name: &str, spec: Value) -> Value {
 }
 
 pub fn indexed_job(completions: u32, parallelism: u32) -> Value {
-    job("w", json!({"completionMode": "Indexed", "completions": completions, "parallelism": parallelism}))
+    job(
+        "w",
+        json!({"completionMode": "Indexed", "completions": completions, "parallelism": parallelism}),
+    )
 }
 
 pub fn replica_set(name: &str, replicas: u32) -> Value {
     named(
-        merged(objects::replica_set(replicas, json!({"selector": {"matchLabels": {"app": name}}})), everyday(name)),
+        merged(
+            objects::replica_set(replicas, json!({"selector": {"matchLabels": {"app": name}}})),
+            everyday(name),
+        ),
         name,
     )
 }
@@ -96,17 +125,25 @@ pub fn replica_set(name: &str, replicas: u32) -> Value {
 impl Workload {
     pub async fn prepare(&self, cluster: &Cluster, binaries: &Binaries) -> Result<()> {
         let client = Client::new(cluster.admin.clone());
-        create(&client, "", &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "canary"}})).await?;
+        create(
+            &client,
+            "",
+            &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "canary"}}),
+        )
+        .await?;
         if let Shape::Takeover(objects) = self.shape {
-            let _running =
-                (Subject::start(binaries, Who::Oarsman, &cluster.kubeconfig, FAST)?, kubelet(&client, Clock::system()));
+            let _running = (
+                Subject::start(binaries, Who::Oarsman, &cluster.kubeconfig, FAST)?,
+                kubelet(&client, Clock::system()),
+            );
             run_to_end(&client, objects()).await?;
         }
         Ok(())
     }
 
     pub async fn measure(&self, cluster: &Cluster, binaries: &Binaries, who: Who) -> Result<Sample> {
-        let (client, audit) = (Client::new(cluster.admin.clone()), Audit::from_now(&cluster.folder));
+        let client = Client::new(cluster.admin.clone());
+        let audit = Audit::from_now(&cluster.folder);
         let start = || Subject::start(binaries, who, &cluster.folder.join("measured.kubeconfig"), self.limit);
         let (subject, first_action) = until_first_action(&client, "canary", start).await?;
         let mut cpu_before = Duration::ZERO;
@@ -124,19 +161,35 @@ impl Workload {
             }
         };
         let writes = audit.finish().await?;
-        Ok(Sample { wall, cpu: subject.cpu()? - cpu_before, peak_kib: subject.peak_kib()?, writes })
+        Ok(Sample {
+            wall,
+            cpu: subject.cpu()? - cpu_before,
+            peak_kib: subject.peak_kib()?,
+            writes,
+        })
     }
 }
 
 /// Finishes the pods of the namespace `default` at once, until dropped.
 pub fn kubelet(client: &Client, clock: Clock) -> JoinSet<()> {
-    let script = |pod: &Value| if pod["spec"]["restartPolicy"] == "Never" { Fate::Succeed } else { Fate::Ready }.into();
+    let script = |pod: &Value| {
+        if pod["spec"]["restartPolicy"] == "Never" {
+            Fate::Succeed
+        } else {
+            Fate::Ready
+        }
+        .into()
+    };
     JoinSet::from_iter([Kubelet::new(client.clone(), clock).namespace("default").run(script)])
 }
 
 pub async fn create(client: &Client, namespace: &str, object: &Value) -> Result<Value> {
     Ok(client
-        .call(Request::create(&resource_of(object), &ObjectKey::new(namespace, object.name()), object.to_string()))
+        .call(Request::create(
+            &resource_of(object),
+            &ObjectKey::new(namespace, object.name()),
+            object.to_string(),
+        ))
         .await?)
 }
 
@@ -151,7 +204,9 @@ async fn next(
     let mut version = version.to_owned();
     let wait = async {
         loop {
-            let mut events = client.watch(WatchRequest::new(resource, namespace).since(&version)).await?;
+            let mut events = client
+                .watch(WatchRequest::new(resource, namespace).since(&version))
+                .await?;
             while let Some(event) = events.try_next().await? {
                 let object: Value = serde_json::from_slice(&event.object)?;
                 version = object.text("/metadata/resourceVersion").to_owned();
@@ -161,7 +216,9 @@ async fn next(
             }
         }
     };
-    timeout(Duration::from_secs(1200), wait).await.context("the workload did not finish")?
+    timeout(Duration::from_secs(1200), wait)
+        .await
+        .context("the workload did not finish")?
 }
 
 /// Creates a one-pod set, calls `start`, and measures the time until the pod appears.
@@ -171,9 +228,17 @@ pub async fn until_first_action<T>(
     start: impl FnOnce() -> Result<T>,
 ) -> Result<(T, Duration)> {
     let set = create(client, namespace, &replica_set("canary", 1)).await?;
-    let (started, subject) = (Instant::now(), start()?);
+    let started = Instant::now();
+    let subject = start()?;
     let is_ours = |pod: &Value| pod.controller().is_some_and(|owner| owner["uid"] == set.uid());
-    next(client, &ResourceType::POD, namespace, set.text("/metadata/resourceVersion"), is_ours).await?;
+    next(
+        client,
+        &ResourceType::POD,
+        namespace,
+        set.text("/metadata/resourceVersion"),
+        is_ours,
+    )
+    .await?;
     let elapsed = started.elapsed();
     client
         .send(Request::delete(
@@ -187,12 +252,23 @@ pub async fn until_first_action<T>(
 }
 
 pub async fn run_to_end(client: &Client, objects: Vec<Value>) -> Result<Duration> {
-    let Some(resource) = objects.first().map(resource_of) else { return Ok(Duration::ZERO) };
-    let list: Value = client.call(Request::list(&resource, "default", Default::default())).await?;
-    let (started, mut done) = (Instant::now(), HashSet::new());
+    let Some(resource) = objects.first().map(resource_of) else {
+        return Ok(Duration::ZERO);
+    };
+    let list: Value = client
+        .call(Request::list(
+            &resource,
+            "default",
+            oarsman_core::ListOptions::default(),
+        ))
+        .await?;
+    let started = Instant::now();
+    let mut done = HashSet::new();
     let all_done = |object: &Value| {
         let ready = object["spec"]["replicas"] == object.count("readyReplicas");
-        done.extend((ready || object.has("Complete")).then(|| object.name().to_owned()));
+        if ready || object.has("Complete") {
+            done.insert(object.name().to_owned());
+        }
         done.len() == objects.len()
     };
     let creates = stream::iter(&objects)
@@ -208,14 +284,16 @@ async fn latency(client: &Client, jobs: u32) -> Result<Duration> {
     for job in many(jobs, |name| job(name, json!({}))) {
         let created = create(client, "default", &job).await?;
         let version = created.text("/metadata/resourceVersion");
-        let pod =
-            next(client, &ResourceType::POD, "default", version, |pod| pod["metadata"]["labels"]["app"] == job.name())
-                .await?;
+        let pod = next(client, &ResourceType::POD, "default", version, |pod| {
+            pod["metadata"]["labels"]["app"] == job.name()
+        })
+        .await?;
         // The pod runs for a while, so that no batching window is still open.
         sleep(Duration::from_millis(1500)).await;
         let started = Instant::now();
-        let complete =
-            next(client, &ResourceType::JOB, "default", version, |one| one.name() == job.name() && one.has("Complete"));
+        let complete = next(client, &ResourceType::JOB, "default", version, |one| {
+            one.name() == job.name() && one.has("Complete")
+        });
         tokio::try_join!(biased; complete, async { Ok(client.send(PodState::Succeeded.request(&pod, Clock::system().now())).await?) })?;
         times.push(started.elapsed());
     }

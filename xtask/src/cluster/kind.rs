@@ -31,21 +31,36 @@ pub struct Kind {
 
 impl Kind {
     pub fn create(image: Option<&str>, kubeconfig: &Path) -> Result<Self> {
-        let missing: Vec<_> =
-            ["kind", "docker", "kubectl"].into_iter().filter(|name| on_path(name).is_none()).collect();
-        ensure!(missing.is_empty(), "install {}, or use --cluster local, which needs no Docker", missing.join(" and "));
-        let cluster = Self { name: format!("oarsman-{}", std::process::id()), kubeconfig: kubeconfig.into() };
-        let (shell, name, image) = (Shell::new()?, &cluster.name, image.map(|image| format!("--image={image}")));
-        cmd!(shell, "kind create cluster --name {name} --kubeconfig {kubeconfig} --config - {image...}")
-            .stdin(CONFIG)
-            .run()?;
+        let missing: Vec<_> = ["kind", "docker", "kubectl"]
+            .into_iter()
+            .filter(|name| on_path(name).is_none())
+            .collect();
+        ensure!(
+            missing.is_empty(),
+            "install {}, or use --cluster local, which needs no Docker",
+            missing.join(" and ")
+        );
+        let cluster = Self {
+            name: format!("oarsman-{}", std::process::id()),
+            kubeconfig: kubeconfig.into(),
+        };
+        let shell = Shell::new()?;
+        let name = &cluster.name;
+        let image = image.map(|image| format!("--image={image}"));
+        cmd!(
+            shell,
+            "kind create cluster --name {name} --kubeconfig {kubeconfig} --config - {image...}"
+        )
+        .stdin(CONFIG)
+        .run()?;
         Ok(cluster)
     }
 }
 
 impl Drop for Kind {
     fn drop(&mut self) {
-        let (Self { name, kubeconfig }, shell) = (&*self, Shell::new());
+        let Self { name, kubeconfig } = &*self;
+        let shell = Shell::new();
         if let Err(error) =
             shell.and_then(|shell| cmd!(shell, "kind delete cluster --name {name} --kubeconfig {kubeconfig}").run())
         {

@@ -68,8 +68,11 @@ impl Local {
         ]);
         let etcd = Process::spawn(&mut etcd, &folder.join("etcd.log"))?;
 
-        let (port, key, random) = (free_port()?, rcgen::KeyPair::generate()?, Random::from_entropy());
-        let (admin, measured) = (random.uuid(), random.uuid());
+        let port = free_port()?;
+        let key = rcgen::KeyPair::generate()?;
+        let random = Random::from_entropy();
+        let admin = random.uuid();
+        let measured = random.uuid();
         let file = |name: &str, content: String| {
             std::fs::write(data.path().join(name), content).map(|()| data.path().join(name))
         };
@@ -78,11 +81,16 @@ impl Local {
             .args([format!("--etcd-servers={clients}"), format!("--secure-port={port}")])
             .arg("--cert-dir")
             .arg(data.path());
+        server.arg("--token-auth-file").arg(file(
+            "tokens",
+            format!("{admin},admin,1,system:masters\n{measured},measured,2,system:masters\n"),
+        )?);
         server
-            .arg("--token-auth-file")
-            .arg(file("tokens", format!("{admin},admin,1,system:masters\n{measured},measured,2,system:masters\n"))?);
-        server.arg("--service-account-key-file").arg(file("account.pub", key.public_key_pem())?);
-        server.arg("--service-account-signing-key-file").arg(file("account.key", key.serialize_pem())?);
+            .arg("--service-account-key-file")
+            .arg(file("account.pub", key.public_key_pem())?);
+        server
+            .arg("--service-account-signing-key-file")
+            .arg(file("account.key", key.serialize_pem())?);
         server.args([
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
@@ -108,13 +116,27 @@ impl Local {
         write_kubeconfig(&folder.join("measured.kubeconfig"), address.clone(), &measured)?;
         let kubeconfig = write_kubeconfig(kubeconfig, address, &admin)?;
 
-        let mut local =
-            Self { _helpers: None, server: None, _etcd: etcd, _data: data, server_command: server, kubeconfig };
+        let mut local = Self {
+            _helpers: None,
+            server: None,
+            _etcd: etcd,
+            _data: data,
+            server_command: server,
+            kubeconfig,
+        };
         local.start_server().await?;
         if extras != Extras::Audit {
             let mut helpers = Command::new(programs.path("kube-controller-manager"));
-            helpers.arg("--kubeconfig").arg(&local.kubeconfig).arg(format!("--controllers={HELPERS}"));
-            helpers.args(["--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=500"]);
+            helpers
+                .arg("--kubeconfig")
+                .arg(&local.kubeconfig)
+                .arg(format!("--controllers={HELPERS}"));
+            helpers.args([
+                "--secure-port=0",
+                "--leader-elect=false",
+                "--kube-api-qps=500",
+                "--kube-api-burst=500",
+            ]);
             local._helpers = Some(Process::spawn(&mut helpers, &folder.join("helpers.log"))?);
         }
         Ok(local)
@@ -125,13 +147,16 @@ impl Local {
     }
 
     pub async fn start_server(&mut self) -> Result<()> {
-        let server = self
-            .server
-            .insert(Process::spawn(&mut self.server_command, &self.kubeconfig.with_file_name("apiserver.log"))?);
+        let server = self.server.insert(Process::spawn(
+            &mut self.server_command,
+            &self.kubeconfig.with_file_name("apiserver.log"),
+        )?);
         poll(120, "the API server is ready", async || {
             server.ensure_running()?;
             // The certificate appears only once the server is starting.
-            let Ok(backend) = connect(&self.kubeconfig).await else { return Ok(None) };
+            let Ok(backend) = connect(&self.kubeconfig).await else {
+                return Ok(None);
+            };
             Ok(backend.get_path("/readyz").await.ok().map(drop))
         })
         .await

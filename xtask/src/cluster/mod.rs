@@ -51,7 +51,10 @@ pub enum Plane {
 /// A new folder for a run's logs.
 pub fn new_folder(purpose: &str) -> Result<PathBuf> {
     std::fs::create_dir_all(target().join("xtask"))?;
-    Ok(tempfile::Builder::new().prefix(&format!("{purpose}-")).tempdir_in(target().join("xtask"))?.keep())
+    Ok(tempfile::Builder::new()
+        .prefix(&format!("{purpose}-"))
+        .tempdir_in(target().join("xtask"))?
+        .keep())
 }
 
 impl Cluster {
@@ -59,9 +62,10 @@ impl Cluster {
         std::fs::create_dir_all(folder)?;
         let kubeconfig = folder.join("admin.kubeconfig");
         let (plane, kubectl) = match options.cluster {
-            Flavour::Kind => {
-                (Plane::Kind(kind::Kind::create(options.node_image.as_deref(), &kubeconfig)?), "kubectl".into())
-            }
+            Flavour::Kind => (
+                Plane::Kind(kind::Kind::create(options.node_image.as_deref(), &kubeconfig)?),
+                "kubectl".into(),
+            ),
             Flavour::Local => {
                 let programs = Programs::of_version(&options.kubernetes_version)?;
                 (
@@ -70,7 +74,13 @@ impl Cluster {
                 )
             }
         };
-        Ok(Self { plane, admin: connect(&kubeconfig).await?, kubeconfig, folder: folder.into(), kubectl })
+        Ok(Self {
+            plane,
+            admin: connect(&kubeconfig).await?,
+            kubeconfig,
+            folder: folder.into(),
+            kubectl,
+        })
     }
 
     /// Runs kubectl as the administrator, and returns what it printed.
@@ -82,7 +92,10 @@ impl Cluster {
             .arg("--cache-dir")
             .arg(self.folder.join("cache"))
             .args(arguments);
-        let output = tokio::process::Command::from(command).kill_on_drop(true).output().await?;
+        let output = tokio::process::Command::from(command)
+            .kill_on_drop(true)
+            .output()
+            .await?;
         ensure!(
             output.status.success(),
             "kubectl {}: {}",
@@ -95,7 +108,15 @@ impl Cluster {
     /// Applies `deploy/rbac`, and returns a kubeconfig with exactly its permissions.
     pub async fn least_privilege(&self) -> Result<PathBuf> {
         self.kubectl(&["apply", "--kustomize", "deploy/rbac"]).await?;
-        let token = self.kubectl(&["create", "token", "oarsman", "--namespace=kube-system", "--duration=24h"]).await?;
+        let token = self
+            .kubectl(&[
+                "create",
+                "token",
+                "oarsman",
+                "--namespace=kube-system",
+                "--duration=24h",
+            ])
+            .await?;
         let config: Value = serde_json::from_str(&self.kubectl(&["config", "view", "--raw", "--output=json"]).await?)?;
         write_kubeconfig(
             &self.folder.join("oarsman.kubeconfig"),

@@ -20,12 +20,21 @@ pub async fn run(cluster: &Cluster, kind: &str) -> Result<()> {
     kubectl("rollout status daemonset/oarsman --namespace=kube-system --timeout=180s").await?;
     kubectl("rollout status deployment/coredns --namespace=kube-system --timeout=180s").await?;
     let report = kubectl("exec daemonset/oarsman --namespace=kube-system -- /oarsman check").await?;
-    ensure!(report.contains("its flags turn it off") && report.contains("is held by"), "{report}");
+    ensure!(
+        report.contains("its flags turn it off") && report.contains("is held by"),
+        "{report}"
+    );
 
-    kubectl(&format!("create job lookup --image={BUSYBOX} -- nslookup kubernetes.default.svc.cluster.local")).await?;
+    kubectl(&format!(
+        "create job lookup --image={BUSYBOX} -- nslookup kubernetes.default.svc.cluster.local"
+    ))
+    .await?;
     kubectl("wait --for=condition=Complete job/lookup --timeout=180s").await?;
 
-    kubectl(&format!("create deployment web --image={BUSYBOX} --replicas=2 -- sleep 3600")).await?;
+    kubectl(&format!(
+        "create deployment web --image={BUSYBOX} --replicas=2 -- sleep 3600"
+    ))
+    .await?;
     kubectl("rollout status deployment/web --timeout=120s").await?;
     kubectl("set env deployment/web VERSION=2").await?;
     kubectl("rollout status deployment/web --timeout=120s").await?;
@@ -38,11 +47,18 @@ pub async fn run(cluster: &Cluster, kind: &str) -> Result<()> {
         std::fs::write(&path, object.to_string())?;
         cluster.kubectl(&["apply", "--filename", &path.to_string_lossy()]).await
     };
-    apply(stateful_set(1, json!({"template": {"spec": pod}, "volumeClaimTemplates": [claim]}))).await?;
+    apply(stateful_set(
+        1,
+        json!({"template": {"spec": pod}, "volumeClaimTemplates": [claim]}),
+    ))
+    .await?;
     kubectl("wait --for=condition=Available statefulset/w --timeout=180s").await?;
     kubectl("exec w-0 -- touch /data/kept").await?;
     kubectl("delete pod w-0").await?;
-    poll(120, "the data is back", async || Ok(kubectl("exec w-0 -- ls /data/kept").await.ok())).await?;
+    poll(120, "the data is back", async || {
+        Ok(kubectl("exec w-0 -- ls /data/kept").await.ok())
+    })
+    .await?;
 
     kubectl("apply --kustomize deploy/managed-by").await?;
     let pod =
@@ -56,12 +72,16 @@ pub async fn run(cluster: &Cluster, kind: &str) -> Result<()> {
     let holder = kubectl("get lease oarsman-job -n kube-system -o jsonpath={.spec.holderIdentity}").await?;
     ensure!(holder.is_empty(), "the Lease is still held by {holder}");
     kubectl("delete -k deploy/replace --ignore-not-found").await?;
-    kubectl("delete lease -n kube-system oarsman-job oarsman-statefulset oarsman-replicaset").await.map(drop)
+    kubectl("delete lease -n kube-system oarsman-job oarsman-statefulset oarsman-replicaset")
+        .await
+        .map(drop)
 }
 
 /// Builds the Dockerfile's last stage around a binary from this checkout, so that no base image has to be pulled.
 fn load_image(cluster: &Cluster, kind: &str) -> Result<()> {
-    let (shell, cargo, context) = (Shell::new()?, cargo(), cluster.folder.join("image"));
+    let shell = Shell::new()?;
+    let cargo = cargo();
+    let context = cluster.folder.join("image");
     cmd!(shell, "{cargo} rustc --quiet --locked --package oarsman --bin oarsman -- -C target-feature=+crt-static -C strip=symbols").run()?;
     let dockerfile = shell.read_file("deploy/Dockerfile")?;
     let last_stage =

@@ -32,8 +32,12 @@ async fn check(w: &World<'_>) -> Result<()> {
         w.delete(&pod).await?;
         compare(w, &pod).await?;
     }
-    let (json, protobuf) = (refusal(w, Reply::Full).await, refusal(w, Reply::Protobuf).await);
-    ensure!(matches!(json, Some(ApiError::Refused(_))) && json == protobuf, "{json:?}, but {protobuf:?}");
+    let json = refusal(w, Reply::Full).await;
+    let protobuf = refusal(w, Reply::Protobuf).await;
+    ensure!(
+        matches!(json, Some(ApiError::Refused(_))) && json == protobuf,
+        "{json:?}, but {protobuf:?}"
+    );
     Ok(())
 }
 
@@ -64,7 +68,8 @@ fn statuses() -> [Value; 5] {
     };
     let ended = |code: i32, start: Option<u32>, end| json!({"terminated": {"exitCode": code, "startedAt": start.map(at), "finishedAt": at(end)}});
     let condition = |kind: &str, status: &str| json!([{"type": kind, "status": status, "reason": "Why", "message": "because", "lastTransitionTime": at(9)}]);
-    let (running, none) = (|| json!({"running": {"startedAt": at(1)}}), || json!({}));
+    let running = || json!({"running": {"startedAt": at(1)}});
+    let none = || json!({});
     [
         json!({"phase": "Pending", "conditions": condition("PodScheduled", "False"),
             "initContainerStatuses": [container("init", running(), none())]}),
@@ -85,16 +90,21 @@ fn statuses() -> [Value; 5] {
 async fn compare(w: &World<'_>, pod: &Value) -> Result<()> {
     let decode = |bytes: &[u8]| cache::decode::<Pod>(bytes, &mut Decoder::keeping_annotations(&["cost", "text"]));
     let pod: Value = w.client.call(Request::get(&ResourceType::POD, &w.key(pod))).await?;
-    let (json, protobuf) = (watched(w, &pod, Reply::Full).await?, watched(w, &pod, Reply::Protobuf).await?);
+    let json = watched(w, &pod, Reply::Full).await?;
+    let protobuf = watched(w, &pod, Reply::Protobuf).await?;
     ensure!(protobuf.starts_with(b"k8s\0"), "the server sent no protobuf");
-    let (expected, actual) = (decode(&json)?, decode(&protobuf)?);
+    let expected = decode(&json)?;
+    let actual = decode(&protobuf)?;
     if let Some(folder) = std::env::var_os(RECORD_INTO) {
         let state = if pod.is_deleted() { "deleted" } else { "live" };
         let stem = std::path::Path::new(&folder).join(format!("{}-{state}", pod.name()));
         std::fs::write(stem.with_extension("json"), &json)?;
         std::fs::write(stem.with_extension("pb"), &protobuf)?;
     }
-    ensure!(expected == actual, "JSON gives {expected:#?}\nprotobuf gives {actual:#?}");
+    ensure!(
+        expected == actual,
+        "JSON gives {expected:#?}\nprotobuf gives {actual:#?}"
+    );
     // Damage may give an error or another pod, but no panic.
     for (at, byte) in (0..protobuf.len()).flat_map(|at| [(at, 0), (at, 0xff)]) {
         let mut damaged = protobuf.to_vec();
@@ -108,8 +118,15 @@ async fn compare(w: &World<'_>, pod: &Value) -> Result<()> {
 async fn watched(w: &World<'_>, pod: &Value, reply: Reply) -> Result<Bytes> {
     let version: u64 = pod.text("/metadata/resourceVersion").parse()?;
     let mut request = WatchRequest::new(&ResourceType::POD, NAMESPACE).since((version - 1).to_string());
-    (request.key, request.reply) = (w.key(pod), reply);
-    Ok(w.client.watch(request).await?.try_next().await?.context("the watch ended")?.object)
+    request.key = w.key(pod);
+    request.reply = reply;
+    Ok(w.client
+        .watch(request)
+        .await?
+        .try_next()
+        .await?
+        .context("the watch ended")?
+        .object)
 }
 
 async fn refusal(w: &World<'_>, reply: Reply) -> Option<ApiError> {

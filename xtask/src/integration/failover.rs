@@ -56,12 +56,20 @@ async fn in_world(stage: &RealStage, name: &str, body: impl AsyncFnOnce(&World) 
             .iter()
             .filter(|one| one.name().starts_with("oarsman-"))
         {
-            w.create(object(&resource, granted.name(), merged(granted.clone(), json!({"metadata": null})))).await?;
+            w.create(object(
+                &resource,
+                granted.name(),
+                merged(granted.clone(), json!({"metadata": null})),
+            ))
+            .await?;
         }
     }
     w.kubelet(|pod| {
-        let mut script =
-            PodScript::from(if pod["spec"]["restartPolicy"] == "Never" { Fate::Succeed } else { Fate::Manual });
+        let mut script = PodScript::from(if pod["spec"]["restartPolicy"] == "Never" {
+            Fate::Succeed
+        } else {
+            Fate::Manual
+        });
         script.start = Duration::from_millis(500);
         script
     });
@@ -69,16 +77,32 @@ async fn in_world(stage: &RealStage, name: &str, body: impl AsyncFnOnce(&World) 
 }
 
 async fn start(w: &World<'_>, stage: &RealStage, binary: &str, kubeconfig: &Path) -> Result<Instance> {
-    let (mut command, port) = (Command::new(stage.binaries.join(binary)), free_port()?);
+    let mut command = Command::new(stage.binaries.join(binary));
+    let port = free_port()?;
     command
-        .args(["run", "--namespace", &w.namespace, "--leader-elect-resource-namespace", &w.namespace, "--kubeconfig"])
+        .args([
+            "run",
+            "--namespace",
+            &w.namespace,
+            "--leader-elect-resource-namespace",
+            &w.namespace,
+            "--kubeconfig",
+        ])
         .arg(kubeconfig);
     // A low limit keeps writes waiting in line when the fault strikes.
-    command.args(["--kube-api-qps=20", "--kube-api-burst=5", &format!("--metrics-bind-address=127.0.0.1:{port}")]);
+    command.args([
+        "--kube-api-qps=20",
+        "--kube-api-burst=5",
+        &format!("--metrics-bind-address=127.0.0.1:{port}"),
+    ]);
     let mut process = Process::spawn(&mut command, &stage.file(&w.namespace, "log"))?;
     let endpoints = stage.endpoints("http", port).await?;
-    poll(60, "it is ready", async || process.ensure_running().and(Ok(endpoints.get_path("/readyz").await.ok())))
-        .await?;
+    poll(60, "it is ready", async || {
+        process
+            .ensure_running()
+            .and(Ok(endpoints.get_path("/readyz").await.ok()))
+    })
+    .await?;
     Ok(Instance { process, endpoints })
 }
 
@@ -92,14 +116,19 @@ impl Instance {
 async fn begin_work(w: &World<'_>) -> Result<()> {
     let labels = json!({"app": "many"});
     let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
-    w.create(job(json!({"completions": COMPLETIONS, "parallelism": 5}))).await?;
-    w.until("the Job is under way", |v| v.w().count("succeeded") >= 5).await?;
+    w.create(job(json!({"completions": COMPLETIONS, "parallelism": 5})))
+        .await?;
+    w.until("the Job is under way", |v| v.w().count("succeeded") >= 5)
+        .await?;
     w.create(named(replica_set(REPLICAS as u32, spec), "many")).await?;
     w.until("the set is filling", |v| created(v, "many-") >= 20).await
 }
 
 fn created(view: &View, prefix: &str) -> usize {
-    view.created().iter().filter(|pod| pod.name().starts_with(prefix)).count()
+    view.created()
+        .iter()
+        .filter(|pod| pod.name().starts_with(prefix))
+        .count()
 }
 
 async fn expect_exact_counts(w: &World<'_>) -> Result<()> {
@@ -109,7 +138,10 @@ async fn expect_exact_counts(w: &World<'_>) -> Result<()> {
     .await?;
     w.status(json!({"succeeded": COMPLETIONS, "failed": 0})).await?;
     w.no_finalizers().await?;
-    w.stays(3, "no surplus pod", |v| (created(v, "w-"), created(v, "many-")) == (COMPLETIONS, REPLICAS)).await
+    w.stays(3, "no surplus pod", |v| {
+        (created(v, "w-"), created(v, "many-")) == (COMPLETIONS, REPLICAS)
+    })
+    .await
 }
 
 async fn lose_leader(w: &World<'_>, stage: &RealStage, signal: Signal) -> Result<()> {
@@ -125,31 +157,50 @@ async fn lose_leader(w: &World<'_>, stage: &RealStage, signal: Signal) -> Result
     }
     // Only a released Lease can be taken in less than 13 s.
     let patience = if signal == Signal::SIGTERM { 8 } else { 40 };
-    poll(patience, "the standby leads", async || Ok(standby.leads().await?.then_some(()))).await?;
+    poll(patience, "the standby leads", async || {
+        Ok(standby.leads().await?.then_some(()))
+    })
+    .await?;
     if signal == Signal::SIGSTOP {
-        w.until("the standby has filled the set", |v| created(v, "many-") >= REPLICAS).await?;
+        w.until("the standby has filled the set", |v| created(v, "many-") >= REPLICAS)
+            .await?;
         leader.process.signal(Signal::SIGCONT)?;
-        poll(30, "the thawed leader stands by", async || Ok((!leader.leads().await?).then_some(()))).await?;
+        poll(30, "the thawed leader stands by", async || {
+            Ok((!leader.leads().await?).then_some(()))
+        })
+        .await?;
         leader.endpoints.get_path("/healthz").await?;
     }
-    let lease: Option<Value> =
-        w.client.get(&ResourceType::LEASE, &ObjectKey::new(&*w.namespace, "oarsman-job")).await?;
+    let lease: Option<Value> = w
+        .client
+        .get(&ResourceType::LEASE, &ObjectKey::new(&*w.namespace, "oarsman-job"))
+        .await?;
     ensure!(lease.context("no Lease")?["spec"]["leaseTransitions"] == 1);
     expect_exact_counts(w).await
 }
 
 async fn break_connections(w: &World<'_>, stage: &RealStage, mode: Mode) -> Result<()> {
     let port = stage.admin.server().rsplit(':').next().context("no port")?;
-    let (proxy, kubeconfig) = (Proxy::open(port.parse()?).await?, stage.file(&w.namespace, "kubeconfig"));
+    let proxy = Proxy::open(port.parse()?).await?;
+    let kubeconfig = stage.file(&w.namespace, "kubeconfig");
     let config = std::fs::read_to_string(&stage.kubeconfig)?;
-    std::fs::write(&kubeconfig, config.replace(stage.admin.server(), &format!("https://127.0.0.1:{}", proxy.port)))?;
+    std::fs::write(
+        &kubeconfig,
+        config.replace(stage.admin.server(), &format!("https://127.0.0.1:{}", proxy.port)),
+    )?;
     let _instance = start(w, stage, "oarsman", &kubeconfig).await?;
     begin_work(w).await?;
     proxy.set(mode);
-    w.stays(if mode == Mode::Cut { 40 } else { 3 }, "the Job is held up", |v| !v.w().has("Complete")).await?;
+    w.stays(if mode == Mode::Cut { 40 } else { 3 }, "the Job is held up", |v| {
+        !v.w().has("Complete")
+    })
+    .await?;
     proxy.set(Mode::Pass);
     let before = w.read(|v| created(v, "w-"));
-    w.within(if mode == Mode::Cut { 15 } else { 37 }, "work resumes", |v| created(v, "w-") > before).await?;
+    w.within(if mode == Mode::Cut { 15 } else { 37 }, "work resumes", |v| {
+        created(v, "w-") > before
+    })
+    .await?;
     expect_exact_counts(w).await
 }
 
@@ -163,11 +214,16 @@ pub async fn server_restart(local: &mut Local, stage: &RealStage) -> Result<()> 
     .await?;
     local.kill_server();
     local.start_server().await?;
-    let (client, namespace) = (oarsman_scenarios::Stage::client(stage), "failover-restart");
+    let client = oarsman_scenarios::Stage::client(stage);
+    let namespace = "failover-restart";
     let kubelet =
         oarsman_backend_fake::Kubelet::new(client.clone(), oarsman_core::Clock::system()).namespace(namespace);
     let script = |pod: &Value| {
-        PodScript::from(if pod["spec"]["restartPolicy"] == "Never" { Fate::Succeed } else { Fate::Manual })
+        PodScript::from(if pod["spec"]["restartPolicy"] == "Never" {
+            Fate::Succeed
+        } else {
+            Fate::Manual
+        })
     };
     let mut tasks = tokio::task::JoinSet::new();
     tasks.spawn(kubelet.run(script));

@@ -50,7 +50,14 @@ pub enum Subject {
 /// Runs the checks that the filters select, and counts the results.
 struct Tally<'a> {
     filters: &'a [String],
-    results: RefCell<[usize; 3]>,
+    results: RefCell<Results>,
+}
+
+#[derive(Default)]
+struct Results {
+    passed: usize,
+    failed: usize,
+    skipped: usize,
 }
 
 impl Tally<'_> {
@@ -64,7 +71,12 @@ impl Tally<'_> {
         }
         let started = Instant::now();
         let result = check.await;
-        self.results.borrow_mut()[usize::from(result.is_err())] += 1;
+        let results = &mut *self.results.borrow_mut();
+        if result.is_ok() {
+            results.passed += 1;
+        } else {
+            results.failed += 1;
+        }
         match result {
             Ok(()) => println!("ok    {name} ({}s){note}", started.elapsed().as_secs()),
             Err(error) => println!("FAIL  {name}: {error:#}"),
@@ -72,7 +84,7 @@ impl Tally<'_> {
     }
 
     fn skip(&self, name: &str, why: &str) {
-        self.results.borrow_mut()[2] += 1;
+        self.results.borrow_mut().skipped += 1;
         println!("skip  {name}: {why}");
     }
 }
@@ -80,9 +92,16 @@ impl Tally<'_> {
 pub async fn run(options: &Options) -> Result<()> {
     let binaries = options.binaries.clone().map_or_else(|| build(Profile::Debug), Ok)?;
     let folder = new_folder("integration")?;
-    let tally = Tally { filters: &options.filters, results: RefCell::default() };
+    let tally = Tally {
+        filters: &options.filters,
+        results: RefCell::default(),
+    };
     let outcome = run_in(options, &binaries, &folder, &tally).await;
-    let [passed, failed, skipped] = tally.results.take();
+    let Results {
+        passed,
+        failed,
+        skipped,
+    } = tally.results.take();
     println!("{passed} passed, {failed} failed, {skipped} skipped");
     outcome.map_err(|error| error.context(format!("the logs are in {}", folder.display())))?;
     ensure!(failed == 0, "the logs are in {}", folder.display());
@@ -96,13 +115,21 @@ async fn run_in(options: &Options, binaries: &Path, folder: &Path, tally: &Tally
         programs => Some(programs?),
     };
     let mut scenarios = oarsman_scenarios::all();
+    scenarios.retain(|one| tally.wants(&one.name));
     scenarios.retain(|one| {
-        tally.wants(&one.name)
-            && obstacle(one, options, upstream.as_ref()).inspect(|why| tally.skip(&one.name, why)).is_none()
+        let Some(why) = obstacle(one, options, upstream.as_ref()) else {
+            return true;
+        };
+        tally.skip(&one.name, &why);
+        false
     });
     scenarios.sort_by_key(|scenario| !scenario.needs.contains(&Need::Slow));
-    let gated: Vec<_> = scenarios.extract_if(.., |one| one.needs.contains(&Need::Gates)).collect();
-    let ungated: Vec<_> = scenarios.extract_if(.., |one| one.needs.contains(&Need::OldGates)).collect();
+    let gated: Vec<_> = scenarios
+        .extract_if(.., |one| one.needs.contains(&Need::Gates))
+        .collect();
+    let ungated: Vec<_> = scenarios
+        .extract_if(.., |one| one.needs.contains(&Need::OldGates))
+        .collect();
     let plain = scenarios;
 
     let mut cluster = Cluster::start(&options.cluster, &folder.join("plain"), Extras::Helpers).await?;
@@ -110,10 +137,24 @@ async fn run_in(options: &Options, binaries: &Path, folder: &Path, tally: &Tally
     if options.subject == Subject::Upstream {
         run_scenarios(&plain, &stage, options, tally).await;
     } else {
-        tally.check("commands::mistakes_get_one_plain_message", "", commands::mistakes(&cluster, &stage)).await;
-        tally.check("encodings::pods_read_alike", "", encodings::pods_read_alike(&stage)).await;
+        tally
+            .check(
+                "commands::mistakes_get_one_plain_message",
+                "",
+                commands::mistakes(&cluster, &stage),
+            )
+            .await;
+        tally
+            .check("encodings::pods_read_alike", "", encodings::pods_read_alike(&stage))
+            .await;
         if upstream.is_some() {
-            tally.check("commands::switching_over_and_back", "", commands::switching(&cluster, &stage)).await;
+            tally
+                .check(
+                    "commands::switching_over_and_back",
+                    "",
+                    commands::switching(&cluster, &stage),
+                )
+                .await;
         }
         tokio::join!(
             biased;
@@ -124,11 +165,23 @@ async fn run_in(options: &Options, binaries: &Path, folder: &Path, tally: &Tally
         production::alone(&cluster, &stage, tally).await;
         match &mut cluster.plane {
             Plane::Local(local) => {
-                tally.check("failover::an_api_server_restart", "", failover::server_restart(local, &stage)).await
+                tally
+                    .check(
+                        "failover::an_api_server_restart",
+                        "",
+                        failover::server_restart(local, &stage),
+                    )
+                    .await;
             }
             Plane::Kind(kind) => {
                 let name = kind.name.clone();
-                tally.check("containers::deploy_runs_real_workloads", "", containers::run(&cluster, &name)).await;
+                tally
+                    .check(
+                        "containers::deploy_runs_real_workloads",
+                        "",
+                        containers::run(&cluster, &name),
+                    )
+                    .await;
             }
         }
     }
@@ -163,7 +216,13 @@ fn obstacle(scenario: &Scenario, options: &Options, upstream: Option<&Programs>)
 
 async fn run_scenarios(scenarios: &[Scenario], stage: &RealStage, options: &Options, tally: &Tally<'_>) {
     let run = async |(number, scenario): (usize, &Scenario)| {
-        let words: String = scenario.name.replace("::", "-").replace('_', "-").chars().take(50).collect();
+        let words: String = scenario
+            .name
+            .replace("::", "-")
+            .replace('_', "-")
+            .chars()
+            .take(50)
+            .collect();
         let namespace = format!("{words}-{number}");
         match options.subject {
             Subject::Oarsman => tally.check(&scenario.name, "", scenario.run(stage, &namespace)).await,
@@ -172,9 +231,13 @@ async fn run_scenarios(scenarios: &[Scenario], stage: &RealStage, options: &Opti
                     .upstream_fails
                     .map(|(_, reason)| format!(", fails as marked: {reason}"))
                     .unwrap_or_default();
-                tally.check(&scenario.name, &note, scenario.run_upstream(stage, &namespace)).await;
+                tally
+                    .check(&scenario.name, &note, scenario.run_upstream(stage, &namespace))
+                    .await;
             }
         }
     };
-    stream::iter(scenarios.iter().enumerate()).for_each_concurrent(options.jobs.max(1), run).await;
+    stream::iter(scenarios.iter().enumerate())
+        .for_each_concurrent(options.jobs.max(1), run)
+        .await;
 }

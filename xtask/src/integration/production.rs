@@ -27,13 +27,24 @@ pub async fn side_by_side(cluster: &Cluster, stage: &RealStage, tally: &Tally<'_
 
 /// For when no other process renews a Lease.
 pub async fn alone(cluster: &Cluster, stage: &RealStage, tally: &Tally<'_>) {
-    tally.check("production::the_released_roles_still_work", "", released_roles(cluster, stage)).await;
+    tally
+        .check(
+            "production::the_released_roles_still_work",
+            "",
+            released_roles(cluster, stage),
+        )
+        .await;
 }
 
 fn start(w: &World<'_>, stage: &RealStage, kubeconfig: &Path, flags: &[&str]) -> Result<Process> {
     let mut command = Command::new(stage.binaries.join("oarsman"));
-    command.args(["run", "--metrics-bind-address=0", "--namespace", &w.namespace]).args(flags);
-    Process::spawn(command.arg("--kubeconfig").arg(kubeconfig), &stage.file(&w.namespace, "log"))
+    command
+        .args(["run", "--metrics-bind-address=0", "--namespace", &w.namespace])
+        .args(flags);
+    Process::spawn(
+        command.arg("--kubeconfig").arg(kubeconfig),
+        &stage.file(&w.namespace, "log"),
+    )
 }
 
 /// Puts `count` fail-open webhooks on the namespace's pod creates. Each hangs for 10 s, while the listener is kept.
@@ -53,12 +64,20 @@ async fn hang_creates(w: &World<'_>, count: usize) -> Result<TcpListener> {
         "MutatingWebhookConfiguration",
         "mutatingwebhookconfigurations",
     );
-    let body = object(&resource, &w.namespace, json!({"webhooks": (0..count).map(webhook).collect::<Value>()}));
-    w.client.send(Request::create(&resource, &ObjectKey::new("", ""), body.to_string())).await?;
+    let body = object(
+        &resource,
+        &w.namespace,
+        json!({"webhooks": (0..count).map(webhook).collect::<Value>()}),
+    );
+    w.client
+        .send(Request::create(&resource, &ObjectKey::new("", ""), body.to_string()))
+        .await?;
     let pod = bare_pod("probe", json!({}));
     let probe = Request::create(&ResourceType::POD, &w.key(&pod), pod.to_string()).as_dry_run();
     poll(30, "the webhooks are called", async || {
-        Ok(timeout(Duration::from_secs(5), w.client.send(probe.clone())).await.err())
+        Ok(timeout(Duration::from_secs(5), w.client.send(probe.clone()))
+            .await
+            .err())
     })
     .await?;
     Ok(silent)
@@ -90,8 +109,12 @@ async fn hopeless_webhooks(stage: &RealStage) -> Result<()> {
 
 /// Makes an account in `kube-system` and returns a token for it.
 async fn new_account(cluster: &Cluster, name: &str) -> Result<String> {
-    cluster.kubectl(&["create", "serviceaccount", name, "--namespace=kube-system"]).await?;
-    let token = cluster.kubectl(&["create", "token", name, "--namespace=kube-system"]).await?;
+    cluster
+        .kubectl(&["create", "serviceaccount", name, "--namespace=kube-system"])
+        .await?;
+    let token = cluster
+        .kubectl(&["create", "token", name, "--namespace=kube-system"])
+        .await?;
     Ok(token.trim().to_owned())
 }
 
@@ -100,7 +123,9 @@ async fn bind(cluster: &Cluster, account: &str, controllers: &[&str]) -> Result<
         let binding = format!("{account}-{controller}");
         let role = format!("--clusterrole=oarsman-{controller}");
         let subject = format!("--serviceaccount=kube-system:{account}");
-        cluster.kubectl(&["create", "clusterrolebinding", &binding, &role, &subject]).await?;
+        cluster
+            .kubectl(&["create", "clusterrolebinding", &binding, &role, &subject])
+            .await?;
     }
     Ok(())
 }
@@ -124,19 +149,32 @@ async fn renewed_token(cluster: &Cluster, stage: &RealStage) -> Result<()> {
     let plugin = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", script]});
     let kubeconfig = kubeconfig_with(stage, json!({"exec": plugin}))?;
     let started = Instant::now();
-    let oarsman = start(&w, stage, &kubeconfig, &["--leader-elect=false", "--controllers=replicaset"])?;
+    let oarsman = start(
+        &w,
+        stage,
+        &kubeconfig,
+        &["--leader-elect=false", "--controllers=replicaset"],
+    )?;
     w.alongside(async {
         w.create(replica_set(1, json!({}))).await?;
         w.status(json!({"replicas": 1})).await?;
-        cluster.kubectl(&["delete", "serviceaccount", "rotating", "--namespace=kube-system"]).await?;
-        poll(90, "the token is refused", async || Ok(oarsman.output().contains("Unauthorized").then_some(()))).await?;
+        cluster
+            .kubectl(&["delete", "serviceaccount", "rotating", "--namespace=kube-system"])
+            .await?;
+        poll(90, "the token is refused", async || {
+            Ok(oarsman.output().contains("Unauthorized").then_some(()))
+        })
+        .await?;
         issue(new_account(cluster, "rotating").await?)?;
         w.scale(3).await?;
         w.within(25, "work resumes", |v| v.w().count("replicas") == 3).await
     })
     .await?;
     let runs = std::fs::read_to_string(runs)?.lines().count() as u64;
-    ensure!(runs <= 1 + started.elapsed().as_secs() / 10, "the plugin was run {runs} times");
+    ensure!(
+        runs <= 1 + started.elapsed().as_secs() / 10,
+        "the plugin was run {runs} times"
+    );
     Ok(())
 }
 
@@ -147,9 +185,15 @@ async fn released_roles(cluster: &Cluster, stage: &RealStage) -> Result<()> {
     let kubeconfig = kubeconfig_with(stage, json!({"token": new_account(cluster, "released").await?}))?;
     bind(cluster, "released", &["job", "replicaset"]).await?;
     let grant = async |name: &str, verbs: &str| {
-        kubectl(&format!("create role {name} -n kube-system --resource=leases --verb={verbs}")).await?;
+        kubectl(&format!(
+            "create role {name} -n kube-system --resource=leases --verb={verbs}"
+        ))
+        .await?;
         let account = "--serviceaccount=kube-system:released";
-        kubectl(&format!("create rolebinding {name} -n kube-system --role={name} {account}")).await
+        kubectl(&format!(
+            "create rolebinding {name} -n kube-system --role={name} {account}"
+        ))
+        .await
     };
     let flags = ["--controllers=job,replicaset", "--leader-elect-resource-name=released"];
 
@@ -162,7 +206,10 @@ async fn released_roles(cluster: &Cluster, stage: &RealStage) -> Result<()> {
     })
     .await?;
     let log = oarsman.output();
-    ensure!(log.matches("`update`").count() == 1 && !log.contains("stopped leading"), "{log}");
+    ensure!(
+        log.matches("`update`").count() == 1 && !log.contains("stopped leading"),
+        "{log}"
+    );
     oarsman.signal(nix::sys::signal::Signal::SIGTERM)?;
     oarsman.exit().await?;
 
@@ -182,5 +229,9 @@ async fn election_requests(stage: &RealStage) -> Result<u64> {
         line.starts_with("apiserver_flowcontrol_dispatched_requests_total")
             && line.contains(r#"priority_level="leader-election""#)
     };
-    Ok(metrics.lines().filter(is_relevant).filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok()).sum())
+    Ok(metrics
+        .lines()
+        .filter(is_relevant)
+        .filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok())
+        .sum())
 }

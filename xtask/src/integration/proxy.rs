@@ -27,15 +27,22 @@ pub struct Proxy {
 
 impl Proxy {
     pub async fn open(server_port: u16) -> Result<Self> {
-        let (listener, state) = (TcpListener::bind("127.0.0.1:0").await?, Arc::new(Mutex::new((Mode::Pass, 0))));
-        let (port, shared, mut server) = (listener.local_addr()?.port(), state.clone(), JoinSet::new());
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let state = Arc::new(Mutex::new((Mode::Pass, 0)));
+        let port = listener.local_addr()?.port();
+        let shared = state.clone();
+        let mut server = JoinSet::new();
         server.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
                 connections.spawn(relay(client, server_port, shared.clone()));
             }
         });
-        Ok(Self { port, state, _server: server })
+        Ok(Self {
+            port,
+            state,
+            _server: server,
+        })
     }
 
     pub fn set(&self, mode: Mode) {
@@ -61,7 +68,8 @@ async fn relay(client: TcpStream, server_port: u16, state: Arc<Mutex<(Mode, u32)
         }
     };
     client.set_nodelay(true).and(server.set_nodelay(true))?;
-    let ((from_client, to_client), (from_server, to_server)) = (client.into_split(), server.into_split());
+    let (from_client, to_client) = client.into_split();
+    let (from_server, to_server) = server.into_split();
     tokio::select! {
         biased;
         () = pump(from_client, to_server, None) => {}

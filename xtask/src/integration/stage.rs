@@ -44,8 +44,9 @@ impl RealStage {
         subject: Subject,
         extras: Extras,
     ) -> Result<Self> {
-        let (kubeconfig, admin, folder) =
-            (cluster.least_privilege().await?, cluster.admin.clone(), cluster.folder.clone());
+        let kubeconfig = cluster.least_privilege().await?;
+        let admin = cluster.admin.clone();
+        let folder = cluster.folder.clone();
         let restricted = connect(&kubeconfig).await?;
         Ok(Self {
             admin,
@@ -62,7 +63,10 @@ impl RealStage {
 
     /// A path of its own for each call.
     pub fn file(&self, namespace: &str, ending: &str) -> PathBuf {
-        self.folder.join(format!("{namespace}.{}.{ending}", self.launches.replace(self.launches.get() + 1)))
+        self.folder.join(format!(
+            "{namespace}.{}.{ending}",
+            self.launches.replace(self.launches.get() + 1)
+        ))
     }
 
     /// A client for the plain endpoints of a process on this port.
@@ -71,11 +75,19 @@ impl RealStage {
         connect(&write_kubeconfig(&self.file("endpoints", "kubeconfig"), address, "")?).await
     }
 
-    async fn start(&self, Launch { program, namespace, faults }: Launch) -> Result<Running> {
+    async fn start(
+        &self,
+        Launch {
+            program,
+            namespace,
+            faults,
+        }: Launch,
+    ) -> Result<Running> {
         let is_upstream =
             program == Program::Upstream || program == Program::Subject && self.subject == Subject::Upstream;
         let as_upstream = self.admin.clone().with_user_agent("kube-controller-manager");
-        let (backend, port) = (if is_upstream { &as_upstream } else { &self.restricted }, free_port()?);
+        let backend = if is_upstream { &as_upstream } else { &self.restricted };
+        let port = free_port()?;
         let gateway = Gateway::open(
             faults.wrap(backend.clone()),
             Some(backend.clone()),
@@ -83,9 +95,9 @@ impl RealStage {
             &self.file(&namespace, "kubeconfig"),
         )
         .await?;
-        let mut command = match self.upstream.as_ref().filter(|_| is_upstream) {
-            Some(programs) => self.upstream_command(programs, port),
-            None => {
+        let mut command = match &self.upstream {
+            Some(programs) if is_upstream => self.upstream_command(programs, port),
+            _ => {
                 let mut command = Command::new(self.binaries.join("oarsman"));
                 command.args([
                     "run",
@@ -103,7 +115,9 @@ impl RealStage {
             }
         };
         // A restart would otherwise wait for the Lease to expire. The failover runs cover election.
-        command.args(["--leader-elect=false", "--kube-api-qps=500", "--kubeconfig"]).arg(&gateway.kubeconfig);
+        command
+            .args(["--leader-elect=false", "--kube-api-qps=500", "--kubeconfig"])
+            .arg(&gateway.kubeconfig);
         let mut process = Process::spawn(&mut command, &self.folder.join(format!("{namespace}.log")))?;
         poll(120, "the controllers run", async || {
             process.ensure_running().map(|()| gateway.watches_pods().then_some(()))
@@ -125,7 +139,10 @@ impl RealStage {
             "--kube-api-content-type=application/json",
             "--bind-address=127.0.0.1",
         ]);
-        command.args([format!("--feature-gates=WatchListClient=false,{gates}"), format!("--secure-port={port}")]);
+        command.args([
+            format!("--feature-gates=WatchListClient=false,{gates}"),
+            format!("--secure-port={port}"),
+        ]);
         command
             .arg("--authorization-always-allow-paths=/metrics")
             .arg("--cert-dir")

@@ -9,19 +9,31 @@ use crate::json::{each, fill, omit_empty, set, text};
 /// For an object being created.
 pub fn default_new(resource: &ResourceType, object: &mut Value) {
     if *resource == ResourceType::JOB && object["spec"]["manualSelector"] != true {
-        let (name, uid) = (text(object, "/metadata/name").to_owned(), text(object, "/metadata/uid").to_owned());
+        let name = text(object, "/metadata/name").to_owned();
+        let uid = text(object, "/metadata/uid").to_owned();
         for prefix in ["", "batch.kubernetes.io/"] {
             for (label, value) in [("controller-uid", &uid), ("job-name", &name)] {
-                set(object, &["spec", "template", "metadata", "labels", &format!("{prefix}{label}")], json!(value));
+                set(
+                    object,
+                    &["spec", "template", "metadata", "labels", &format!("{prefix}{label}")],
+                    json!(value),
+                );
             }
         }
-        set(object, &["spec", "selector", "matchLabels", "batch.kubernetes.io/controller-uid"], uid.into());
+        set(
+            object,
+            &["spec", "selector", "matchLabels", "batch.kubernetes.io/controller-uid"],
+            uid.into(),
+        );
     }
     default(resource, object);
 }
 
 pub fn default(resource: &ResourceType, object: &mut Value) {
-    omit_empty(object.get_mut("metadata"), &["namespace", "labels", "annotations", "finalizers", "ownerReferences"]);
+    omit_empty(
+        object.get_mut("metadata"),
+        &["namespace", "labels", "annotations", "finalizers", "ownerReferences"],
+    );
     let (spec_defaults, status): (fn(&mut Value), _) = match (resource.group(), resource.kind()) {
         ("", "Pod") => {
             pod_spec(object);
@@ -41,12 +53,30 @@ pub fn default(resource: &ResourceType, object: &mut Value) {
     };
     if let Some(spec) = object.get_mut("spec") {
         spec_defaults(spec);
-        spec.get_mut("template").into_iter().for_each(pod_spec);
+        if let Some(item) = spec.get_mut("template") {
+            pod_spec(item);
+        }
     }
-    let counters = ["active", "succeeded", "failed", "completedIndexes", "conditions", "observedGeneration"];
-    let replicas = ["readyReplicas", "availableReplicas", "fullyLabeledReplicas", "currentReplicas", "updatedReplicas"];
+    let counters = [
+        "active",
+        "succeeded",
+        "failed",
+        "completedIndexes",
+        "conditions",
+        "observedGeneration",
+    ];
+    let replicas = [
+        "readyReplicas",
+        "availableReplicas",
+        "fullyLabeledReplicas",
+        "currentReplicas",
+        "updatedReplicas",
+    ];
     omit_empty(object.get_mut("status"), &[&counters[..], &replicas].concat());
-    omit_empty(object.pointer_mut("/status/uncountedTerminatedPods"), &["succeeded", "failed"]);
+    omit_empty(
+        object.pointer_mut("/status/uncountedTerminatedPods"),
+        &["succeeded", "failed"],
+    );
     default_status(object, status);
 }
 
@@ -61,8 +91,16 @@ fn job(spec: &mut Value) {
     if spec["parallelism"].is_null() {
         fill(spec, json!({"completions": 1}));
     }
-    let backoff_limit = if spec["backoffLimitPerIndex"].is_null() { 6 } else { i32::MAX };
-    let replacement = if spec["podFailurePolicy"].is_null() { "TerminatingOrFailed" } else { "Failed" };
+    let backoff_limit = if spec["backoffLimitPerIndex"].is_null() {
+        6
+    } else {
+        i32::MAX
+    };
+    let replacement = if spec["podFailurePolicy"].is_null() {
+        "TerminatingOrFailed"
+    } else {
+        "Failed"
+    };
     fill(
         spec,
         json!({
@@ -70,8 +108,14 @@ fn job(spec: &mut Value) {
             "podReplacementPolicy": replacement, "manualSelector": false,
         }),
     );
-    for rule in spec.get_mut("podFailurePolicy").into_iter().flat_map(|policy| each(policy, "rules")) {
-        each(rule, "onPodConditions").for_each(|pattern| fill(pattern, json!({"status": "True"})));
+    for rule in spec
+        .get_mut("podFailurePolicy")
+        .into_iter()
+        .flat_map(|policy| each(policy, "rules"))
+    {
+        for pattern in each(rule, "onPodConditions") {
+            fill(pattern, json!({"status": "True"}));
+        }
     }
 }
 
@@ -90,13 +134,19 @@ fn stateful_set(spec: &mut Value) {
         if strategy["type"].is_null() {
             fill(strategy, json!({"type": "RollingUpdate", "rollingUpdate": {}}));
         }
-        strategy.get_mut("rollingUpdate").into_iter().for_each(|rolling| fill(rolling, json!({"partition": 0})));
+        if let Some(rolling) = strategy.get_mut("rollingUpdate") {
+            fill(rolling, json!({"partition": 0}));
+        }
     }
-    each(spec, "volumeClaimTemplates").for_each(claim);
+    for item in each(spec, "volumeClaimTemplates") {
+        claim(item);
+    }
 }
 
 fn claim(claim: &mut Value) {
     fill(claim, json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim"}));
-    claim.get_mut("spec").into_iter().for_each(|spec| fill(spec, json!({"volumeMode": "Filesystem"})));
+    if let Some(spec) = claim.get_mut("spec") {
+        fill(spec, json!({"volumeMode": "Filesystem"}));
+    }
     default_status(claim, json!({"phase": "Pending"}));
 }

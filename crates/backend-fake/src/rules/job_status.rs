@@ -8,7 +8,11 @@ use super::Findings;
 use crate::json::{items, number, text};
 
 pub(super) fn check(findings: &mut Findings, old: &Value, new: &Value) {
-    findings.non_negative(new, "status", &["active", "ready", "terminating", "succeeded", "failed"]);
+    findings.non_negative(
+        new,
+        "status",
+        &["active", "ready", "terminating", "succeeded", "failed"],
+    );
     conditions(findings, old, new);
     counters(findings, old, new);
     times(findings, old, new);
@@ -16,7 +20,9 @@ pub(super) fn check(findings: &mut Findings, old: &Value, new: &Value) {
 }
 
 fn has(job: &Value, kind: &str) -> bool {
-    items(job, "/status/conditions").iter().any(|condition| condition["type"] == kind && condition["status"] == "True")
+    items(job, "/status/conditions")
+        .iter()
+        .any(|condition| condition["type"] == kind && condition["status"] == "True")
 }
 
 fn is_finished(job: &Value) -> bool {
@@ -26,31 +32,51 @@ fn is_finished(job: &Value) -> bool {
 fn conditions(findings: &mut Findings, old: &Value, new: &Value) {
     let mut refuse_if = |broken, message: String| findings.refuse_if(broken, "status.conditions", &message);
     for (last, first) in [("Failed", "FailureTarget"), ("Complete", "SuccessCriteriaMet")] {
-        refuse_if(has(new, last) && !has(new, first), format!("cannot set {last} without {first}"));
+        refuse_if(
+            has(new, last) && !has(new, first),
+            format!("cannot set {last} without {first}"),
+        );
         for kind in [last, first] {
             refuse_if(has(old, kind) && !has(new, kind), format!("cannot withdraw {kind}"));
         }
     }
-    let (failing, succeeding) = (has(new, "Failed") || has(new, "FailureTarget"), has(new, "SuccessCriteriaMet"));
-    refuse_if(failing && (succeeding || has(new, "Complete")), "cannot both succeed and fail".into());
+    let failing = has(new, "Failed") || has(new, "FailureTarget");
+    let succeeding = has(new, "SuccessCriteriaMet");
+    refuse_if(
+        failing && (succeeding || has(new, "Complete")),
+        "cannot both succeed and fail".into(),
+    );
     let late = has(old, "Complete") && !has(old, "SuccessCriteriaMet") && succeeding;
     refuse_if(late, "cannot add SuccessCriteriaMet to a Complete job".into());
 }
 
 fn counters(findings: &mut Findings, old: &Value, new: &Value) {
     let count = |job: &Value, field: &str| job["status"][field].as_i64().unwrap_or(0);
-    let uncounted =
-        ["succeeded", "failed"].map(|list| items(&new["status"]["uncountedTerminatedPods"][list], "")).concat();
-    let distinct: HashSet<_> = uncounted.iter().filter_map(Value::as_str).filter(|uid| !uid.is_empty()).collect();
+    let uncounted = ["succeeded", "failed"]
+        .map(|list| items(&new["status"]["uncountedTerminatedPods"][list], ""))
+        .concat();
+    let distinct: HashSet<_> = uncounted
+        .iter()
+        .filter_map(Value::as_str)
+        .filter(|uid| !uid.is_empty())
+        .collect();
     findings.refuse_if(
         distinct.len() < uncounted.len(),
         "status.uncountedTerminatedPods",
         "has an empty or repeated UID",
     );
     if is_finished(new) {
-        findings.refuse_if(!uncounted.is_empty(), "status.uncountedTerminatedPods", "must be empty for a finished job");
+        findings.refuse_if(
+            !uncounted.is_empty(),
+            "status.uncountedTerminatedPods",
+            "must be empty for a finished job",
+        );
         for field in ["active", "terminating"] {
-            findings.refuse_if(count(new, field) > 0, &format!("status.{field}"), "must be 0 for a finished job");
+            findings.refuse_if(
+                count(new, field) > 0,
+                &format!("status.{field}"),
+                "must be 0 for a finished job",
+            );
         }
     }
     findings.refuse_if(
@@ -58,7 +84,11 @@ fn counters(findings: &mut Findings, old: &Value, new: &Value) {
         "status.ready",
         "cannot set more ready pods than active",
     );
-    findings.refuse_if(count(new, "failed") < count(old, "failed"), "status.failed", "cannot decrease");
+    findings.refuse_if(
+        count(new, "failed") < count(old, "failed"),
+        "status.failed",
+        "cannot decrease",
+    );
     let elastic =
         new["spec"]["completionMode"] == "Indexed" && new["spec"]["completions"] == new["spec"]["parallelism"];
     findings.refuse_if(
@@ -69,8 +99,10 @@ fn counters(findings: &mut Findings, old: &Value, new: &Value) {
 }
 
 fn times(findings: &mut Findings, old: &Value, new: &Value) {
-    let [old_start, start] = [old, new].map(|job| text(job, "/status/startTime"));
-    let [old_end, end] = [old, new].map(|job| text(job, "/status/completionTime"));
+    let old_start = text(old, "/status/startTime");
+    let start = text(new, "/status/startTime");
+    let old_end = text(old, "/status/completionTime");
+    let end = text(new, "/status/completionTime");
     let suspended = new["spec"]["suspend"] == true;
     let excused = suspended && new["spec"]["completions"] == 0;
     findings.refuse_if(
@@ -80,14 +112,31 @@ fn times(findings: &mut Findings, old: &Value, new: &Value) {
     );
     let resuming = has(old, "Suspended") && !has(new, "Suspended");
     let moved = !old_start.is_empty() && start != old_start && !suspended && !resuming;
-    findings.refuse_if(moved, "status.startTime", "cannot change for a job that is not suspended");
-    findings.refuse_if(has(new, "Complete") == end.is_empty(), "status.completionTime", "is set exactly with Complete");
-    findings.refuse_if(!old_end.is_empty() && end != old_end, "status.completionTime", "field is immutable");
-    findings.refuse_if(!end.is_empty() && end < start, "status.completionTime", "cannot be before startTime");
+    findings.refuse_if(
+        moved,
+        "status.startTime",
+        "cannot change for a job that is not suspended",
+    );
+    findings.refuse_if(
+        has(new, "Complete") == end.is_empty(),
+        "status.completionTime",
+        "is set exactly with Complete",
+    );
+    findings.refuse_if(
+        !old_end.is_empty() && end != old_end,
+        "status.completionTime",
+        "field is immutable",
+    );
+    findings.refuse_if(
+        !end.is_empty() && end < start,
+        "status.completionTime",
+        "cannot be before startTime",
+    );
 }
 
 fn indexes(findings: &mut Findings, old: &Value, new: &Value) {
-    let (spec, status) = (&new["spec"], &new["status"]);
+    let spec = &new["spec"];
+    let status = &new["status"];
     let changed = |field: &str| old["status"][field] != status[field];
     let [completed, failed] = ["completedIndexes", "failedIndexes"].map(|field| {
         let runs = parse_indexes(text(&status[field], ""), number(spec, "/completions"));
@@ -99,7 +148,11 @@ fn indexes(findings: &mut Findings, old: &Value, new: &Value) {
         runs.unwrap_or_default()
     });
     let misplaced = !status["completedIndexes"].is_null() && spec["completionMode"] != "Indexed";
-    findings.refuse_if(misplaced, "status.completedIndexes", "requires the Indexed completion mode");
+    findings.refuse_if(
+        misplaced,
+        "status.completedIndexes",
+        "requires the Indexed completion mode",
+    );
     let misplaced = !status["failedIndexes"].is_null() && spec["backoffLimitPerIndex"].is_null();
     findings.refuse_if(misplaced, "status.failedIndexes", "requires backoffLimitPerIndex");
     let mut runs = [completed, failed].concat();
@@ -122,5 +175,8 @@ pub(super) fn parse_indexes(text: &str, limit: i64) -> Option<Vec<(i64, i64)>> {
         let first = bounds.next()??;
         Some((first, bounds.next().unwrap_or(Some(first))?))
     };
-    text.split(',').filter(|_| !text.is_empty()).map(run).collect()
+    if text.is_empty() {
+        return Some(Vec::new());
+    }
+    text.split(',').map(run).collect()
 }

@@ -18,8 +18,15 @@ pub fn is_custom(resource: &ResourceType) -> bool {
 
 /// Whether status is written apart from the rest. Every custom resource is taken to have that subresource.
 pub fn has_status(resource: &ResourceType) -> bool {
-    let built_in =
-        ["pods", "jobs", "statefulsets", "replicasets", "deployments", "resourcequotas", "persistentvolumeclaims"];
+    let built_in = [
+        "pods",
+        "jobs",
+        "statefulsets",
+        "replicasets",
+        "deployments",
+        "resourcequotas",
+        "persistentvolumeclaims",
+    ];
     is_custom(resource) || built_in.contains(&resource.plural())
 }
 
@@ -34,14 +41,22 @@ struct Findings(Vec<Cause>);
 impl Findings {
     fn refuse_if(&mut self, broken: bool, field: &str, message: &str) {
         if broken {
-            self.0.push(Cause { reason: "FieldValueInvalid".into(), field: field.into(), message: message.into() });
+            self.0.push(Cause {
+                reason: "FieldValueInvalid".into(),
+                field: field.into(),
+                message: message.into(),
+            });
         }
     }
 
     fn non_negative(&mut self, object: &Value, part: &str, fields: &[&str]) {
         for field in fields {
             let negative = number(&object[part], &format!("/{}", field.replace('.', "/"))) < 0;
-            self.refuse_if(negative, &format!("{part}.{field}"), "must be greater than or equal to 0");
+            self.refuse_if(
+                negative,
+                &format!("{part}.{field}"),
+                "must be greater than or equal to 0",
+            );
         }
     }
 }
@@ -55,7 +70,7 @@ pub fn validate(
     let mut findings = Findings::default();
     match (part, old) {
         (Some(Subresource::Status), Some(old)) if *resource == ResourceType::JOB => {
-            job_status::check(&mut findings, old, new)
+            job_status::check(&mut findings, old, new);
         }
         (Some(Subresource::Status), Some(old)) => check_replica_status(&mut findings, resource, old, new),
         (Some(Subresource::Binding), _) => {}
@@ -67,8 +82,17 @@ pub fn validate(
     if findings.0.is_empty() {
         return Ok(());
     }
-    let details: Vec<_> = findings.0.iter().map(|cause| format!("{}: {}", cause.field, cause.message)).collect();
-    let message = format!("{} {:?} is invalid: {}", resource.kind(), text(new, "/metadata/name"), details.join(", "));
+    let details: Vec<_> = findings
+        .0
+        .iter()
+        .map(|cause| format!("{}: {}", cause.field, cause.message))
+        .collect();
+    let message = format!(
+        "{} {:?} is invalid: {}",
+        resource.kind(),
+        text(new, "/metadata/name"),
+        details.join(", ")
+    );
     let mut status = Status::new(422, "Invalid", message);
     status.causes = findings.0;
     Err(status.into())
@@ -77,17 +101,24 @@ pub fn validate(
 fn check_metadata(findings: &mut Findings, old: Option<&Value>, new: &Value) {
     let name = text(new, "/metadata/name");
     let valid = name.len() <= 253 && name.split('.').all(is_dns_word);
-    findings.refuse_if(!valid, "metadata.name", "must be lower-case letters, digits, '-' and '.', and cannot be empty");
+    findings.refuse_if(
+        !valid,
+        "metadata.name",
+        "must be lower-case letters, digits, '-' and '.', and cannot be empty",
+    );
     check_labels(findings, &new["metadata"]["labels"], "metadata.labels");
-    let controllers = items(new, "/metadata/ownerReferences").iter().filter(|owner| owner["controller"] == true);
+    let controllers = items(new, "/metadata/ownerReferences")
+        .iter()
+        .filter(|owner| owner["controller"] == true);
     findings.refuse_if(
         controllers.count() > 1,
         "metadata.ownerReferences",
         "Only one reference can have Controller set to true",
     );
     if let Some(old) = old.filter(|old| old.pointer("/metadata/deletionTimestamp").is_some()) {
-        let added =
-            items(new, "/metadata/finalizers").iter().any(|one| !items(old, "/metadata/finalizers").contains(one));
+        let added = items(new, "/metadata/finalizers")
+            .iter()
+            .any(|one| !items(old, "/metadata/finalizers").contains(one));
         findings.refuse_if(
             added,
             "metadata.finalizers",
@@ -113,12 +144,26 @@ fn is_dns_word(word: &str) -> bool {
 fn check_replica_status(findings: &mut Findings, resource: &ResourceType, old: &Value, new: &Value) {
     let parts: &[&str] = match resource.kind() {
         "ReplicaSet" => &["readyReplicas", "availableReplicas", "fullyLabeledReplicas"],
-        "StatefulSet" => &["readyReplicas", "availableReplicas", "currentReplicas", "updatedReplicas"],
+        "StatefulSet" => &[
+            "readyReplicas",
+            "availableReplicas",
+            "currentReplicas",
+            "updatedReplicas",
+        ],
         _ => return,
     };
     let count = |field: &str| new["status"][field].as_i64().unwrap_or(0);
     findings.non_negative(new, "status", parts);
-    findings.non_negative(new, "status", &["replicas", "observedGeneration", "terminatingReplicas", "collisionCount"]);
+    findings.non_negative(
+        new,
+        "status",
+        &[
+            "replicas",
+            "observedGeneration",
+            "terminatingReplicas",
+            "collisionCount",
+        ],
+    );
     for part in parts {
         findings.refuse_if(
             count(part) > count("replicas"),
@@ -127,7 +172,11 @@ fn check_replica_status(findings: &mut Findings, resource: &ResourceType, old: &
         );
     }
     let excess = count("availableReplicas") > count("readyReplicas");
-    findings.refuse_if(excess, "status.availableReplicas", "cannot be greater than status.readyReplicas");
+    findings.refuse_if(
+        excess,
+        "status.availableReplicas",
+        "cannot be greater than status.readyReplicas",
+    );
     let lowered = count("collisionCount") < number(old, "/status/collisionCount");
     findings.refuse_if(lowered, "status.collisionCount", "cannot be decremented");
 }

@@ -19,15 +19,23 @@ pub fn pod_spec(pod: &mut Value) {
         fill(spec, json!({"serviceAccount": account, "serviceAccountName": account}));
     }
     for list in ["containers", "initContainers"] {
-        each(spec, list).for_each(container);
+        for item in each(spec, list) {
+            container(item);
+        }
     }
-    each(spec, "volumes").for_each(volume);
+    for item in each(spec, "volumes") {
+        volume(item);
+    }
 }
 
 fn container(container: &mut Value) {
     let image = container["image"].as_str().unwrap_or_default();
     let (name, digest) = image.split_once('@').unwrap_or((image, ""));
-    let tag = name.rsplit('/').next().and_then(|last| last.split_once(':')).map(|(_, tag)| tag);
+    let tag = name
+        .rsplit('/')
+        .next()
+        .and_then(|last| last.split_once(':'))
+        .map(|(_, tag)| tag);
     let floating = tag.map_or(digest.is_empty(), |tag| tag == "latest");
     fill(
         container,
@@ -36,15 +44,29 @@ fn container(container: &mut Value) {
             "terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File",
         }),
     );
-    each(container, "ports").for_each(|port| fill(port, json!({"protocol": "TCP"})));
-    each(container, "env").filter_map(|variable| variable.get_mut("valueFrom")).for_each(field_source);
+    for port in each(container, "ports") {
+        fill(port, json!({"protocol": "TCP"}));
+    }
+    for item in each(container, "env").filter_map(|variable| variable.get_mut("valueFrom")) {
+        field_source(item);
+    }
     for probe in ["/livenessProbe", "/readinessProbe", "/startupProbe"] {
         let timing = json!({"timeoutSeconds": 1, "periodSeconds": 10, "successThreshold": 1, "failureThreshold": 3});
         fill_at(container, probe, timing);
         fill_at(container, &format!("{probe}/grpc"), json!({"service": ""}));
     }
-    for handler in ["livenessProbe", "readinessProbe", "startupProbe", "lifecycle/postStart", "lifecycle/preStop"] {
-        fill_at(container, &format!("/{handler}/httpGet"), json!({"path": "/", "scheme": "HTTP"}));
+    for handler in [
+        "livenessProbe",
+        "readinessProbe",
+        "startupProbe",
+        "lifecycle/postStart",
+        "lifecycle/preStop",
+    ] {
+        fill_at(
+            container,
+            &format!("/{handler}/httpGet"),
+            json!({"path": "/", "scheme": "HTTP"}),
+        );
     }
 }
 
@@ -58,16 +80,30 @@ fn volume(volume: &mut Value) {
     fill_at(volume, "/iscsi", json!({"iscsiInterface": "default"}));
     fill_at(volume, "/hostPath", json!({"type": ""}));
     fill_at(volume, "/ephemeral/volumeClaimTemplate", json!({"metadata": {}}));
-    fill_at(volume, "/ephemeral/volumeClaimTemplate/spec", json!({"volumeMode": "Filesystem"}));
+    fill_at(
+        volume,
+        "/ephemeral/volumeClaimTemplate/spec",
+        json!({"volumeMode": "Filesystem"}),
+    );
     downward_api(volume);
-    for source in volume.get_mut("projected").into_iter().flat_map(|projected| each(projected, "sources")) {
+    for source in volume
+        .get_mut("projected")
+        .into_iter()
+        .flat_map(|projected| each(projected, "sources"))
+    {
         fill_at(source, "/serviceAccountToken", json!({"expirationSeconds": 3600}));
         downward_api(source);
     }
 }
 
 fn downward_api(source: &mut Value) {
-    source.get_mut("downwardAPI").into_iter().flat_map(|api| each(api, "items")).for_each(field_source);
+    for item in source
+        .get_mut("downwardAPI")
+        .into_iter()
+        .flat_map(|api| each(api, "items"))
+    {
+        field_source(item);
+    }
 }
 
 fn field_source(source: &mut Value) {

@@ -13,7 +13,13 @@ pub(super) fn check(findings: &mut Findings, resource: &ResourceType, old: Optio
     let immutable: &[&str] = match (resource.group(), resource.kind()) {
         ("", "Pod") => {
             pod(findings, &new["spec"], "spec");
-            &["spec.nodeName", "spec.volumes", "spec.hostname", "spec.subdomain", "spec.restartPolicy"]
+            &[
+                "spec.nodeName",
+                "spec.volumes",
+                "spec.hostname",
+                "spec.subdomain",
+                "spec.restartPolicy",
+            ]
         }
         ("batch", "Job") => {
             workload(findings, new, &["Never", "OnFailure"]);
@@ -34,13 +40,22 @@ pub(super) fn check(findings: &mut Findings, resource: &ResourceType, old: Optio
         ("apps", "StatefulSet") => {
             workload(findings, new, &["Always"]);
             stateful_set(findings, new);
-            &["spec.selector", "spec.serviceName", "spec.podManagementPolicy", "spec.volumeClaimTemplates"]
+            &[
+                "spec.selector",
+                "spec.serviceName",
+                "spec.podManagementPolicy",
+                "spec.volumeClaimTemplates",
+            ]
         }
         ("apps", "ControllerRevision") => &["data"],
         _ => &[],
     };
     for field in immutable {
-        findings.refuse_if(old.is_some_and(|old| at(old, field) != at(new, field)), field, "field is immutable");
+        findings.refuse_if(
+            old.is_some_and(|old| at(old, field) != at(new, field)),
+            field,
+            "field is immutable",
+        );
     }
 }
 
@@ -51,14 +66,23 @@ fn at<'a>(object: &'a Value, field: &str) -> &'a Value {
 fn one_of(findings: &mut Findings, object: &Value, field: &str, allowed: &[&str]) {
     let value = at(object, field);
     let unsupported = !value.is_null() && !allowed.iter().any(|allowed| value == allowed);
-    findings.refuse_if(unsupported, field, &format!("{value} is not supported; use {}", allowed.join(" or ")));
+    findings.refuse_if(
+        unsupported,
+        field,
+        &format!("{value} is not supported; use {}", allowed.join(" or ")),
+    );
 }
 
 fn pod(findings: &mut Findings, spec: &Value, field: &str) {
     let containers = items(spec, "/containers");
-    findings.refuse_if(containers.is_empty(), &format!("{field}.containers"), "at least one container is required");
+    findings.refuse_if(
+        containers.is_empty(),
+        &format!("{field}.containers"),
+        "at least one container is required",
+    );
     for (position, container) in containers.iter().enumerate() {
-        let (name, field) = (text(container, "/name"), format!("{field}.containers[{position}].name"));
+        let name = text(container, "/name");
+        let field = format!("{field}.containers[{position}].name");
         findings.refuse_if(
             !is_dns_word(name),
             &field,
@@ -73,12 +97,17 @@ fn pod(findings: &mut Findings, spec: &Value, field: &str) {
 }
 
 fn workload(findings: &mut Findings, object: &Value, restart_policies: &[&str]) {
-    let (spec, labels) = (&object["spec"], at(object, "spec.template.metadata.labels"));
+    let spec = &object["spec"];
+    let labels = at(object, "spec.template.metadata.labels");
     findings.non_negative(object, "spec", &["replicas", "minReadySeconds"]);
     match Selector::deserialize(&spec["selector"]) {
         Ok(selector) if !selector.is_empty() => {
             let missed = !selector.matches_with(|key| labels[key].as_str());
-            findings.refuse_if(missed, "spec.template.metadata.labels", "`selector` does not match template `labels`");
+            findings.refuse_if(
+                missed,
+                "spec.template.metadata.labels",
+                "`selector` does not match template `labels`",
+            );
         }
         _ => findings.refuse_if(true, "spec.selector", "a valid selector that is not empty is required"),
     }
@@ -99,39 +128,56 @@ fn job(findings: &mut Findings, old: Option<&Value>, new: &Value) {
     findings.non_negative(new, "spec", &counts);
     one_of(findings, new, "spec.completionMode", &["NonIndexed", "Indexed"]);
     let spec = &new["spec"];
-    let (has, indexed) = (|field: &str| !spec[field].is_null(), spec["completionMode"] == "Indexed");
+    let has = |field: &str| !spec[field].is_null();
+    let indexed = spec["completionMode"] == "Indexed";
     findings.refuse_if(
         indexed && !has("completions"),
         "spec.completions",
         "is required when the completion mode is Indexed",
     );
     for field in ["backoffLimitPerIndex", "maxFailedIndexes", "successPolicy"] {
-        findings.refuse_if(has(field) && !indexed, &format!("spec.{field}"), "requires the Indexed completion mode");
+        findings.refuse_if(
+            has(field) && !indexed,
+            &format!("spec.{field}"),
+            "requires the Indexed completion mode",
+        );
     }
     findings.refuse_if(
         has("maxFailedIndexes") && !has("backoffLimitPerIndex"),
         "spec.backoffLimitPerIndex",
         "is required by maxFailedIndexes",
     );
-    let last_host = format!("{}-{}", text(new, "/metadata/name"), number(spec, "/completions").max(1) - 1);
+    let last_host = format!(
+        "{}-{}",
+        text(new, "/metadata/name"),
+        number(spec, "/completions").max(1) - 1
+    );
     findings.refuse_if(
         indexed && (last_host.len() > 63 || !is_dns_word(&last_host)),
         "metadata.name",
         "with an index, it must be a DNS label",
     );
-    match has("podFailurePolicy") {
-        true => {
-            one_of(findings, new, "spec.template.spec.restartPolicy", &["Never"]);
-            one_of(findings, new, "spec.podReplacementPolicy", &["Failed"]);
-        }
-        false => one_of(findings, new, "spec.podReplacementPolicy", &["Failed", "TerminatingOrFailed"]),
+    if has("podFailurePolicy") {
+        one_of(findings, new, "spec.template.spec.restartPolicy", &["Never"]);
+        one_of(findings, new, "spec.podReplacementPolicy", &["Failed"]);
+    } else {
+        one_of(
+            findings,
+            new,
+            "spec.podReplacementPolicy",
+            &["Failed", "TerminatingOrFailed"],
+        );
     }
     for (position, rule) in items(spec, "/podFailurePolicy/rules").iter().enumerate() {
         let action = text(rule, "/action");
         let known =
             ["FailJob", "Ignore", "Count"].contains(&action) || action == "FailIndex" && has("backoffLimitPerIndex");
         let message = "must be FailJob, Ignore, Count or, with backoffLimitPerIndex, FailIndex";
-        findings.refuse_if(!known, &format!("spec.podFailurePolicy.rules[{position}].action"), message);
+        findings.refuse_if(
+            !known,
+            &format!("spec.podFailurePolicy.rules[{position}].action"),
+            message,
+        );
     }
     for (position, rule) in items(spec, "/successPolicy/rules").iter().enumerate() {
         let invalid = parse_indexes(text(rule, "/succeededIndexes"), number(spec, "/completions")).is_none();
@@ -147,22 +193,46 @@ fn job(findings: &mut Findings, old: Option<&Value>, new: &Value) {
         "can only change on an Indexed Job, in tandem with parallelism",
     );
     let at_rest = old["spec"]["suspend"] == true && old["status"]["startTime"].is_null();
-    findings.refuse_if(old["spec"]["template"] != spec["template"] && !at_rest, "spec.template", "field is immutable");
+    findings.refuse_if(
+        old["spec"]["template"] != spec["template"] && !at_rest,
+        "spec.template",
+        "field is immutable",
+    );
 }
 
 fn stateful_set(findings: &mut Findings, set: &Value) {
-    findings.non_negative(set, "spec", &["ordinals.start", "updateStrategy.rollingUpdate.partition"]);
+    findings.non_negative(
+        set,
+        "spec",
+        &["ordinals.start", "updateStrategy.rollingUpdate.partition"],
+    );
     one_of(findings, set, "spec.podManagementPolicy", &["OrderedReady", "Parallel"]);
-    one_of(findings, set, "spec.updateStrategy.type", &["RollingUpdate", "OnDelete", "Recreate"]);
+    one_of(
+        findings,
+        set,
+        "spec.updateStrategy.type",
+        &["RollingUpdate", "OnDelete", "Recreate"],
+    );
     for when in ["whenDeleted", "whenScaled"] {
-        one_of(findings, set, &format!("spec.persistentVolumeClaimRetentionPolicy.{when}"), &["Retain", "Delete"]);
+        one_of(
+            findings,
+            set,
+            &format!("spec.persistentVolumeClaimRetentionPolicy.{when}"),
+            &["Retain", "Delete"],
+        );
     }
     let strategy = at(set, "spec.updateStrategy");
     let misplaced = strategy["type"] != "RollingUpdate" && !strategy["rollingUpdate"].is_null();
-    findings.refuse_if(misplaced, "spec.updateStrategy.rollingUpdate", "is only allowed for type RollingUpdate");
+    findings.refuse_if(
+        misplaced,
+        "spec.updateStrategy.rollingUpdate",
+        "is only allowed for type RollingUpdate",
+    );
     let budget = &strategy["rollingUpdate"]["maxUnavailable"];
-    let percent =
-        budget.as_str().and_then(|text| text.strip_suffix('%')?.parse::<i64>().ok()).filter(|percent| *percent <= 100);
+    let percent = budget
+        .as_str()
+        .and_then(|text| text.strip_suffix('%')?.parse::<i64>().ok())
+        .filter(|percent| *percent <= 100);
     let invalid = !budget.is_null() && budget.as_i64().or(percent).is_none_or(|amount| amount <= 0);
     findings.refuse_if(
         invalid,

@@ -27,7 +27,11 @@ impl State {
         while !self.suspects.is_empty() {
             let mut suspects = std::mem::take(&mut self.suspects);
             for (id, uid) in std::mem::take(&mut self.former_owners) {
-                if self.store.get(&id).is_none_or(|stored| stored.uid != uid || stored.waits_for(FOREGROUND)) {
+                if self
+                    .store
+                    .get(&id)
+                    .is_none_or(|stored| stored.uid != uid || stored.waits_for(FOREGROUND))
+                {
                     suspects.extend(self.store.dependents(&uid).cloned());
                 }
             }
@@ -42,12 +46,18 @@ impl State {
     }
 
     fn collect_dependent(&mut self, id: &Id) {
-        let Some(stored) = self.store.get(id).filter(|stored| !stored.terminating).cloned() else { return };
+        let Some(stored) = self.store.get(id).filter(|stored| !stored.terminating).cloned() else {
+            return;
+        };
         let solid: Vec<_> = stored.owners.iter().filter(|owner| self.is_solid(owner)).collect();
         match solid.len() {
             all if all == stored.owners.len() => {}
             0 => self.remove(id, &stored),
-            _ => self.as_system(&Request::merge_patch(&id.0, &id.1, &json!({"metadata": {"ownerReferences": solid}}))),
+            _ => self.as_system(&Request::merge_patch(
+                &id.0,
+                &id.1,
+                &json!({"metadata": {"ownerReferences": solid}}),
+            )),
         }
     }
 
@@ -60,7 +70,9 @@ impl State {
     }
 
     fn finalize_owner(&mut self, id: &Id) {
-        let Some(owner) = self.store.get(id).cloned() else { return };
+        let Some(owner) = self.store.get(id).cloned() else {
+            return;
+        };
         let blocks = |dependent: &Id| {
             let mut references = self.store.get(dependent).into_iter().flat_map(|stored| &stored.owners);
             references.any(|reference| reference.uid == owner.uid && reference.block_owner_deletion == Some(true))
@@ -68,9 +80,16 @@ impl State {
         let finalizer = if owner.waits_for(ORPHAN) {
             for (resource, key) in self.store.dependents(&owner.uid).cloned().collect::<Vec<_>>() {
                 let stored = self.store.get(&(resource.clone(), key.clone()));
-                let rest: Vec<_> =
-                    stored.iter().flat_map(|stored| &stored.owners).filter(|other| other.uid != owner.uid).collect();
-                self.as_system(&Request::merge_patch(&resource, &key, &json!({"metadata": {"ownerReferences": rest}})));
+                let rest: Vec<_> = stored
+                    .iter()
+                    .flat_map(|stored| &stored.owners)
+                    .filter(|other| other.uid != owner.uid)
+                    .collect();
+                self.as_system(&Request::merge_patch(
+                    &resource,
+                    &key,
+                    &json!({"metadata": {"ownerReferences": rest}}),
+                ));
             }
             ORPHAN
         } else if owner.waits_for(FOREGROUND) && !self.store.dependents(&owner.uid).any(blocks) {
@@ -79,11 +98,19 @@ impl State {
             return;
         };
         let rest: Vec<_> = owner.finalizers.iter().filter(|other| *other != finalizer).collect();
-        self.as_system(&Request::merge_patch(&id.0, &id.1, &json!({"metadata": {"finalizers": rest}})));
+        self.as_system(&Request::merge_patch(
+            &id.0,
+            &id.1,
+            &json!({"metadata": {"finalizers": rest}}),
+        ));
     }
 
     fn empty_namespace(&mut self, id: &Id) {
-        let Some(namespace) = self.store.get(id).filter(|stored| id.0 == namespaces() && stored.terminating).cloned()
+        let Some(namespace) = self
+            .store
+            .get(id)
+            .filter(|stored| id.0 == namespaces() && stored.terminating)
+            .cloned()
         else {
             return;
         };
@@ -97,13 +124,18 @@ impl State {
 
     pub(super) fn contents(&self, namespace: &str) -> Vec<Id> {
         let inside = |resource: &ResourceType| {
-            self.store.scan(resource, namespace).map(|(key, _)| (resource.clone(), key.clone())).collect::<Vec<_>>()
+            self.store
+                .scan(resource, namespace)
+                .map(|(key, _)| (resource.clone(), key.clone()))
+                .collect::<Vec<_>>()
         };
         self.store.resources().flat_map(inside).collect()
     }
 
     pub(super) fn admit_to_namespace(&self, id: &Id) -> Result<(), ApiError> {
-        let Some((_, namespace)) = self.terminating_namespace(id) else { return Ok(()) };
+        let Some((_, namespace)) = self.terminating_namespace(id) else {
+            return Ok(());
+        };
         let message = format!("unable to create new content in namespace {namespace} because it is being terminated");
         let mut status = Status::new(403, "Forbidden", &message);
         status.causes.push(Cause {
@@ -116,7 +148,10 @@ impl State {
 
     fn terminating_namespace(&self, inside: &Id) -> Option<Id> {
         let id = (namespaces(), ObjectKey::new("", inside.1.namespace()));
-        self.store.get(&id).is_some_and(|namespace| namespace.terminating).then_some(id)
+        self.store
+            .get(&id)
+            .is_some_and(|namespace| namespace.terminating)
+            .then_some(id)
     }
 
     fn remove(&mut self, id: &Id, stored: &Stored) {

@@ -90,12 +90,18 @@ impl FakeServer {
             former_owners: Vec::new(),
             usage: quota::Usage::default(),
         };
-        Self { state: Arc::new(Mutex::new(state)), user: "admin".into() }
+        Self {
+            state: Arc::new(Mutex::new(state)),
+            user: "admin".into(),
+        }
     }
 
     /// A handle whose writes are logged under `user`.
     pub fn as_user(&self, user: &str) -> Self {
-        Self { state: self.state.clone(), user: user.into() }
+        Self {
+            state: self.state.clone(),
+            user: user.into(),
+        }
     }
 
     /// The server's clock, to hand to the controllers under test.
@@ -120,17 +126,30 @@ impl FakeServer {
     /// Creates an object at once, in the namespace that it names.
     pub fn create(&self, resource: &ResourceType, object: Value) -> Result<Value, ApiError> {
         let key = ObjectKey::new(text(&object, "/metadata/namespace"), "");
-        Ok(serde_json::from_slice(&self.handle(&Request::create(resource, &key, object.to_string()))?)?)
+        Ok(serde_json::from_slice(&self.handle(&Request::create(
+            resource,
+            &key,
+            object.to_string(),
+        ))?)?)
     }
 
     /// The stored object.
     pub fn get(&self, resource: &ResourceType, key: &ObjectKey) -> Option<Value> {
-        self.state.lock().store.get(&(resource.clone(), key.clone())).map(|stored| stored.value())
+        self.state
+            .lock()
+            .store
+            .get(&(resource.clone(), key.clone()))
+            .map(|stored| stored.value())
     }
 
     /// Every stored object of a resource, by namespace and name.
     pub fn list(&self, resource: &ResourceType) -> Vec<Value> {
-        self.state.lock().store.scan(resource, "").map(|(_, stored)| stored.value()).collect()
+        self.state
+            .lock()
+            .store
+            .scan(resource, "")
+            .map(|(_, stored)| stored.value())
+            .collect()
     }
 
     /// Forgets all history: resuming a watch or a paged list from before now gets 410.
@@ -166,6 +185,8 @@ impl ApiClient for FakeServer {
 
 impl fmt::Debug for FakeServer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FakeServer").field("user", &self.user).finish_non_exhaustive()
+        f.debug_struct("FakeServer")
+            .field("user", &self.user)
+            .finish_non_exhaustive()
     }
 }

@@ -98,28 +98,46 @@ impl Store {
         resource: &ResourceType,
         namespace: &'a str,
     ) -> impl Iterator<Item = (&'a ObjectKey, &'a Arc<Stored>)> + use<'a> {
-        let from =
-            self.objects.get(resource).into_iter().flat_map(move |all| all.range(ObjectKey::new(namespace, "")..));
+        let from = self
+            .objects
+            .get(resource)
+            .into_iter()
+            .flat_map(move |all| all.range(ObjectKey::new(namespace, "")..));
         from.take_while(move |(key, _)| namespace.is_empty() || key.namespace() == namespace)
     }
 
     /// Stores `object` under the next version, which it must already carry.
     pub fn put(&mut self, id: &Id, object: &Value) -> Bytes {
-        let labels = object.pointer("/metadata/labels").and_then(Value::as_object).into_iter().flatten();
+        let labels = object
+            .pointer("/metadata/labels")
+            .and_then(Value::as_object)
+            .into_iter()
+            .flatten();
         let stored = Arc::new(Stored {
             json: Bytes::from(object.to_string().into_bytes().into_boxed_slice()),
             uid: text(object, "/metadata/uid").into(),
-            owners: items(object, "/metadata/ownerReferences").iter().flat_map(OwnerRef::deserialize).collect(),
-            finalizers: items(object, "/metadata/finalizers").iter().flat_map(String::deserialize).collect(),
+            owners: items(object, "/metadata/ownerReferences")
+                .iter()
+                .flat_map(OwnerRef::deserialize)
+                .collect(),
+            finalizers: items(object, "/metadata/finalizers")
+                .iter()
+                .flat_map(String::deserialize)
+                .collect(),
             terminating: object.pointer("/metadata/deletionTimestamp").is_some(),
-            labels: self.decoder.labels(labels.map(|(key, value)| (key.as_str(), value.as_str().unwrap_or_default()))),
+            labels: self
+                .decoder
+                .labels(labels.map(|(key, value)| (key.as_str(), value.as_str().unwrap_or_default()))),
         });
         let before = self.unlink(id);
         self.by_uid.insert(stored.uid.clone(), id.clone());
         for owner in &stored.owners {
             self.dependents.entry(owner.uid.clone()).or_default().insert(id.clone());
         }
-        self.objects.entry(id.0.clone()).or_default().insert(id.1.clone(), stored.clone());
+        self.objects
+            .entry(id.0.clone())
+            .or_default()
+            .insert(id.1.clone(), stored.clone());
         self.publish(id, stored.json.clone(), before, Some(stored.labels.clone()));
         stored.json.clone()
     }
@@ -134,7 +152,11 @@ impl Store {
         let old = self.objects.get_mut(&id.0)?.remove(&id.1)?;
         self.by_uid.remove(&old.uid);
         for owner in &old.owners {
-            if self.dependents.get_mut(&owner.uid).is_some_and(|all| all.remove(id) && all.is_empty()) {
+            if self
+                .dependents
+                .get_mut(&owner.uid)
+                .is_some_and(|all| all.remove(id) && all.is_empty())
+            {
                 self.dependents.remove(&owner.uid);
             }
         }
@@ -143,9 +165,17 @@ impl Store {
 
     fn publish(&mut self, id: &Id, json: Bytes, before: Option<Labels>, after: Option<Labels>) {
         self.writes += 1;
-        let change = Change { version: self.version(), id: id.clone(), json, before, after };
+        let change = Change {
+            version: self.version(),
+            id: id.clone(),
+            json,
+            before,
+            after,
+        };
         self.watchers.retain(|watcher| !watcher.events.is_closed());
-        self.watchers.iter().for_each(|watcher| watcher.offer(&change));
+        for watcher in &self.watchers {
+            watcher.offer(&change);
+        }
         self.history.push_back(change);
         if self.history.len() > HISTORY {
             self.compacted = self.history.pop_front().map_or(self.compacted, |oldest| oldest.version);
@@ -160,24 +190,35 @@ impl Store {
 
     pub fn bookmark(&mut self) {
         let object = self.bookmark_object();
-        self.watchers.iter().for_each(|watcher| watcher.send(WatchEventKind::Bookmark, &object));
+        for watcher in &self.watchers {
+            watcher.send(WatchEventKind::Bookmark, &object);
+        }
     }
 
     fn bookmark_object(&self) -> Bytes {
-        json!({"metadata": {"resourceVersion": self.version().to_string()}}).to_string().into()
+        json!({"metadata": {"resourceVersion": self.version().to_string()}})
+            .to_string()
+            .into()
     }
 
     pub fn list(&mut self, resource: &ResourceType, namespace: &str, options: &ListOptions) -> Result<Bytes, ApiError> {
-        let (version, mut rest) = match &options.continue_token {
-            Some(token) => (token.parse().ok().and_then(|token| self.snapshots.remove(&token)))
-                .ok_or_else(|| ApiError::new(410, "Expired", "The provided continue parameter is too old"))?,
-            None => {
-                let selector = labels::parse(options.label_selector.as_deref())?;
-                let matching = self.scan(resource, namespace).filter(|(_, stored)| selector.matches(&stored.labels));
-                (self.version(), matching.map(|(_, stored)| stored.json.clone()).collect())
-            }
+        let (version, mut rest) = if let Some(token) = &options.continue_token {
+            (token.parse().ok().and_then(|token| self.snapshots.remove(&token)))
+                .ok_or_else(|| ApiError::new(410, "Expired", "The provided continue parameter is too old"))?
+        } else {
+            let selector = labels::parse(options.label_selector.as_deref())?;
+            let matching = self
+                .scan(resource, namespace)
+                .filter(|(_, stored)| selector.matches(&stored.labels));
+            (
+                self.version(),
+                matching.map(|(_, stored)| stored.json.clone()).collect(),
+            )
         };
-        let limit = options.limit.filter(|limit| *limit > 0).map_or(usize::MAX, |limit| limit as usize);
+        let limit = options
+            .limit
+            .filter(|limit| *limit > 0)
+            .map_or(usize::MAX, |limit| limit as usize);
         let page: Vec<_> = rest.drain(..limit.min(rest.len())).collect();
         let mut metadata = json!({"resourceVersion": version.to_string()});
         if !rest.is_empty() {
@@ -188,28 +229,46 @@ impl Store {
                 self.snapshots.pop_first();
             }
         }
-        let (kind, api_version) = (json!(format!("{}List", resource.kind())), json!(resource.api_version()));
+        let kind = json!(format!("{}List", resource.kind()));
+        let api_version = json!(resource.api_version());
         let head = format!(r#"{{"kind":{kind},"apiVersion":{api_version},"metadata":{metadata},"items":["#);
         Ok([head.as_bytes(), &page.join(&b','), b"]}"].concat().into())
     }
 
     pub fn watch(&mut self, request: WatchRequest) -> Result<EventStream, ApiError> {
         let (events, stream) = unbounded();
-        let since = request.since.as_deref().and_then(|since| since.parse::<u64>().ok()).filter(|since| *since > 0);
-        let watcher = Watcher { selector: labels::parse(request.label_selector.as_deref())?, request, events };
+        let since = request
+            .since
+            .as_deref()
+            .and_then(|since| since.parse::<u64>().ok())
+            .filter(|since| *since > 0);
+        let watcher = Watcher {
+            selector: labels::parse(request.label_selector.as_deref())?,
+            request,
+            events,
+        };
         match since {
             Some(since) if since < self.compacted => {
-                let expired =
-                    ApiError::new(410, "Expired", format!("too old resource version: {since} ({})", self.compacted));
+                let expired = ApiError::new(
+                    410,
+                    "Expired",
+                    format!("too old resource version: {since} ({})", self.compacted),
+                );
                 return Ok(futures::stream::iter([Err(expired)]).boxed());
             }
             Some(since) => {
                 let missed = self.history.partition_point(|change| change.version <= since);
-                self.history.range(missed..).for_each(|change| watcher.offer(change));
+                for change in self.history.range(missed..) {
+                    watcher.offer(change);
+                }
             }
-            None => (self.scan(&watcher.request.resource, watcher.request.key.namespace()))
-                .filter(|(key, stored)| watcher.covers(key) && watcher.selector.matches(&stored.labels))
-                .for_each(|(_, stored)| watcher.send(WatchEventKind::Added, &stored.json)),
+            None => {
+                for (key, stored) in self.scan(&watcher.request.resource, watcher.request.key.namespace()) {
+                    if watcher.covers(key) && watcher.selector.matches(&stored.labels) {
+                        watcher.send(WatchEventKind::Added, &stored.json);
+                    }
+                }
+            }
         }
         if watcher.request.early_bookmark {
             watcher.send(WatchEventKind::Bookmark, &self.bookmark_object());
@@ -240,6 +299,9 @@ impl Watcher {
 
     fn send(&self, kind: WatchEventKind, object: &Bytes) {
         // A watch that has been dropped is removed at the next write.
-        let _ = self.events.unbounded_send(Ok(WatchEvent { kind, object: object.clone() }));
+        let _ = self.events.unbounded_send(Ok(WatchEvent {
+            kind,
+            object: object.clone(),
+        }));
     }
 }

@@ -16,8 +16,14 @@ use crate::json::{items, number, set, strategic_merge, text};
 use crate::rules;
 
 /// Metadata that only the server sets.
-const SERVER_SET: [&str; 6] =
-    ["uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"];
+const SERVER_SET: [&str; 6] = [
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+];
 
 impl State {
     pub(super) fn handle(&mut self, user: &Arc<str>, request: &Request) -> Result<Bytes, ApiError> {
@@ -27,7 +33,10 @@ impl State {
             (Verb::Create, None) => return self.create(user, request),
             _ => {}
         }
-        let stored = self.store.get(&id).ok_or_else(|| failure(404, "NotFound", &id, "not found"))?;
+        let stored = self
+            .store
+            .get(&id)
+            .ok_or_else(|| failure(404, "NotFound", &id, "not found"))?;
         if request.verb == Verb::Get && request.subresource != Some(Subresource::Scale) {
             return Ok(stored.json.clone());
         }
@@ -57,18 +66,29 @@ impl State {
     }
 
     fn create(&mut self, user: &Arc<str>, request: &Request) -> Result<Bytes, ApiError> {
-        let (resource, mut object) = (&request.resource, body(request)?);
+        let resource = &request.resource;
+        let mut object = body(request)?;
         let name = match (text(&object, "/metadata/name"), text(&object, "/metadata/generateName")) {
             ("", prefix) if !prefix.is_empty() => self.random.name(prefix),
             (name, _) => name.to_owned(),
         };
         let id = (resource.clone(), ObjectKey::new(request.key.namespace(), name));
         if resource.is_namespaced() == id.1.namespace().is_empty() {
-            return Err(ApiError::new(400, "BadRequest", "the namespace does not fit the resource's scope"));
+            return Err(ApiError::new(
+                400,
+                "BadRequest",
+                "the namespace does not fit the resource's scope",
+            ));
         }
-        SERVER_SET.iter().for_each(|field| set(&mut object, &["metadata", field], Value::Null));
+        for field in &SERVER_SET {
+            set(&mut object, &["metadata", field], Value::Null);
+        }
         set(&mut object, &["metadata", "uid"], self.random.uuid().into());
-        set(&mut object, &["metadata", "creationTimestamp"], json!(self.clock.time()));
+        set(
+            &mut object,
+            &["metadata", "creationTimestamp"],
+            json!(self.clock.time()),
+        );
         if rules::has_status(resource) {
             set(&mut object, &["metadata", "generation"], 1.into());
             set(&mut object, &["status"], Value::Null);
@@ -86,14 +106,20 @@ impl State {
 
     fn update(&mut self, user: &Arc<str>, request: &Request, old: Value, mut new: Value) -> Result<Bytes, ApiError> {
         let id = (request.resource.clone(), request.key.clone());
-        SERVER_SET.iter().for_each(|field| set(&mut new, &["metadata", field], old["metadata"][field].clone()));
+        for field in &SERVER_SET {
+            set(&mut new, &["metadata", field], old["metadata"][field].clone());
+        }
         identify(&mut new, &id);
         rules::default(&id.0, &mut new);
         if new == old {
             return Ok(old.to_string().into());
         }
         rules::validate(&id.0, Some(&old), &new, request.subresource)?;
-        let fields = old.as_object().into_iter().chain(new.as_object()).flat_map(|fields| fields.keys());
+        let fields = old
+            .as_object()
+            .into_iter()
+            .chain(new.as_object())
+            .flat_map(|fields| fields.keys());
         let mut content = fields.filter(|field| !["metadata", "status"].contains(&field.as_str()));
         if content.any(|field| old[field] != new[field]) && request.subresource != Some(Subresource::Binding) {
             next_generation(&mut new);
@@ -108,7 +134,11 @@ impl State {
 
     fn delete(&mut self, user: &Arc<str>, request: &Request, old: Value) -> Result<Bytes, ApiError> {
         let id = (request.resource.clone(), request.key.clone());
-        let options = if request.body.is_empty() { json!({}) } else { body(request)? };
+        let options = if request.body.is_empty() {
+            json!({})
+        } else {
+            body(request)?
+        };
         check_preconditions(&id, &old, &options["preconditions"], &request.verb)?;
         let mut new = old.clone();
         let default = (id.0 == ResourceType::JOB && old.pointer("/metadata/deletionTimestamp").is_none())
@@ -116,14 +146,24 @@ impl State {
         if let Some(policy) = Propagation::deserialize(&options["propagationPolicy"]).ok().or(default) {
             let mut finalizers = items(&old, "/metadata/finalizers").to_vec();
             finalizers.retain(|finalizer| finalizer != ORPHAN && finalizer != FOREGROUND);
-            finalizers.extend((policy == Propagation::Orphan).then(|| ORPHAN.into()));
-            finalizers.extend((policy == Propagation::Foreground).then(|| FOREGROUND.into()));
+            if policy == Propagation::Orphan {
+                finalizers.push(ORPHAN.into());
+            }
+            if policy == Propagation::Foreground {
+                finalizers.push(FOREGROUND.into());
+            }
             set(&mut new, &["metadata", "finalizers"], finalizers.into());
         }
         let grace = grace_period(&id.0, &old, &options);
-        let granted = old.pointer("/metadata/deletionGracePeriodSeconds").and_then(Value::as_i64);
+        let granted = old
+            .pointer("/metadata/deletionGracePeriodSeconds")
+            .and_then(Value::as_i64);
         if granted.is_none_or(|granted| grace < granted) {
-            set(&mut new, &["metadata", "deletionTimestamp"], json!(self.clock.time() + seconds(grace)));
+            set(
+                &mut new,
+                &["metadata", "deletionTimestamp"],
+                json!(self.clock.time() + seconds(grace)),
+            );
             set(&mut new, &["metadata", "deletionGracePeriodSeconds"], grace.into());
         }
         if granted.is_none() {
@@ -151,16 +191,17 @@ impl State {
         }
         let stamp = json!((self.store.version() + 1).to_string());
         self.suspect_around(id);
-        let json = match &mut after {
-            Some(object) => {
-                set(object, &["metadata", "resourceVersion"], stamp);
-                self.store.put(id, object)
-            }
-            None => {
-                let last = with(before.as_ref().unwrap_or(&Value::Null), &["metadata", "resourceVersion"], stamp);
-                self.store.remove(id, &last);
-                last.to_string().into()
-            }
+        let json = if let Some(object) = &mut after {
+            set(object, &["metadata", "resourceVersion"], stamp);
+            self.store.put(id, object)
+        } else {
+            let last = with(
+                before.as_ref().unwrap_or(&Value::Null),
+                &["metadata", "resourceVersion"],
+                stamp,
+            );
+            self.store.remove(id, &last);
+            last.to_string().into()
         };
         let write = Write {
             user: user.clone(),
@@ -172,15 +213,25 @@ impl State {
             before,
             after,
         };
-        self.observers.iter_mut().for_each(|observer| observer(&write));
+        for observer in &mut self.observers {
+            observer(&write);
+        }
         self.account_for(&write);
         json
     }
 }
 
 pub(super) fn failure(code: u16, reason: &str, id: &Id, what: &str) -> ApiError {
-    let group = if id.0.group().is_empty() { String::new() } else { format!(".{}", id.0.group()) };
-    ApiError::new(code, reason, format!("{}{group} {:?} {what}", id.0.plural(), id.1.name()))
+    let group = if id.0.group().is_empty() {
+        String::new()
+    } else {
+        format!(".{}", id.0.group())
+    };
+    ApiError::new(
+        code,
+        reason,
+        format!("{}{group} {:?} {what}", id.0.plural(), id.1.name()),
+    )
 }
 
 fn body(request: &Request) -> Result<Value, ApiError> {
@@ -193,18 +244,35 @@ fn patched(mut object: Value, kind: PatchKind, request: &Request) -> Result<Valu
         PatchKind::Merge => json_patch::merge(&mut object, &body(request)?),
         PatchKind::Strategic if !rules::is_custom(&request.resource) => strategic_merge(&mut object, &body(request)?),
         _ => {
-            return Err(ApiError::new(415, "UnsupportedMediaType", "the body of the request was in an unknown format"));
+            return Err(ApiError::new(
+                415,
+                "UnsupportedMediaType",
+                "the body of the request was in an unknown format",
+            ));
         }
     }
     Ok(object)
 }
 
 fn check_preconditions(id: &Id, old: &Value, given: &Value, verb: &Verb) -> Result<(), ApiError> {
-    let differs =
-        |field: &str| given[field].as_str().is_some_and(|given| !given.is_empty() && old["metadata"][field] != given);
+    let differs = |field: &str| {
+        given[field]
+            .as_str()
+            .is_some_and(|given| !given.is_empty() && old["metadata"][field] != given)
+    };
     match (differs("resourceVersion"), differs("uid"), verb) {
-        (true, _, _) => Err(failure(409, "Conflict", id, "cannot be changed: the object has been modified")),
-        (_, true, Verb::Patch(_)) => Err(failure(422, "Invalid", id, "is invalid: metadata.uid: field is immutable")),
+        (true, _, _) => Err(failure(
+            409,
+            "Conflict",
+            id,
+            "cannot be changed: the object has been modified",
+        )),
+        (_, true, Verb::Patch(_)) => Err(failure(
+            422,
+            "Invalid",
+            id,
+            "is invalid: metadata.uid: field is immutable",
+        )),
         (_, true, _) => Err(failure(409, "Conflict", id, "has another UID than the precondition")),
         _ => Ok(()),
     }
@@ -232,7 +300,8 @@ fn with(object: &Value, path: &[&str], value: Value) -> Value {
 }
 
 fn scale_of(object: &Value) -> Value {
-    let (meta, replicas) = (&object["metadata"], number(object, "/spec/replicas"));
+    let meta = &object["metadata"];
+    let replicas = number(object, "/spec/replicas");
     json!({
         "apiVersion": "autoscaling/v1", "kind": "Scale",
         "metadata": {"name": meta["name"], "uid": meta["uid"], "resourceVersion": meta["resourceVersion"]},
@@ -249,8 +318,14 @@ fn next_generation(object: &mut Value) {
 /// Only a pod that a kubelet may be running gets time to stop.
 fn grace_period(resource: &ResourceType, object: &Value, options: &Value) -> i64 {
     let running = !text(object, "/spec/nodeName").is_empty() && !rules::is_terminal(object);
-    let asked = options["gracePeriodSeconds"].as_i64().unwrap_or(number(object, "/spec/terminationGracePeriodSeconds"));
-    if *resource == ResourceType::POD && running { asked.max(0) } else { 0 }
+    let asked = options["gracePeriodSeconds"]
+        .as_i64()
+        .unwrap_or(number(object, "/spec/terminationGracePeriodSeconds"));
+    if *resource == ResourceType::POD && running {
+        asked.max(0)
+    } else {
+        0
+    }
 }
 
 fn is_finalized(object: &Value) -> bool {

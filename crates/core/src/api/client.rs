@@ -45,7 +45,10 @@ impl PageMeta {
 impl Client {
     /// Wraps a backend.
     pub fn new(api: impl ApiClient) -> Self {
-        Self { api: Arc::new(api), fence: None }
+        Self {
+            api: Arc::new(api),
+            fence: None,
+        }
     }
 
     /// Sends a request and decodes the reply.
@@ -73,7 +76,11 @@ impl Client {
         label_selector: Option<&str>,
     ) -> Result<Vec<T>, ApiError> {
         let label_selector = label_selector.map(str::to_owned);
-        let mut options = ListOptions { label_selector, limit: Some(PAGE_SIZE), continue_token: None };
+        let mut options = ListOptions {
+            label_selector,
+            limit: Some(PAGE_SIZE),
+            continue_token: None,
+        };
         let mut items = Vec::new();
         loop {
             let page: Page<T> = self.call(Request::list(resource, namespace, options.clone())).await?;
@@ -88,12 +95,18 @@ impl Client {
     /// The same client, sending only while `other` may. A controller needs this for a second cluster, to which it
     /// must not write either once it has stopped leading.
     pub fn fenced_like(&self, other: &Self) -> Self {
-        Self { api: self.api.clone(), fence: other.fence.clone() }
+        Self {
+            api: self.api.clone(),
+            fence: other.fence.clone(),
+        }
     }
 
     /// The same client, sending only while `fence` is open.
     pub(crate) fn fenced(&self, fence: &Fence) -> Self {
-        Self { api: self.api.clone(), fence: Some(fence.clone()) }
+        Self {
+            api: self.api.clone(),
+            fence: Some(fence.clone()),
+        }
     }
 }
 

@@ -144,7 +144,8 @@ impl ApiError {
 
     /// Whether it was refused because the namespace is being deleted.
     pub fn is_namespace_terminating(&self) -> bool {
-        self.status().is_some_and(|status| status.causes.iter().any(|cause| cause.reason == "NamespaceTerminating"))
+        self.status()
+            .is_some_and(|status| status.causes.iter().any(|cause| cause.reason == "NamespaceTerminating"))
     }
 }
 
@@ -173,7 +174,10 @@ impl From<serde_json::Error> for ApiError {
         let text = error.to_string();
         Self::Undecodable(match text.rsplit_once(", expected ") {
             Some((found, expected)) => {
-                format!("{}, expected {expected}", found.split(['"', '`']).next().unwrap_or_default().trim_end())
+                format!(
+                    "{}, expected {expected}",
+                    found.split(['"', '`']).next().unwrap_or_default().trim_end()
+                )
             }
             None => text,
         })
@@ -192,13 +196,20 @@ message!(Status { 3 message, 4 reason, 6 code });
 impl Status {
     /// A status without causes.
     pub fn new(code: u16, reason: &str, message: impl Into<String>) -> Self {
-        Self { code, reason: reason.to_owned(), message: message.into(), causes: Vec::new() }
+        Self {
+            code,
+            reason: reason.to_owned(),
+            message: message.into(),
+            causes: Vec::new(),
+        }
     }
 
     /// Reads the body of a failed reply, in protobuf or as [`from_json`](Self::from_json) does.
     pub fn from_reply(code: u16, body: &[u8]) -> Self {
         let status = Message::unwrap_object(body).and_then(|message| message.ok()?.read::<Self>().ok());
-        status.filter(|status| status.code > 0).unwrap_or_else(|| Self::from_json(code, body))
+        status
+            .filter(|status| status.code > 0)
+            .unwrap_or_else(|| Self::from_json(code, body))
     }
 
     /// Reads a `Status` object. Any other body, such as a load balancer's error page, gives a status with `code`,
@@ -216,16 +227,32 @@ impl Status {
         struct Details {
             causes: Option<Vec<Cause>>,
         }
-        match serde_json::from_slice(body) {
-            Ok(Wire { code, reason, message, details }) => {
-                Self { code, reason, message, causes: details.and_then(|details| details.causes).unwrap_or_default() }
-            }
-            Err(_) => {
-                let start: String = String::from_utf8_lossy(body).trim().chars().take(200).collect();
-                // A proxy's 404 is no proof that an object is gone.
-                let (shown, reason) = if code == 404 { (502, UNSERVED_PATH) } else { (code, "") };
-                Self::new(shown, reason, format!("HTTP {code}: {start}"))
-            }
+        let Ok(Wire {
+            code,
+            reason,
+            message,
+            details,
+        }) = serde_json::from_slice(body)
+        else {
+            return Self::from_other_body(code, body);
+        };
+        let causes = details.and_then(|details| details.causes).unwrap_or_default();
+        Self {
+            code,
+            reason,
+            message,
+            causes,
+        }
+    }
+
+    fn from_other_body(code: u16, body: &[u8]) -> Self {
+        let start: String = String::from_utf8_lossy(body).trim().chars().take(200).collect();
+        let message = format!("HTTP {code}: {start}");
+        // A proxy's 404 is no proof that an object is gone.
+        if code == 404 {
+            Self::new(502, UNSERVED_PATH, message)
+        } else {
+            Self::new(code, "", message)
         }
     }
 
@@ -238,7 +265,12 @@ impl Status {
 
     /// The `Status` object that a server would send.
     pub fn to_json(&self) -> String {
-        let Self { code, reason, message, causes } = self;
+        let Self {
+            code,
+            reason,
+            message,
+            causes,
+        } = self;
         json!({"kind": "Status", "apiVersion": "v1", "status": "Failure",
             "code": code, "reason": reason, "message": message, "details": {"causes": causes}})
         .to_string()

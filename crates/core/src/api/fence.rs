@@ -62,7 +62,11 @@ impl Fence {
     }
 
     pub(crate) fn closed(slow_after: Duration) -> Self {
-        Self(Arc::new(Shared { state: Mutex::new(State::Closed), writes: Mutex::default(), slow_after }))
+        Self(Arc::new(Shared {
+            state: Mutex::new(State::Closed),
+            writes: Mutex::default(),
+            slow_after,
+        }))
     }
 
     /// Opens the fence until `deadline`, or without one for good.
@@ -83,7 +87,10 @@ impl Fence {
         writes.begun += 1;
         let number = writes.begun;
         writes.in_flight.insert(number, Instant::now());
-        InFlight { fence: self.clone(), number }
+        InFlight {
+            fence: self.clone(),
+            number,
+        }
     }
 
     /// Whether a write is slow now, or was so lately.
@@ -91,7 +98,9 @@ impl Fence {
         let writes = self.0.writes.lock();
         let oldest = writes.in_flight.values().next();
         oldest.is_some_and(|sent| sent.elapsed() > self.0.slow_after)
-            || writes.last_slow_ended.is_some_and(|ended| ended.elapsed() < SLOW_WRITE_MEMORY)
+            || writes
+                .last_slow_ended
+                .is_some_and(|ended| ended.elapsed() < SLOW_WRITE_MEMORY)
     }
 
     fn set(&self, next: State) {

@@ -36,8 +36,13 @@ impl Random {
     /// A version 4 UUID.
     pub fn uuid(&self) -> String {
         let mut rng = self.0.lock();
-        let (time, low, version, variant) =
-            (rng.u32(..), rng.u16(..), rng.u16(0x4000..0x5000), rng.u16(0x8000..0xc000));
-        format!("{time:08x}-{low:04x}-{version:04x}-{variant:04x}-{:012x}", rng.u64(..1 << 48))
+        let time = rng.u32(..);
+        let low = rng.u16(..);
+        let version = rng.u16(0x4000..0x5000);
+        let variant = rng.u16(0x8000..0xc000);
+        format!(
+            "{time:08x}-{low:04x}-{version:04x}-{variant:04x}-{:012x}",
+            rng.u64(..1 << 48)
+        )
     }
 }

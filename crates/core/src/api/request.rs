@@ -165,7 +165,12 @@ impl Request {
 
     /// Reads one page of a namespace's objects, or of all if `namespace` is empty.
     pub fn list(resource: &ResourceType, namespace: &str, options: ListOptions) -> Self {
-        Self::new(Verb::List(options), resource, &ObjectKey::new(namespace, ""), Bytes::new())
+        Self::new(
+            Verb::List(options),
+            resource,
+            &ObjectKey::new(namespace, ""),
+            Bytes::new(),
+        )
     }
 
     /// Creates the object in `body`.
@@ -192,7 +197,12 @@ impl Request {
     /// Deletes the object with this UID, and names no policy for its dependents. The object's own `orphan` or
     /// `foregroundDeletion` finalizer then decides, which a named policy would override.
     pub fn delete_by_uid(resource: &ResourceType, key: &ObjectKey, uid: &str) -> Self {
-        Self::new(Verb::Delete, resource, key, json!({"preconditions": {"uid": uid}}).to_string())
+        Self::new(
+            Verb::Delete,
+            resource,
+            key,
+            json!({"preconditions": {"uid": uid}}).to_string(),
+        )
     }
 
     /// Asks what the server would make of a write, without storing it.
@@ -226,7 +236,11 @@ impl Request {
 
     /// Fails with [`ApiError::Fenced`] if the request may no longer be sent.
     pub fn check_fence(&self) -> Result<(), ApiError> {
-        if self.fence.as_ref().is_none_or(Fence::is_open) { Ok(()) } else { Err(ApiError::Fenced) }
+        if self.fence.as_ref().is_none_or(Fence::is_open) {
+            Ok(())
+        } else {
+            Err(ApiError::Fenced)
+        }
     }
 
     /// For a backend to call as it sends: checks the fence, and returns a guard to hold until the reply. From the

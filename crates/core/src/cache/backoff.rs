@@ -55,7 +55,11 @@ impl WatchBackoff {
     }
 
     pub fn opening_watch(&mut self) {
-        self.last_watch = if self.last_watch == LastWatch::Opened { LastWatch::Retrying } else { LastWatch::Clean };
+        self.last_watch = if self.last_watch == LastWatch::Opened {
+            LastWatch::Retrying
+        } else {
+            LastWatch::Clean
+        };
     }
 
     pub fn watch_opened(&mut self) {
@@ -69,20 +73,29 @@ impl WatchBackoff {
 
     pub fn watch_ended_cleanly(&mut self) {
         self.progressed();
-        *self = Self { record: self.record.clone(), ..Self::default() };
+        *self = Self {
+            record: self.record.clone(),
+            ..Self::default()
+        };
     }
 
     /// Records and logs a failure, and returns how long to wait.
     pub fn failed(&mut self, resource: &ResourceType, error: &ApiError) -> Duration {
         let now = Instant::now();
-        let mut failing = self.record.lock().unwrap_or(Failing { since: now, last_outage: now });
+        let mut failing = self.record.lock().unwrap_or(Failing {
+            since: now,
+            last_outage: now,
+        });
         if error.is_outage() {
             failing.last_outage = now;
         }
         *self.record.lock() = Some(failing);
 
         let message = error.to_string();
-        let is_repeat = self.logged.as_ref().is_some_and(|(last, at)| *last == message && *at >= failing.since);
+        let is_repeat = self
+            .logged
+            .as_ref()
+            .is_some_and(|(last, at)| *last == message && *at >= failing.since);
         if !is_repeat {
             warn!(resource = resource.plural(), %error, "cannot watch; trying again until it works");
             self.logged = Some((message, now));

@@ -30,7 +30,9 @@ message!(PageMeta { 2 resource_version, 3 r#continue });
 
 impl<'a> Encoded<'a> {
     pub fn of(bytes: &'a [u8]) -> Result<Self, ApiError> {
-        Ok(Message::unwrap_object(bytes).transpose()?.map_or(Self::Json(bytes), Self::Protobuf))
+        Ok(Message::unwrap_object(bytes)
+            .transpose()?
+            .map_or(Self::Json(bytes), Self::Protobuf))
     }
 
     pub fn decode<T: Cached>(self, decoder: &mut Decoder) -> Result<T, ApiError> {
@@ -52,7 +54,14 @@ impl<'a> Encoded<'a> {
         match self {
             Self::Json(json) => {
                 let Page::<&RawValue> { metadata, items } = serde_json::from_slice(json)?;
-                Ok((metadata, items.into_iter().flatten().map(|item| Self::Json(item.get().as_bytes())).collect()))
+                Ok((
+                    metadata,
+                    items
+                        .into_iter()
+                        .flatten()
+                        .map(|item| Self::Json(item.get().as_bytes()))
+                        .collect(),
+                ))
             }
             Self::Protobuf(message) => {
                 let List { metadata, items } = message.read()?;
@@ -68,10 +77,15 @@ impl<'a> Encoded<'a> {
             Self::Protobuf(message) => return message.part(1).ok()?.read::<PageMeta>().ok()?.next_token(),
         };
         let find = |field: &[u8]| {
-            json.windows(field.len()).take(1024).position(|window| window == field).map(|at| at + field.len())
+            json.windows(field.len())
+                .take(1024)
+                .position(|window| window == field)
+                .map(|at| at + field.len())
         };
         let start = find(br#""metadata":"#).filter(|start| find(br#""items":"#).is_none_or(|items| *start < items))?;
-        PageMeta::deserialize(&mut serde_json::Deserializer::from_slice(&json[start..])).ok()?.next_token()
+        PageMeta::deserialize(&mut serde_json::Deserializer::from_slice(&json[start..]))
+            .ok()?
+            .next_token()
     }
 }
 
@@ -100,10 +114,19 @@ mod tests {
             let bytes = object(&[&metadata, &pod(b"a"), &pod(b"b")]);
             let page = Encoded::of(&bytes).unwrap();
             let (metadata, items) = page.page().unwrap();
-            let key = |item: &Encoded| item.decode::<Pod>(&mut Decoder::default()).unwrap().meta().key.to_string();
+            let key = |item: &Encoded| {
+                item.decode::<Pod>(&mut Decoder::default())
+                    .unwrap()
+                    .meta()
+                    .key
+                    .to_string()
+            };
             assert_eq!(items.iter().map(key).collect::<Vec<_>>(), ["ns/a", "ns/b"]);
             assert_eq!(metadata.resource_version, "42");
-            assert_eq!((page.continue_token(), metadata.next_token()), (expected.clone(), expected));
+            assert_eq!(
+                (page.continue_token(), metadata.next_token()),
+                (expected.clone(), expected)
+            );
         }
     }
 

@@ -134,7 +134,11 @@ impl<T: Cached> Cache<T> {
     /// The objects in these parts of a group that changed after `since`.
     pub(crate) fn group(&self, group: &Group, parts: &[Part], since: Cursor) -> Vec<Arc<T>> {
         let store = self.0.store.lock();
-        parts.iter().flat_map(|part| store.group(group, *part, since)).cloned().collect()
+        parts
+            .iter()
+            .flat_map(|part| store.group(group, *part, since))
+            .cloned()
+            .collect()
     }
 
     pub(crate) fn cursor(&self) -> Cursor {
@@ -172,7 +176,9 @@ impl<T: Cached> Cache<T> {
 
     /// `last` is the state that the deletion event carried, which may be newer than ours.
     pub(crate) fn remove(&self, key: &ObjectKey, last: Option<T>) {
-        let Some(old) = self.0.store.lock().remove(key) else { return };
+        let Some(old) = self.0.store.lock().remove(key) else {
+            return;
+        };
         let last = last.filter(|last| last.meta().controller == old.meta().controller);
         self.announce(&Change::Removed(&last.map_or(old, Arc::new)));
     }
@@ -205,7 +211,9 @@ impl<T: Cached> Cache<T> {
 
     /// Completes when a refresh with a higher number has been asked for.
     async fn refresh_after(&self, number: u64) {
-        self.0.until(&self.0.refresh_wanted, |progress| progress.refreshes_wanted > number).await;
+        self.0
+            .until(&self.0.refresh_wanted, |progress| progress.refreshes_wanted > number)
+            .await;
     }
 
     fn end_refresh(&self, number: u64) {
@@ -218,7 +226,9 @@ impl<T: Cached> Cache<T> {
     }
 
     fn back_in_step(&self) {
-        let Some(wakers) = self.0.progress.lock().back_in_step() else { return };
+        let Some(wakers) = self.0.progress.lock().back_in_step() else {
+            return;
+        };
         wake_all(wakers);
         for handler in self.0.reconnect_handlers.read().iter() {
             handler();

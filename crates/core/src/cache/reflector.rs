@@ -89,7 +89,11 @@ impl<T: Cached> Feed for Reflector<T> {
 }
 
 impl<T: Cached> Reflector<T> {
-    const REPLY: Reply = if T::READS_PROTOBUF { Reply::Protobuf } else { Reply::Full };
+    const REPLY: Reply = if T::READS_PROTOBUF {
+        Reply::Protobuf
+    } else {
+        Reply::Full
+    };
 
     pub fn new(cache: Cache<T>, scope: Scope) -> Self {
         Self {
@@ -176,9 +180,20 @@ impl<T: Cached> Reflector<T> {
     }
 
     fn fetch_page(&self, continue_token: Option<String>) -> impl Future<Output = Result<Bytes, ApiError>> + use<T> {
-        let Scope { client, namespace, label_selector } = self.scope.clone();
-        let options = ListOptions { label_selector, limit: Some(PAGE_SIZE), continue_token };
-        let request = Request { reply: Self::REPLY, ..Request::list(self.cache.resource(), &namespace, options) };
+        let Scope {
+            client,
+            namespace,
+            label_selector,
+        } = self.scope.clone();
+        let options = ListOptions {
+            label_selector,
+            limit: Some(PAGE_SIZE),
+            continue_token,
+        };
+        let request = Request {
+            reply: Self::REPLY,
+            ..Request::list(self.cache.resource(), &namespace, options)
+        };
         async move { client.send(request).await }
     }
 
@@ -251,7 +266,10 @@ impl<T: Cached> Reflector<T> {
     }
 
     async fn server_version(&self) -> Result<Version, Interruption> {
-        let options = ListOptions { limit: Some(1), ..ListOptions::default() };
+        let options = ListOptions {
+            limit: Some(1),
+            ..ListOptions::default()
+        };
         let request = Request::list(self.cache.resource(), &self.scope.namespace, options);
         let body = self.scope.client.send(request).await?;
         let (page, _) = Encoded::of(&body)?.page()?;
@@ -288,7 +306,10 @@ impl<T: Cached> Reflector<T> {
             Ok(object) => return Some(object),
             Err(error) => error,
         };
-        let object = encoded.meta(&mut self.decoder).map(|meta| meta.key.to_string()).unwrap_or_default();
+        let object = encoded
+            .meta(&mut self.decoder)
+            .map(|meta| meta.key.to_string())
+            .unwrap_or_default();
         warn!(kind = self.cache.resource().kind(), object, %error, "leaving the object alone");
         None
     }
@@ -310,7 +331,9 @@ impl<T: Cached> Reflector<T> {
 /// Whether the version is too old for the server or, after its storage was restored, too new.
 fn is_unresumable(error: &ApiError) -> bool {
     matches!(error, ApiError::Expired(_))
-        || error.status().is_some_and(|status| status.message.contains("Too large resource version"))
+        || error
+            .status()
+            .is_some_and(|status| status.message.contains("Too large resource version"))
 }
 
 impl<T: Cached> Drop for Reflector<T> {

@@ -42,7 +42,11 @@ struct Entry<T> {
 
 impl<T: Cached> Store<T> {
     pub fn new() -> Self {
-        Self { by_key: BTreeMap::new(), by_group: BTreeMap::new(), cursor: Cursor(0) }
+        Self {
+            by_key: BTreeMap::new(),
+            by_group: BTreeMap::new(),
+            cursor: Cursor(0),
+        }
     }
 
     pub fn get(&self, key: &ObjectKey) -> Option<&Arc<T>> {
@@ -52,7 +56,9 @@ impl<T: Cached> Store<T> {
     /// Keeps the stored copy if it is this very version, and says whether it was.
     pub fn confirm(&mut self, object: &T, list: u64) -> bool {
         let new = object.meta();
-        let Some(entry) = self.by_key.get_mut(&new.key) else { return false };
+        let Some(entry) = self.by_key.get_mut(&new.key) else {
+            return false;
+        };
         let stored = entry.object.meta();
         if stored.version != new.version || stored.uid != new.uid {
             return false;
@@ -66,7 +72,14 @@ impl<T: Cached> Store<T> {
         self.cursor.0 += 1;
         self.by_group.insert(place(&*object, self.cursor), object.clone());
         let key = object.meta().key.clone();
-        let old = self.by_key.insert(key, Entry { object, changed: self.cursor, list })?;
+        let old = self.by_key.insert(
+            key,
+            Entry {
+                object,
+                changed: self.cursor,
+                list,
+            },
+        )?;
         self.by_group.remove(&place(&*old.object, old.changed))
     }
 
@@ -76,7 +89,11 @@ impl<T: Cached> Store<T> {
     }
 
     pub fn missing_from(&self, list: u64) -> Vec<ObjectKey> {
-        self.by_key.iter().filter(|(_, entry)| entry.list < list).map(|(key, _)| key.clone()).collect()
+        self.by_key
+            .iter()
+            .filter(|(_, entry)| entry.list < list)
+            .map(|(key, _)| key.clone())
+            .collect()
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<T>> {
@@ -110,5 +127,9 @@ fn place<T: Cached>(object: &T, changed: Cursor) -> (Group, Part, Cursor) {
         Some(owner) => Group::Owned(owner.uid.clone()),
         None => Group::Orphans(meta.key.namespace.clone()),
     };
-    (group, if object.is_settled() { Part::Settled } else { Part::Live }, changed)
+    (
+        group,
+        if object.is_settled() { Part::Settled } else { Part::Live },
+        changed,
+    )
 }

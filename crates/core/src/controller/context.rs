@@ -51,7 +51,9 @@ impl SyncContext<'_> {
     /// Creates the object in `body` under a name that the controller has chosen.
     pub async fn create<T: Cached>(&self, cache: &Cache<T>, key: &ObjectKey, body: String) -> Result<(), ApiError> {
         let request = Request::create(cache.resource(), key, body);
-        self.send(Target::new(cache.watched(), key.clone()), request).await.map(drop)
+        self.send(Target::new(cache.watched(), key.clone()), request)
+            .await
+            .map(drop)
     }
 
     /// Sends a patch, a replacement or a delete of `object`. Returns its new metadata, except from a delete.
@@ -92,7 +94,9 @@ impl SyncContext<'_> {
     /// Records an event. `reason` is one word in CamelCase.
     pub fn event(&self, kind: EventType, reason: &str, message: impl Into<String>) {
         self.has_warned.fetch_or(kind == EventType::Warning, Ordering::Relaxed);
-        self.connections.recorder.record(Subject::new(self.resource, self.owner), kind, reason, message);
+        self.connections
+            .recorder
+            .record(Subject::new(self.resource, self.owner), kind, reason, message);
     }
 
     /// Logs a line at the level `info`.
@@ -102,7 +106,10 @@ impl SyncContext<'_> {
 
     /// A Warning event for a failure, unless that only came of stopping or of the namespace being deleted.
     pub fn report(&self, error: &SyncError, reason: &str, message: impl Into<String>) {
-        if !error.api().is_some_and(|error| *error == ApiError::Fenced || error.is_namespace_terminating()) {
+        if !error
+            .api()
+            .is_some_and(|error| *error == ApiError::Fenced || error.is_namespace_terminating())
+        {
             self.event(EventType::Warning, reason, message);
         }
     }
@@ -143,8 +150,15 @@ impl SyncContext<'_> {
     pub fn later_news<C: Cached>(&self, cache: &Cache<C>) -> Vec<Arc<C>> {
         let mut term = self.state.term.lock();
         let progress = term.progress_or_new(&cache.watched());
-        let departed = progress.departed.iter().filter_map(|child| child.clone().downcast().ok());
-        let changed = cache.group(&Group::Owned(self.owner.uid.clone()), &[Part::Live, Part::Settled], progress.seen);
+        let departed = progress
+            .departed
+            .iter()
+            .filter_map(|child| child.clone().downcast().ok());
+        let changed = cache.group(
+            &Group::Owned(self.owner.uid.clone()),
+            &[Part::Live, Part::Settled],
+            progress.seen,
+        );
         departed.chain(changed).collect()
     }
 }
@@ -171,7 +185,9 @@ impl<'a> SyncContext<'a> {
         if !self.keeps_candidates.load(Ordering::Relaxed) {
             self.state.term.lock().mark_seen_as_claimed();
         }
-        let Some(failure @ SyncError::Api(error)) = failure else { return };
+        let Some(failure @ SyncError::Api(error)) = failure else {
+            return;
+        };
         let is_race = matches!(error, ApiError::NotFound(_) | ApiError::AlreadyExists(_));
         if !is_race && !failure.is_transient() && !self.has_warned.load(Ordering::Relaxed) {
             self.report(failure, "FailedSync", error.to_string());

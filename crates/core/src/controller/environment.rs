@@ -87,7 +87,11 @@ enum Purpose {
 impl Common {
     pub fn new(client: Client, namespace: String, clock: Clock, random: Random, registry: &mut Registry) -> Self {
         let dropped_events = ByController::default();
-        registry.register("oarsman_events_dropped", "Events that could not be sent", dropped_events.clone());
+        registry.register(
+            "oarsman_events_dropped",
+            "Events that could not be sent",
+            dropped_events.clone(),
+        );
         let rival_writes = ByController::default();
         registry.register(
             "oarsman_upstream_status_writes",
@@ -99,7 +103,11 @@ impl Common {
             random,
             health: Health::default(),
             shutdown: CancellationToken::new(),
-            scope: Scope { client, namespace, label_selector: None },
+            scope: Scope {
+                client,
+                namespace,
+                label_selector: None,
+            },
             feeds: Vec::new(),
             recorders: Vec::new(),
             values: HashMap::new(),
@@ -119,8 +127,13 @@ impl Common {
         registry: &'a mut Registry,
     ) -> Environment<'a> {
         let dropped = self.dropped_events.get_or_create_owned(&[("controller", name.clone())]);
-        let recorder =
-            Recorder::counting_drops(&format!("{name}-controller"), events, self.clock, self.random.clone(), dropped);
+        let recorder = Recorder::counting_drops(
+            &format!("{name}-controller"),
+            events,
+            self.clock,
+            self.random.clone(),
+            dropped,
+        );
         self.recorders.push(recorder.clone());
         Environment {
             client,
@@ -194,7 +207,8 @@ impl Common {
                     .then(|| format!("the watch of {name} has been failing for {}s", failing_for.as_secs()))
             }
         };
-        self.health.live_unless(probe(DEAD_CACHE, |failing| failing.last_outage));
+        self.health
+            .live_unless(probe(DEAD_CACHE, |failing| failing.last_outage));
         self.health.ready_unless(probe(STALE_CACHE, |failing| failing.since));
     }
 }
@@ -247,7 +261,11 @@ impl Environment<'_> {
     pub fn queue<K: Key>(&mut self, name: &str, limiter: impl RateLimiter<K>) -> WorkQueue<K> {
         let namesakes = self.common.queue_names.entry(name.to_owned()).or_default();
         *namesakes += 1;
-        let name = if *namesakes == 1 { name.to_owned() } else { format!("{name}_{namesakes}") };
+        let name = if *namesakes == 1 {
+            name.to_owned()
+        } else {
+            format!("{name}_{namesakes}")
+        };
         let queue = WorkQueue::new(limiter).with_metrics(&self.common.queue_metrics, &name);
         let watched = queue.clone();
         let stuck = move || (watched.longest_running() >= DEAD_WORKER).then(|| format!("a {name} worker is stuck"));

@@ -25,6 +25,9 @@ pub struct Explanation {
 impl Explanation {
     /// A workload in this state, with nothing to do.
     pub fn new(state: impl Into<String>) -> Self {
-        Self { state: state.into(), ..Self::default() }
+        Self {
+            state: state.into(),
+            ..Self::default()
+        }
     }
 }

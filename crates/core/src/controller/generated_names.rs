@@ -46,7 +46,12 @@ impl SyncContext<'_> {
             Some(spare) => spare.key.clone(),
             None => self.owner.key.sibling(self.connections.random.name(prefix)),
         };
-        let mut doubt = NameInDoubt { context: self, cache, prefix, key: Some(key.clone()) };
+        let mut doubt = NameInDoubt {
+            context: self,
+            cache,
+            prefix,
+            key: Some(key.clone()),
+        };
         let result = match self.create(cache, &key, body(&key)).await {
             Err(ApiError::AlreadyExists(_)) if spare.is_some() && self.owns_live(cache, &key).await? => Ok(()),
             other => other,

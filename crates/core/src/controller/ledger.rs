@@ -69,20 +69,30 @@ impl Ledger {
     /// Reads each object whose write has an unknown outcome, and awaits what the read shows.
     pub async fn resolve_doubts(&self, client: &Client) -> Result<(), ApiError> {
         let doubts = self.0.lock().doubts.clone();
-        let reads = doubts.into_iter().map(|(doubt, target)| self.resolve(client, doubt, target)).collect();
+        let reads = doubts
+            .into_iter()
+            .map(|(doubt, target)| self.resolve(client, doubt, target))
+            .collect();
         concurrently(reads).await.into_iter().collect()
     }
 
     /// Awaits an object that a read, not a write, has turned up.
     pub fn await_version(&self, cache: Arc<dyn Watched>, version: Version) {
         let list = cache.lists_begun();
-        self.0.lock().unseen.push(Unseen { cache, expected: Expectation::Version(version), list });
+        self.0.lock().unseen.push(Unseen {
+            cache,
+            expected: Expectation::Version(version),
+            list,
+        });
     }
 
     /// A resource whose cache does not show every write yet. If there is one, `waker` is called when it may.
     pub fn cache_behind(&self, waker: &Waker) -> Option<ResourceType> {
         let unseen = &mut self.0.lock().unseen;
-        while unseen.pop_if(|last| last.cache.shows(&last.expected, last.list, waker)).is_some() {}
+        while unseen
+            .pop_if(|last| last.cache.shows(&last.expected, last.list, waker))
+            .is_some()
+        {}
         unseen.shrink_to(unseen.len() * 2);
         unseen.last().map(|last| last.cache.resource().clone())
     }
@@ -96,7 +106,10 @@ impl Ledger {
     }
 
     async fn resolve(&self, client: &Client, doubt: u64, target: Target) -> Result<(), ApiError> {
-        let expected = match client.send(Request::get(target.cache.resource(), &target.key).metadata_only()).await {
+        let expected = match client
+            .send(Request::get(target.cache.resource(), &target.key).metadata_only())
+            .await
+        {
             Ok(body) => vec![Expectation::Version(decode(&body)?.version)],
             Err(ApiError::NotFound(_)) => target.in_state(ObjectState::Gone),
             Err(error) => return Err(error),
@@ -110,19 +123,34 @@ impl Ledger {
         let mut entries = self.0.lock();
         entries.doubts.remove(&doubt);
         for expected in expected {
-            entries.unseen.push(Unseen { cache: target.cache.clone(), expected, list });
+            entries.unseen.push(Unseen {
+                cache: target.cache.clone(),
+                expected,
+                list,
+            });
         }
     }
 }
 
 impl Target {
     pub fn new(cache: Arc<dyn Watched>, key: ObjectKey) -> Self {
-        Self { cache, key, existing: None }
+        Self {
+            cache,
+            key,
+            existing: None,
+        }
     }
 
     pub fn existing(cache: Arc<dyn Watched>, object: &Meta) -> Self {
-        let existing = Existing { uid: object.uid.clone(), finalizers: object.finalizers.clone() };
-        Self { cache, key: object.key.clone(), existing: Some(existing) }
+        let existing = Existing {
+            uid: object.uid.clone(),
+            finalizers: object.finalizers.clone(),
+        };
+        Self {
+            cache,
+            key: object.key.clone(),
+            existing: Some(existing),
+        }
     }
 
     fn in_state(&self, state: ObjectState) -> Vec<Expectation> {
@@ -138,7 +166,11 @@ impl Target {
         if let Some(existing) = &self.existing
             && reply.deleted.is_some()
         {
-            for removed in existing.finalizers.iter().filter(|name| !reply.finalizers.contains(name)) {
+            for removed in existing
+                .finalizers
+                .iter()
+                .filter(|name| !reply.finalizers.contains(name))
+            {
                 expected.extend(self.in_state(ObjectState::WithoutFinalizer(removed.into())));
             }
         }
@@ -147,8 +179,9 @@ impl Target {
 }
 
 fn decode(body: &[u8]) -> Result<Meta, ApiError> {
+    let mut raw = RawMeta::of(body)?;
     // Nothing reads the labels of a reply, and copying them would cost more than the rest.
-    let raw = RawMeta { labels: Default::default(), ..RawMeta::of(body)? };
+    raw.labels.clear();
     Ok(Decoder::default().slim(&raw))
 }
 
@@ -187,7 +220,11 @@ mod tests {
 
     fn setting<const N: usize>(replies: [Result<Value, ApiError>; N]) -> Setting {
         let client = Client::new(Scripted(Mutex::new(replies.into())));
-        Setting { ledger: Ledger::default(), cache: Cache::new(ResourceType::POD), client }
+        Setting {
+            ledger: Ledger::default(),
+            cache: Cache::new(ResourceType::POD),
+            client,
+        }
     }
 
     fn object(version: &str) -> Value {
@@ -215,7 +252,10 @@ mod tests {
                 Some(existing) => Target::existing(self.cache.watched(), &existing),
                 None => Target::new(self.cache.watched(), key.clone()),
             };
-            let _ = self.ledger.send(&self.client, target, Request::new(verb, &ResourceType::POD, &key, "")).await;
+            let _ = self
+                .ledger
+                .send(&self.client, target, Request::new(verb, &ResourceType::POD, &key, ""))
+                .await;
         }
 
         fn is_behind(&self) -> bool {

@@ -131,10 +131,16 @@ fn install(
     let unready = Arc::new(Mutex::new(Some("has not started")));
     let reason = unready.clone();
     let label = format!("{name}-controller");
-    env.common.health.ready_unless(move || reason.lock().map(|why| format!("{label} {why}")));
+    env.common
+        .health
+        .ready_unless(move || reason.lock().map(|why| format!("{label} {why}")));
 
     let candidate = election.map(|election| Candidate {
-        leases: LeaseClient { key: election.settings.lease_for(&lease_suffix), client, verb: election.verb.clone() },
+        leases: LeaseClient {
+            key: election.settings.lease_for(&lease_suffix),
+            client,
+            verb: election.verb.clone(),
+        },
         election: election.settings.clone(),
         metrics: election.metrics.clone(),
         clock: env.clock,
@@ -168,19 +174,20 @@ impl Runtime {
     pub async fn run(self, shutdown: impl Future<Output = ()>) {
         let alive = Arc::new(());
         let watched = Arc::downgrade(&alive);
-        self.health.live_unless(move || (watched.strong_count() == 0).then(|| "the controllers have stopped".into()));
+        self.health
+            .live_unless(move || (watched.strong_count() == 0).then(|| "the controllers have stopped".into()));
         let stop = async {
             shutdown.await;
             for runner in &self.runners {
                 runner.work.seal();
             }
             self.shutdown.cancel();
-            std::future::pending().await
+            std::future::pending::<()>().await;
         };
         // Caches go before workers, so that a sync sees every event that has arrived.
         let background = async {
             run_all(self.background).await;
-            std::future::pending().await
+            std::future::pending::<()>().await;
         };
         let runners: Vec<_> = self.runners.iter().map(|runner| runner.run(&self.shutdown)).collect();
         tokio::select! {

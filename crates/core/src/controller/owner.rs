@@ -61,7 +61,13 @@ where
             annotations: decoder.labels(meta.annotations.iter()),
             spec: raw.spec,
             status: raw.status.unwrap_or_default(),
-            upstream_wrote: raw.metadata.writers.iter().filter(by_upstream).filter_map(|writer| writer.time).max(),
+            upstream_wrote: raw
+                .metadata
+                .writers
+                .iter()
+                .filter(by_upstream)
+                .filter_map(|writer| writer.time)
+                .max(),
         })
     }
 

@@ -57,12 +57,19 @@ pub(super) struct SpareName {
 impl OwnerState {
     /// Forgets the names that did get stored. Their objects are counted like any other.
     pub fn drop_used_spare_names(&self) {
-        self.spare_names.lock().retain(|spare| !spare.cache.contains(&spare.key));
+        self.spare_names
+            .lock()
+            .retain(|spare| !spare.cache.contains(&spare.key));
     }
 
     /// Until when a create that got no clear answer may still be stored, if that is after `now`.
     pub fn creates_in_doubt_until(&self, now: Time) -> Option<Time> {
-        let last = self.spare_names.lock().iter().map(|spare| spare.abandoned + Request::WRITE_LIFETIME).max();
+        let last = self
+            .spare_names
+            .lock()
+            .iter()
+            .map(|spare| spare.abandoned + Request::WRITE_LIFETIME)
+            .max();
         last.filter(|until| now < *until)
     }
 }
@@ -70,11 +77,16 @@ impl OwnerState {
 impl TermState {
     /// `None` if no sync has looked at children in this cache.
     pub fn progress(&mut self, cache: &Arc<dyn Watched>) -> Option<&mut ChildProgress> {
-        self.children.iter_mut().find(|progress| Arc::ptr_eq(&progress.cache, cache))
+        self.children
+            .iter_mut()
+            .find(|progress| Arc::ptr_eq(&progress.cache, cache))
     }
 
     pub fn progress_or_new(&mut self, cache: &Arc<dyn Watched>) -> &mut ChildProgress {
-        let known = self.children.iter().position(|progress| Arc::ptr_eq(&progress.cache, cache));
+        let known = self
+            .children
+            .iter()
+            .position(|progress| Arc::ptr_eq(&progress.cache, cache));
         let position = known.unwrap_or(self.children.len());
         if known.is_none() {
             self.children.reserve_exact(1);

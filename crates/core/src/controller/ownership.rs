@@ -65,12 +65,18 @@ pub struct OwnershipPatches {
 impl<C: Cached> Candidates<C> {
     /// From the objects that the owner controls and the orphans of its namespace, all of them news.
     pub fn new(owned: Vec<Arc<C>>, orphans: Vec<Arc<C>>) -> Self {
-        Self { news: owned.clone(), owned, unclaimed: orphans }
+        Self {
+            news: owned.clone(),
+            owned,
+            unclaimed: orphans,
+        }
     }
 
     /// Every object that a plan could find to be a member.
     pub fn iter(&self) -> impl Iterator<Item = &Arc<C>> {
-        self.owned.iter().chain(self.unclaimed.iter().filter(|child| child.meta().controller.is_none()))
+        self.owned
+            .iter()
+            .chain(self.unclaimed.iter().filter(|child| child.meta().controller.is_none()))
     }
 }
 
@@ -100,12 +106,29 @@ impl<C: Cached> Ownership<C> {
             }
         }
         members.extend(adopt.iter().cloned());
-        let news = candidates.news.iter().filter(|child| membership(child) == Membership::Member).cloned().collect();
+        let news = candidates
+            .news
+            .iter()
+            .filter(|child| membership(child) == Membership::Member)
+            .cloned()
+            .collect();
         let strangers = strangers.into_values().collect();
         if owner.deleted.is_some() {
-            return Self { members, news, adopt, release: Vec::new(), abandon: strangers };
+            return Self {
+                members,
+                news,
+                adopt,
+                release: Vec::new(),
+                abandon: strangers,
+            };
         }
-        Self { members, news, adopt, release: strangers, abandon: Vec::new() }
+        Self {
+            members,
+            news,
+            adopt,
+            release: strangers,
+            abandon: Vec::new(),
+        }
     }
 
     /// Whether the rest of the plan has to wait. An adoption can fail, so nothing else is done about the adopted
@@ -121,9 +144,16 @@ impl<C: Cached> Ownership<C> {
         cache: &Cache<C>,
         patches: &OwnershipPatches,
     ) -> Result<(), SyncError> {
-        let releases = self.release.iter().map(|child| release(context, cache, child.meta(), patches)).collect();
+        let releases = self
+            .release
+            .iter()
+            .map(|child| release(context, cache, child.meta(), patches))
+            .collect();
         let released: Result<(), ApiError> = concurrently(releases).await.into_iter().collect();
-        let result = self.adopt_all(context, cache, patches).await.and(released.map_err(Into::into));
+        let result = self
+            .adopt_all(context, cache, patches)
+            .await
+            .and(released.map_err(Into::into));
         if result.is_err() {
             context.keep_candidates();
         }
@@ -132,8 +162,14 @@ impl<C: Cached> Ownership<C> {
 
     /// The adoptions and releases in words, for [`Explanation::next`](super::Explanation::next).
     pub fn describe(&self, noun: &str) -> Vec<String> {
-        let adoptions = self.adopt.iter().map(|child| format!("adopt {noun} {}", child.meta().name()));
-        let releases = self.release.iter().map(|child| format!("release {noun} {}", child.meta().name()));
+        let adoptions = self
+            .adopt
+            .iter()
+            .map(|child| format!("adopt {noun} {}", child.meta().name()));
+        let releases = self
+            .release
+            .iter()
+            .map(|child| format!("release {noun} {}", child.meta().name()));
         adoptions.chain(releases).collect()
     }
 
@@ -151,7 +187,11 @@ impl<C: Cached> Ownership<C> {
         if live.uid != context.owner.uid || live.deleted.is_some() {
             return Err(SyncError::Overtaken("cannot adopt: the owner has been deleted"));
         }
-        let adoptions = self.adopt.iter().map(|orphan| adopt(context, cache, orphan.meta(), patches)).collect();
+        let adoptions = self
+            .adopt
+            .iter()
+            .map(|orphan| adopt(context, cache, orphan.meta(), patches))
+            .collect();
         concurrently(adoptions).await.into_iter().collect::<Result<(), _>>()?;
         context.again();
         Ok(())
@@ -247,7 +287,10 @@ mod tests {
     fn matching_orphans_are_adopted_and_strangers_released() {
         let ownership = plan(&child("owner", false));
         assert_eq!(names(&ownership.members), ["member", "member-deleted", "member-orphan"]);
-        assert_eq!(ownership.describe("pod"), ["adopt pod member-orphan", "release pod stranger"]);
+        assert_eq!(
+            ownership.describe("pod"),
+            ["adopt pod member-orphan", "release pod stranger"]
+        );
     }
 
     #[test]

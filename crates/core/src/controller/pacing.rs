@@ -39,7 +39,9 @@ mod tests {
 
     #[test]
     fn a_quiet_owner_syncs_at_once_and_a_busy_one_in_batches() {
-        let (mut pacer, now, longest) = (Pacer::default(), Instant::now(), Duration::from_secs(1));
+        let mut pacer = Pacer::default();
+        let now = Instant::now();
+        let longest = Duration::from_secs(1);
         pacer.sync_started(now);
         let waits: Vec<_> = (0..200).map(|_| pacer.event(now, longest).as_millis()).collect();
         assert_eq!((waits[3], waits[13], waits[199]), (0, 100, 1000));

@@ -19,7 +19,12 @@ pub struct Permission {
 impl Permission {
     /// A permission that the controller cannot do without.
     pub fn on(resource: ResourceType, verbs: &'static [&'static str]) -> Self {
-        Self { resource, subresource: None, verbs, optional: None }
+        Self {
+            resource,
+            subresource: None,
+            verbs,
+            optional: None,
+        }
     }
 
     /// All that it takes to create, adopt and delete children of this kind.
@@ -30,13 +35,19 @@ impl Permission {
     /// Narrows it to a subresource.
     #[must_use]
     pub fn part(self, subresource: &'static str) -> Self {
-        Self { subresource: Some(subresource), ..self }
+        Self {
+            subresource: Some(subresource),
+            ..self
+        }
     }
 
     /// Makes it optional. `loss` completes the sentence "It is missing, so …".
     #[must_use]
     pub fn or_else(self, loss: &'static str) -> Self {
-        Self { optional: Some(loss), ..self }
+        Self {
+            optional: Some(loss),
+            ..self
+        }
     }
 
     /// What the loop itself needs for owners of this kind.

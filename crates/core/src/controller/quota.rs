@@ -32,12 +32,19 @@ impl Cached for Quota {
             hard: BTreeMap<String, String>,
             used: BTreeMap<String, String>,
         }
-        let Raw { status: Status { hard, used } } = serde_json::from_slice(json)?;
+        let Raw {
+            status: Status { hard, used },
+        } = serde_json::from_slice(json)?;
         let room = hard.into_iter().map(|(name, limit)| {
-            let left = used.get(&name).and_then(|used| Some(parse_quantity(&limit)? - parse_quantity(used)?));
+            let left = used
+                .get(&name)
+                .and_then(|used| Some(parse_quantity(&limit)? - parse_quantity(used)?));
             (name, left.unwrap_or(f64::NEG_INFINITY))
         });
-        Ok(Self { meta: Meta::decode(json, decoder)?, room: room.collect() })
+        Ok(Self {
+            meta: Meta::decode(json, decoder)?,
+            room: room.collect(),
+        })
     }
 
     fn meta(&self) -> &Meta {
@@ -78,9 +85,10 @@ impl QuotaWaits {
     pub fn observe(&self, change: &Change<Quota>, queue: &WorkQueue<ObjectKey>) {
         let gained = match change {
             Change::Added(_) | Change::Removed(_) => true,
-            Change::Updated { old, new } => {
-                old.room.iter().any(|(name, before)| new.room.get(name).is_none_or(|after| after > before))
-            }
+            Change::Updated { old, new } => old
+                .room
+                .iter()
+                .any(|(name, before)| new.room.get(name).is_none_or(|after| after > before)),
         };
         if !gained {
             return;

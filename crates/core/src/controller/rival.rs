@@ -21,8 +21,15 @@ pub(super) struct RivalAlarm {
 
 impl RivalAlarm {
     pub fn new(env: &Environment) -> Self {
-        let writes = env.common.rival_writes.get_or_create_owned(&[("controller", env.name.clone())]);
-        Self { recorder: env.recorder.clone(), writes, logged: Mutex::default() }
+        let writes = env
+            .common
+            .rival_writes
+            .get_or_create_owned(&[("controller", env.name.clone())]);
+        Self {
+            recorder: env.recorder.clone(),
+            writes,
+            logged: Mutex::default(),
+        }
     }
 
     pub fn raise(&self, resource: &ResourceType, owner: &Meta) {
@@ -38,6 +45,11 @@ impl RivalAlarm {
             *logged = Some(Instant::now());
             error!(kind, object = %owner.key, "{message}");
         }
-        self.recorder.record(Subject::new(resource, owner), EventType::Warning, "DuplicateController", message);
+        self.recorder.record(
+            Subject::new(resource, owner),
+            EventType::Warning,
+            "DuplicateController",
+            message,
+        );
     }
 }

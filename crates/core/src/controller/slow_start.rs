@@ -36,7 +36,10 @@ pub async fn slow_start<E, F: Future<Output = Result<(), E>>>(
 ) -> Started<E> {
     let mut actions = actions.into_iter();
     let mut round_size = 1;
-    let mut started = Started { succeeded: 0, error: None };
+    let mut started = Started {
+        succeeded: 0,
+        error: None,
+    };
     while actions.len() > 0 && started.error.is_none() {
         let allowed = allowance(started.succeeded);
         if allowed == 0 {
@@ -71,7 +74,9 @@ mod tests {
     use super::*;
 
     async fn check(total: usize, failing: usize, allowed: usize) -> (Vec<usize>, Started<usize>) {
-        let actions = (0..total).map(|n| ready(if n == failing { Err(n) } else { Ok(()) })).collect();
+        let actions = (0..total)
+            .map(|n| ready(if n == failing { Err(n) } else { Ok(()) }))
+            .collect();
         let mut asked = Vec::new();
         let precondition = |done| {
             asked.push(done);
@@ -83,8 +88,35 @@ mod tests {
 
     #[tokio::test]
     async fn rounds_double_until_a_failure_or_the_precondition_ends_them() {
-        assert_eq!(check(20, 99, 99).await, (vec![0, 1, 3, 7, 15], Started { succeeded: 20, error: None }));
-        assert_eq!(check(20, 3, 99).await, (vec![0, 1, 3], Started { succeeded: 6, error: Some(3) }));
-        assert_eq!(check(20, 99, 4).await, (vec![0, 1, 3, 4], Started { succeeded: 4, error: None }));
+        assert_eq!(
+            check(20, 99, 99).await,
+            (
+                vec![0, 1, 3, 7, 15],
+                Started {
+                    succeeded: 20,
+                    error: None
+                }
+            )
+        );
+        assert_eq!(
+            check(20, 3, 99).await,
+            (
+                vec![0, 1, 3],
+                Started {
+                    succeeded: 6,
+                    error: Some(3)
+                }
+            )
+        );
+        assert_eq!(
+            check(20, 99, 4).await,
+            (
+                vec![0, 1, 3, 4],
+                Started {
+                    succeeded: 4,
+                    error: None
+                }
+            )
+        );
     }
 }

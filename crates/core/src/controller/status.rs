@@ -42,7 +42,9 @@ impl SyncContext<'_> {
         let version = self.version.lock().to_string();
         let patch = json!({"metadata": {"resourceVersion": version}, "status": status});
         let request = Request::merge_patch(self.resource, &self.owner.key, &patch).on(Subresource::Status);
-        if let Some(written) = self.send(Target::existing(self.connections.owners.clone(), self.owner), request).await?
+        if let Some(written) = self
+            .send(Target::existing(self.connections.owners.clone(), self.owner), request)
+            .await?
         {
             *self.version.lock() = written.version;
         }

@@ -77,7 +77,9 @@ impl<W: Workload> SyncLoop<W> {
             stale_skips: stale_skips(env),
         });
         let for_owners = sync_loop.clone();
-        sync_loop.owners.subscribe(move |change| for_owners.owner_changed(change));
+        sync_loop
+            .owners
+            .subscribe(move |change| for_owners.owner_changed(change));
         let for_quotas = sync_loop.clone();
         env.optional_cache(&ResourceType::RESOURCE_QUOTA)
             .subscribe(move |change| for_quotas.quota.observe(change, &for_quotas.connections.queue));
@@ -131,7 +133,9 @@ impl<W: Workload> SyncLoop<W> {
                 }
             }
             Change::Removed(child) => {
-                let Some(owner) = self.owner_of(child.meta()) else { return };
+                let Some(owner) = self.owner_of(child.meta()) else {
+                    return;
+                };
                 if self.workload.standing(&owner) == Standing::Active
                     && let Some(progress) = self.track(&owner).state.term.lock().progress(cache)
                 {
@@ -158,8 +162,13 @@ impl<W: Workload> SyncLoop<W> {
     }
 
     fn owner_of(&self, child: &Meta) -> Option<Arc<OwnerOf<W>>> {
-        let reference = child.controller.as_ref().filter(|reference| reference.is_a(&self.connections.resource))?;
-        self.owners.get(&child.key.sibling(reference.name.clone())).filter(|owner| owner.meta.uid == reference.uid)
+        let reference = child
+            .controller
+            .as_ref()
+            .filter(|reference| reference.is_a(&self.connections.resource))?;
+        self.owners
+            .get(&child.key.sibling(reference.name.clone()))
+            .filter(|owner| owner.meta.uid == reference.uid)
     }
 
     fn wake(&self, owner: &Meta) {
@@ -171,9 +180,13 @@ impl<W: Workload> SyncLoop<W> {
         let wait = match self.workload.standing(owner) {
             Standing::Foreign => return,
             Standing::Finished => Duration::ZERO,
-            Standing::Active => {
-                self.track(owner).state.term.lock().pacer.event(Instant::now(), W::longest_batch(owner))
-            }
+            Standing::Active => self
+                .track(owner)
+                .state
+                .term
+                .lock()
+                .pacer
+                .event(Instant::now(), W::longest_batch(owner)),
         };
         if wait.is_zero() {
             self.wake(&owner.meta);
@@ -209,7 +222,11 @@ impl<W: Workload> SyncLoop<W> {
             return Outcome::skipped();
         }
         // Read again, after the ledger: the other way round, a write could land in between.
-        let Some(owner) = self.owners.get(&key).filter(|current| current.meta.uid == owner.meta.uid) else {
+        let Some(owner) = self
+            .owners
+            .get(&key)
+            .filter(|current| current.meta.uid == owner.meta.uid)
+        else {
             return Outcome::skipped();
         };
         match self.workload.standing(&owner) {
@@ -245,7 +262,11 @@ impl<W: Workload> SyncLoop<W> {
         let context = SyncContext::begin(&self.connections, &owner.meta, &tracked.state, now);
         tracked.state.drop_used_spare_names();
 
-        let view = View { resource: &self.connections.resource, owner: &owner.meta, state: &tracked.state };
+        let view = View {
+            resource: &self.connections.resource,
+            owner: &owner.meta,
+            state: &tracked.state,
+        };
         let plan = W::plan(owner, &self.workload.observe(owner, &view), &mut memory, now);
         let synced = self.workload.apply(&context, owner, plan, &mut memory).await;
         context.end(synced.error.as_ref());
@@ -298,8 +319,15 @@ impl<W: Workload> SyncLoop<W> {
 
     async fn run_until_term_ends(&self) {
         self.forget_earlier_terms();
-        let Connections { resource, queue, workers, .. } = &self.connections;
-        let workers = run_workers_for(Some(resource.kind()), queue, *workers, self.term.ending(), |key| self.sync(key));
+        let Connections {
+            resource,
+            queue,
+            workers,
+            ..
+        } = &self.connections;
+        let workers = run_workers_for(Some(resource.kind()), queue, *workers, self.term.ending(), |key| {
+            self.sync(key)
+        });
         tokio::select! {
             biased;
             () = self.wake_all_now_and_then() => {}
@@ -321,7 +349,11 @@ fn stale_skips(env: &mut Environment) -> ByResource {
     let name = format!("{}_controller_stale_sync_skips", env.name);
     env.shared_as(name.clone(), |env| {
         let counter = ByResource::default();
-        env.registry.register(name, "Syncs put off until the caches showed earlier writes", counter.clone());
+        env.registry.register(
+            name,
+            "Syncs put off until the caches showed earlier writes",
+            counter.clone(),
+        );
         counter
     })
 }

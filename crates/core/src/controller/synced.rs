@@ -46,7 +46,10 @@ impl Synced {
 
 impl<E: Into<SyncError>> From<Result<(), E>> for Synced {
     fn from(result: Result<(), E>) -> Self {
-        Self { error: result.err().map(Into::into), ..Self::default() }
+        Self {
+            error: result.err().map(Into::into),
+            ..Self::default()
+        }
     }
 }
 

@@ -34,7 +34,10 @@ impl Term {
     }
 
     pub(super) fn new(shutdown: CancellationToken) -> Self {
-        Self { active: Arc::default(), shutdown }
+        Self {
+            active: Arc::default(),
+            shutdown,
+        }
     }
 
     pub(super) fn begin(&self) -> ActiveTerm<'_> {

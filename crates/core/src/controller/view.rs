@@ -41,13 +41,21 @@ impl View<'_> {
             progress.generation = self.owner.generation;
             progress.claimed = Cursor::default();
         }
-        let mut unclaimed = cache.group(&Group::Orphans(self.owner.key.namespace.clone()), ALL_PARTS, progress.claimed);
+        let mut unclaimed = cache.group(
+            &Group::Orphans(self.owner.key.namespace.clone()),
+            ALL_PARTS,
+            progress.claimed,
+        );
         unclaimed.extend(self.owned(cache, &[Part::Settled], progress.claimed));
 
         let departed = progress.departed.drain(..).filter_map(|child| child.downcast().ok());
         let news = departed.chain(changed).collect();
         progress.seen = cache.cursor();
-        Candidates { owned: self.owned(cache, parts, Cursor::default()), news, unclaimed }
+        Candidates {
+            owned: self.owned(cache, parts, Cursor::default()),
+            news,
+            unclaimed,
+        }
     }
 
     fn owned<C: Cached>(&self, cache: &Cache<C>, parts: &[Part], since: Cursor) -> Vec<Arc<C>> {

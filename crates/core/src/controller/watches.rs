@@ -44,13 +44,19 @@ impl<W: Workload> Watches<'_, '_, W> {
     ) -> Cache<C> {
         let cache = self.env.cache(resource);
         let followed = cache.clone();
-        self.subscriptions.push(Box::new(move |sync_loop| sync_loop.follow_children(&followed, membership)));
+        self.subscriptions.push(Box::new(move |sync_loop| {
+            sync_loop.follow_children(&followed, membership);
+        }));
         cache
     }
 
     /// For use in a cache's [`subscribe`](Cache::subscribe).
     pub fn waker(&self) -> OwnerWaker {
-        OwnerWaker { owners: self.owners.watched(), queue: self.queue.clone(), term: self.env.term.clone() }
+        OwnerWaker {
+            owners: self.owners.watched(),
+            queue: self.queue.clone(),
+            term: self.env.term.clone(),
+        }
     }
 
     /// Runs other work during the controller's terms, such as a second queue.

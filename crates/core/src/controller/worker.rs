@@ -40,17 +40,26 @@ enum Ending {
 impl Outcome {
     /// Success. The key's failures are forgotten.
     pub fn done() -> Self {
-        Self { result: Ending::Done, wake_after: None }
+        Self {
+            result: Ending::Done,
+            wake_after: None,
+        }
     }
 
     /// Nothing was attempted, so the key's failures neither grow nor are forgotten.
     pub fn skipped() -> Self {
-        Self { result: Ending::Skipped, wake_after: None }
+        Self {
+            result: Ending::Skipped,
+            wake_after: None,
+        }
     }
 
     /// Failure. The key is retried after the rate limiter's delay.
     pub fn failed(error: impl Display) -> Self {
-        Self { result: Ending::Failed(error.to_string()), wake_after: None }
+        Self {
+            result: Ending::Failed(error.to_string()),
+            wake_after: None,
+        }
     }
 
     /// Also run the key again after at most `delay`. On a failure this caps the retry delay.
@@ -66,7 +75,10 @@ impl Outcome {
 
     /// A failure in the normal course of things. It is retried, and logged only if it keeps happening.
     pub fn overtaken(why: impl Display) -> Self {
-        Self { result: Ending::Conflict(why.to_string()), wake_after: None }
+        Self {
+            result: Ending::Conflict(why.to_string()),
+            wake_after: None,
+        }
     }
 }
 
@@ -77,7 +89,10 @@ impl From<&ApiError> for Outcome {
             _ if error.is_outage() => Ending::Outage(error.to_string()),
             _ => Ending::Failed(error.to_string()),
         };
-        Self { result, wake_after: None }
+        Self {
+            result,
+            wake_after: None,
+        }
     }
 }
 
@@ -103,7 +118,8 @@ pub(crate) async fn run_workers_for<K: Key + Display, Fut: Future<Output = Outco
     stop: impl Future<Output = ()>,
     sync: impl Fn(K) -> Fut,
 ) {
-    let (stop, retries) = (stop.shared(), Mutex::new(HashMap::new()));
+    let stop = stop.shared();
+    let retries = Mutex::new(HashMap::new());
     let worker = || async {
         loop {
             let item = tokio::select! {
@@ -113,7 +129,9 @@ pub(crate) async fn run_workers_for<K: Key + Display, Fut: Future<Output = Outco
             };
             let Some(item) = item else { return };
             let started = Instant::now();
-            let attempt = AssertUnwindSafe(async { sync(item.key().clone()).await }).catch_unwind().await;
+            let attempt = AssertUnwindSafe(async { sync(item.key().clone()).await })
+                .catch_unwind()
+                .await;
             let outcome = attempt.unwrap_or_else(|_| {
                 error!(kind, object = %item.key(), "the sync panicked; this is a bug");
                 Outcome::failed("panicked")
@@ -186,7 +204,8 @@ mod tests {
 
     /// The seconds at which "a" was synced in the first `seconds`.
     async fn attempts(queue: &WorkQueue<&'static str>, seconds: u32, sync: fn() -> Outcome) -> Vec<u64> {
-        let (start, times) = (Instant::now(), Mutex::new(Vec::new()));
+        let start = Instant::now();
+        let times = Mutex::new(Vec::new());
         queue.add("a");
         run_workers(queue, 2, sleep(seconds * SECOND), |_| async {
             times.lock().push(start.elapsed().as_secs());
@@ -229,6 +248,9 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_wake_time_caps_the_retry_delay() {
         let times = attempts(&queue(), 60, || Outcome::failed("no").wake_after(3 * SECOND)).await;
-        assert!(times.len() > 19 && times.windows(2).all(|pair| pair[1] - pair[0] <= 3), "{times:?}");
+        assert!(
+            times.len() > 19 && times.windows(2).all(|pair| pair[1] - pair[0] <= 3),
+            "{times:?}"
+        );
     }
 }

@@ -35,17 +35,28 @@ pub struct WorkloadController<W: Workload> {
 impl<W: Workload> WorkloadController<W> {
     /// A controller with five workers. `make` is called once to run it, and once for each `explain`.
     pub fn new(make: impl Fn(&mut Watches<W>) -> W + Send + Sync + 'static) -> Self {
-        Self { make: Box::new(make), workers: 5, retry_delays: None, permissions: Vec::new() }
+        Self {
+            make: Box::new(make),
+            workers: 5,
+            retry_delays: None,
+            permissions: Vec::new(),
+        }
     }
 
     /// How many owners are synced at once.
     pub fn workers(self, workers: usize) -> Self {
-        Self { workers: workers.max(1), ..self }
+        Self {
+            workers: workers.max(1),
+            ..self
+        }
     }
 
     /// A failed sync is retried after `first`, doubling up to `longest`. The defaults are 5 ms and 1,000 s.
     pub fn retry_delays(self, first: Duration, longest: Duration) -> Self {
-        Self { retry_delays: Some((first, longest)), ..self }
+        Self {
+            retry_delays: Some((first, longest)),
+            ..self
+        }
     }
 
     /// Declares a permission. Those on the owners, events and quotas are declared already.
@@ -57,8 +68,13 @@ impl<W: Workload> WorkloadController<W> {
     async fn explain_all(&self, client: &Client, namespace: &str, now: Time) -> Result<Explanations, ApiError> {
         // Nothing runs, so nothing reads the metrics, the clock or the random numbers.
         let mut registry = Registry::default();
-        let mut common =
-            Common::new(client.clone(), namespace.into(), Clock::system(), Random::seeded(0), &mut registry);
+        let mut common = Common::new(
+            client.clone(),
+            namespace.into(),
+            Clock::system(),
+            Random::seeded(0),
+            &mut registry,
+        );
         let (workload, owners) = {
             let mut env = common.environment(self.name(), client.clone(), client.clone(), &mut registry);
             let mut watches = self.watches(&mut env);
@@ -68,7 +84,11 @@ impl<W: Workload> WorkloadController<W> {
 
         let mut explanations = Explanations::new();
         for owner in owners.all() {
-            let view = View { resource: owners.resource(), owner: &owner.meta, state: &OwnerState::default() };
+            let view = View {
+                resource: owners.resource(),
+                owner: &owner.meta,
+                state: &OwnerState::default(),
+            };
             let snapshot = workload.observe(&owner, &view);
             let plan = W::plan(&owner, &snapshot, &mut W::Memory::default(), now);
             explanations.insert(owner.meta.key.clone(), W::explain(&owner, &snapshot, plan, now));
@@ -81,7 +101,13 @@ impl<W: Workload> WorkloadController<W> {
             Some((first, longest)) => env.queue(&self.name(), Exponential::new(first, longest)),
             None => env.queue(&self.name(), default_limiter()),
         };
-        Watches { owners: env.cache(&W::resource()), env, queue, subscriptions: Vec::new(), beside: Vec::new() }
+        Watches {
+            owners: env.cache(&W::resource()),
+            env,
+            queue,
+            subscriptions: Vec::new(),
+            beside: Vec::new(),
+        }
     }
 }
 
@@ -91,13 +117,22 @@ impl<W: Workload> Controller for WorkloadController<W> {
     }
 
     fn permissions(&self) -> Vec<Permission> {
-        Permission::for_loop(&W::resource()).into_iter().chain(self.permissions.iter().cloned()).collect()
+        Permission::for_loop(&W::resource())
+            .into_iter()
+            .chain(self.permissions.iter().cloned())
+            .collect()
     }
 
     fn install(self: Box<Self>, env: &mut Environment) -> Arc<dyn Service> {
         let mut watches = self.watches(env);
         let workload = (self.make)(&mut watches);
-        let Watches { owners, queue, subscriptions, beside, .. } = watches;
+        let Watches {
+            owners,
+            queue,
+            subscriptions,
+            beside,
+            ..
+        } = watches;
         let connections = Connections {
             resource: W::resource(),
             owners: owners.watched(),

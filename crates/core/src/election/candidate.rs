@@ -35,7 +35,11 @@ impl ElectionMetrics {
             "1 while this process holds the Lease",
             metrics.leading.clone(),
         );
-        registry.register("leader_election_slowpath", "Renewals that had to read the Lease", metrics.slow_path.clone());
+        registry.register(
+            "leader_election_slowpath",
+            "Renewals that had to read the Lease",
+            metrics.slow_path.clone(),
+        );
         metrics
     }
 }
@@ -84,7 +88,10 @@ impl Candidate {
         let mut sighting = None;
         let mut last_error = None;
         let mut claim_in_doubt = false;
-        while let Some(free) = stop.run_until_cancelled(self.until_free(&mut sighting, &mut last_error)).await {
+        while let Some(free) = stop
+            .run_until_cancelled(self.until_free(&mut sighting, &mut last_error))
+            .await
+        {
             match self.claim(free.as_deref()).await {
                 Ok(tenure) => {
                     self.open_fences(&tenure);
@@ -102,7 +109,10 @@ impl Candidate {
             return None;
         }
         let lease = self.read_own().await.ok()??;
-        Some(Tenure { lease, deadline: Instant::now() + self.election.renew_deadline })
+        Some(Tenure {
+            lease,
+            deadline: Instant::now() + self.election.renew_deadline,
+        })
     }
 
     /// Renews until the Lease is lost; then closes the fences and says why.
@@ -159,7 +169,18 @@ impl Candidate {
     ) -> Option<Box<Lease>> {
         loop {
             let pause = self.jittered_retry_period();
-            match self.leases.read().await.map(|lease| self.availability(lease, sighting)) {
+            let holder_before = sighting.as_ref().map(|seen| seen.record.holder_identity.clone());
+            let found = self
+                .leases
+                .read()
+                .await
+                .map(|lease| availability(&self.election.identity, lease, sighting));
+            if let Some(holder) = sighting.as_ref().map(|seen| &seen.record.holder_identity)
+                && Some(holder) != holder_before.as_ref()
+            {
+                info!(lease = %self.leases.key, holder, "standing by");
+            }
+            match found {
                 Ok(Availability::Free(lease)) => return lease,
                 Ok(Availability::Held { version, expires }) => {
                     *last_error = None;
@@ -170,30 +191,6 @@ impl Candidate {
                 Err(error) => self.pause_after(error, last_error).await,
             }
         }
-    }
-
-    fn availability(&self, lease: Option<Lease>, sighting: &mut Option<Sighting>) -> Availability {
-        let Some(lease) = lease else {
-            let Some(seen) = sighting else { return Availability::Free(None) };
-            // The holder may have renewed since we last looked, so its time runs from now.
-            if seen.record.renew_time.take().is_some() {
-                seen.since = Instant::now();
-            }
-            return if Instant::now() < seen.expires() { Availability::Vanished } else { Availability::Free(None) };
-        };
-        let holder = &lease.spec.holder_identity;
-        if holder.is_empty() || *holder == self.election.identity {
-            return Availability::Free(Some(Box::new(lease)));
-        }
-        if sighting.as_ref().is_none_or(|seen| seen.record.holder_identity != *holder) {
-            info!(lease = %self.leases.key, holder, "standing by");
-        }
-        sighting.take_if(|seen| seen.record != lease.spec);
-        let seen = sighting.get_or_insert_with(|| Sighting { record: lease.spec.clone(), since: Instant::now() });
-        if Instant::now() < seen.expires() {
-            return Availability::Held { version: lease.metadata.resource_version, expires: seen.expires() };
-        }
-        Availability::Free(Some(Box::new(lease)))
     }
 
     async fn pause_after(&self, error: ApiError, last_error: &mut Option<ApiError>) {
@@ -214,7 +211,9 @@ impl Candidate {
         let mut record = self.renewed(&before);
         record.holder_identity.clone_from(&self.election.identity);
         record.acquire_time.clone_from(&record.renew_time);
-        let Some(lease) = lease else { return self.begin_tenure(self.leases.create(&record)).await };
+        let Some(lease) = lease else {
+            return self.begin_tenure(self.leases.create(&record)).await;
+        };
         if before.holder_identity != self.election.identity {
             record.lease_transitions = before.lease_transitions.saturating_add(1);
         }
@@ -229,7 +228,11 @@ impl Candidate {
             duration = duration.max(self.election.renew_deadline + Request::WRITE_LIFETIME);
         }
         let lease_duration_seconds = duration.as_secs_f64().ceil() as i32;
-        Record { lease_duration_seconds, renew_time: Some(self.now()), ..record.clone() }
+        Record {
+            lease_duration_seconds,
+            renew_time: Some(self.now()),
+            ..record.clone()
+        }
     }
 
     /// Changes the record if the Lease is still ours.
@@ -238,23 +241,37 @@ impl Candidate {
         remembered: &Lease,
         change: impl Fn(&Record) -> Record,
     ) -> Result<Option<Tenure>, ApiError> {
-        match self.begin_tenure(self.leases.update(remembered, &change(&remembered.spec))).await {
+        match self
+            .begin_tenure(self.leases.update(remembered, &change(&remembered.spec)))
+            .await
+        {
             Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => {}
             other => return other.map(Some),
         }
         self.metrics.slow_path.get_or_create(&self.label()).inc();
-        let Some(lease) = self.read_own().await? else { return Ok(None) };
-        self.begin_tenure(self.leases.update(&lease, &change(&lease.spec))).await.map(Some)
+        let Some(lease) = self.read_own().await? else {
+            return Ok(None);
+        };
+        self.begin_tenure(self.leases.update(&lease, &change(&lease.spec)))
+            .await
+            .map(Some)
     }
 
     async fn read_own(&self) -> Result<Option<Lease>, ApiError> {
-        Ok(self.leases.read().await?.filter(|lease| lease.spec.holder_identity == self.election.identity))
+        Ok(self
+            .leases
+            .read()
+            .await?
+            .filter(|lease| lease.spec.holder_identity == self.election.identity))
     }
 
     async fn begin_tenure(&self, write: impl Future<Output = Result<Lease, ApiError>>) -> Result<Tenure, ApiError> {
         // Counted from before the send: others may start their count at any moment after it.
         let deadline = Instant::now() + self.election.renew_deadline;
-        Ok(Tenure { lease: write.await?, deadline })
+        Ok(Tenure {
+            lease: write.await?,
+            deadline,
+        })
     }
 
     fn open_fences(&self, tenure: &Tenure) {
@@ -271,7 +288,12 @@ impl Candidate {
         };
         let identity = &self.election.identity;
         info!(lease = %self.leases.key, identity, "{what}");
-        self.recorder.record(subject, EventType::Normal, "LeaderElection", format!("{identity} {what}"));
+        self.recorder.record(
+            subject,
+            EventType::Normal,
+            "LeaderElection",
+            format!("{identity} {what}"),
+        );
     }
 
     fn jittered_retry_period(&self) -> Duration {
@@ -287,8 +309,92 @@ impl Candidate {
     }
 }
 
+/// Whether the candidate `identity` may claim the Lease as it was just read.
+fn availability(identity: &str, lease: Option<Lease>, sighting: &mut Option<Sighting>) -> Availability {
+    let Some(lease) = lease else {
+        let Some(seen) = sighting else {
+            return Availability::Free(None);
+        };
+        // The holder may have renewed since we last looked, so its time runs from now.
+        if seen.record.renew_time.take().is_some() {
+            seen.since = Instant::now();
+        }
+        return if Instant::now() < seen.expires() {
+            Availability::Vanished
+        } else {
+            Availability::Free(None)
+        };
+    };
+    let holder = &lease.spec.holder_identity;
+    if holder.is_empty() || holder == identity {
+        return Availability::Free(Some(Box::new(lease)));
+    }
+    sighting.take_if(|seen| seen.record != lease.spec);
+    let seen = sighting.get_or_insert_with(|| Sighting {
+        record: lease.spec.clone(),
+        since: Instant::now(),
+    });
+    if Instant::now() < seen.expires() {
+        return Availability::Held {
+            version: lease.metadata.resource_version,
+            expires: seen.expires(),
+        };
+    }
+    Availability::Free(Some(Box::new(lease)))
+}
+
 impl Sighting {
     fn expires(&self) -> Instant {
         self.since + seconds(self.record.lease_duration_seconds)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tokio::time::advance;
+
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    fn lease(holder: &str, renewed: &str) -> Option<Lease> {
+        let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": 15, "renewTime": renewed});
+        serde_json::from_value(json!({"metadata": {"uid": "u", "resourceVersion": "1"}, "spec": spec})).ok()
+    }
+
+    fn is_free(lease: Option<Lease>, sighting: &mut Option<Sighting>) -> bool {
+        matches!(availability("us", lease, sighting), Availability::Free(_))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_lease_that_is_missing_released_or_our_own_is_free_at_once() {
+        for lease in [None, lease("", "t"), lease("us", "t")] {
+            assert!(is_free(lease, &mut None));
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_lease_expires_by_our_clock_from_when_we_last_saw_it_change() {
+        let mut sighting = None;
+        assert!(!is_free(lease("them", "1970-01-01T00:00:00Z"), &mut sighting));
+        advance(14 * SECOND).await;
+        assert!(!is_free(lease("them", "1970-01-01T00:00:01Z"), &mut sighting));
+        advance(14 * SECOND).await;
+        assert!(!is_free(lease("them", "1970-01-01T00:00:01Z"), &mut sighting));
+        advance(SECOND).await;
+        assert!(is_free(lease("them", "1970-01-01T00:00:01Z"), &mut sighting));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_lease_that_vanishes_stays_held_for_its_whole_duration() {
+        let mut sighting = None;
+        assert!(!is_free(lease("them", "t"), &mut sighting));
+        advance(14 * SECOND).await;
+        assert!(!is_free(None, &mut sighting));
+        advance(14 * SECOND).await;
+        assert!(!is_free(None, &mut sighting));
+        advance(SECOND).await;
+        assert!(is_free(None, &mut sighting));
     }
 }

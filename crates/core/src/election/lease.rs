@@ -80,10 +80,18 @@ impl LeaseClient {
 
     /// Replaces the record of `lease`, unless that has changed since it was read.
     pub(super) async fn update(&self, lease: &Lease, record: &Record) -> Result<Lease, ApiError> {
-        if self.verb.put_refused_at.lock().is_some_and(|at| at.elapsed() < RETRY_PUT_AFTER) {
+        if self
+            .verb
+            .put_refused_at
+            .lock()
+            .is_some_and(|at| at.elapsed() < RETRY_PUT_AFTER)
+        {
             return self.patch(lease, record).await;
         }
-        let body = serde_json::to_vec(&Lease { spec: record.clone(), ..lease.clone() })?;
+        let body = serde_json::to_vec(&Lease {
+            spec: record.clone(),
+            ..lease.clone()
+        })?;
         let result = self.send(Request::new(Verb::Replace, LEASE, &self.key, body)).await;
         if !matches!(result, Err(ApiError::Forbidden(_))) {
             return result;
@@ -101,13 +109,16 @@ impl LeaseClient {
 
     /// Completes when the Lease changes. If it cannot be watched, the caller's polling has to do.
     pub(super) async fn changed_since(&self, version: String) {
-        let request = WatchRequest { key: self.key.clone(), ..WatchRequest::new(LEASE, "").since(version) };
+        let request = WatchRequest {
+            key: self.key.clone(),
+            ..WatchRequest::new(LEASE, "").since(version)
+        };
         if let Ok(mut events) = self.client.watch(request).await
             && let Some(Ok(_)) = events.next().await
         {
             return;
         }
-        std::future::pending().await
+        std::future::pending::<()>().await;
     }
 
     async fn patch(&self, lease: &Lease, record: &Record) -> Result<Lease, ApiError> {

@@ -35,7 +35,11 @@ impl LeaderElection {
     pub fn new(identity: impl Into<String>) -> Self {
         let identity = identity.into();
         Self {
-            identity: if identity.is_empty() { Random::from_entropy().uuid() } else { identity },
+            identity: if identity.is_empty() {
+                Random::from_entropy().uuid()
+            } else {
+                identity
+            },
             namespace: "kube-system".into(),
             prefix: "oarsman".into(),
             lease_duration: Duration::from_secs(15),
@@ -46,7 +50,11 @@ impl LeaderElection {
 
     /// Where the Leases live, and how their names begin.
     pub fn leases(self, namespace: impl Into<String>, prefix: impl Into<String>) -> Self {
-        Self { namespace: namespace.into(), prefix: prefix.into(), ..self }
+        Self {
+            namespace: namespace.into(),
+            prefix: prefix.into(),
+            ..self
+        }
     }
 
     /// How long others wait for a silent leader, how long it keeps working unrenewed, and how often all try.
@@ -61,7 +69,12 @@ impl LeaderElection {
         if !ordered || retry_period.is_zero() || lease_duration >= seconds(i32::MAX) {
             return Err(InvalidTimings);
         }
-        Ok(Self { lease_duration, renew_deadline, retry_period, ..self })
+        Ok(Self {
+            lease_duration,
+            renew_deadline,
+            retry_period,
+            ..self
+        })
     }
 
     /// The least time between a leader's last write and a standby's first read.

@@ -40,8 +40,15 @@ pub(super) struct Series {
 
 impl Correlator {
     pub fn new() -> Self {
-        let (similar, series, budgets) = (LruCache::new(ENTRIES), LruCache::new(ENTRIES), LruCache::new(ENTRIES));
-        Self { similar, series, budgets, last_id: 0 }
+        let similar = LruCache::new(ENTRIES);
+        let series = LruCache::new(ENTRIES);
+        let budgets = LruCache::new(ENTRIES);
+        Self {
+            similar,
+            series,
+            budgets,
+            last_id: 0,
+        }
     }
 
     /// The Event to write and its message, unless the object has used up its budget.
@@ -53,13 +60,19 @@ impl Correlator {
         message: String,
         now: Time,
     ) -> Option<(Series, String)> {
-        let (group, exact) = (hash((uid, kind, reason)), hash((uid, kind, reason, &message)));
-        let (key, message) = match self.is_one_of_many(group, exact, now) {
-            true => (group, format!("(combined from similar events): {message}")),
-            false => (exact, message),
+        let group = hash((uid, kind, reason));
+        let exact = hash((uid, kind, reason, &message));
+        let (key, message) = if self.is_one_of_many(group, exact, now) {
+            (group, format!("(combined from similar events): {message}"))
+        } else {
+            (exact, message)
         };
         self.last_id = (i128::from(now.micros()) * 1000).max(self.last_id + 1);
-        let series = self.series.get_or_insert_mut(key, || Series { id: self.last_id, first: now, count: 0 });
+        let series = self.series.get_or_insert_mut(key, || Series {
+            id: self.last_id,
+            first: now,
+            count: 0,
+        });
         series.count = series.count.saturating_add(1);
 
         let full_at = self.budgets.get_or_insert_mut(hash((uid, kind)), || now);
@@ -71,7 +84,10 @@ impl Correlator {
     }
 
     fn is_one_of_many(&mut self, group: u64, message: u64, now: Time) -> bool {
-        let similar = self.similar.get_or_insert_mut(group, || Similar { messages: Vec::new(), last: now });
+        let similar = self.similar.get_or_insert_mut(group, || Similar {
+            messages: Vec::new(),
+            last: now,
+        });
         if now.since(std::mem::replace(&mut similar.last, now)) > SIMILAR_GAP {
             similar.messages.clear();
         }
@@ -97,7 +113,13 @@ mod tests {
     use super::*;
 
     fn admit(correlator: &mut Correlator, message: u32, second: i64) -> Option<(Series, String)> {
-        correlator.admit("uid", EventType::Normal, "Reason", message.to_string(), Time::from_seconds(second))
+        correlator.admit(
+            "uid",
+            EventType::Normal,
+            "Reason",
+            message.to_string(),
+            Time::from_seconds(second),
+        )
     }
 
     #[test]
@@ -113,7 +135,10 @@ mod tests {
         let correlator = &mut Correlator::new();
         let sent: Vec<_> = (0..40).filter_map(|message| admit(correlator, message, 0)).collect();
         assert_eq!((sent.len(), sent[8].1.as_str()), (25, "8"));
-        assert_eq!((sent[24].0.count, sent[24].1.as_str()), (16, "(combined from similar events): 24"));
+        assert_eq!(
+            (sent[24].0.count, sent[24].1.as_str()),
+            (16, "(combined from similar events): 24")
+        );
         assert!(admit(correlator, 40, 299).is_none());
         assert!(admit(correlator, 41, 300).is_some());
     }

@@ -52,7 +52,12 @@ impl Subject {
 
     /// The same, for an object that is not at hand as a [`Meta`].
     pub fn from_parts(resource: &ResourceType, key: &ObjectKey, uid: &str, version: &str) -> Self {
-        Self { resource: resource.clone(), key: key.clone(), uid: uid.into(), version: version.into() }
+        Self {
+            resource: resource.clone(),
+            key: key.clone(),
+            uid: uid.into(),
+            version: version.into(),
+        }
     }
 }
 
@@ -101,7 +106,11 @@ impl Recorder {
         random: Random,
         dropped: Counter,
     ) -> Self {
-        let state = Mutex::new(State { correlator: Correlator::new(), buffer: VecDeque::new(), overflow: 0 });
+        let state = Mutex::new(State {
+            correlator: Correlator::new(),
+            buffer: VecDeque::new(),
+            overflow: 0,
+        });
         Self(Arc::new(Shared {
             component: component.into(),
             client,
@@ -115,7 +124,8 @@ impl Recorder {
 
     /// Queues an event. `reason` is one word in CamelCase.
     pub fn record(&self, subject: Subject, kind: EventType, reason: &str, message: impl Into<String>) {
-        let (time, mut state) = (self.0.clock.time(), self.0.state.lock());
+        let time = self.0.clock.time();
+        let mut state = self.0.state.lock();
         let Some((series, message)) = state.correlator.admit(&subject.uid, kind, reason, message.into(), time) else {
             return;
         };
@@ -124,7 +134,14 @@ impl Recorder {
             self.0.dropped.inc();
             return;
         }
-        state.buffer.push_back(Arc::new(Event { subject, kind, reason: reason.into(), message, series, time }));
+        state.buffer.push_back(Arc::new(Event {
+            subject,
+            kind,
+            reason: reason.into(),
+            message,
+            series,
+            time,
+        }));
         self.0.changed.notify_waiters();
     }
 
@@ -180,11 +197,27 @@ impl Recorder {
     }
 
     async fn send(&self, event: &Event) -> Result<(), ApiError> {
-        let Event { subject, kind, reason, message, series, time } = event;
-        let send = |request: Request| self.0.client.send(request.metadata_only().with_priority(Priority::Background));
+        let Event {
+            subject,
+            kind,
+            reason,
+            message,
+            series,
+            time,
+        } = event;
+        let send = |request: Request| {
+            self.0
+                .client
+                .send(request.metadata_only().with_priority(Priority::Background))
+        };
         let name = format!("{}.{:x}", subject.key.name(), series.id);
-        let valid = name.len() <= 253 && name.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
-        let namespace = Some(subject.key.namespace()).filter(|namespace| !namespace.is_empty()).unwrap_or("default");
+        let valid = name.len() <= 253
+            && name
+                .bytes()
+                .all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
+        let namespace = Some(subject.key.namespace())
+            .filter(|namespace| !namespace.is_empty())
+            .unwrap_or("default");
         let key = ObjectKey::new(namespace, if valid { name } else { self.0.random.uuid() });
         if series.count > 1 && valid {
             let patch = json!({"count": series.count, "lastTimestamp": time, "message": message});
@@ -205,6 +238,8 @@ impl Recorder {
             "source": {"component": self.0.component}, "reportingComponent": self.0.component,
             "firstTimestamp": series.first, "lastTimestamp": time, "count": series.count,
         });
-        send(Request::create(&ResourceType::EVENT, &key, body.to_string())).await.map(drop)
+        send(Request::create(&ResourceType::EVENT, &key, body.to_string()))
+            .await
+            .map(drop)
     }
 }

@@ -69,12 +69,15 @@ impl Conditions {
 
     /// The condition of this type, if it holds.
     pub fn get_true(&self, kind: &str) -> Option<&Condition> {
-        self.get(kind).filter(|condition| condition.status == ConditionStatus::True)
+        self.get(kind)
+            .filter(|condition| condition.status == ConditionStatus::True)
     }
 
     /// Adds the condition or rewrites it in place. The transition time moves only with the status.
     pub fn set(&mut self, mut new: Condition) {
-        let Some(old) = self.0.iter_mut().find(|old| old.kind == new.kind) else { return self.0.push(new) };
+        let Some(old) = self.0.iter_mut().find(|old| old.kind == new.kind) else {
+            return self.0.push(new);
+        };
         if old.status == new.status {
             if (&old.reason, &old.message) == (&new.reason, &new.message) {
                 return;

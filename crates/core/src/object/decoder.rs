@@ -21,7 +21,10 @@ pub struct Decoder {
 impl Decoder {
     /// A decoder under which a type that drops annotations to save memory, as a pod does, keeps these.
     pub fn keeping_annotations(names: &[&'static str]) -> Self {
-        Self { kept_annotations: names.to_vec(), ..Self::default() }
+        Self {
+            kept_annotations: names.to_vec(),
+            ..Self::default()
+        }
     }
 
     /// The metadata of a whole object in JSON.
@@ -31,7 +34,10 @@ impl Decoder {
 
     /// A shared copy of a map.
     pub fn labels<'a>(&mut self, pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Labels {
-        let pairs: Vec<_> = pairs.into_iter().map(|(key, value)| (self.str(key), self.str(value))).collect();
+        let pairs: Vec<_> = pairs
+            .into_iter()
+            .map(|(key, value)| (self.str(key), self.str(value)))
+            .collect();
         Labels(self.maps.share(&pairs, || pairs.as_slice().into()))
     }
 
@@ -61,7 +67,11 @@ impl Decoder {
     }
 
     pub(crate) fn kept_annotations(&mut self, raw: &RawMeta) -> Labels {
-        let kept: Vec<_> = raw.annotations.iter().filter(|(name, _)| self.kept_annotations.contains(name)).collect();
+        let kept: Vec<_> = raw
+            .annotations
+            .iter()
+            .filter(|(name, _)| self.kept_annotations.contains(name))
+            .collect();
         self.labels(kept)
     }
 }

@@ -2,8 +2,15 @@
 
 use std::time::Duration;
 
-const UNITS: [(&str, f64); 7] =
-    [("ns", 1e-9), ("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0)];
+const UNITS: [(&str, f64); 7] = [
+    ("ns", 1e-9),
+    ("us", 1e-6),
+    ("µs", 1e-6),
+    ("ms", 1e-3),
+    ("s", 1.0),
+    ("m", 60.0),
+    ("h", 3600.0),
+];
 
 /// Reads a duration such as `1h30m`. The error is a sentence for the user.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
@@ -15,7 +22,8 @@ fn parse(text: &str) -> Option<Duration> {
     if text == "0" {
         return Some(Duration::ZERO);
     }
-    let (mut rest, mut total) = (text, Duration::ZERO);
+    let mut rest = text;
+    let mut total = Duration::ZERO;
     loop {
         let (number, tail) = rest.split_at(rest.find(|c| !numeric(c))?);
         let (unit, tail) = tail.split_at(tail.find(numeric).unwrap_or(tail.len()));
@@ -36,7 +44,9 @@ pub fn seconds(count: impl Into<i64>) -> Duration {
 
 /// `base` doubled `times` over, up to `max`.
 pub fn doubled(base: Duration, times: u32, max: Duration) -> Duration {
-    (0..times.min(128)).fold(base, |delay, _| delay.saturating_mul(2)).min(max)
+    (0..times.min(128))
+        .fold(base, |delay, _| delay.saturating_mul(2))
+        .min(max)
 }
 
 /// To the millisecond below a second, and otherwise rounded up to the second.
@@ -46,7 +56,11 @@ pub fn format_duration(duration: Duration) -> String {
     }
     let seconds = duration.as_millis().div_ceil(1000);
     let parts = [(seconds / 3600, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
-    let text: String = parts.iter().filter(|part| part.0 > 0).map(|(count, unit)| format!("{count}{unit}")).collect();
+    let text: String = parts
+        .iter()
+        .filter(|part| part.0 > 0)
+        .map(|(count, unit)| format!("{count}{unit}"))
+        .collect();
     if text.is_empty() { "0s".into() } else { text }
 }
 
@@ -56,10 +70,27 @@ mod tests {
 
     #[test]
     fn durations_read_as_in_kubectl() {
-        for (text, shown) in [("30s", "30s"), ("1h30m", "1h30m"), ("1.5h", "1h30m"), ("250ms", "250ms"), ("0", "0s")] {
+        for (text, shown) in [
+            ("30s", "30s"),
+            ("1h30m", "1h30m"),
+            ("1.5h", "1h30m"),
+            ("250ms", "250ms"),
+            ("0", "0s"),
+        ] {
             assert_eq!(parse_duration(text).map(format_duration).as_deref(), Ok(shown));
         }
-        for text in ["", "5", "m", "-1s", "1d", "1 s", "1s2", "1e3s", "9999999999999999999999h", "1..2s"] {
+        for text in [
+            "",
+            "5",
+            "m",
+            "-1s",
+            "1d",
+            "1 s",
+            "1s2",
+            "1e3s",
+            "9999999999999999999999h",
+            "1..2s",
+        ] {
             assert!(parse_duration(text).is_err(), "{text}");
         }
     }

@@ -2,5 +2,7 @@
 
 /// 32-bit FNV-1 (not FNV-1a), as upstream uses for the names of revisions.
 pub fn fnv1(bytes: impl IntoIterator<Item = u8>) -> u32 {
-    bytes.into_iter().fold(2_166_136_261, |hash, byte| hash.wrapping_mul(16_777_619) ^ u32::from(byte))
+    bytes.into_iter().fold(2_166_136_261, |hash, byte| {
+        hash.wrapping_mul(16_777_619) ^ u32::from(byte)
+    })
 }

@@ -177,7 +177,10 @@ mod tests {
     fn impossible_lengths_and_numbers_end_the_message_with_an_error() {
         let huge_length = b"\x0a\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01";
         for bytes in [&huge_length[..], &[0xff; 12], b"\x0b", b"\x09\x00"] {
-            assert_eq!(Message(bytes).map(|field| field.err()).collect::<Vec<_>>(), [Some(Malformed)]);
+            assert_eq!(
+                Message(bytes).map(|field| field.err()).collect::<Vec<_>>(),
+                [Some(Malformed)]
+            );
         }
     }
 }

@@ -43,18 +43,29 @@ impl ResourceType {
     /// A resource whose objects live in namespaces, such as `("v1", "ConfigMap", "configmaps")`.
     pub fn namespaced(api_version: &str, kind: &str, plural: &str) -> Self {
         let own = |text: &str| Cow::Owned(text.to_owned());
-        Self { api_version: own(api_version), kind: own(kind), plural: own(plural), namespaced: true }
+        Self {
+            api_version: own(api_version),
+            kind: own(kind),
+            plural: own(plural),
+            namespaced: true,
+        }
     }
 
     /// A resource whose objects have no namespace.
     pub fn cluster_scoped(api_version: &str, kind: &str, plural: &str) -> Self {
-        Self { namespaced: false, ..Self::namespaced(api_version, kind, plural) }
+        Self {
+            namespaced: false,
+            ..Self::namespaced(api_version, kind, plural)
+        }
     }
 
     /// The resource of a k8s-openapi type, or of one made with kube's `CustomResource` derive.
     pub fn of<K: kube_core::Resource<DynamicType = ()> + 'static>() -> Self {
         let namespaced = TypeId::of::<K::Scope>() != TypeId::of::<kube_core::ClusterResourceScope>();
-        Self { namespaced, ..Self::namespaced(&K::api_version(&()), &K::kind(&()), &K::plural(&())) }
+        Self {
+            namespaced,
+            ..Self::namespaced(&K::api_version(&()), &K::kind(&()), &K::plural(&()))
+        }
     }
 
     /// Such as `apps/v1`.
@@ -93,12 +104,18 @@ pub struct ObjectKey {
 impl ObjectKey {
     /// The namespace of a cluster-scoped object is empty.
     pub fn new(namespace: impl Into<Arc<str>>, name: impl Into<Arc<str>>) -> Self {
-        Self { namespace: namespace.into(), name: name.into() }
+        Self {
+            namespace: namespace.into(),
+            name: name.into(),
+        }
     }
 
     /// Another object in the same namespace.
     pub fn sibling(&self, name: impl Into<Arc<str>>) -> Self {
-        Self { namespace: self.namespace.clone(), name: name.into() }
+        Self {
+            namespace: self.namespace.clone(),
+            name: name.into(),
+        }
     }
 
     /// Empty for a cluster-scoped object.

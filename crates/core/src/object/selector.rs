@@ -66,12 +66,18 @@ mod tests {
 
     #[test]
     fn only_negative_operators_hold_for_a_missing_label() {
-        for (operator, missing, present) in
-            [("In", false, true), ("NotIn", true, false), ("Exists", false, true), ("DoesNotExist", true, false)]
-        {
+        for (operator, missing, present) in [
+            ("In", false, true),
+            ("NotIn", true, false),
+            ("Exists", false, true),
+            ("DoesNotExist", true, false),
+        ] {
             let selector = json!({"matchExpressions": [{"key": "k", "operator": operator, "values": ["v"]}]});
             let selector = Selector::deserialize(selector).unwrap();
-            assert_eq!((selector.matches_with(|_| None), selector.matches_with(|_| Some("v"))), (missing, present));
+            assert_eq!(
+                (selector.matches_with(|_| None), selector.matches_with(|_| Some("v"))),
+                (missing, present)
+            );
         }
     }
 }

@@ -33,7 +33,9 @@ impl Template {
         struct Metadata {
             labels: BTreeMap<String, String>,
         }
-        serde_json::from_str(self.json()).map(|object: Object| object.metadata.labels).unwrap_or_default()
+        serde_json::from_str(self.json())
+            .map(|object: Object| object.metadata.labels)
+            .unwrap_or_default()
     }
 }
 

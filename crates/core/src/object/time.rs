@@ -90,7 +90,9 @@ impl Serialize for Time {
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let timestamp: Timestamp = Text::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)?;
+        let timestamp: Timestamp = Text::deserialize(deserializer)?
+            .parse()
+            .map_err(serde::de::Error::custom)?;
         Ok(Self(timestamp.as_microsecond()))
     }
 }

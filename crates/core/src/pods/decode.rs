@@ -21,7 +21,9 @@ impl Cached for Pod {
 
     fn decode_protobuf(message: &[u8], decoder: &mut Decoder) -> Result<Self, ApiError> {
         let message = Message(message);
-        let raw = message.read().or_else(|_| RawMeta::of_message(message).map(RawPod::unreadable))?;
+        let raw = message
+            .read()
+            .or_else(|_| RawMeta::of_message(message).map(RawPod::unreadable))?;
         Ok(raw.slim(decoder))
     }
 
@@ -45,8 +47,18 @@ impl<'a> RawPod<'a> {
     /// A pod that we cannot read still exists. Dropping it would get it a replacement.
     fn unreadable(metadata: RawMeta<'a>) -> Self {
         let object = format!("{}/{}", &*metadata.namespace, &*metadata.name);
-        warn!(kind = "Pod", object, "cannot decode the pod's spec or status; treating its phase as Unknown");
-        Self { metadata, status: Status { phase: Phase::Unknown, ..Status::default() }, spec: Spec::default() }
+        warn!(
+            kind = "Pod",
+            object, "cannot decode the pod's spec or status; treating its phase as Unknown"
+        );
+        Self {
+            metadata,
+            status: Status {
+                phase: Phase::Unknown,
+                ..Status::default()
+            },
+            spec: Spec::default(),
+        }
     }
 
     fn slim(&self, decoder: &mut Decoder) -> Pod {
@@ -57,7 +69,9 @@ impl<'a> RawPod<'a> {
         let conditions = conditions.iter().map(|one| (&*one.r#type, &*one.status));
         let claims = self.spec.volumes.iter();
         let claims = claims.filter_map(|one| Some((&*one.name, &*one.persistent_volume_claim.as_ref()?.claim_name)));
-        let exits = self.all_containers().filter_map(|one| Some((&one.name, one.state.terminated.as_ref()?.exit_code)));
+        let exits = self
+            .all_containers()
+            .filter_map(|one| Some((&one.name, one.state.terminated.as_ref()?.exit_code)));
         let restarts = |container: &ContainerStatus| container.restart_count;
         let regular = &status.container_statuses;
         let has_started = !regular.is_empty() && regular.iter().all(ContainerStatus::has_run);
@@ -78,20 +92,33 @@ impl<'a> RawPod<'a> {
             ),
             total_restarts: self.all_containers().map(restarts).fold(0, i32::saturating_add),
             conditions: decoder.labels(conditions),
-            exits: exits.filter(|exit| exit.1 != 0).map(|(name, code)| (decoder.str(name), code)).collect(),
+            exits: exits
+                .filter(|exit| exit.1 != 0)
+                .map(|(name, code)| (decoder.str(name), code))
+                .collect(),
             explanation: self.explanation().map(|text| decoder.str(&text)),
             pending: (status.phase == Phase::Pending && !has_started).then(|| Box::new(self.pending())),
         }
     }
 
     fn finished(&self) -> Time {
-        let (meta, regular) = (&self.metadata, &self.status.container_statuses);
-        let ends = regular.iter().chain(self.sidecars()).map(|one| one.state.terminated.as_ref()?.finished_at);
-        let last_end = ends.into_iter().try_fold(Time::default(), |latest, end| Some(latest.max(end?)));
+        let meta = &self.metadata;
+        let regular = &self.status.container_statuses;
+        let ends = regular
+            .iter()
+            .chain(self.sidecars())
+            .map(|one| one.state.terminated.as_ref()?.finished_at);
+        let last_end = ends
+            .into_iter()
+            .try_fold(Time::default(), |latest, end| Some(latest.max(end?)));
         let grace = Duration::from_secs(meta.deletion_grace_period_seconds.max(0).unsigned_abs());
         let last_end = if regular.is_empty() { None } else { last_end };
         last_end
-            .or_else(|| self.condition("Ready").filter(|ready| &*ready.status == "False")?.last_transition_time)
+            .or_else(|| {
+                self.condition("Ready")
+                    .filter(|ready| &*ready.status == "False")?
+                    .last_transition_time
+            })
             .or(meta.deletion_timestamp.map(|deadline| deadline - grace))
             .or(meta.creation_timestamp)
             .unwrap_or_default()
@@ -99,30 +126,43 @@ impl<'a> RawPod<'a> {
 
     fn explanation(&self) -> Option<String> {
         let waiting = || {
-            let runs = self.all_containers().filter_map(|container| container.state.waiting.as_ref());
-            runs.min_by_key(|run| &*run.reason == "PodInitializing").map(|run| (&run.reason, &run.message))
+            let runs = self
+                .all_containers()
+                .filter_map(|container| container.state.waiting.as_ref());
+            runs.min_by_key(|run| &*run.reason == "PodInitializing")
+                .map(|run| (&run.reason, &run.message))
         };
-        let unscheduled = self.condition("PodScheduled").filter(|scheduled| &*scheduled.status == "False");
+        let unscheduled = self
+            .condition("PodScheduled")
+            .filter(|scheduled| &*scheduled.status == "False");
         let (reason, message) = match self.status.phase {
             Phase::Failed => (&self.status.reason, &self.status.message),
             Phase::Pending => unscheduled.map(|why| (&why.reason, &why.message)).or_else(waiting)?,
             Phase::Running => waiting()?,
             _ => return None,
         };
-        let parts: Vec<&str> = [&**reason, &**message].into_iter().filter(|part| !part.is_empty()).collect();
+        let parts: Vec<&str> = [&**reason, &**message]
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .collect();
         (!parts.is_empty()).then(|| parts.join(": ").chars().take(300).collect())
     }
 
     fn pending(&self) -> Pending {
         let init = &self.status.init_container_statuses;
-        let runs = init.iter().filter(|one| !self.is_sidecar(one)).flat_map(ContainerStatus::ended_runs);
+        let runs = init
+            .iter()
+            .filter(|one| !self.is_sidecar(one))
+            .flat_map(ContainerStatus::ended_runs);
         let unrecorded = |one: &ContainerStatus| {
             if self.is_sidecar(one) {
                 return one.has_run();
             }
             one.state.running.is_some() || one.has_run() && length(one.restart_count) >= one.ended_runs().count()
         };
-        let scheduled = self.condition("PodScheduled").filter(|scheduled| &*scheduled.status == "True");
+        let scheduled = self
+            .condition("PodScheduled")
+            .filter(|scheduled| &*scheduled.status == "True");
         Pending {
             gated: !self.spec.scheduling_gates.is_empty(),
             scheduled: scheduled.and_then(|scheduled| scheduled.last_transition_time),
@@ -135,19 +175,31 @@ impl<'a> RawPod<'a> {
     }
 
     fn condition(&self, kind: &str) -> Option<&Condition<'_>> {
-        self.status.conditions.iter().find(|condition| &*condition.r#type == kind)
+        self.status
+            .conditions
+            .iter()
+            .find(|condition| &*condition.r#type == kind)
     }
 
     fn all_containers(&self) -> impl Iterator<Item = &ContainerStatus<'_>> {
-        self.status.container_statuses.iter().chain(&self.status.init_container_statuses)
+        self.status
+            .container_statuses
+            .iter()
+            .chain(&self.status.init_container_statuses)
     }
 
     fn sidecars(&self) -> impl Iterator<Item = &ContainerStatus<'_>> {
-        self.status.init_container_statuses.iter().filter(|status| self.is_sidecar(status))
+        self.status
+            .init_container_statuses
+            .iter()
+            .filter(|status| self.is_sidecar(status))
     }
 
     fn is_sidecar(&self, status: &ContainerStatus) -> bool {
-        self.spec.init_containers.iter().any(|one| *one.name == *status.name && &*one.restart_policy == "Always")
+        self.spec
+            .init_containers
+            .iter()
+            .any(|one| *one.name == *status.name && &*one.restart_policy == "Always")
     }
 }
 

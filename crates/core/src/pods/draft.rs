@@ -45,10 +45,24 @@ impl PodDraft {
     /// A pod of `template`, named after `owner`.
     pub fn new(template: &Template, owner: &Meta) -> Result<Self, serde_json::Error> {
         let PodTemplate { metadata, spec } = serde_json::from_str(template.json())?;
-        let TemplateMeta { labels, annotations, finalizers } = metadata;
+        let TemplateMeta {
+            labels,
+            annotations,
+            finalizers,
+        } = metadata;
         let name = owner.name();
-        let generate_name = if name.len() < LONGEST_NAME { format!("{name}-") } else { name.to_owned() };
-        Ok(Self { generate_name, labels, annotations, finalizers, spec })
+        let generate_name = if name.len() < LONGEST_NAME {
+            format!("{name}-")
+        } else {
+            name.to_owned()
+        };
+        Ok(Self {
+            generate_name,
+            labels,
+            annotations,
+            finalizers,
+            spec,
+        })
     }
 
     /// The body of its create, under this name and controller.

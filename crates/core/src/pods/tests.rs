@@ -22,7 +22,10 @@ fn the_finish_time_needs_every_container_and_sidecar_to_have_ended() {
     let finished = |regular, init| {
         pod(json!({"conditions": unready, "containerStatuses": [regular], "initContainerStatuses": init})).finished
     };
-    assert_eq!(finished(ended("main", 5), json!([ended("side", 7), ended("init", 9)])), at(7));
+    assert_eq!(
+        finished(ended("main", 5), json!([ended("side", 7), ended("init", 9)])),
+        at(7)
+    );
     assert_eq!(finished(json!({"name": "main"}), json!([ended("side", 7)])), at(3));
     assert_eq!(pod(json!({})).finished, at(1));
 }
@@ -39,22 +42,36 @@ fn a_pending_pod_says_whether_it_records_all_its_init_time() {
     let ended = json!({"terminated": {"startedAt": at(2), "finishedAt": at(5)}});
     for (init, expected) in [
         (json!({"name": "init", "state": ended}), (3, false)),
-        (json!({"name": "init", "state": ended, "lastState": ended, "restartCount": 1}), (6, false)),
-        (json!({"name": "init", "state": ended, "lastState": ended, "restartCount": 2}), (6, true)),
+        (
+            json!({"name": "init", "state": ended, "lastState": ended, "restartCount": 1}),
+            (6, false),
+        ),
+        (
+            json!({"name": "init", "state": ended, "lastState": ended, "restartCount": 2}),
+            (6, true),
+        ),
         (json!({"name": "init", "state": {"running": {}}}), (0, true)),
         (json!({"name": "side", "lastState": ended}), (0, true)),
         (json!({"name": "side"}), (0, false)),
     ] {
         let pending = pod(json!({"initContainerStatuses": [init]})).pending.unwrap();
-        assert_eq!((pending.init_time.as_secs(), pending.has_unrecorded_runs), expected, "{init}");
+        assert_eq!(
+            (pending.init_time.as_secs(), pending.has_unrecorded_runs),
+            expected,
+            "{init}"
+        );
     }
 }
 
 #[test]
 fn a_pod_is_still_pending_until_every_container_has_run() {
     let is_pending = |containers| pod(json!({"containerStatuses": containers})).pending.is_some();
-    let (ran, waits) = (json!({"state": {"running": {}}}), json!({"state": {"waiting": {}}}));
-    assert_eq!([json!([]), json!([ran, waits]), json!([ran, ran])].map(is_pending), [true, true, false]);
+    let ran = json!({"state": {"running": {}}});
+    let waits = json!({"state": {"waiting": {}}});
+    assert_eq!(
+        [json!([]), json!([ran, waits]), json!([ran, ran])].map(is_pending),
+        [true, true, false]
+    );
 }
 
 #[test]

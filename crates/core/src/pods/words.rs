@@ -19,6 +19,13 @@ pub fn name_some(pods: &[Arc<Pod>]) -> String {
 
 /// ` (a is Pending: why)` for the first of `pods` that gives a reason, or nothing.
 pub fn first_reason(pods: &[Arc<Pod>]) -> String {
-    let reason = |pod: &Arc<Pod>| Some(format!(" ({} is {:?}: {})", pod.name(), pod.phase, pod.explanation.as_ref()?));
+    let reason = |pod: &Arc<Pod>| {
+        Some(format!(
+            " ({} is {:?}: {})",
+            pod.name(),
+            pod.phase,
+            pod.explanation.as_ref()?
+        ))
+    };
     pods.iter().find_map(reason).unwrap_or_default()
 }

@@ -18,7 +18,11 @@ pub async fn create(context: &SyncContext<'_>, cache: &Cache<Pod>, draft: &PodDr
     let body = |key: &ObjectKey| draft.to_json(key, &context.owner_reference());
     match context.create_generated(cache, &draft.generate_name, body).await {
         Ok(key) => {
-            context.event(EventType::Normal, "SuccessfulCreate", format!("Created pod: {}", key.name()));
+            context.event(
+                EventType::Normal,
+                "SuccessfulCreate",
+                format!("Created pod: {}", key.name()),
+            );
             Ok(())
         }
         Err(error) => Err(reported(context, error, "FailedCreate", "Error creating")),
@@ -57,7 +61,11 @@ pub async fn delete_if_unchanged(context: &SyncContext<'_>, cache: &Cache<Pod>, 
 
 fn report_deletion(context: &SyncContext<'_>, pod: &Pod, result: Result<(), ApiError>) -> Result<(), SyncError> {
     match result {
-        Ok(()) => context.event(EventType::Normal, "SuccessfulDelete", format!("Deleted pod: {}", pod.name())),
+        Ok(()) => context.event(
+            EventType::Normal,
+            "SuccessfulDelete",
+            format!("Deleted pod: {}", pod.name()),
+        ),
         Err(ApiError::NotFound(_)) => {}
         Err(error) => return Err(reported(context, error, "FailedDelete", "Error deleting")),
     }

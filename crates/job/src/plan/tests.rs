@@ -29,7 +29,15 @@ fn job(changes: Value, status: Value) -> Job {
 }
 
 fn check(job: &Job, pods: impl IntoIterator<Item = Pod>) -> Plan {
-    plan(job, &Snapshot { pods: fixture::owned(pods), last_refusal: None }, &mut Memory::default(), NOW)
+    plan(
+        job,
+        &Snapshot {
+            pods: fixture::owned(pods),
+            last_refusal: None,
+        },
+        &mut Memory::default(),
+        NOW,
+    )
 }
 
 #[test]
@@ -41,14 +49,24 @@ fn the_first_verdict_that_applies_wins() {
     };
     let past = json!({"startTime": NOW - Duration::from_secs(5)});
     for (spec, status, pod, reason) in [
-        (json!({"completions": 1}), json!({}), pod("a", Phase::Succeeded), Some("CompletionsReached")),
+        (
+            json!({"completions": 1}),
+            json!({}),
+            pod("a", Phase::Succeeded),
+            Some("CompletionsReached"),
+        ),
         (
             json!({"completions": 1, "activeDeadlineSeconds": 5}),
             past.clone(),
             pod("a", Phase::Succeeded),
             Some("DeadlineExceeded"),
         ),
-        (json!({"activeDeadlineSeconds": i64::MAX}), past.clone(), pod("a", Phase::Running), None),
+        (
+            json!({"activeDeadlineSeconds": i64::MAX}),
+            past.clone(),
+            pod("a", Phase::Running),
+            None,
+        ),
         (
             json!({"activeDeadlineSeconds": 5, "backoffLimit": 0}),
             past,
@@ -56,9 +74,19 @@ fn the_first_verdict_that_applies_wins() {
             Some("BackoffLimitExceeded"),
         ),
         (json!({"backoffLimit": 1}), json!({}), pod("a", Phase::Failed), None),
-        (json!({"backoffLimit": 2}), json!({}), restarted(2), Some("BackoffLimitExceeded")),
+        (
+            json!({"backoffLimit": 2}),
+            json!({}),
+            restarted(2),
+            Some("BackoffLimitExceeded"),
+        ),
         (json!({"backoffLimit": 0}), json!({}), restarted(0), None),
-        (json!({"backoffLimit": 0}), json!({}), deleted(pod("a", Phase::Running)), Some("BackoffLimitExceeded")),
+        (
+            json!({"backoffLimit": 0}),
+            json!({}),
+            deleted(pod("a", Phase::Running)),
+            Some("BackoffLimitExceeded"),
+        ),
         (
             json!({"backoffLimit": 0, "podReplacementPolicy": "Failed"}),
             json!({}),
@@ -67,24 +95,41 @@ fn the_first_verdict_that_applies_wins() {
         ),
     ] {
         let verdict = check(&job(spec.clone(), status), [pod]).verdict;
-        assert_eq!(verdict.as_ref().map(|verdict| verdict.reason.as_str()), reason, "{spec}");
+        assert_eq!(
+            verdict.as_ref().map(|verdict| verdict.reason.as_str()),
+            reason,
+            "{spec}"
+        );
     }
 }
 
 #[test]
 fn a_listed_pod_keeps_its_first_listing() {
-    let job =
-        job(json!({"completions": 1, "backoffLimit": 0}), json!({"uncountedTerminatedPods": {"succeeded": ["a"]}}));
+    let job = job(
+        json!({"completions": 1, "backoffLimit": 0}),
+        json!({"uncountedTerminatedPods": {"succeeded": ["a"]}}),
+    );
     let plan = check(&job, [pod("a", Phase::Failed)]);
-    assert_eq!(plan.status.uncounted_terminated_pods, job.status.uncounted_terminated_pods);
-    assert_eq!((plan.verdict.unwrap().outcome, names(&plan.recorded.untrack)), (Outcome::Success, vec!["a"]));
+    assert_eq!(
+        plan.status.uncounted_terminated_pods,
+        job.status.uncounted_terminated_pods
+    );
+    assert_eq!(
+        (plan.verdict.unwrap().outcome, names(&plan.recorded.untrack)),
+        (Outcome::Success, vec!["a"])
+    );
 }
 
 #[test]
 fn one_sync_records_at_most_500_pods_but_decides_on_all() {
-    let plan =
-        check(&job(json!({"completions": 600}), json!({})), (0..600).map(|n| pod(&format!("p{n}"), Phase::Succeeded)));
-    assert_eq!((plan.recorded.untrack.len(), plan.leaves_tracked, plan.verdict.is_some()), (500, true, true));
+    let plan = check(
+        &job(json!({"completions": 600}), json!({})),
+        (0..600).map(|n| pod(&format!("p{n}"), Phase::Succeeded)),
+    );
+    assert_eq!(
+        (plan.recorded.untrack.len(), plan.leaves_tracked, plan.verdict.is_some()),
+        (500, true, true)
+    );
 }
 
 #[test]
@@ -97,15 +142,27 @@ fn misfits_go_first_and_then_the_least_advanced() {
         ("2", Phase::Running),
         ("7", Phase::Running),
     ];
-    assert_eq!(names(&check(&job, pods.map(|(name, phase)| pod(name, phase))).scaling.remove), ["7", "0-new", "1"]);
+    assert_eq!(
+        names(&check(&job, pods.map(|(name, phase)| pod(name, phase))).scaling.remove),
+        ["7", "0-new", "1"]
+    );
 }
 
 #[test]
 fn a_waiting_index_keeps_its_slot_and_its_failed_pod() {
-    let job = job(json!({"completions": 4, "completionMode": "Indexed", "backoffLimitPerIndex": 1}), json!({}));
+    let job = job(
+        json!({"completions": 4, "completionMode": "Indexed", "backoffLimitPerIndex": 1}),
+        json!({}),
+    );
     let plan = check(&job, [pod("0", Phase::Failed)]);
-    assert_eq!(plan.scaling.create.iter().map(|pod| pod.index).collect::<Vec<_>>(), [Some(1)]);
-    assert_eq!((plan.recorded.untrack.len(), plan.wake_at), (0, Some(NOW + Duration::from_secs(10))));
+    assert_eq!(
+        plan.scaling.create.iter().map(|pod| pod.index).collect::<Vec<_>>(),
+        [Some(1)]
+    );
+    assert_eq!(
+        (plan.recorded.untrack.len(), plan.wake_at),
+        (0, Some(NOW + Duration::from_secs(10)))
+    );
 }
 
 #[test]
@@ -121,7 +178,11 @@ fn gates_and_init_containers_stop_the_pending_clock() {
     gated.gated = true;
     for (pending, timed_out, wait) in [
         (scheduled(|_| {}), 1, None),
-        (scheduled(|pending| pending.init_time = Duration::from_secs(70)), 0, Some(30)),
+        (
+            scheduled(|pending| pending.init_time = Duration::from_secs(70)),
+            0,
+            Some(30),
+        ),
         (scheduled(|pending| pending.initializing = true), 0, None),
         (gated, 0, None),
         (Pending::default(), 0, Some(60)),
@@ -130,7 +191,10 @@ fn gates_and_init_containers_stop_the_pending_clock() {
         pod.pending = Some(Box::new(pending));
         pod.meta.created = long_ago;
         let plan = check(&job(json!({}), json!({})), [pod]);
-        assert_eq!((plan.timed_out.len(), plan.wake_at.map(|at| at.since(NOW).as_secs())), (timed_out, wait));
+        assert_eq!(
+            (plan.timed_out.len(), plan.wake_at.map(|at| at.since(NOW).as_secs())),
+            (timed_out, wait)
+        );
     }
 }
 
@@ -139,14 +203,28 @@ fn completion_is_never_before_the_start() {
     let start = NOW + Duration::from_secs(9);
     let job = job(json!({"completions": 0}), json!({"startTime": start}));
     let mut plan = check(&job, []);
-    finish(&job, &plan.verdict.unwrap(), StatusLimits::default(), &mut plan.status, NOW);
+    finish(
+        &job,
+        &plan.verdict.unwrap(),
+        StatusLimits::default(),
+        &mut plan.status,
+        NOW,
+    );
     assert_eq!(plan.status.completion_time, Some(start));
 }
 
 #[test]
 fn all_scheduling_but_the_basic_policy_gets_the_warning() {
-    let asks = |policy| job(json!({"scheduling": {"policy": policy}}), json!({})).spec.asks_for_gang_scheduling();
+    let asks = |policy| {
+        job(json!({"scheduling": {"policy": policy}}), json!({}))
+            .spec
+            .asks_for_gang_scheduling()
+    };
     assert_eq!((asks(json!({"gang": {}})), asks(json!({"basic": {}}))), (true, false));
     let constrained = json!({"schedulingPolicy": {"basic": {}}, "schedulingConstraints": {"topology": []}});
-    assert!(job(json!({"scheduling": constrained}), json!({})).spec.asks_for_gang_scheduling());
+    assert!(
+        job(json!({"scheduling": constrained}), json!({}))
+            .spec
+            .asks_for_gang_scheduling()
+    );
 }

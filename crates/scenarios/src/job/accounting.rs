@@ -30,8 +30,13 @@ async fn one_refused_pod_holds_up_no_other(w: &World<'_>) -> Result<()> {
     w.report_all(&pods, PodState::Succeeded).await?;
     w.status(json!({"succeeded": 2})).await?;
     let refused = || w.writes(POD).iter().filter(|write| write.error.is_some()).count();
-    w.stays(8, "retries are paced", |v| refused() < 10 && !v.w().has("Complete")).await?;
-    w.event("FailedRemoveFinalizer", &format!("{}: denied by policy", pods[0].name())).await?;
+    w.stays(8, "retries are paced", |v| refused() < 10 && !v.w().has("Complete"))
+        .await?;
+    w.event(
+        "FailedRemoveFinalizer",
+        &format!("{}: denied by policy", pods[0].name()),
+    )
+    .await?;
     drop(refusal);
     w.condition("Complete", "CompletionsReached").await?;
     w.status(json!({"succeeded": 3})).await
@@ -40,26 +45,39 @@ async fn one_refused_pod_holds_up_no_other(w: &World<'_>) -> Result<()> {
 /// 105200.
 async fn a_late_pod_event_counts_nothing_twice(w: &World<'_>) -> Result<()> {
     let job = w.start(job(json!({"parallelism": 2, "completions": 2}))).await?;
-    let (pods, refusal) = (w.active(2).await?, w.refuse_pod_patches());
+    let pods = w.active(2).await?;
+    let refusal = w.refuse_pod_patches();
     w.report(&pods[0], PodState::Succeeded).await?;
-    w.status(json!({"uncountedTerminatedPods": {"succeeded": [pods[0].uid()]}})).await?;
+    w.status(json!({"uncountedTerminatedPods": {"succeeded": [pods[0].uid()]}}))
+        .await?;
     let stall = w.faults.stall_watches(POD);
     drop(refusal);
-    w.until("the finalizer goes", |v| !v.pod(pods[0].name()).is_tracked()).await?;
+    w.until("the finalizer goes", |v| !v.pod(pods[0].name()).is_tracked())
+        .await?;
     w.patch(&job, json!({"spec": {"backoffLimit": 9}})).await?;
-    w.stays(3, "one success", |v| v.w().count("succeeded") <= 1 && !v.w().has("SuccessCriteriaMet")).await?;
+    w.stays(3, "one success", |v| {
+        v.w().count("succeeded") <= 1 && !v.w().has("SuccessCriteriaMet")
+    })
+    .await?;
     drop(stall);
-    w.status(json!({"succeeded": 1, "active": 1, "uncountedTerminatedPods": {}})).await
+    w.status(json!({"succeeded": 1, "active": 1, "uncountedTerminatedPods": {}}))
+        .await
 }
 
 /// 125410.
 async fn a_listed_success_stays_a_success(w: &World<'_>) -> Result<()> {
-    w.start(job(json!({"parallelism": 2, "completions": 2, "backoffLimit": 1}))).await?;
-    let (pods, refusal) = (w.active(2).await?, w.refuse_pod_patches());
+    w.start(job(json!({"parallelism": 2, "completions": 2, "backoffLimit": 1})))
+        .await?;
+    let pods = w.active(2).await?;
+    let refusal = w.refuse_pod_patches();
     w.report(&pods[0], PodState::Succeeded).await?;
-    w.status(json!({"uncountedTerminatedPods": {"succeeded": [pods[0].uid()]}})).await?;
+    w.status(json!({"uncountedTerminatedPods": {"succeeded": [pods[0].uid()]}}))
+        .await?;
     w.patch_status(&pods[0], json!({"phase": "Failed"})).await?;
-    w.stays(3, "one list", |v| v.w().items("/status/uncountedTerminatedPods/failed").is_empty()).await?;
+    w.stays(3, "one list", |v| {
+        v.w().items("/status/uncountedTerminatedPods/failed").is_empty()
+    })
+    .await?;
     drop(refusal);
     w.report(&pods[1], PodState::Succeeded).await?;
     w.status(json!({"succeeded": 2, "failed": 0})).await?;
@@ -70,9 +88,11 @@ async fn a_listed_success_stays_a_success(w: &World<'_>) -> Result<()> {
 async fn a_listed_failure_stays_a_failure(w: &World<'_>) -> Result<()> {
     w.slow_stopping(Fate::Manual);
     w.start(job(json!({}))).await?;
-    let (pod, refusal) = (w.active(1).await?.remove(0), w.refuse_pod_patches());
+    let pod = w.active(1).await?.remove(0);
+    let refusal = w.refuse_pod_patches();
     w.delete(&pod).await?;
-    w.status(json!({"uncountedTerminatedPods": {"failed": [pod.uid()]}})).await?;
+    w.status(json!({"uncountedTerminatedPods": {"failed": [pod.uid()]}}))
+        .await?;
     w.finish_stopping(&pod, PodState::Succeeded).await?;
     w.stays(5, "no verdict", |v| !v.w().has("SuccessCriteriaMet")).await?;
     drop(refusal);
@@ -93,7 +113,8 @@ async fn running_pods_are_reported_during_a_back_off(w: &World<'_>) -> Result<()
 async fn late_job_events_start_no_second_pod(w: &World<'_>) -> Result<()> {
     w.start(job(json!({}))).await?;
     w.status(json!({"active": 1})).await?;
-    w.stays(2, "the controller catches up", |v| v.w().count("active") == 1).await?;
+    w.stays(2, "the controller catches up", |v| v.w().count("active") == 1)
+        .await?;
     let stall = w.faults.stall_watches(&ResourceType::JOB);
     w.report_all(&w.active(1).await?, PodState::Succeeded).await?;
     w.stays(5, "one pod, ever", |v| v.created().len() == 1).await?;
@@ -121,11 +142,15 @@ async fn a_pod_watch_stalled_for_minutes_starts_no_second_pod(w: &World<'_>) -> 
 
 /// 70251.
 async fn the_limit_comes_from_pods_and_not_from_retries(w: &World<'_>) -> Result<()> {
-    w.start(job(json!({"parallelism": 11, "completions": 20, "backoffLimit": 10}))).await?;
+    w.start(job(json!({"parallelism": 11, "completions": 20, "backoffLimit": 10})))
+        .await?;
     let pods = w.active(11).await?;
     w.report_all(&pods[..10], PodState::Failed(1)).await?;
     w.status(json!({"failed": 10})).await?;
-    w.stays(5, "at the limit, and backing off", |v| !v.w().has("FailureTarget") && v.created().len() == 11).await?;
+    w.stays(5, "at the limit, and backing off", |v| {
+        !v.w().has("FailureTarget") && v.created().len() == 11
+    })
+    .await?;
     w.kill();
     w.report(&pods[10], PodState::Failed(1)).await?;
     w.restart().await?;
@@ -136,7 +161,8 @@ async fn the_limit_comes_from_pods_and_not_from_retries(w: &World<'_>) -> Result
 /// 114516.
 async fn the_back_off_survives_a_restart(w: &World<'_>) -> Result<()> {
     w.start(job(json!({"parallelism": 3}))).await?;
-    let (pods, failed) = (w.active(3).await?, w.clock.now());
+    let pods = w.active(3).await?;
+    let failed = w.clock.now();
     w.report_all(&pods, PodState::Failed(1)).await?;
     w.status(json!({"failed": 3})).await?;
     w.restart().await?;
@@ -147,7 +173,8 @@ async fn the_back_off_survives_a_restart(w: &World<'_>) -> Result<()> {
 
 /// `TestJobFailedWithInterrupts`.
 async fn one_failure_among_successes_fails_the_job_after_a_restart(w: &World<'_>) -> Result<()> {
-    w.start(job(json!({"parallelism": 10, "completions": 10, "backoffLimit": 0}))).await?;
+    w.start(job(json!({"parallelism": 10, "completions": 10, "backoffLimit": 0})))
+        .await?;
     let pods = w.active(10).await?;
     w.report_all(&pods[1..], PodState::Succeeded).await?;
     w.report(&pods[0], PodState::Failed(1)).await?;
@@ -158,7 +185,13 @@ async fn one_failure_among_successes_fails_the_job_after_a_restart(w: &World<'_>
 
 /// `TestFinalizersClearedWhenBackoffLimitExceeded`.
 async fn an_early_failure_among_many_pods_leaves_no_finalizer(w: &World<'_>) -> Result<()> {
-    w.kubelet(|pod| if pod.index() == Some(0) { Fate::Fail(1) } else { Fate::Manual });
+    w.kubelet(|pod| {
+        if pod.index() == Some(0) {
+            Fate::Fail(1)
+        } else {
+            Fate::Manual
+        }
+    });
     w.start(indexed_job(100, json!({"backoffLimit": 0}))).await?;
     w.condition("Failed", "BackoffLimitExceeded").await?;
     w.until("every pod is counted and let go", |v| {
@@ -174,14 +207,18 @@ async fn a_create_that_may_yet_land_keeps_the_job_open(w: &World<'_>) -> Result<
         .inject(|request| (request.verb == Verb::Create && request.resource == *POD).then_some(Fault::LoseRequest));
     w.start(job(json!({"activeDeadlineSeconds": 3}))).await?;
     w.condition("FailureTarget", "DeadlineExceeded").await?;
-    w.stays(15, "not failed while a pod may appear", |v| !v.w().has("Failed")).await?;
+    w.stays(15, "not failed while a pod may appear", |v| !v.w().has("Failed"))
+        .await?;
     w.condition("Failed", "DeadlineExceeded").await.map(drop)
 }
 
 async fn refusals_do_not_prolong_the_wait_for_a_lost_create(w: &World<'_>) -> Result<()> {
     let is_create = |request: &Request| request.verb == Verb::Create && request.resource == *POD;
     let mut once = Some(Fault::LoseRequest);
-    let _faults = (w.faults.inject(move |request| once.take_if(|_| is_create(request))), w.refuse(is_create));
+    let _faults = (
+        w.faults.inject(move |request| once.take_if(|_| is_create(request))),
+        w.refuse(is_create),
+    );
     w.start(job(json!({"activeDeadlineSeconds": 36}))).await?;
     w.condition("FailureTarget", "DeadlineExceeded").await?;
     w.within(12, "it fails", |v| v.w().has("Failed")).await

@@ -19,7 +19,9 @@ scenarios![
 
 /// `TestNonParallelJob`.
 async fn a_failed_pod_is_replaced_across_restarts(w: &World<'_>) -> Result<()> {
-    let created = w.start(job(json!({"template": {"metadata": {"finalizers": [HOLD]}}}))).await?;
+    let created = w
+        .start(job(json!({"template": {"metadata": {"finalizers": [HOLD]}}})))
+        .await?;
     let pod = w.active(1).await?.remove(0);
     ensure!(
         pod["metadata"]["finalizers"] == json!([HOLD, "batch.kubernetes.io/job-tracking"])
@@ -29,8 +31,10 @@ async fn a_failed_pod_is_replaced_across_restarts(w: &World<'_>) -> Result<()> {
         pod["metadata"]["ownerReferences"]
             == json!([merged(reference(&created, true), json!({"blockOwnerDeletion": true}))])
     );
-    w.status(json!({"active": 1, "ready": 0, "terminating": 0, "uncountedTerminatedPods": {}})).await?;
-    w.event("SuccessfulCreate", &format!("Created pod: {}", pod.name())).await?;
+    w.status(json!({"active": 1, "ready": 0, "terminating": 0, "uncountedTerminatedPods": {}}))
+        .await?;
+    w.event("SuccessfulCreate", &format!("Created pod: {}", pod.name()))
+        .await?;
     w.restart().await?;
     w.report(&pod, PodState::Failed(1)).await?;
     w.status(json!({"active": 1, "failed": 1})).await?;
@@ -51,7 +55,10 @@ async fn a_work_queue_stops_replacing_after_the_first_success(w: &World<'_>) -> 
     w.report(&pods[0], PodState::Succeeded).await?;
     w.report(&pods[1], PodState::Failed(1)).await?;
     w.status(json!({"active": 1, "succeeded": 1, "failed": 2})).await?;
-    w.stays(12, "nothing more starts", |v| v.created().len() == 4 && !v.w().has("SuccessCriteriaMet")).await?;
+    w.stays(12, "nothing more starts", |v| {
+        v.created().len() == 4 && !v.w().has("SuccessCriteriaMet")
+    })
+    .await?;
     w.report(&pods[2], PodState::Succeeded).await?;
     w.condition("Complete", "CompletionsReached").await.map(drop)
 }
@@ -63,7 +70,10 @@ async fn changing_parallelism_records_no_failure(w: &World<'_>) -> Result<()> {
     w.report_all(&ready, PodState::Ready).await?;
     w.status(json!({"ready": 2})).await?;
     w.edit(json!({"parallelism": 2})).await?;
-    w.until("the ready pods stay", |v| v.pods().map(Object::name).eq(ready.iter().map(Object::name))).await?;
+    w.until("the ready pods stay", |v| {
+        v.pods().map(Object::name).eq(ready.iter().map(Object::name))
+    })
+    .await?;
     w.edit(json!({"parallelism": 4})).await?;
     w.report_all(&w.active(4).await?, PodState::Succeeded).await?;
     w.condition("Complete", "CompletionsReached").await?;
@@ -73,7 +83,8 @@ async fn changing_parallelism_records_no_failure(w: &World<'_>) -> Result<()> {
 /// `TestParallelJobWithCompletions`, with the real cap of 500.
 async fn more_pods_than_one_sync_takes_are_counted_exactly(w: &World<'_>) -> Result<()> {
     w.start(job(json!({"parallelism": 510, "completions": 512}))).await?;
-    w.within(180, "the first wave", |v| v.w().count("active") == 510).await?;
+    w.within(180, "the first wave", |v| v.w().count("active") == 510)
+        .await?;
     let pods = w.active(510).await?;
     w.kill();
     w.report_all(&pods, PodState::Succeeded).await?;
@@ -82,8 +93,12 @@ async fn more_pods_than_one_sync_takes_are_counted_exactly(w: &World<'_>) -> Res
     w.within(180, "completion", |v| v.w().has("Complete")).await?;
     w.status(json!({"succeeded": 512, "failed": 0})).await?;
     w.no_finalizers().await?;
-    ensure!(w.read(|v| v.created().len() == 512
-        && v.history.iter().all(|job| job.items("/status/uncountedTerminatedPods/succeeded").len() <= 500)));
+    ensure!(w.read(|v| {
+        v.created().len() == 512
+            && v.history
+                .iter()
+                .all(|job| job.items("/status/uncountedTerminatedPods/succeeded").len() <= 500)
+    }));
     Ok(())
 }
 
@@ -109,7 +124,8 @@ async fn indexed_pods_know_their_index_and_a_failed_one_runs_again(w: &World<'_>
     w.status(json!({"completedIndexes": "0,1"})).await?;
     w.report_all(&pods[1..], PodState::Succeeded).await?;
     w.condition("Complete", "CompletionsReached").await?;
-    w.status(json!({"completedIndexes": "0-3", "succeeded": 4, "failed": 1})).await
+    w.status(json!({"completedIndexes": "0-3", "succeeded": 4, "failed": 1}))
+        .await
 }
 
 /// `TestElasticIndexedJob`.
@@ -119,7 +135,10 @@ async fn an_elastic_job_follows_its_completions(w: &World<'_>) -> Result<()> {
     w.report(&w.active(3).await?[2], PodState::Succeeded).await?;
     resize(4).await?;
     w.status(json!({"active": 3, "completedIndexes": "2"})).await?;
-    w.until("index 2 is released", |v| v.pods().filter(|pod| pod.is_tracked()).count() == 3).await?;
+    w.until("index 2 is released", |v| {
+        v.pods().filter(|pod| pod.is_tracked()).count() == 3
+    })
+    .await?;
     resize(1).await?;
     w.status(json!({"active": 1, "succeeded": 0, "failed": 0})).await?;
     w.active(1).await?;
@@ -131,18 +150,22 @@ async fn an_elastic_job_follows_its_completions(w: &World<'_>) -> Result<()> {
 }
 
 async fn a_deadline_fails_the_job_and_stops_its_pods(w: &World<'_>) -> Result<()> {
-    w.start(job(json!({"parallelism": 2, "activeDeadlineSeconds": i32::MAX}))).await?;
+    w.start(job(json!({"parallelism": 2, "activeDeadlineSeconds": i32::MAX})))
+        .await?;
     w.active(2).await?;
     w.edit(json!({"activeDeadlineSeconds": 4})).await?;
     ensure!(w.condition("Failed", "DeadlineExceeded").await? == "Job was active longer than specified deadline");
-    w.status(json!({"failed": 2, "active": 0, "completionTime": null})).await?;
+    w.status(json!({"failed": 2, "active": 0, "completionTime": null}))
+        .await?;
     w.until("the pods are gone", |v| v.pods().count() == 0).await
 }
 
 /// The conformance test of local restarts.
 async fn containers_may_restart_in_place_up_to_the_limit(w: &World<'_>) -> Result<()> {
-    w.start(job(json!({"completions": 2, "backoffLimit": 3, "template": {"spec": {"restartPolicy": "OnFailure"}}})))
-        .await?;
+    w.start(job(
+        json!({"completions": 2, "backoffLimit": 3, "template": {"spec": {"restartPolicy": "OnFailure"}}}),
+    ))
+    .await?;
     let pod = w.active(1).await?.remove(0);
     w.report(&pod, PodState::Restarted(2)).await?;
     w.stays(2, "below the limit", |v| !v.w().has("FailureTarget")).await?;
@@ -157,10 +180,17 @@ async fn orphans_are_adopted_and_relabelled_pods_released(w: &World<'_>) -> Resu
     w.start(job(json!({}))).await?;
     let pod = w.active(1).await?.remove(0);
     w.status(json!({"active": 1})).await?;
-    w.patch(&pod, json!({"metadata": {"ownerReferences": null, "finalizers": null}})).await?;
-    w.until("adoption", |v| v.pod(pod.name()).controller().is_some() && v.pod(pod.name()).is_tracked()).await?;
+    w.patch(&pod, json!({"metadata": {"ownerReferences": null, "finalizers": null}}))
+        .await?;
+    w.until("adoption", |v| {
+        v.pod(pod.name()).controller().is_some() && v.pod(pod.name()).is_tracked()
+    })
+    .await?;
     w.patch(&pod, json!({"metadata": {"labels": null}})).await?;
-    w.until("release", |v| v.pod(pod.name()).controller().is_none() && !v.pod(pod.name()).is_tracked()).await?;
+    w.until("release", |v| {
+        v.pod(pod.name()).controller().is_none() && !v.pod(pod.name()).is_tracked()
+    })
+    .await?;
     w.active(2).await.map(drop)
 }
 
@@ -168,10 +198,17 @@ async fn orphans_are_adopted_and_relabelled_pods_released(w: &World<'_>) -> Resu
 async fn a_condition_written_by_someone_else_is_kept(w: &World<'_>) -> Result<()> {
     let job = w.start(annotated(job(json!({})), json!({"note": "kept"}))).await?;
     w.status(json!({"active": 1})).await?;
-    w.patch_status(&job, json!({"conditions": [{"type": "Custom", "status": "True", "reason": "Mine"}]})).await?;
+    w.patch_status(
+        &job,
+        json!({"conditions": [{"type": "Custom", "status": "True", "reason": "Mine"}]}),
+    )
+    .await?;
     w.report_all(&w.active(1).await?, PodState::Succeeded).await?;
     w.condition("Complete", "CompletionsReached").await?;
-    w.until("theirs is kept", |v| v.w().has("Custom") && v.w()["metadata"]["annotations"]["note"] == "kept").await
+    w.until("theirs is kept", |v| {
+        v.w().has("Custom") && v.w()["metadata"]["annotations"]["note"] == "kept"
+    })
+    .await
 }
 
 /// `TestJobPodsCreatedWithExponentialBackoff`.
@@ -190,12 +227,16 @@ async fn a_successor_of_the_same_name_inherits_nothing(w: &World<'_>) -> Result<
     let mut last = first;
     // The first successor is not held by the back-off of 40 s, nor the second by a create that was never seen.
     for _ in 0..2 {
-        w.until("the status is written", |v| v.w()["status"]["ready"] == 0).await?;
+        w.until("the status is written", |v| v.w()["status"]["ready"] == 0)
+            .await?;
         let hidden = w.faults.stall_watches(&ResourceType::JOB);
         w.delete(&last).await?;
         last = w.create(job(json!({}))).await?;
         drop(hidden);
-        let started = |v: &View| v.pods().any(|pod| pod.controller().is_some_and(|owner| owner["uid"] == last.uid()));
+        let started = |v: &View| {
+            v.pods()
+                .any(|pod| pod.controller().is_some_and(|owner| owner["uid"] == last.uid()))
+        };
         w.within(25, "the successor starts", started).await?;
     }
     Ok(())

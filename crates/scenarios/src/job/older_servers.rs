@@ -31,24 +31,39 @@ async fn a_job_that_upstream_suspended_resumes(w: &World<'_>) -> Result<()> {
     w.kill();
     w.edit(json!({"suspend": false})).await?;
     w.restart().await?;
-    w.until("it runs", |v| !v.w().has("Suspended") && v.w().count("active") == 1).await
+    w.until("it runs", |v| !v.w().has("Suspended") && v.w().count("active") == 1)
+        .await
 }
 
 async fn a_job_resumes_with_a_fresh_deadline_where_its_start_time_is_fixed(w: &World<'_>) -> Result<()> {
     let long_ago = "2020-01-01T00:00:00Z";
-    let created = w.create(job(json!({"suspend": true, "activeDeadlineSeconds": 8}))).await?;
+    let created = w
+        .create(job(json!({"suspend": true, "activeDeadlineSeconds": 8})))
+        .await?;
     let suspended = json!({"type": "Suspended", "status": "True", "lastTransitionTime": long_ago});
-    w.patch_status(&created, json!({"startTime": long_ago, "conditions": [suspended]})).await?;
+    w.patch_status(&created, json!({"startTime": long_ago, "conditions": [suspended]}))
+        .await?;
     w.edit(json!({"suspend": false})).await?;
-    let _old = refuse_status(w, "startTime", "status.startTime: Required value: startTime cannot be removed");
+    let _old = refuse_status(
+        w,
+        "startTime",
+        "status.startTime: Required value: startTime cannot be removed",
+    );
     w.restart().await?;
     w.status(json!({"active": 1, "startTime": long_ago})).await?;
-    w.stays(3, "the deadline is fresh", |v| !v.w().has("Suspended") && !v.w().has("FailureTarget")).await?;
+    w.stays(3, "the deadline is fresh", |v| {
+        !v.w().has("Suspended") && !v.w().has("FailureTarget")
+    })
+    .await?;
     w.condition("Failed", "DeadlineExceeded").await.map(drop)
 }
 
 async fn a_job_completes_where_success_criteria_are_refused(w: &World<'_>) -> Result<()> {
-    let _old = refuse_status(w, "SuccessCriteriaMet", "cannot set SuccessCriteriaMet to NonIndexed Job");
+    let _old = refuse_status(
+        w,
+        "SuccessCriteriaMet",
+        "cannot set SuccessCriteriaMet to NonIndexed Job",
+    );
     // This server wants the condition that the injected one refuses, so only the attempt can be seen.
     w.kubelet(|_| Fate::Succeed);
     w.start(job(json!({}))).await?;
@@ -56,7 +71,10 @@ async fn a_job_completes_where_success_criteria_are_refused(w: &World<'_>) -> Re
         let body = String::from_utf8_lossy(&write.request.body);
         body.contains(r#""type":"Complete""#) && !body.contains("SuccessCriteriaMet")
     };
-    w.until("Complete is written alone", |_| w.writes(&ResourceType::JOB).iter().any(completes)).await?;
+    w.until("Complete is written alone", |_| {
+        w.writes(&ResourceType::JOB).iter().any(completes)
+    })
+    .await?;
     w.no_finalizers().await
 }
 
@@ -64,7 +82,10 @@ async fn a_job_completes_without_the_newer_gates(w: &World<'_>) -> Result<()> {
     w.expect_refused_status();
     w.kubelet(|_| Fate::Succeed);
     w.start(job(json!({"completions": 3, "parallelism": 2}))).await?;
-    w.until("it is complete", |v| v.w().has("Complete") && v.w().count("succeeded") == 3).await?;
+    w.until("it is complete", |v| {
+        v.w().has("Complete") && v.w().count("succeeded") == 3
+    })
+    .await?;
     w.event("Completed", "Job completed").await?;
     ensure!(w.read(|v| v.created().len() == 3));
     w.no_finalizers().await

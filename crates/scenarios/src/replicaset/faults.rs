@@ -34,7 +34,8 @@ async fn a_set_recovers_as_soon_as_quota_frees(w: &World<'_>) -> Result<()> {
         v.get("ResourceQuota", "q")["status"]["used"]["pods"] == "0" || v.created().len() == 2
     })
     .await?;
-    w.within(5, "its pod follows the quota", |v| v.created().len() == 2).await
+    w.within(5, "its pod follows the quota", |v| v.created().len() == 2)
+        .await
 }
 
 async fn without_the_right_to_watch_quotas_the_retry_delay_serves(w: &World<'_>) -> Result<()> {
@@ -56,7 +57,8 @@ async fn early_syncs_do_not_inflate_the_retry_delay(w: &World<'_>) -> Result<()>
     ensure!(w.condition("ReplicaFailure", "FailedDelete").await? == "unable to delete pods: denied by policy");
     for state in [PodState::Ready, PodState::Unready].repeat(20) {
         w.report(&pods[0], state).await?;
-        w.status(json!({"readyReplicas": u8::from(state == PodState::Ready)})).await?;
+        w.status(json!({"readyReplicas": u8::from(state == PodState::Ready)}))
+            .await?;
     }
     w.stays(2, "still refused", |v| v.active().count() == 2).await?;
     drop(refusal);
@@ -68,12 +70,15 @@ async fn creates_with_no_reply_make_no_surplus_pod(w: &World<'_>) -> Result<()> 
     w.start(replica_set(0, json!({}))).await?;
     w.status(json!({"observedGeneration": 1})).await?;
     for (replicas, fault) in (1..).zip([Fault::LoseReply, Fault::LoseRequest, Fault::Straggle]) {
-        let (stall, mut fault) = (w.faults.stall_watches(POD), Some(fault));
-        let _once =
-            w.faults.inject(move |request| fault.take_if(|_| request.verb == Verb::Create && request.resource == *POD));
+        let stall = w.faults.stall_watches(POD);
+        let mut fault = Some(fault);
+        let _once = w
+            .faults
+            .inject(move |request| fault.take_if(|_| request.verb == Verb::Create && request.resource == *POD));
         w.scale(replicas).await?;
         w.active(replicas as usize).await?;
-        w.stays(3, "no surplus", |v| v.created().len() == replicas as usize).await?;
+        w.stays(3, "no surplus", |v| v.created().len() == replicas as usize)
+            .await?;
         drop(stall);
         w.status(json!({"replicas": replicas})).await?;
     }
@@ -83,10 +88,12 @@ async fn creates_with_no_reply_make_no_surplus_pod(w: &World<'_>) -> Result<()> 
 async fn a_deletion_missed_by_an_expired_watch_is_found(w: &World<'_>) -> Result<()> {
     w.start(replica_set(2, json!({}))).await?;
     w.status(json!({"replicas": 2})).await?;
-    let (pods, stall) = (w.active(2).await?, w.faults.stall_watches(POD));
+    let pods = w.active(2).await?;
+    let stall = w.faults.stall_watches(POD);
     w.delete(&pods[0]).await?;
     w.until("it is gone", |v| v.pods().count() == 1).await?;
-    w.faults.break_watches(POD, ApiError::new(410, "Expired", "too old resource version"));
+    w.faults
+        .break_watches(POD, ApiError::new(410, "Expired", "too old resource version"));
     drop(stall);
     w.active(2).await?;
     w.stays(2, "one replacement", |v| v.created().len() == 3).await

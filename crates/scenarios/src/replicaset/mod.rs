@@ -6,5 +6,8 @@ mod real_clusters;
 mod storms;
 
 pub fn all() -> Vec<crate::Scenario> {
-    [basics::all(), faults::all(), storms::all(), real_clusters::all()].into_iter().flatten().collect()
+    [basics::all(), faults::all(), storms::all(), real_clusters::all()]
+        .into_iter()
+        .flatten()
+        .collect()
 }

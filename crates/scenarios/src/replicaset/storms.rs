@@ -9,7 +9,9 @@ use crate::prelude::*;
 scenarios![
     rejected_pods_slow_to_a_trickle.upstream_fails("at most 60 pods", "it replaces each failed pod at once"),
     one_replica_keeps_the_bound_for_minutes.ours().needs(Need::Slow),
-    a_large_set_that_fails_late_keeps_the_bound_for_minutes.ours().needs(Need::Slow),
+    a_large_set_that_fails_late_keeps_the_bound_for_minutes
+        .ours()
+        .needs(Need::Slow),
     collected_pods_and_a_restart_let_no_wave_through.ours(),
     a_restart_does_not_trust_start_times_again.ours(),
     an_accepted_probe_lets_the_set_fill.ours(),
@@ -26,9 +28,16 @@ async fn rejected_pods_slow_to_a_trickle(w: &World<'_>) -> Result<()> {
     w.kubelet(|_| Fate::Reject);
     w.start(replica_set(10, json!({}))).await?;
     w.stays(30, "at most 60 pods", |v| v.pods().count() <= 60).await?;
-    ensure!(w.condition("ReplicaFailure", "PodsRejected").await?.contains("OutOfcpu"));
+    ensure!(
+        w.condition("ReplicaFailure", "PodsRejected")
+            .await?
+            .contains("OutOfcpu")
+    );
     w.event("PodsRejected", "OutOfcpu").await?;
-    ensure!(w.read(|v| v.history.iter().map(|set| set.has("ReplicaFailure")).is_sorted()), "the condition flapped");
+    ensure!(
+        w.read(|v| v.history.iter().map(|set| set.has("ReplicaFailure")).is_sorted()),
+        "the condition flapped"
+    );
     w.scale(0).await?;
     w.status(json!({"conditions": null})).await
 }
@@ -36,11 +45,14 @@ async fn rejected_pods_slow_to_a_trickle(w: &World<'_>) -> Result<()> {
 /// Through the end of the five-minute window, where forgetting could let a wave through.
 async fn expect_trickle(w: &World<'_>) -> Result<()> {
     w.condition("ReplicaFailure", "PodsRejected").await?;
-    w.stays(100, "the condition stays", |v| v.w().has("ReplicaFailure")).await?;
+    w.stays(100, "the condition stays", |v| v.w().has("ReplicaFailure"))
+        .await?;
     for _ in 0..5 {
         let before = created(w);
-        w.stays(62, "at most 10 pods a minute", |v| v.pods().count() <= before + 10 && v.w().has("ReplicaFailure"))
-            .await?;
+        w.stays(62, "at most 10 pods a minute", |v| {
+            v.pods().count() <= before + 10 && v.w().has("ReplicaFailure")
+        })
+        .await?;
         ensure!(created(w) > before, "a minute passed with no probe");
     }
     Ok(())
@@ -64,13 +76,27 @@ async fn a_large_set_that_fails_late_keeps_the_bound_for_minutes(w: &World<'_>) 
 
 async fn collected_pods_and_a_restart_let_no_wave_through(w: &World<'_>) -> Result<()> {
     let mut room = 12_u32;
-    w.kubelet(move |_| room.checked_sub(1).inspect(|left| room = *left).map_or(Fate::Reject, |_| Fate::Ready));
-    w.start(annotated(replica_set(40, json!({})), json!({"oarsman/keep-failed-pods": "0"}))).await?;
+    w.kubelet(move |_| {
+        let Some(left) = room.checked_sub(1) else {
+            return Fate::Reject;
+        };
+        room = left;
+        Fate::Ready
+    });
+    w.start(annotated(
+        replica_set(40, json!({})),
+        json!({"oarsman/keep-failed-pods": "0"}),
+    ))
+    .await?;
     w.condition("ReplicaFailure", "PodsRejected").await?;
-    w.until("the failed pods are collected", |v| v.pods().count() == 12).await?;
+    w.until("the failed pods are collected", |v| v.pods().count() == 12)
+        .await?;
     let before = created(w);
     w.restart().await?;
-    w.stays(15, "only probes", |v| v.created().len() <= before + 8 && v.w().has("ReplicaFailure")).await?;
+    w.stays(15, "only probes", |v| {
+        v.created().len() <= before + 8 && v.w().has("ReplicaFailure")
+    })
+    .await?;
     w.until("probing goes on", |v| v.created().len() > before).await
 }
 
@@ -96,7 +122,13 @@ async fn an_accepted_probe_lets_the_set_fill(w: &World<'_>) -> Result<()> {
 }
 
 async fn a_new_template_starts_afresh_and_scaling_up_does_not(w: &World<'_>) -> Result<()> {
-    w.kubelet(|pod| if pod.image() == "v1" { Fate::Reject } else { Fate::Manual });
+    w.kubelet(|pod| {
+        if pod.image() == "v1" {
+            Fate::Reject
+        } else {
+            Fate::Manual
+        }
+    });
     w.start(replica_set(10, json!({}))).await?;
     w.condition("ReplicaFailure", "PodsRejected").await?;
     w.active(0).await?;
@@ -114,12 +146,18 @@ async fn occasional_rejections_and_evictions_cost_nothing(w: &World<'_>) -> Resu
     w.status(json!({"readyReplicas": 60, "conditions": null})).await?;
     w.kubelet(|_| Fate::Manual);
     w.report_all(&w.active(60).await?, PodState::Evicted).await?;
-    w.status(json!({"replicas": 60, "readyReplicas": 0, "conditions": null})).await
+    w.status(json!({"replicas": 60, "readyReplicas": 0, "conditions": null}))
+        .await
 }
 
 /// 99986.
 async fn only_the_newest_failed_pods_are_kept(w: &World<'_>) -> Result<()> {
-    let set = w.start(annotated(replica_set(1, json!({})), json!({"oarsman/keep-failed-pods": "many"}))).await?;
+    let set = w
+        .start(annotated(
+            replica_set(1, json!({})),
+            json!({"oarsman/keep-failed-pods": "many"}),
+        ))
+        .await?;
     w.event("InvalidAnnotation", "oarsman/keep-failed-pods").await?;
     let mut failed = Vec::new();
     for _ in 0..4 {
@@ -127,9 +165,13 @@ async fn only_the_newest_failed_pods_are_kept(w: &World<'_>) -> Result<()> {
         w.report(&failed[failed.len() - 1], PodState::Evicted).await?;
     }
     w.until("all are kept", |v| v.pods().count() == 5).await?;
-    w.patch(&set, annotated(json!({}), json!({"oarsman/keep-failed-pods": "2"}))).await?;
+    w.patch(&set, annotated(json!({}), json!({"oarsman/keep-failed-pods": "2"})))
+        .await?;
     w.until("the oldest two go", |v| {
-        failed.iter().map(|pod| v.pod(pod.name()).is_null()).eq([true, true, false, false])
+        failed
+            .iter()
+            .map(|pod| v.pod(pod.name()).is_null())
+            .eq([true, true, false, false])
     })
     .await
 }

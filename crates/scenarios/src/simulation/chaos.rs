@@ -32,31 +32,57 @@ struct Chaos {
 }
 
 pub async fn run(seed: u64) -> Report {
-    let (mut rng, server, faults) = (Rng::with_seed(seed), FakeServer::seeded(seed), Faults::new());
-    let (checker, crash) = (Arc::new(Mutex::new(Checker::default())), Arc::new(Notify::new()));
+    let mut rng = Rng::with_seed(seed);
+    let server = FakeServer::seeded(seed);
+    let faults = Faults::new();
+    let checker = Arc::new(Mutex::new(Checker::default()));
+    let crash = Arc::new(Notify::new());
     let observer = checker.clone();
     server.on_write(move |write| observer.lock().observe(write));
 
     let trouble = Arc::new(AtomicU32::new(pick(&mut rng, &[0, 10, 30, 90])));
-    let (mut fates, share) = (rng.fork(), trouble.clone());
+    let mut fates = rng.fork();
+    let share = trouble.clone();
     let kubelet = Kubelet::new(server.as_user("kubelet"), server.clock());
     tokio::spawn(kubelet.run(move |pod| draw::script(&mut fates, pod, share.load(Ordering::Relaxed))));
-    tokio::spawn(run_controllers(server.clone(), faults.clone(), crash.clone(), rng.fork()));
+    tokio::spawn(run_controllers(
+        server.clone(),
+        faults.clone(),
+        crash.clone(),
+        rng.fork(),
+    ));
 
-    let mut chaos = Chaos { rng, server, faults, checker, crash, trouble, stalls: Vec::new() };
+    let mut chaos = Chaos {
+        rng,
+        server,
+        faults,
+        checker,
+        crash,
+        trouble,
+        stalls: Vec::new(),
+    };
     chaos.rage().await;
     let converged = chaos.calm().await;
     let invalid = chaos.faults.log().into_iter().find_map(|one| {
-        one.error.filter(|error| matches!(error, ApiError::Invalid(_)) && one.request.subresource.is_some())
+        one.error
+            .filter(|error| matches!(error, ApiError::Invalid(_)) && one.request.subresource.is_some())
     });
     let checker = std::mem::take(&mut *chaos.checker.lock());
-    let violation = checker.violation.or(invalid.map(|error| anyhow::anyhow!("a status write was refused: {error}")));
-    Report { coverage: checker.coverage, log: checker.log, outcome: violation.map_or(converged, Err) }
+    let violation = checker
+        .violation
+        .or(invalid.map(|error| anyhow::anyhow!("a status write was refused: {error}")));
+    Report {
+        coverage: checker.coverage,
+        log: checker.log,
+        outcome: violation.map_or(converged, Err),
+    }
 }
 
 async fn run_controllers(server: FakeServer, faults: Faults, crash: Arc<Notify>, mut rng: Rng) {
     loop {
-        let manager = Manager::new(faults.wrap(server.as_user("oarsman"))).clock(server.clock()).seed(rng.u64(..));
+        let manager = Manager::new(faults.wrap(server.as_user("oarsman")))
+            .clock(server.clock())
+            .seed(rng.u64(..));
         tokio::select! {
             biased;
             () = crash.notified() => sleep(Duration::from_millis(rng.u64(..3000))).await,
@@ -85,16 +111,19 @@ impl Chaos {
     }
 
     fn break_requests(&mut self) -> FaultHandle {
-        let (mut rng, checker, crash) = (self.rng.fork(), self.checker.clone(), self.crash.clone());
+        let mut rng = self.rng.fork();
+        let checker = self.checker.clone();
+        let crash = self.crash.clone();
         let percent = pick(&mut rng, &[0, 3, 10, 30]);
         self.faults.inject(move |request| {
             if request.resource == ResourceType::EVENT || rng.u32(..100) >= percent {
                 return None;
             }
             let (name, fault) = match rng.u32(..16) {
-                0..6 => {
-                    ("refused", Fault::Refuse(ApiError::new(pick(&mut rng, &[403, 429, 500, 503]), "", "injected")))
-                }
+                0..6 => (
+                    "refused",
+                    Fault::Refuse(ApiError::new(pick(&mut rng, &[403, 429, 500, 503]), "", "injected")),
+                ),
                 6..10 => ("lost-reply", Fault::LoseReply),
                 10..12 => ("lost-request", Fault::LoseRequest),
                 12..15 => ("delay", Fault::Delay(Duration::from_millis(rng.u64(..500)))),
@@ -118,7 +147,8 @@ impl Chaos {
             (0..3, _) => {
                 let until = Instant::now() + SECOND * self.rng.u32(1..15);
                 self.checker.lock().sets.pod_stalls += u32::from(watched == *POD);
-                self.stalls.push((watched.clone(), until, self.faults.stall_watches(&watched)));
+                self.stalls
+                    .push((watched.clone(), until, self.faults.stall_watches(&watched)));
                 "fault:lagging-watch"
             }
             (3, _) => {
@@ -155,13 +185,19 @@ impl Chaos {
             self.create(resource, namespace);
             return "edit:recreate";
         };
-        let (size, is_job, finished) =
-            (self.rng.u32(1..6), *resource == ResourceType::JOB, object.has("Complete") || object.has("Failed"));
+        let size = self.rng.u32(1..6);
+        let is_job = *resource == ResourceType::JOB;
+        let finished = object.has("Complete") || object.has("Failed");
         let (name, spec) = match self.rng.u32(..8) {
             choice if choice == 0 || finished => {
                 let propagation = pick(
                     &mut self.rng,
-                    &[Propagation::Background, Propagation::Background, Propagation::Foreground, Propagation::Orphan],
+                    &[
+                        Propagation::Background,
+                        Propagation::Background,
+                        Propagation::Foreground,
+                        Propagation::Orphan,
+                    ],
                 );
                 self.send(&Request::delete(resource, &key, object.uid(), propagation));
                 if self.rng.bool() {
@@ -187,8 +223,11 @@ impl Chaos {
 
     /// Shows a Job's deletion only after its pods' last events, and fails the sweep that follows.
     async fn abandon(&mut self) {
-        let (resource, key) = (&ResourceType::JOB, ObjectKey::new("j", "w"));
-        let Some(job) = self.server.get(resource, &key).filter(|job| job.count("active") > 0) else { return };
+        let resource = &ResourceType::JOB;
+        let key = ObjectKey::new("j", "w");
+        let Some(job) = self.server.get(resource, &key).filter(|job| job.count("active") > 0) else {
+            return;
+        };
         self.end_stalls(Instant::now() + SECOND * 60);
         let stall = self.faults.stall_watches(resource);
         let _refusal = self.faults.inject(|request| {
@@ -209,13 +248,20 @@ impl Chaos {
         self.limit("s", 100);
         let key = ObjectKey::new("s", "w");
         let set = self.server.get(&ResourceType::STATEFUL_SET, &key).unwrap_or_default();
-        let (replicas, first) =
-            (set["spec"]["replicas"].as_u64().unwrap_or(0) as u32, self.server.get(POD, &key.sibling("w-0")));
-        if let Some(first) =
-            first.filter(|_| replicas > 1 && set["spec"]["podManagementPolicy"] == "Parallel" && !set.is_deleted())
+        let replicas = set["spec"]["replicas"].as_u64().unwrap_or(0) as u32;
+        let first = self.server.get(POD, &key.sibling("w-0"));
+        if let Some(first) = first
+            && replicas > 1
+            && set["spec"]["podManagementPolicy"] == "Parallel"
+            && !set.is_deleted()
         {
             self.limit("s", replicas - 1);
-            self.send(&Request::new(Verb::Delete, POD, &key_of(&first), r#"{"gracePeriodSeconds":0}"#));
+            self.send(&Request::new(
+                Verb::Delete,
+                POD,
+                &key_of(&first),
+                r#"{"gracePeriodSeconds":0}"#,
+            ));
             self.send(&Request::merge_patch(
                 &ResourceType::STATEFUL_SET,
                 &key,
@@ -228,15 +274,26 @@ impl Chaos {
     async fn calm(&mut self) -> Result<()> {
         self.end_stalls(Instant::now() + SECOND * 60);
         self.trouble.store(0, Ordering::Relaxed);
-        ["j", "r"].iter().for_each(|namespace| self.limit(namespace, 100));
+        for namespace in &["j", "r"] {
+            self.limit(namespace, 100);
+        }
         self.send(&Request::merge_patch(
             &ResourceType::JOB,
             &ObjectKey::new("j", "w"),
             &json!({"spec": {"suspend": false}}),
         ));
         sleep(SECOND * 30).await;
-        for pod in self.server.list(POD).iter().filter(|pod| pod.is_active() && !pod.has("Ready")) {
-            let state = if draw::healthy(pod) == Fate::Succeed { PodState::Succeeded } else { PodState::Ready };
+        for pod in self
+            .server
+            .list(POD)
+            .iter()
+            .filter(|pod| pod.is_active() && !pod.has("Ready"))
+        {
+            let state = if draw::healthy(pod) == Fate::Succeed {
+                PodState::Succeeded
+            } else {
+                PodState::Ready
+            };
             self.send(&state.request(pod, self.server.clock().now()));
         }
         self.unblock_scale_down();
@@ -255,9 +312,14 @@ impl Chaos {
 
     /// Two condemned pods that have ended block an ordered set, as under upstream, until someone deletes the lower.
     fn unblock_scale_down(&self) {
-        let set = self.server.get(&ResourceType::STATEFUL_SET, &ObjectKey::new("s", "w")).unwrap_or_default();
-        let condemned =
-            set["spec"]["replicas"].as_i64().filter(|_| set["spec"]["podManagementPolicy"] == "OrderedReady");
+        let set = self
+            .server
+            .get(&ResourceType::STATEFUL_SET, &ObjectKey::new("s", "w"))
+            .unwrap_or_default();
+        if set["spec"]["podManagementPolicy"] != "OrderedReady" {
+            return;
+        }
+        let condemned = set["spec"]["replicas"].as_i64();
         let pods = condemned.into_iter().flat_map(|first| first..10);
         let pods = pods.filter_map(|ordinal| self.server.get(POD, &ObjectKey::new("s", format!("w-{ordinal}"))));
         for pod in pods.filter(Object::has_ended).collect::<Vec<_>>().iter().rev().skip(1) {
@@ -275,11 +337,16 @@ impl Chaos {
 
     fn create(&mut self, resource: &ResourceType, namespace: &str) {
         let workload = draw::workload(&mut self.rng, resource);
-        self.send(&Request::create(resource, &ObjectKey::new(namespace, "w"), workload.to_string()));
+        self.send(&Request::create(
+            resource,
+            &ObjectKey::new(namespace, "w"),
+            workload.to_string(),
+        ));
     }
 
     fn limit(&self, namespace: &str, pods: u32) {
-        let (resource, key) = (&ResourceType::RESOURCE_QUOTA, ObjectKey::new(namespace, "q"));
+        let resource = &ResourceType::RESOURCE_QUOTA;
+        let key = ObjectKey::new(namespace, "q");
         self.send(&Request::create(resource, &key, quota(pods).to_string()));
         self.send(&Request::merge_patch(resource, &key, &quota(pods)));
     }

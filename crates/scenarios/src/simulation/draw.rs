@@ -11,8 +11,11 @@ use crate::prelude::*;
 pub const IGNORED: i32 = 7;
 
 /// Each kind has a namespace of its own, so that a quota can be made to fit.
-pub const KINDS: [(ResourceType, &str); 3] =
-    [(ResourceType::JOB, "j"), (ResourceType::STATEFUL_SET, "s"), (ResourceType::REPLICA_SET, "r")];
+pub const KINDS: [(ResourceType, &str); 3] = [
+    (ResourceType::JOB, "j"),
+    (ResourceType::STATEFUL_SET, "s"),
+    (ResourceType::REPLICA_SET, "r"),
+];
 
 pub fn pick<T: Clone>(rng: &mut Rng, options: &[T]) -> T {
     options[rng.usize(..options.len())].clone()
@@ -35,7 +38,8 @@ pub fn workload(rng: &mut Rng, resource: &ResourceType) -> Value {
 
 fn any_job(rng: &mut Rng) -> Value {
     let rule = |action, code: i32| json!({"action": action, "onExitCodes": {"operator": "In", "values": [code]}});
-    let (size, indexed) = (rng.u32(1..6), rng.bool());
+    let size = rng.u32(1..6);
+    let indexed = rng.bool();
     let per_index = indexed && rng.bool();
     let rules = json!({"rules": [rule("Ignore", IGNORED), rule(if per_index { "FailIndex" } else { "FailJob" }, 42)]});
     let mut spec = json!({
@@ -48,7 +52,8 @@ fn any_job(rng: &mut Rng) -> Value {
         spec["successPolicy"] = maybe(rng, 4, json!({"rules": [{"succeededCount": 1}]}));
     }
     if per_index {
-        (spec["backoffLimitPerIndex"], spec["maxFailedIndexes"]) = (json!(rng.u32(..2)), maybe(rng, 2, json!(0)));
+        spec["backoffLimitPerIndex"] = json!(rng.u32(..2));
+        spec["maxFailedIndexes"] = maybe(rng, 2, json!(0));
     }
     annotated(
         job(spec),
@@ -65,24 +70,42 @@ fn any_stateful_set(rng: &mut Rng) -> Value {
     };
     let spec = json!({"podManagementPolicy": pick(rng, &["OrderedReady", "Parallel"]), "updateStrategy": strategy, "revisionHistoryLimit": rng.u32(..3)});
     let set = stateful_set(rng.u32(2..6), merged(spec, retention(rng)));
-    annotated(set, json!({"oarsman/replace-stuck-pods-after": maybe(rng, 2, json!("4s"))}))
+    annotated(
+        set,
+        json!({"oarsman/replace-stuck-pods-after": maybe(rng, 2, json!("4s"))}),
+    )
 }
 
 pub fn retention(rng: &mut Rng) -> Value {
-    with_claims(pick(rng, &["Retain", "Retain", "Delete"]), pick(rng, &["Retain", "Retain", "Delete"]))
+    with_claims(
+        pick(rng, &["Retain", "Retain", "Delete"]),
+        pick(rng, &["Retain", "Retain", "Delete"]),
+    )
 }
 
 pub fn healthy(pod: &Value) -> Fate {
-    if pod["spec"]["restartPolicy"] == "Never" { Fate::Succeed } else { Fate::Ready }
+    if pod["spec"]["restartPolicy"] == "Never" {
+        Fate::Succeed
+    } else {
+        Fate::Ready
+    }
 }
 
 /// `trouble` is the share of pods, in percent, that something is wrong with.
 pub fn script(rng: &mut Rng, pod: &Value, trouble: u32) -> PodScript {
     let mut script = PodScript::from(match healthy(pod) {
         fate if rng.u32(..100) >= trouble => fate,
-        Fate::Succeed => {
-            pick(rng, &[Fate::Fail(1), Fate::Fail(1), Fate::Fail(IGNORED), Fate::Fail(42), Fate::Pending, Fate::Reject])
-        }
+        Fate::Succeed => pick(
+            rng,
+            &[
+                Fate::Fail(1),
+                Fate::Fail(1),
+                Fate::Fail(IGNORED),
+                Fate::Fail(42),
+                Fate::Pending,
+                Fate::Reject,
+            ],
+        ),
         _ => pick(rng, &[Fate::Reject, Fate::Reject, Fate::Reject, Fate::Unready]),
     });
     let longest_run = if healthy(pod) == Fate::Succeed { 15_000 } else { 2000 };

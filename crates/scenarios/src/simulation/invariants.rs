@@ -1,6 +1,6 @@
 //! What must hold after every write, and at the end. None of this shares code with the controllers.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::fmt::Write as _;
 
 use oarsman_backend_fake::Write;
@@ -8,6 +8,7 @@ use oarsman_backend_fake::Write;
 use super::Coverage;
 use super::job_invariants::Jobs;
 use super::set_invariants::Sets;
+use super::step::{Step, Store};
 use crate::prelude::*;
 
 #[derive(Default)]
@@ -22,49 +23,23 @@ pub struct Checker {
     most_wanted: HashMap<String, i64>,
 }
 
-/// The fake's objects, by UID.
-#[derive(Default)]
-pub struct Store(BTreeMap<String, Value>);
-
-/// A write, with `null` for the side that does not exist.
-pub struct Step<'a> {
-    pub write: &'a Write,
-    pub before: &'a Value,
-    pub after: &'a Value,
-    /// Before the write.
-    pub store: &'a Store,
-}
-
-impl Store {
-    pub fn owner_of(&self, object: &Value) -> &Value {
-        object.controller().and_then(|owner| self.0.get(owner.text("/uid"))).unwrap_or(&Value::Null)
-    }
-
-    pub fn pods_of<'a>(&'a self, owner: &'a Value) -> impl Iterator<Item = &'a Value> {
-        self.0
-            .values()
-            .filter(|pod| pod["kind"] == "Pod" && pod.controller().is_some_and(|to| to["uid"] == owner.uid()))
-    }
-}
-
-impl Step<'_> {
-    pub fn is_ours(&self, verb: &Verb, resource: &ResourceType) -> bool {
-        &*self.write.user == "oarsman" && self.write.verb == *verb && self.write.resource == *resource
-    }
-}
-
 impl Checker {
     pub fn note(&mut self, what: &str) {
         *self.coverage.entry(what.into()).or_default() += 1;
     }
 
     pub fn observe(&mut self, write: &Write) {
-        let (before, after) =
-            (write.before.as_ref().unwrap_or(&Value::Null), write.after.as_ref().unwrap_or(&Value::Null));
+        let before = write.before.as_ref().unwrap_or(&Value::Null);
+        let after = write.after.as_ref().unwrap_or(&Value::Null);
         if write.resource == ResourceType::EVENT {
             return self.note(&format!("event:{}", after.text("/reason")));
         }
-        let time = write.time.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_millis() % 100_000_000;
+        let time = write
+            .time
+            .duration_since(std::time::UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_millis()
+            % 100_000_000;
         let change = oarsman_core::object::merge_diff(before, after);
         let _ = writeln!(
             self.log,
@@ -76,19 +51,28 @@ impl Checker {
         );
         self.note_policies(before, after);
 
-        let step = Step { write, before, after, store: &self.store };
+        let step = Step {
+            write,
+            before,
+            after,
+            store: &self.store,
+        };
         let mut notes = Vec::new();
         let checked = check_surplus(&step, &mut self.most_wanted)
             .and(self.jobs.check(&step))
             .and(self.sets.check(&step, &mut notes));
-        notes.into_iter().for_each(|note| self.note(note));
+        for note in notes {
+            self.note(note);
+        }
         if let (Err(error), None) = (checked, &self.violation) {
             let _ = writeln!(self.log, "VIOLATION: {error}");
             self.violation =
                 Some(error.context(format!("{:?} of {} {}", write.verb, write.resource.kind(), write.key)));
         }
         self.store.0.remove(before.uid());
-        self.store.0.extend(write.after.clone().map(|object| (object.uid().to_owned(), object)));
+        self.store
+            .0
+            .extend(write.after.clone().map(|object| (object.uid().to_owned(), object)));
     }
 
     fn note_policies(&mut self, before: &Value, after: &Value) {
@@ -102,13 +86,22 @@ impl Checker {
             let derived = [
                 ("work-queue", after["kind"] == "Job" && spec["completions"].is_null()),
                 ("podReplacementPolicy", spec["podReplacementPolicy"] == "Failed"),
-                ("maxUnavailable", !spec["updateStrategy"]["rollingUpdate"]["maxUnavailable"].is_null()),
+                (
+                    "maxUnavailable",
+                    !spec["updateStrategy"]["rollingUpdate"]["maxUnavailable"].is_null(),
+                ),
             ];
-            let all = present.chain(chosen).chain(derived.into_iter().filter(|one| one.1).map(|one| one.0));
-            all.filter(|name| !name.is_empty()).for_each(|name| self.note(&format!("policy:{name}")));
+            let all = present
+                .chain(chosen)
+                .chain(derived.into_iter().filter(|one| one.1).map(|one| one.0));
+            for name in all.filter(|name| !name.is_empty()) {
+                self.note(&format!("policy:{name}"));
+            }
         }
-        for last in
-            ["Complete", "Failed"].iter().filter(|kind| !before.has(kind)).filter_map(|kind| after.condition(kind))
+        for last in ["Complete", "Failed"]
+            .iter()
+            .filter(|kind| !before.has(kind))
+            .filter_map(|kind| after.condition(kind))
         {
             self.note(&format!("verdict:{}", last.text("/reason")));
         }
@@ -116,14 +109,19 @@ impl Checker {
 
     pub fn check_converged(&self) -> Result<()> {
         for object in self.store.0.values() {
-            let (what, spec) = (format!("{} {}: {}", object["kind"], object.name(), object["status"]), &object["spec"]);
+            let what = format!("{} {}: {}", object["kind"], object.name(), object["status"]);
+            let spec = &object["spec"];
             ensure!(!object.is_tracked(), "the tracking finalizer remains on {what}");
             ensure!(!object.is_deleted(), "still terminating: {what}");
             match object.text("/kind") {
                 "Job" => ensure!(object.has("Complete") || object.has("Failed"), "unfinished: {what}"),
                 kind @ ("StatefulSet" | "ReplicaSet") => {
                     let pods: Vec<_> = self.store.pods_of(object).filter(|pod| pod.is_active()).collect();
-                    let counts = [pods.len() as i64, object.count("replicas"), object.count("readyReplicas")];
+                    let counts = [
+                        pods.len() as i64,
+                        object.count("replicas"),
+                        object.count("readyReplicas"),
+                    ];
                     ensure!(
                         counts.iter().all(|count| spec["replicas"] == *count) && !object.has("ReplicaFailure"),
                         "not at its replicas: {what}"
@@ -143,7 +141,10 @@ impl Checker {
 
 /// The controller may act on an earlier spec, so the bound is the most that was ever wanted.
 fn check_surplus(step: &Step, most_wanted: &mut HashMap<String, i64>) -> Result<()> {
-    if let Some(wanted) = step.after["spec"]["replicas"].as_i64().or(step.after["spec"]["parallelism"].as_i64()) {
+    if let Some(wanted) = step.after["spec"]["replicas"]
+        .as_i64()
+        .or(step.after["spec"]["parallelism"].as_i64())
+    {
         let most = most_wanted.entry(step.after.uid().into()).or_default();
         *most = wanted.max(*most);
     }
@@ -152,7 +153,9 @@ fn check_surplus(step: &Step, most_wanted: &mut HashMap<String, i64>) -> Result<
         let active: Vec<_> = step.store.pods_of(owner).filter(|pod| pod.is_active()).collect();
         ensure!((active.len() as i64) < most_wanted[owner.uid()], "a surplus pod");
         ensure!(
-            active.iter().all(|pod| pod.index().is_none() || pod.index() != step.after.index()),
+            active
+                .iter()
+                .all(|pod| pod.index().is_none() || pod.index() != step.after.index()),
             "a second pod for one index"
         );
     }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::draw::IGNORED;
-use super::invariants::Step;
+use super::step::Step;
 use crate::prelude::*;
 
 #[derive(Default)]
@@ -15,8 +15,9 @@ pub struct Jobs {
 
 impl Jobs {
     pub fn check(&mut self, step: &Step) -> Result<()> {
-        let (before, after, finished) =
-            (step.before, step.after, |job: &Value| job.has("Complete") || job.has("Failed"));
+        let before = step.before;
+        let after = step.after;
+        let finished = |job: &Value| job.has("Complete") || job.has("Failed");
         if before["kind"] == "Job" && !after.is_null() {
             self.resized
                 .extend((before["spec"]["completions"] != after["spec"]["completions"]).then(|| after.uid().into()));
@@ -31,7 +32,10 @@ impl Jobs {
             "a pod for a finished Job"
         );
         if before.is_tracked() && !after.is_tracked() && before.has_ended() {
-            ensure!(self.is_accounted_for(before, step.store.owner_of(before)), "the pod lost its finalizer uncounted");
+            ensure!(
+                self.is_accounted_for(before, step.store.owner_of(before)),
+                "the pod lost its finalizer uncounted"
+            );
         }
         Ok(())
     }
@@ -42,13 +46,19 @@ impl Jobs {
             let [old, new] =
                 [before, after].map(|job| job.items(&format!("/status/uncountedTerminatedPods/{counter}")));
             for uid in new.iter().filter(|uid| !old.contains(uid)) {
-                ensure!(self.ever_listed.insert(uid.text("").into()), "pod {uid} is counted twice");
+                ensure!(
+                    self.ever_listed.insert(uid.text("").into()),
+                    "pod {uid} is counted twice"
+                );
             }
             let expected = match counter {
                 "succeeded" if after["spec"]["completionMode"] == "Indexed" => continue,
                 _ => old.iter().filter(|uid| !new.contains(uid)).count() as i64,
             };
-            ensure!(after.count(counter) - before.count(counter) == expected, "{counter} did not rise by {expected}");
+            ensure!(
+                after.count(counter) - before.count(counter) == expected,
+                "{counter} did not rise by {expected}"
+            );
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ mod draw;
 mod invariants;
 mod job_invariants;
 mod set_invariants;
+mod step;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -34,7 +35,10 @@ pub struct Report {
 }
 
 pub fn run_seed(seed: u64) -> Result<Report> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build()?;
     Ok(runtime.block_on(chaos::run(seed)))
 }
 
@@ -56,15 +60,21 @@ pub fn run_seeds(seeds: Range<u64>) -> Result<Coverage> {
     };
     let mut total = Coverage::new();
     std::thread::scope(|scope| {
-        let threads: Vec<_> =
-            (0..std::thread::available_parallelism().map_or(1, usize::from)).map(|_| scope.spawn(work)).collect();
+        let threads: Vec<_> = (0..std::thread::available_parallelism().map_or(1, usize::from))
+            .map(|_| scope.spawn(work))
+            .collect();
         threads.into_iter().try_for_each(|thread| {
             let counts = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-            counts.into_iter().for_each(|(what, count)| *total.entry(what).or_default() += count);
+            for (what, count) in counts {
+                *total.entry(what).or_default() += count;
+            }
             anyhow::Ok(())
         })
     })?;
-    let missing: Vec<_> = EXPECTED.split_whitespace().filter(|what| !total.contains_key(*what)).collect();
+    let missing: Vec<_> = EXPECTED
+        .split_whitespace()
+        .filter(|what| !total.contains_key(*what))
+        .collect();
     ensure!(missing.is_empty(), "these never occurred: {missing:?}");
     Ok(total)
 }

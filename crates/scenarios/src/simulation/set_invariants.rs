@@ -5,7 +5,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::{Duration, SystemTime};
 
-use super::invariants::Step;
+use super::step::Step;
 use crate::prelude::*;
 
 /// Longer than delays and retries can keep a cache or a sync behind, once no watch is stalled.
@@ -31,7 +31,12 @@ struct History {
 }
 
 fn ordinal(object: &Value) -> i64 {
-    object.name().rsplit('-').next().and_then(|digits| digits.parse().ok()).unwrap_or(-1)
+    object
+        .name()
+        .rsplit('-')
+        .next()
+        .and_then(|digits| digits.parse().ok())
+        .unwrap_or(-1)
 }
 
 impl Sets {
@@ -40,10 +45,16 @@ impl Sets {
     }
 
     pub fn check(&mut self, step: &Step, notes: &mut Vec<&'static str>) -> Result<()> {
-        let (before, after) = (step.before, step.after);
+        let before = step.before;
+        let after = step.after;
         if after["kind"] == "StatefulSet" {
-            let (history, spec) = (self.sets.entry(after.uid().into()).or_default(), &after["spec"]);
-            history.fewest_replicas = history.fewest_replicas.into_iter().chain(spec["replicas"].as_i64()).min();
+            let history = self.sets.entry(after.uid().into()).or_default();
+            let spec = &after["spec"];
+            history.fewest_replicas = history
+                .fewest_replicas
+                .into_iter()
+                .chain(spec["replicas"].as_i64())
+                .min();
             history.images.insert(spec["template"].image().into());
             history.ever_deletes.extend(
                 ["whenScaled", "whenDeleted"]
@@ -65,7 +76,9 @@ impl Sets {
         if after.has("Ready") && !before.has("Ready") {
             self.ready_since.insert(after.uid().into(), step.write.time);
             self.ever_ready.insert(ordinal(after));
-            self.sets.values_mut().for_each(|history| history.taken_down.retain(|down| *down != ordinal(after)));
+            for history in self.sets.values_mut() {
+                history.taken_down.retain(|down| *down != ordinal(after));
+            }
         }
         if step.is_ours(&Verb::Create, POD)
             && step.store.owner_of(after)["spec"]["podManagementPolicy"] == "OrderedReady"
@@ -82,10 +95,13 @@ impl Sets {
     }
 
     fn check_pod_deletion(&mut self, step: &Step, notes: &mut Vec<&'static str>) -> Result<()> {
-        let (pod, set) = (step.before, step.store.owner_of(step.before));
-        let Some(history) = self.sets.get_mut(set.uid()) else { return Ok(()) };
-        let (ordered, strategy) =
-            (set["spec"]["podManagementPolicy"] == "OrderedReady", &set["spec"]["updateStrategy"]);
+        let pod = step.before;
+        let set = step.store.owner_of(step.before);
+        let Some(history) = self.sets.get_mut(set.uid()) else {
+            return Ok(());
+        };
+        let ordered = set["spec"]["podManagementPolicy"] == "OrderedReady";
+        let strategy = &set["spec"]["updateStrategy"];
         let may_be_outdated = history.images.iter().any(|image| image != pod.image()) && strategy["type"] != "OnDelete";
         let may_be_condemned = Some(ordinal(pod)) >= history.fewest_replicas;
         let is_highest = step.store.pods_of(set).all(|other| ordinal(other) <= ordinal(pod));
@@ -100,13 +116,22 @@ impl Sets {
             && long_ago(self.lagged_until)
             && self.pod_stalls == 0;
         // Without maxUnavailable, a Parallel update ignores the health of lower pods, as upstream's does.
-        let budget = strategy["rollingUpdate"]["maxUnavailable"].as_u64().or(ordered.then_some(1));
-        if let Some(budget) = budget.filter(|_| known_ready && !may_be_condemned && strategy["type"] == "RollingUpdate")
+        let budget = strategy["rollingUpdate"]["maxUnavailable"]
+            .as_u64()
+            .or(ordered.then_some(1));
+        if let Some(budget) = budget
+            && known_ready
+            && !may_be_condemned
+            && strategy["type"] == "RollingUpdate"
         {
             notes.push("checked:rollout-budget");
             history.taken_down.retain(|down| Some(*down) < history.fewest_replicas);
             history.taken_down.insert(ordinal(pod));
-            ensure!(history.taken_down.len() as u64 <= budget, "the rollout has taken down {:?}", history.taken_down);
+            ensure!(
+                history.taken_down.len() as u64 <= budget,
+                "the rollout has taken down {:?}",
+                history.taken_down
+            );
         }
         Ok(())
     }
@@ -118,9 +143,15 @@ impl Sets {
         };
         let allowed = match owner.text("/kind") {
             "Pod" => self.sets.values().any(scaled_away),
-            _ => self.sets.get(owner.text("/uid")).is_some_and(|history| history.ever_deletes.contains("whenDeleted")),
+            _ => self
+                .sets
+                .get(owner.text("/uid"))
+                .is_some_and(|history| history.ever_deletes.contains("whenDeleted")),
         };
-        ensure!(allowed && &*step.write.user == "system", "a claim that should be retained is deleted");
+        ensure!(
+            allowed && &*step.write.user == "system",
+            "a claim that should be retained is deleted"
+        );
         Ok(())
     }
 }

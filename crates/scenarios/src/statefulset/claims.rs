@@ -25,7 +25,9 @@ scenarios![
 const KIND: &str = "PersistentVolumeClaim";
 
 fn owners(view: &View) -> Vec<&str> {
-    view.all(KIND).map(|claim| claim.text("/metadata/ownerReferences/0/name")).collect()
+    view.all(KIND)
+        .map(|claim| claim.text("/metadata/ownerReferences/0/name"))
+        .collect()
 }
 
 /// Also `TestVolumeTemplateNoopUpdate`.
@@ -33,20 +35,30 @@ async fn claims_come_before_their_pod_and_outlive_it(w: &World<'_>) -> Result<()
     w.kubelet(by_image);
     let volumes =
         json!({"template": {"spec": {"volumes": [{"name": "tmp", "emptyDir": {}}, {"name": "data", "emptyDir": {}}]}}});
-    let set = w.start(stateful_set(2, merged(with_claims("Retain", "Retain"), volumes))).await?;
+    let set = w
+        .start(stateful_set(2, merged(with_claims("Retain", "Retain"), volumes)))
+        .await?;
     running(w, &["v1"; 2]).await?;
     let expected = [
         json!({"name": "data", "persistentVolumeClaim": {"claimName": "data-w-1"}}),
         json!({"name": "tmp", "emptyDir": {}}),
     ];
     ensure!(w.pod("w-1").await?.items("/spec/volumes").starts_with(&expected));
-    w.event("SuccessfulCreate", "create Claim data-w-1 Pod w-1 in StatefulSet w success").await?;
+    w.event(
+        "SuccessfulCreate",
+        "create Claim data-w-1 Pod w-1 in StatefulSet w success",
+    )
+    .await?;
     let creates = w
         .faults
         .log()
         .into_iter()
         .filter(|one| one.request.verb == Verb::Create && [POD, CLAIM].contains(&&one.request.resource));
-    ensure!(creates.map(|one| one.request.resource == *CLAIM).eq([true, false, true, false]));
+    ensure!(
+        creates
+            .map(|one| one.request.resource == *CLAIM)
+            .eq([true, false, true, false])
+    );
     w.edit(with_claims("Retain", "Retain")).await?;
     w.delete(&set).await?;
     w.until("the pods go", |v| v.pods().count() == 0).await?;
@@ -55,37 +67,67 @@ async fn claims_come_before_their_pod_and_outlive_it(w: &World<'_>) -> Result<()
             && claim["metadata"]["annotations"]["note"] == "kept"
             && !claim.is_deleted()
     };
-    w.stays(2, "the claims stay", |v| v.all(KIND).filter(|claim| kept(claim)).count() == 2).await
+    w.stays(2, "the claims stay", |v| {
+        v.all(KIND).filter(|claim| kept(claim)).count() == 2
+    })
+    .await
 }
 
 /// `TestAutodeleteOwnerRefs`.
 async fn claim_owners_follow_the_retention_policy(w: &World<'_>) -> Result<()> {
     w.slow_stopping(Fate::Ready);
     let set = w.start(stateful_set(2, with_claims("Delete", "Retain"))).await?;
-    for (deleted, scaled, owner) in
-        [("Delete", "Retain", "w"), ("Retain", "Retain", ""), ("Delete", "Delete", "w"), ("Retain", "Delete", "")]
-    {
+    for (deleted, scaled, owner) in [
+        ("Delete", "Retain", "w"),
+        ("Retain", "Retain", ""),
+        ("Delete", "Delete", "w"),
+        ("Retain", "Delete", ""),
+    ] {
         w.edit(with_claims(deleted, scaled)).await?;
-        w.until(&format!("owners under {deleted} and {scaled}"), |v| owners(v) == [owner; 2]).await?;
+        w.until(&format!("owners under {deleted} and {scaled}"), |v| {
+            owners(v) == [owner; 2]
+        })
+        .await?;
     }
     running(w, &["v1"; 2]).await?;
     let pods = w.active(2).await?;
-    w.edit(merged(with_claims("Delete", "Delete"), json!({"replicas": 1}))).await?;
-    w.until("the condemned pod owns its claim", |v| owners(v) == ["w", "w-1"] && v.pod("w-1").is_deleted()).await?;
+    w.edit(merged(with_claims("Delete", "Delete"), json!({"replicas": 1})))
+        .await?;
+    w.until("the condemned pod owns its claim", |v| {
+        owners(v) == ["w", "w-1"] && v.pod("w-1").is_deleted()
+    })
+    .await?;
     w.finish_stopping(&pods[1], PodState::Failed(143)).await?;
     w.until("its claim follows", |v| v.names(KIND) == ["data-w-0"]).await?;
     w.delete(&set).await?;
-    w.until("the last claim follows the set", |v| v.all(KIND).all(Object::is_deleted)).await
+    w.until("the last claim follows the set", |v| {
+        v.all(KIND).all(Object::is_deleted)
+    })
+    .await
 }
 
 async fn a_foreign_controllers_claim_is_left_alone(w: &World<'_>) -> Result<()> {
-    let other =
-        w.create(object(&ResourceType::namespaced("v1", "ConfigMap", "configmaps"), "other", json!({}))).await?;
-    let (spec, metadata) = (with_claims("Delete", "Delete"), json!({"ownerReferences": [reference(&other, true)]}));
-    w.create(object(CLAIM, "data-w-0", json!({"metadata": metadata, "spec": spec["volumeClaimTemplates"][0]["spec"]})))
+    let other = w
+        .create(object(
+            &ResourceType::namespaced("v1", "ConfigMap", "configmaps"),
+            "other",
+            json!({}),
+        ))
         .await?;
+    let spec = with_claims("Delete", "Delete");
+    let metadata = json!({"ownerReferences": [reference(&other, true)]});
+    w.create(object(
+        CLAIM,
+        "data-w-0",
+        json!({"metadata": metadata, "spec": spec["volumeClaimTemplates"][0]["spec"]}),
+    ))
+    .await?;
     w.start(stateful_set(1, spec)).await?;
-    w.event("ConflictingController", "PersistentVolumeClaim data-w-0 has a conflicting OwnerReference").await?;
+    w.event(
+        "ConflictingController",
+        "PersistentVolumeClaim data-w-0 has a conflicting OwnerReference",
+    )
+    .await?;
     ensure!(w.writes(CLAIM).is_empty());
     Ok(())
 }
@@ -93,28 +135,40 @@ async fn a_foreign_controllers_claim_is_left_alone(w: &World<'_>) -> Result<()> 
 /// 74374.
 async fn a_pending_pods_lost_claim_is_made_again(w: &World<'_>) -> Result<()> {
     let unscheduled = json!({"spec": {"template": {"spec": {"nodeName": null, "schedulerName": "none"}}}});
-    w.start(merged(stateful_set(1, with_claims("Retain", "Retain")), unscheduled)).await?;
+    w.start(merged(stateful_set(1, with_claims("Retain", "Retain")), unscheduled))
+        .await?;
     w.status(json!({"replicas": 1})).await?;
     w.until("the claim", |v| v.all(KIND).count() == 1).await?;
     w.stays(3, "all is quiet", |v| v.all(KIND).count() == 1).await?;
     let old = w.read(|v| v.get(KIND, "data-w-0").clone());
     w.delete(&old).await?;
-    w.within(30, "the claim returns", |v| v.all(KIND).any(|claim| claim.uid() != old.uid())).await
+    w.within(30, "the claim returns", |v| {
+        v.all(KIND).any(|claim| claim.uid() != old.uid())
+    })
+    .await
 }
 
 async fn a_pod_returns_as_soon_as_its_old_claim_has_gone(w: &World<'_>) -> Result<()> {
     w.kubelet(by_image);
     w.start(stateful_set(1, with_claims("Retain", "Delete"))).await?;
     running(w, &["v1"]).await?;
-    let old = w.patch(&object(CLAIM, "data-w-0", json!({})), json!({"metadata": {"finalizers": [HOLD]}})).await?;
+    let old = w
+        .patch(
+            &object(CLAIM, "data-w-0", json!({})),
+            json!({"metadata": {"finalizers": [HOLD]}}),
+        )
+        .await?;
     w.scale(0).await?;
-    w.until("the claim is going", |v| v.get(KIND, "data-w-0").is_deleted()).await?;
+    w.until("the claim is going", |v| v.get(KIND, "data-w-0").is_deleted())
+        .await?;
     w.scale(1).await?;
     w.status(json!({"observedGeneration": 3})).await?;
     w.stays(3, "the pod waits", |v| v.pods().count() == 0).await?;
     w.patch(&old, json!({"metadata": {"finalizers": null}})).await?;
-    w.within(30, "the pod returns", |v| v.active().count() == 1 && v.all(KIND).any(|claim| claim.uid() != old.uid()))
-        .await
+    w.within(30, "the pod returns", |v| {
+        v.active().count() == 1 && v.all(KIND).any(|claim| claim.uid() != old.uid())
+    })
+    .await
 }
 
 async fn undoing_a_parallel_scale_down_in_time_keeps_the_claim(w: &World<'_>) -> Result<()> {
@@ -122,7 +176,10 @@ async fn undoing_a_parallel_scale_down_in_time_keeps_the_claim(w: &World<'_>) ->
     w.start(parallel_set(1, with_claims("Retain", "Delete"))).await?;
     running(w, &["v1"]).await?;
     w.scale(0).await?;
-    w.until("the pod owns its claim", |v| owners(v) == ["w-0"] && v.pod("w-0").is_deleted()).await?;
+    w.until("the pod owns its claim", |v| {
+        owners(v) == ["w-0"] && v.pod("w-0").is_deleted()
+    })
+    .await?;
     w.scale(1).await?;
     w.until("the claim is safe again", |v| owners(v) == [""]).await
 }
@@ -130,9 +187,21 @@ async fn undoing_a_parallel_scale_down_in_time_keeps_the_claim(w: &World<'_>) ->
 async fn claim_templates_of_one_name_make_one_volume(w: &World<'_>) -> Result<()> {
     let first = with_claims("Retain", "Retain")["volumeClaimTemplates"][0].clone();
     let last = annotated(first.clone(), json!({"note": "last"}));
-    w.start(stateful_set(1, json!({"volumeClaimTemplates": [first, last]}))).await?;
-    ensure!(w.pod("w-0").await?.items("/spec/volumes").iter().filter(|volume| volume["name"] == "data").count() == 1);
-    w.until("the last wins", |v| v.get(KIND, "data-w-0")["metadata"]["annotations"]["note"] == "last").await
+    w.start(stateful_set(1, json!({"volumeClaimTemplates": [first, last]})))
+        .await?;
+    ensure!(
+        w.pod("w-0")
+            .await?
+            .items("/spec/volumes")
+            .iter()
+            .filter(|volume| volume["name"] == "data")
+            .count()
+            == 1
+    );
+    w.until("the last wins", |v| {
+        v.get(KIND, "data-w-0")["metadata"]["annotations"]["note"] == "last"
+    })
+    .await
 }
 
 async fn a_claim_that_quota_refuses_holds_back_no_other_ordinal(w: &World<'_>) -> Result<()> {
@@ -144,11 +213,15 @@ async fn a_claim_that_quota_refuses_holds_back_no_other_ordinal(w: &World<'_>) -
     let pod = w.pod("w-2").await?;
     w.pod("w-0").await?;
     w.delete(&pod).await?;
-    w.within(20, "it returns", |v| v.active().any(|new| new.name() == "w-2" && new.uid() != pod.uid())).await
+    w.within(20, "it returns", |v| {
+        v.active().any(|new| new.name() == "w-2" && new.uid() != pod.uid())
+    })
+    .await
 }
 
 async fn a_claim_that_is_going_holds_back_no_other_ordinal(w: &World<'_>) -> Result<()> {
-    let (spec, mut claims) = (with_claims("Retain", "Retain"), Vec::new());
+    let spec = with_claims("Retain", "Retain");
+    let mut claims = Vec::new();
     for name in ["data-w-0", "data-w-1"] {
         let rest = json!({"metadata": {"finalizers": [HOLD]}, "spec": spec["volumeClaimTemplates"][0]["spec"]});
         let claim = w.create(object(CLAIM, name, rest)).await?;
@@ -186,7 +259,12 @@ async fn changing_to_retain_protects_claims_without_a_pod(w: &World<'_>) -> Resu
 
 async fn a_refused_pod_holds_back_no_lower_ordinal(w: &World<'_>) -> Result<()> {
     let spec = with_claims("Retain", "Retain");
-    w.create(object(CLAIM, "data-w-1", json!({"spec": spec["volumeClaimTemplates"][0]["spec"]}))).await?;
+    w.create(object(
+        CLAIM,
+        "data-w-1",
+        json!({"spec": spec["volumeClaimTemplates"][0]["spec"]}),
+    ))
+    .await?;
     let is_second = |request: &Request| request.body.windows(5).any(|word| word == b"\"w-1\"");
     let _refusal =
         w.refuse(move |request| request.verb == Verb::Create && request.resource == *POD && is_second(request));
@@ -207,8 +285,15 @@ async fn changing_to_retain_protects_the_claims_of_a_blocked_scale_down(w: &Worl
     w.start(stateful_set(2, with_claims("Delete", "Delete"))).await?;
     running(w, &["v1"; 2]).await?;
     w.until("the set owns its claims", |v| owners(v) == ["w"; 2]).await?;
-    w.edit(merged(with_claims("Retain", "Delete"), json!({"replicas": 1, "minReadySeconds": 3600}))).await?;
-    w.within(15, "no claim is owned", |v| owners(v) == [""; 2] && v.active().count() == 2).await
+    w.edit(merged(
+        with_claims("Retain", "Delete"),
+        json!({"replicas": 1, "minReadySeconds": 3600}),
+    ))
+    .await?;
+    w.within(15, "no claim is owned", |v| {
+        owners(v) == [""; 2] && v.active().count() == 2
+    })
+    .await
 }
 
 async fn a_condemned_claim_that_cannot_be_freed_lets_a_lower_pod_return(w: &World<'_>) -> Result<()> {
@@ -216,8 +301,15 @@ async fn a_condemned_claim_that_cannot_be_freed_lets_a_lower_pod_return(w: &Worl
     w.start(stateful_set(2, with_claims("Delete", "Delete"))).await?;
     w.until("the set owns its claims", |v| owners(v) == ["w"; 2]).await?;
     let _refusal = w.refuse(|request| request.is_write() && request.key.name() == "data-w-1");
-    w.edit(merged(with_claims("Retain", "Delete"), json!({"replicas": 1, "minReadySeconds": 3600}))).await?;
+    w.edit(merged(
+        with_claims("Retain", "Delete"),
+        json!({"replicas": 1, "minReadySeconds": 3600}),
+    ))
+    .await?;
     let pod = w.pod("w-0").await?;
     w.delete(&pod).await?;
-    w.within(20, "it returns", |v| v.active().any(|new| new.name() == "w-0" && new.uid() != pod.uid())).await
+    w.within(20, "it returns", |v| {
+        v.active().any(|new| new.name() == "w-0" && new.uid() != pod.uid())
+    })
+    .await
 }

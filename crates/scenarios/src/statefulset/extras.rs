@@ -25,23 +25,43 @@ async fn a_rejected_pod_is_replaced_ever_more_slowly(w: &World<'_>) -> Result<()
     w.kubelet(|_| Fate::Reject);
     w.start(stateful_set(1, json!({}))).await?;
     w.stays(30, "at most 10 pods", |v| v.created().len() <= 10).await?;
-    ensure!(w.condition("ReplicaFailure", "PodsRejected").await?.contains("OutOfcpu"));
-    w.until("the evidence stays", |v| v.pod("w-0").has_ended() && v.created().len() > 3).await?;
+    ensure!(
+        w.condition("ReplicaFailure", "PodsRejected")
+            .await?
+            .contains("OutOfcpu")
+    );
+    w.until("the evidence stays", |v| {
+        v.pod("w-0").has_ended() && v.created().len() > 3
+    })
+    .await?;
     w.kubelet(by_image);
     running(w, &["v1"]).await?;
     w.until("the condition goes", |v| !v.w().has("ReplicaFailure")).await?;
     w.report(&w.pod("w-0").await?, PodState::Evicted).await?;
-    w.within(15, "readiness has reset the delay", |v| v.active().count() == 1).await
+    w.within(15, "readiness has reset the delay", |v| v.active().count() == 1)
+        .await
 }
 
 async fn a_failing_ordinal_holds_back_no_other_and_a_new_revision_resets_it(w: &World<'_>) -> Result<()> {
-    w.kubelet(|pod| if pod.name() == "w-0" && pod.image() == "v1" { Fate::Reject } else { Fate::Ready });
+    w.kubelet(|pod| {
+        if pod.name() == "w-0" && pod.image() == "v1" {
+            Fate::Reject
+        } else {
+            Fate::Ready
+        }
+    });
     w.start(parallel_set(1, json!({}))).await?;
-    w.within(90, "a delay of 32 s", |v| v.created().len() == 7 && v.pod("w-0").has_ended()).await?;
+    w.within(90, "a delay of 32 s", |v| {
+        v.created().len() == 7 && v.pod("w-0").has_ended()
+    })
+    .await?;
     w.scale(3).await?;
     w.status(json!({"readyReplicas": 2})).await?;
     w.edit(image("v2")).await?;
-    w.within(15, "the new revision is tried at once", |v| v.pod("w-0").image() == "v2").await
+    w.within(15, "the new revision is tried at once", |v| {
+        v.pod("w-0").image() == "v2"
+    })
+    .await
 }
 
 /// 79606, and the conformance test of `/status`.
@@ -49,31 +69,49 @@ async fn conditions_say_whether_it_is_available_and_why_not(w: &World<'_>) -> Re
     w.kubelet(by_image);
     w.limit_pods(1).await?;
     let set = w.create(stateful_set(1, json!({}))).await?;
-    w.patch_status(&set, json!({"conditions": [{"type": "Custom", "status": "True"}]})).await?;
+    w.patch_status(&set, json!({"conditions": [{"type": "Custom", "status": "True"}]}))
+        .await?;
     w.restart().await?;
     w.condition("Available", "AllReplicasAvailable").await?;
     w.scale(2).await?;
     ensure!(
-        w.condition("ReplicaFailure", "FailedCreate").await?.contains("exceeded quota")
+        w.condition("ReplicaFailure", "FailedCreate")
+            .await?
+            .contains("exceeded quota")
             && w.read(|v| !v.w().has("Available"))
     );
     w.limit_pods(2).await?;
-    w.until("recovery", |v| v.w().has("Available") && !v.w().has("ReplicaFailure") && v.w().has("Custom")).await?;
+    w.until("recovery", |v| {
+        v.w().has("Available") && !v.w().has("ReplicaFailure") && v.w().has("Custom")
+    })
+    .await?;
     w.kill();
     ensure!(oarsman_statefulset::remove_conditions(&w.client, &w.namespace).await? == [w.key(&set)]);
-    w.until("only theirs is left", |v| v.w().has("Custom") && v.w().items("/status/conditions").len() == 1).await
+    w.until("only theirs is left", |v| {
+        v.w().has("Custom") && v.w().items("/status/conditions").len() == 1
+    })
+    .await
 }
 
 async fn the_failure_condition_follows_its_cause(w: &World<'_>) -> Result<()> {
     let is_create = |request: &Request| request.verb == Verb::Create && request.resource == *POD;
     let refusal = w.refuse(is_create);
     w.start(stateful_set(1, json!({}))).await?;
-    ensure!(w.condition("ReplicaFailure", "FailedCreate").await?.contains("denied by policy"));
+    ensure!(
+        w.condition("ReplicaFailure", "FailedCreate")
+            .await?
+            .contains("denied by policy")
+    );
     let error = ApiError::new(403, "Forbidden", "another cause");
-    let _other = w.faults.inject(move |request| is_create(request).then(|| Fault::Refuse(error.clone())));
+    let _other = w
+        .faults
+        .inject(move |request| is_create(request).then(|| Fault::Refuse(error.clone())));
     drop(refusal);
     let is_new = |condition: &Value| condition.text("/message").contains("another cause");
-    w.until("the new cause", |v| v.w().condition("ReplicaFailure").is_some_and(is_new)).await
+    w.until("the new cause", |v| {
+        v.w().condition("ReplicaFailure").is_some_and(is_new)
+    })
+    .await
 }
 
 /// Leaves `w-0` missing and `w-1` failed, with no controller running.
@@ -146,8 +184,11 @@ async fn a_stuck_pod_is_replaced_rolling_back_and_forward(w: &World<'_>) -> Resu
 
 async fn a_first_revision_that_is_broken_is_replaced(w: &World<'_>) -> Result<()> {
     w.kubelet(by_image);
-    w.start(impatient(stateful_set(2, merged(image("broken"), json!({"updateStrategy": {"type": "RollingUpdate"}})))))
-        .await?;
+    w.start(impatient(stateful_set(
+        2,
+        merged(image("broken"), json!({"updateStrategy": {"type": "RollingUpdate"}})),
+    )))
+    .await?;
     w.status(json!({"currentReplicas": 1})).await?;
     w.edit(image("v2")).await?;
     running(w, &["v2"; 2]).await?;

@@ -9,12 +9,25 @@ mod updates;
 use crate::prelude::*;
 
 pub fn all() -> Vec<crate::Scenario> {
-    [scaling::all(), updates::all(), claims::all(), extras::all(), real_clusters::all()].into_iter().flatten().collect()
+    [
+        scaling::all(),
+        updates::all(),
+        claims::all(),
+        extras::all(),
+        real_clusters::all(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 /// Pods become ready unless their image is `broken`.
 pub fn by_image(pod: &Value) -> Fate {
-    if pod.image() == "broken" { Fate::Unready } else { Fate::Ready }
+    if pod.image() == "broken" {
+        Fate::Unready
+    } else {
+        Fate::Ready
+    }
 }
 
 /// Waits until the pods, in order, are ready and have these images, and the status has caught up.
@@ -30,6 +43,8 @@ pub async fn running(w: &World<'_>, images: &[&str]) -> Result<()> {
 }
 
 pub async fn rolled_out(w: &World<'_>) -> Result<()> {
-    w.until("currentRevision catches up", |v| v.w()["status"]["currentRevision"] == v.w()["status"]["updateRevision"])
-        .await
+    w.until("currentRevision catches up", |v| {
+        v.w()["status"]["currentRevision"] == v.w()["status"]["updateRevision"]
+    })
+    .await
 }

@@ -23,9 +23,11 @@ scenarios![
 /// `TestStatefulSetPodSubdomain`.
 async fn pods_have_an_identity_that_is_repaired(w: &World<'_>) -> Result<()> {
     w.kubelet(by_image);
-    w.start(stateful_set(1, json!({"template": {"spec": {"hostname": "other"}}}))).await?;
+    w.start(stateful_set(1, json!({"template": {"spec": {"hostname": "other"}}})))
+        .await?;
     running(w, &["v1"]).await?;
-    let (pod, revision) = (w.pod("w-0").await?, w.read(|v| v.w()["status"]["updateRevision"].clone()));
+    let pod = w.pod("w-0").await?;
+    let revision = w.read(|v| v.w()["status"]["updateRevision"].clone());
     ensure!(
         pod["spec"]["hostname"] == "w-0"
             && pod["spec"]["subdomain"] == "svc"
@@ -33,9 +35,13 @@ async fn pods_have_an_identity_that_is_repaired(w: &World<'_>) -> Result<()> {
     );
     let labels = json!({"app": "w", "statefulset.kubernetes.io/pod-name": "w-0", "apps.kubernetes.io/pod-index": "0", "controller-revision-hash": revision});
     ensure!(pod["metadata"]["labels"] == labels);
-    w.event("SuccessfulCreate", "create Pod w-0 in StatefulSet w successful").await?;
+    w.event("SuccessfulCreate", "create Pod w-0 in StatefulSet w successful")
+        .await?;
     w.patch(&pod, json!({"metadata": {"labels": {"statefulset.kubernetes.io/pod-name": null, "apps.kubernetes.io/pod-index": null}}})).await?;
-    w.until("the labels are restored", |v| v.pod("w-0")["metadata"]["labels"] == labels).await
+    w.until("the labels are restored", |v| {
+        v.pod("w-0")["metadata"]["labels"] == labels
+    })
+    .await
 }
 
 /// `TestSpecReplicasChange`, and the conformance tests of `/scale` and of patching and deleting.
@@ -50,7 +56,10 @@ async fn the_set_follows_its_replicas(w: &World<'_>) -> Result<()> {
     w.edit(image("v2")).await?;
     w.status(json!({"observedGeneration": 5, "collisionCount": 0})).await?;
     w.delete(&set).await?;
-    w.until("all is gone", |v| v.pods().count() + v.all("ControllerRevision").count() == 0).await
+    w.until("all is gone", |v| {
+        v.pods().count() + v.all("ControllerRevision").count() == 0
+    })
+    .await
 }
 
 /// The conformance test of predictable order.
@@ -66,7 +75,8 @@ async fn an_ordered_set_halts_at_an_unready_pod(w: &World<'_>) -> Result<()> {
     w.report(&first, PodState::Unready).await?;
     w.status(json!({"readyReplicas": 2})).await?;
     w.scale(0).await?;
-    w.until("they go from the top", |v| v.deleted() == ["w-2", "w-1", "w-0"]).await?;
+    w.until("they go from the top", |v| v.deleted() == ["w-2", "w-1", "w-0"])
+        .await?;
     w.scale(2).await?;
     w.report(&w.pod("w-0").await?, PodState::Ready).await?;
     w.pod("w-1").await?;
@@ -83,7 +93,11 @@ async fn an_ordered_scale_down_waits_for_a_lower_pod_that_has_ended(w: &World<'_
     }
     w.status(json!({"readyReplicas": 3})).await?;
     // While the first pod is unready, the others are not replaced.
-    for (name, state) in [("w-0", PodState::Unready), ("w-1", PodState::Evicted), ("w-2", PodState::Evicted)] {
+    for (name, state) in [
+        ("w-0", PodState::Unready),
+        ("w-1", PodState::Evicted),
+        ("w-2", PodState::Evicted),
+    ] {
         w.report(&w.pod(name).await?, state).await?;
     }
     w.scale(1).await?;
@@ -120,9 +134,11 @@ async fn ended_pods_are_replaced_and_a_terminating_one_once_gone(w: &World<'_>) 
 async fn ready_pods_become_available_with_no_further_event(w: &World<'_>) -> Result<()> {
     w.start(parallel_set(4, json!({"minReadySeconds": 10}))).await?;
     for (pod, ago) in w.active(4).await?.iter().zip([60, 60, 0]) {
-        w.send(PodState::Ready.request(pod, w.clock.now() - Duration::from_secs(ago))).await?;
+        w.send(PodState::Ready.request(pod, w.clock.now() - Duration::from_secs(ago)))
+            .await?;
     }
-    w.status(json!({"replicas": 4, "readyReplicas": 3, "availableReplicas": 2})).await?;
+    w.status(json!({"replicas": 4, "readyReplicas": 3, "availableReplicas": 2}))
+        .await?;
     w.status(json!({"availableReplicas": 3})).await
 }
 
@@ -150,12 +166,20 @@ async fn only_pods_with_the_sets_name_are_adopted(w: &World<'_>) -> Result<()> {
     let first = w.start(stateful_set(2, json!({}))).await?;
     running(w, &["v1"; 2]).await?;
     w.delete_with(&first, Propagation::Orphan).await?;
-    w.until("the set is gone", |v| v.w().is_null() && v.pods().all(|pod| pod.controller().is_none())).await?;
+    w.until("the set is gone", |v| {
+        v.w().is_null() && v.pods().all(|pod| pod.controller().is_none())
+    })
+    .await?;
     w.create(bare_pod("w-x", json!({}))).await?;
     let second = w.create(stateful_set(2, json!({}))).await?;
     let adopted = |object: &Value| object.controller().is_some_and(|owner| owner["uid"] == second.uid());
-    w.until("adoption", |v| v.pods().chain(v.all("ControllerRevision")).map(adopted).eq([true, true, false, true]))
-        .await?;
+    w.until("adoption", |v| {
+        v.pods()
+            .chain(v.all("ControllerRevision"))
+            .map(adopted)
+            .eq([true, true, false, true])
+    })
+    .await?;
     w.stays(2, "no restart", |v| v.deleted().is_empty()).await
 }
 
@@ -172,7 +196,8 @@ async fn a_parallel_scale_down_frees_the_quota_first(w: &World<'_>) -> Result<()
 }
 
 async fn a_refused_ordinal_starves_no_other(w: &World<'_>) -> Result<()> {
-    w.create(bare_pod("w-1", json!({"labels": {"app": "squatter"}}))).await?;
+    w.create(bare_pod("w-1", json!({"labels": {"app": "squatter"}})))
+        .await?;
     w.start(parallel_set(3, json!({}))).await?;
     w.report(&w.pod("w-2").await?, PodState::Evicted).await?;
     w.pod("w-2").await.map(drop)

@@ -54,16 +54,33 @@ struct Planner<'a> {
 /// `owned` are the claims whose controller is the set.
 pub fn plan(pods: &PodsByOrdinal, claims: &Claims, owned: &[Arc<Claim>], failures: &Failures) -> PodWork {
     let set = pods.set;
-    let mut work = PodWork { wake_at: pods.next_available(), ..PodWork::default() };
+    let mut work = PodWork {
+        wake_at: pods.next_available(),
+        ..PodWork::default()
+    };
     let stuck_after = set.option("oarsman/replace-stuck-pods-after", parse_duration, &mut work.complaints);
     if set.meta.deleted.is_some() {
-        return PodWork { hold: Some(Hold::Deleted), ..work };
+        return PodWork {
+            hold: Some(Hold::Deleted),
+            ..work
+        };
     }
-    let mut planner = Planner { set, pods, claims, failures, stuck_after, reached_scale_down: false, work };
+    let mut planner = Planner {
+        set,
+        pods,
+        claims,
+        failures,
+        stuck_after,
+        reached_scale_down: false,
+        work,
+    };
     let _ = planner.plan_pods();
     planner.replace_stuck();
     planner.fix_claim_owners();
-    planner.work.freed_claims.extend(owned.iter().filter_map(|claim| disown(pods, claim)));
+    planner
+        .work
+        .freed_claims
+        .extend(owned.iter().filter_map(|claim| disown(pods, claim)));
     planner.work
 }
 
@@ -89,8 +106,24 @@ impl Planner<'_> {
             return Continue(());
         }
         let is_due = |pod: &&Arc<Pod>| pods.is_outdated(pod) && pod.meta.deleted.is_none();
-        self.work.condemned = pods.condemned.values().rev().copied().filter(is_due).take(BURST).cloned().collect();
-        self.work.outdated = pods.in_range.values().rev().copied().filter(is_due).take(BURST).cloned().collect();
+        self.work.condemned = pods
+            .condemned
+            .values()
+            .rev()
+            .copied()
+            .filter(is_due)
+            .take(BURST)
+            .cloned()
+            .collect();
+        self.work.outdated = pods
+            .in_range
+            .values()
+            .rev()
+            .copied()
+            .filter(is_due)
+            .take(BURST)
+            .cloned()
+            .collect();
         self.hold(Hold::Recreating(outdated));
         Break(())
     }
@@ -126,7 +159,12 @@ impl Planner<'_> {
             self.hold(Hold::OldClaim(doomed.meta.name().into()));
         } else if let Some(going) = claims.iter().find(|claim| claim.meta.deleted.is_some()) {
             self.hold(Hold::OldClaim(going.meta.name().into()));
-            self.step_with_claims(ordinal, Action::CannotCreate { claim: going.meta.name().into() });
+            self.step_with_claims(
+                ordinal,
+                Action::CannotCreate {
+                    claim: going.meta.name().into(),
+                },
+            );
         } else if self.wait_out_failures(ordinal).is_continue() {
             self.step_with_claims(ordinal, Action::Create(self.revision_for(ordinal)));
         }
@@ -134,7 +172,11 @@ impl Planner<'_> {
 
     fn revision_for(&self, ordinal: u32) -> Blueprint {
         let revisions = self.pods.revisions;
-        if self.stays_on_current_revision(ordinal) { revisions.current.clone() } else { revisions.update.clone() }
+        if self.stays_on_current_revision(ordinal) {
+            revisions.current.clone()
+        } else {
+            revisions.update.clone()
+        }
     }
 
     fn stays_on_current_revision(&self, ordinal: u32) -> bool {
@@ -189,10 +231,16 @@ impl Planner<'_> {
         let pods = self.pods;
         let mut from_top = pods.condemned.values().rev().copied();
         if !self.set.spec.is_ordered() {
-            self.work.condemned = from_top.filter(|pod| pod.meta.deleted.is_none()).take(BURST).cloned().collect();
+            self.work.condemned = from_top
+                .filter(|pod| pod.meta.deleted.is_none())
+                .take(BURST)
+                .cloned()
+                .collect();
             return Continue(());
         }
-        let Some(highest) = from_top.next() else { return Continue(()) };
+        let Some(highest) = from_top.next() else {
+            return Continue(());
+        };
         if highest.meta.deleted.is_some() {
             self.hold(Hold::Terminating(highest.clone()));
             return Break(());
@@ -210,18 +258,28 @@ impl Planner<'_> {
     fn roll(&mut self) {
         let pods = self.pods;
         if self.set.spec.update_strategy.kind != Strategy::RollingUpdate {
-            let outdated: Vec<_> =
-                pods.in_range.values().copied().filter(|pod| pods.is_outdated(pod)).cloned().collect();
+            let outdated: Vec<_> = pods
+                .in_range
+                .values()
+                .copied()
+                .filter(|pod| pods.is_outdated(pod))
+                .cloned()
+                .collect();
             if !outdated.is_empty() {
                 self.hold(Hold::OnDelete(outdated));
             }
             return;
         }
         // A pod that has ended is the business of its own step, and of that step's delay.
-        self.work.outdated = update::rolling(pods).into_iter().filter(|pod| !pod.is_terminal()).collect();
+        self.work.outdated = update::rolling(pods)
+            .into_iter()
+            .filter(|pod| !pod.is_terminal())
+            .collect();
         // Of several pods that are not available, the one to name is the one that the rollout waits for.
-        if matches!(self.work.hold, Some(Hold::Stuck(_) | Hold::NotReady(_) | Hold::MinReady(_)))
-            && let Some(awaited) = update::awaited(pods)
+        if matches!(
+            self.work.hold,
+            Some(Hold::Stuck(_) | Hold::NotReady(_) | Hold::MinReady(_))
+        ) && let Some(awaited) = update::awaited(pods)
         {
             self.work.hold = pods.hold_for(awaited);
         }
@@ -269,7 +327,9 @@ impl Planner<'_> {
         if waits_its_turn {
             // A condemned pod gets its claims only when its turn is near, but the set must let go of them at once.
             if set.spec.retention.when_deleted == Retention::Retain && claim.is_owned_by(&set.meta) {
-                self.work.freed_claims.extend(owner_fix(set, pod, claim, ClaimOwner::Nobody, &mut self.work.conflicts));
+                self.work
+                    .freed_claims
+                    .extend(owner_fix(set, pod, claim, ClaimOwner::Nobody, &mut self.work.conflicts));
             }
             return;
         }
@@ -283,7 +343,9 @@ impl Planner<'_> {
 
     /// Breaks while the ordinal's pods have failed too lately for another.
     fn wait_out_failures(&mut self, ordinal: u32) -> ControlFlow<()> {
-        let Some(failure) = self.failures.delaying(ordinal, self.pods.now) else { return Continue(()) };
+        let Some(failure) = self.failures.delaying(ordinal, self.pods.now) else {
+            return Continue(());
+        };
         self.wake_at(failure.until);
         self.hold(Hold::Failing(failure.clone()));
         Break(())
@@ -291,14 +353,21 @@ impl Planner<'_> {
 
     fn claims_of(&self, ordinal: u32) -> Vec<Arc<Claim>> {
         let templates = self.set.spec.volume_claim_templates.iter();
-        templates.filter_map(|one| self.claims.get(&one.claim_name(self.set.meta.name(), ordinal))).cloned().collect()
+        templates
+            .filter_map(|one| self.claims.get(&one.claim_name(self.set.meta.name(), ordinal)))
+            .cloned()
+            .collect()
     }
 
     /// Their positions among the claim templates.
     fn missing_claims(&self, ordinal: u32) -> Vec<usize> {
         let mut missing = Vec::new();
         for (position, template) in self.set.spec.volume_claim_templates.iter().enumerate() {
-            if self.claims.get(&template.claim_name(self.set.meta.name(), ordinal)).is_none() {
+            if self
+                .claims
+                .get(&template.claim_name(self.set.meta.name(), ordinal))
+                .is_none()
+            {
                 missing.push(position);
             }
         }
@@ -306,11 +375,19 @@ impl Planner<'_> {
     }
 
     fn step(&mut self, ordinal: u32, action: Action) {
-        self.work.steps.push(Step { ordinal, missing_claims: Vec::new(), action });
+        self.work.steps.push(Step {
+            ordinal,
+            missing_claims: Vec::new(),
+            action,
+        });
     }
 
     fn step_with_claims(&mut self, ordinal: u32, action: Action) {
-        self.work.steps.push(Step { ordinal, missing_claims: self.missing_claims(ordinal), action });
+        self.work.steps.push(Step {
+            ordinal,
+            missing_claims: self.missing_claims(ordinal),
+            action,
+        });
     }
 
     /// The first reason given is the one shown, and so the lowest ordinal's.

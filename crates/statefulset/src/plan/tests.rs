@@ -20,13 +20,32 @@ fn plan_for(changes: Value, pods: &str) -> PodWork {
         let mut pod = fixture::pod(&name, if letter == 'f' { Phase::Failed } else { Phase::Running });
         let revision = if "oO".contains(letter) { "old" } else { "new" };
         pod.meta.labels = Decoder::default().labels([(REVISION_LABEL, revision), (NAME_LABEL, &name)]);
-        (pod.ready, pod.meta.deleted) = (letter.is_uppercase(), (letter == 't').then_some(NOW));
+        pod.ready = letter.is_uppercase();
+        pod.meta.deleted = (letter == 't').then_some(NOW);
         pod
     };
-    let pods: Vec<_> = pods.chars().enumerate().filter(|(_, letter)| *letter != '-').map(pod).map(Arc::new).collect();
-    let [current, update] = ["old", "new"].map(|name| Blueprint { name: name.into(), data: "".into() });
-    let revisions = Revisions { current, update, collisions: 0 };
-    pod_work::plan(&PodsByOrdinal::new(&set, &revisions, &pods, NOW), &Claims::default(), &[], &Failures::default())
+    let pods: Vec<_> = pods
+        .chars()
+        .enumerate()
+        .filter(|(_, letter)| *letter != '-')
+        .map(pod)
+        .map(Arc::new)
+        .collect();
+    let [current, update] = ["old", "new"].map(|name| Blueprint {
+        name: name.into(),
+        data: "".into(),
+    });
+    let revisions = Revisions {
+        current,
+        update,
+        collisions: 0,
+    };
+    pod_work::plan(
+        &PodsByOrdinal::new(&set, &revisions, &pods, NOW),
+        &Claims::default(),
+        &[],
+        &Failures::default(),
+    )
 }
 
 /// The plan's creations (`+0new`) and deletions (`-2`) in the order of its phases.
@@ -74,8 +93,13 @@ fn an_ordered_set_takes_one_step_at_a_time() {
 
 #[test]
 fn a_parallel_set_deletes_condemned_pods_before_it_creates() {
-    for (pods, writes) in [("n--NN", "-4 -3 +1new +2new"), ("oOO", "-2"), ("OoN", "-1"), ("OOn", ""), ("OO-", "+2new")]
-    {
+    for (pods, writes) in [
+        ("n--NN", "-4 -3 +1new +2new"),
+        ("oOO", "-2"),
+        ("OoN", "-1"),
+        ("OOn", ""),
+        ("OO-", "+2new"),
+    ] {
         assert_eq!(check(rolling("Parallel", json!({})), pods), writes, "{pods}");
     }
 }
@@ -89,7 +113,11 @@ fn max_unavailable_is_a_budget_that_broken_old_pods_do_not_block() {
         ("Parallel", json!(2), "OOn", "-1"),
         ("Parallel", json!(1), "ooO", "-1 -0"),
     ] {
-        assert_eq!(check(rolling(policy, json!({"maxUnavailable": budget})), pods), writes, "{policy} {pods}");
+        assert_eq!(
+            check(rolling(policy, json!({"maxUnavailable": budget})), pods),
+            writes,
+            "{policy} {pods}"
+        );
     }
 }
 
@@ -103,12 +131,24 @@ fn the_partition_counts_from_the_first_ordinal() {
 
 #[test]
 fn a_huge_set_is_planned_in_bursts() {
-    assert_eq!(check(json!({"replicas": i32::MAX, "podManagementPolicy": "Parallel"}), "").split(' ').count(), 500);
+    assert_eq!(
+        check(json!({"replicas": i32::MAX, "podManagementPolicy": "Parallel"}), "")
+            .split(' ')
+            .count(),
+        500
+    );
 }
 
 #[test]
 fn a_stuck_pod_is_replaced_only_while_the_updated_ones_are_available() {
-    for (pods, writes) in [("OOo", "-2"), ("oOo", "-0"), ("Oon", ""), ("N-o", "+1new"), ("tOo", ""), ("NoN", "-1")] {
+    for (pods, writes) in [
+        ("OOo", "-2"),
+        ("oOo", "-0"),
+        ("Oon", ""),
+        ("N-o", "+1new"),
+        ("tOo", ""),
+        ("NoN", "-1"),
+    ] {
         assert_eq!(check(json!({"stuck": "0s"}), pods), writes, "{pods}");
     }
 }
@@ -118,7 +158,11 @@ fn the_hold_names_the_pod_that_is_in_the_way() {
     for (policy, pods, words) in [
         ("Parallel", "oOn", "waiting for pod s-2 to become ready"),
         ("Parallel", "nNn", "waiting for pod s-0 to become ready"),
-        ("OrderedReady", "NNNfn", "waiting for someone to delete pod s-3, which has ended"),
+        (
+            "OrderedReady",
+            "NNNfn",
+            "waiting for someone to delete pod s-3, which has ended",
+        ),
     ] {
         let hold = plan_for(rolling(policy, json!({})), pods).hold.unwrap().to_string();
         assert!(hold.starts_with(words), "{pods}: {hold}");

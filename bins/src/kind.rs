@@ -1,0 +1,28 @@
+//! The kinds of workload, by every name that kubectl and kube-controller-manager have for them.
+
+use clap::ValueEnum;
+use oarsman_core::ResourceType;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Kind {
+    #[value(aliases = ["job-controller", "jobs", "job.batch", "jobs.batch"])]
+    Job,
+    #[value(aliases = ["statefulset-controller", "statefulsets", "sts", "statefulset.apps", "statefulsets.apps"])]
+    Statefulset,
+    #[value(aliases = ["replicaset-controller", "replicasets", "rs", "replicaset.apps", "replicasets.apps"])]
+    Replicaset,
+}
+
+impl Kind {
+    pub fn resource(self) -> ResourceType {
+        match self {
+            Self::Job => ResourceType::JOB,
+            Self::Statefulset => ResourceType::STATEFUL_SET,
+            Self::Replicaset => ResourceType::REPLICA_SET,
+        }
+    }
+
+    pub fn name(self) -> String {
+        self.resource().kind().to_lowercase()
+    }
+}
