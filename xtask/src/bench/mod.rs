@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use self::subject::{Sample, Who};
+use self::subject::{Baseline, Sample, Who};
 use self::workloads::WORKLOADS;
 use crate::cluster::{self, Cluster, Extras, Flavour, new_folder};
 use crate::tools::{Profile, Programs, build};
@@ -25,6 +25,9 @@ pub struct Options {
     /// Also draw the ratios into this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
+    /// Compare with this oarsman binary, such as the last release, in place of upstream
+    #[arg(long, value_name = "BINARY")]
+    baseline: Option<PathBuf>,
     /// Run only the workloads whose name contains one of these; `growth` is the part that runs on the fake
     filters: Vec<String>,
 }
@@ -33,7 +36,10 @@ pub async fn run(options: &Options) -> Result<()> {
     let wanted = |name: &str| options.filters.is_empty() || options.filters.iter().any(|filter| name.contains(filter));
     let programs = subject::Binaries {
         oarsman: build(Profile::Dist)?.join("oarsman"),
-        upstream: Programs::of_version(VERSION)?,
+        baseline: match &options.baseline {
+            Some(binary) => Baseline::Oarsman(binary.clone()),
+            None => Baseline::Upstream(Programs::of_version(VERSION)?),
+        },
     };
     let folder = new_folder("bench")?;
     let mut rows = Vec::new();
@@ -48,7 +54,7 @@ pub async fn run(options: &Options) -> Result<()> {
         .filter(|(_, workload)| wanted(workload.name))
     {
         let mut samples: [Vec<Sample>; 2] = Default::default();
-        for (round, who) in (1..=options.rounds).flat_map(|round| [(round, Who::Upstream), (round, Who::Oarsman)]) {
+        for (round, who) in (1..=options.rounds).flat_map(|round| [(round, Who::Baseline), (round, Who::Oarsman)]) {
             let cluster =
                 Cluster::start(&local, &folder.join(format!("{number}-{round}-{who:?}")), Extras::Audit).await?;
             workload.prepare(&cluster, &programs).await?;

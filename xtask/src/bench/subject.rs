@@ -15,13 +15,20 @@ use crate::tools::Programs;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Who {
-    Upstream,
+    Baseline,
     Oarsman,
 }
 
 pub struct Binaries {
     pub oarsman: PathBuf,
-    pub upstream: Programs,
+    pub baseline: Baseline,
+}
+
+/// What oarsman is compared with.
+pub enum Baseline {
+    Upstream(Programs),
+    /// Another build of oarsman.
+    Oarsman(PathBuf),
 }
 
 /// Requests a second, and the burst.
@@ -47,10 +54,11 @@ pub struct Subject(Process);
 
 impl Subject {
     pub fn start(binaries: &Binaries, who: Who, kubeconfig: &Path, limit: Limit) -> Result<Self> {
-        match who {
-            Who::Oarsman => Self::oarsman(&binaries.oarsman, kubeconfig, limit),
-            Who::Upstream => {
-                let mut command = Command::new(binaries.upstream.path("kube-controller-manager"));
+        match (who, &binaries.baseline) {
+            (Who::Oarsman, _) => Self::oarsman(&binaries.oarsman, kubeconfig, limit),
+            (Who::Baseline, Baseline::Oarsman(binary)) => Self::oarsman(binary, kubeconfig, limit),
+            (Who::Baseline, Baseline::Upstream(programs)) => {
+                let mut command = Command::new(programs.path("kube-controller-manager"));
                 Self::spawn(
                     command.args(["--controllers=job,statefulset,replicaset", "--secure-port=0"]),
                     kubeconfig,
