@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use oarsman_core::controller::Explanation;
+use oarsman_core::controller::{Explanation, ToExplain};
 use oarsman_core::object::{Time, format_duration};
 use oarsman_core::{Client, Clock, ObjectKey};
 use serde::Serialize;
@@ -36,7 +36,7 @@ pub async fn explain(args: &ExplainArgs, linked: &[LinkedController]) -> Result<
     let now = Clock::system().time();
     let resource = kind.resource();
     let mut explanations = controller
-        .explain(&client, key.namespace(), now)
+        .explain(&client, &ToExplain::One(key.clone()), now)
         .await
         .map_err(|error| cluster.advise(error))?;
     let Some(explanation) = explanations.remove(&key) else {

@@ -1,5 +1,7 @@
 //! `cargo xtask semver`: checks that nothing public in the last release has changed or gone.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
@@ -18,37 +20,71 @@ const LIBRARIES: [&str; 8] = [
     "backend-fake",
 ];
 
+const CHECKER: &str = "cargo-semver-checks@0.51.0";
+/// What the checker would pass to rustdoc itself.
+const JSON_FLAGS: &str =
+    "-Z unstable-options --output-format=json --document-private-items --document-hidden-items --cap-lints=allow";
+
 pub fn run() -> Result<()> {
     let shell = Shell::new()?;
-    let cargo = cargo();
-    if cmd!(shell, "git cat-file -e {RELEASED}")
-        .quiet()
-        .ignore_stderr()
-        .run()
-        .is_err()
-    {
+    let lookup = cmd!(shell, "git cat-file -e {RELEASED}").quiet().ignore_stderr();
+    if lookup.run().is_err() {
         println!("The public API is not compared, since this clone lacks the released commit {RELEASED}.");
         return Ok(());
     }
-    let tools = target().join("tools").join("semver");
-    let checker = tools.join("bin").join("cargo-semver-checks");
+    let work = shell.create_dir(target().join("tools").join("semver"))?;
+    let checker = install_checker(&shell, &work)?;
+
+    let archive = work.join("released.tar");
+    let sources = shell.create_dir(work.join(RELEASED))?;
+    cmd!(shell, "git archive --output {archive} {RELEASED}").run()?;
+    cmd!(shell, "tar -xf {archive} -C {sources}").run()?;
+    let released = describe_libraries(&sources, &work.join("released"))?;
+    let current = describe_libraries(&shell.current_dir(), &work.join("current"))?;
+
+    for library in LIBRARIES {
+        let file = format!("oarsman_{}.json", library.replace('-', "_"));
+        cmd!(shell, "{checker} semver-checks --release-type minor")
+            .arg("--baseline-rustdoc")
+            .arg(released.join(&file))
+            .arg("--current-rustdoc")
+            .arg(current.join(&file))
+            .run()?;
+    }
+    Ok(())
+}
+
+fn install_checker(shell: &Shell, root: &Path) -> Result<PathBuf> {
+    let checker = root.join("bin").join("cargo-semver-checks");
     if !checker.exists() {
-        // Unoptimised, it builds in a fraction of the time and is still quick enough.
+        let cargo = cargo();
+        // Its own profile optimises all its dependencies, which takes a quarter of an hour on two cores.
+        let unoptimised = "--config=profile.dev.package.'*'.opt-level=0";
         cmd!(
             shell,
-            "{cargo} install --quiet --locked --debug --root {tools} cargo-semver-checks@0.51.0"
+            "{cargo} install --quiet --locked --debug {unoptimised} --root {root} {CHECKER}"
         )
         .env("CARGO_PROFILE_DEV_DEBUG", "false")
         .env_remove("CARGO_TARGET_DIR")
         .run()?;
     }
+    Ok(checker)
+}
+
+/// Returns the folder with rustdoc's JSON for each library. Left to itself, the checker would compile the dependencies
+/// anew for each of them.
+fn describe_libraries(sources: &Path, build: &Path) -> Result<PathBuf> {
+    let shell = Shell::new()?;
+    shell.change_dir(sources);
+    let cargo = cargo();
     let packages = LIBRARIES.map(|name| format!("--package=oarsman-{name}"));
-    let comparison = [
-        "--baseline-rev",
-        RELEASED,
-        "--release-type",
-        "minor",
-        "--default-features",
-    ];
-    Ok(cmd!(shell, "{checker} semver-checks {comparison...} {packages...}").run()?)
+    cmd!(
+        shell,
+        "{cargo} doc --quiet --locked --lib --no-deps --target-dir {build} {packages...}"
+    )
+    // JSON output is not stable yet.
+    .env("RUSTC_BOOTSTRAP", "1")
+    .env("RUSTDOCFLAGS", JSON_FLAGS)
+    .run()?;
+    Ok(build.join("doc"))
 }

@@ -40,6 +40,7 @@ impl Jobs {
         let jobs = watches.owners.clone();
         let pods = watches.children(&ResourceType::POD, plan::membership);
         pods.keep_annotations(ANNOTATIONS);
+        pods.follow_finalizer(TRACKING_FINALIZER);
         let events = watches.env.cache_for_explain(&ResourceType::EVENT);
 
         let metrics = watches
@@ -71,6 +72,8 @@ impl Workload for Jobs {
     type Snapshot = Snapshot;
     type Plan = Plan;
     type Memory = Memory;
+
+    const SELECTOR_CAN_CHANGE: bool = false;
 
     fn resource() -> ResourceType {
         ResourceType::JOB

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use oarsman_core::controller::{Environment, Explanations, Permission, Service, WorkloadController};
+use oarsman_core::controller::{Environment, Explanations, Permission, Service, ToExplain, WorkloadController};
 use oarsman_core::object::Time;
 use oarsman_core::{ApiError, BoxFuture, Client, Controller, ResourceType};
 
@@ -55,9 +55,9 @@ impl Controller for ReplicaSetController {
     fn explain<'a>(
         &'a self,
         client: &'a Client,
-        namespace: &'a str,
+        objects: &'a ToExplain,
         now: Time,
     ) -> BoxFuture<'a, Result<Explanations, ApiError>> {
-        Box::pin(async move { self.on_the_loop().explain(client, namespace, now).await })
+        Box::pin(async move { self.on_the_loop().explain(client, objects, now).await })
     }
 }

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use oarsman_core::ResourceType;
 use oarsman_core::cache::Cache;
-use oarsman_core::controller::{Explanation, OwnershipPatches, Settled, SyncContext, Synced, View, Watches, Workload};
+use oarsman_core::controller::{
+    Explanation, Membership, OwnershipPatches, Settled, SyncContext, Synced, View, Watches, Workload,
+};
 use oarsman_core::object::{Time, length};
 use oarsman_core::pods::Pod;
 
@@ -67,6 +69,8 @@ impl Workload for ReplicaSets {
     type Plan = Plan;
     type Memory = Rejections;
 
+    const SELECTOR_CAN_CHANGE: bool = false;
+
     fn resource() -> ResourceType {
         ResourceType::REPLICA_SET
     }
@@ -78,8 +82,11 @@ impl Workload for ReplicaSets {
             Settled::Skip
         };
         let pods = view.children(&self.pods, settled);
-        let may_be_ranked =
-            set.spec.replicas > 0 && pods.iter().filter(|pod| pod.is_active()).count() > length(set.spec.replicas);
+        let active = pods
+            .iter()
+            .filter(|pod| pod.is_active() && plan::membership(set, pod) == Membership::Member)
+            .count();
+        let may_be_ranked = set.spec.replicas > 0 && active > length(set.spec.replicas);
         let related = if may_be_ranked {
             self.related_pods(set)
         } else {

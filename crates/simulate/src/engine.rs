@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use oarsman_backend_fake::{FakeServer, Kubelet};
-use oarsman_core::controller::{Explanation, Explanations};
+use oarsman_core::controller::{Explanation, Explanations, ToExplain};
 use oarsman_core::{ApiError, Client, Controller, Manager, Registry};
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -197,7 +197,7 @@ impl Simulation {
             let of_kind = || timeline.workloads.iter().filter(|((other, _), _)| *other == kind);
             let has_unsettled = of_kind().any(|(_, state)| state.standing(kind).is_none());
             let mut explanations = if has_unsettled {
-                controller.explain(&client, "", now).await?
+                controller.explain(&client, &ToExplain::All, now).await?
             } else {
                 Explanations::new()
             };

@@ -110,6 +110,8 @@ impl Workload for StatefulSets {
     type Plan = Plan;
     type Memory = Memory;
 
+    const SELECTOR_CAN_CHANGE: bool = false;
+
     fn resource() -> ResourceType {
         ResourceType::STATEFUL_SET
     }
@@ -118,10 +120,11 @@ impl Workload for StatefulSets {
         let namespace = set.meta.key.namespace();
         let mut claims = Claims::default();
         for template in &set.spec.volume_claim_templates {
-            claims.extend(
-                self.claims
-                    .with_prefix(namespace, &template.claim_prefix(set.meta.name())),
-            );
+            // With the ordinal's first digit in the prefix, a set `db` does not copy the claims of `db-shop`.
+            let stem = template.claim_prefix(set.meta.name());
+            for digit in 0..=9 {
+                claims.extend(self.claims.with_prefix(namespace, &format!("{stem}{digit}")));
+            }
         }
         Snapshot {
             pods: view.children(&self.pods, Settled::Read),

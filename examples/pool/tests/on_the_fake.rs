@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use oarsman_backend_fake::{FakeServer, Fate, Fault, Faults, Kubelet};
-use oarsman_core::controller::Workload;
+use oarsman_core::controller::{ToExplain, Workload};
 use oarsman_core::{
     ApiClient, ApiError, Client, Controller, Manager, ObjectKey, Registry, Request, ResourceType, Verb, WatchRequest,
 };
@@ -184,7 +184,7 @@ async fn explain_says_what_a_sync_would_do_and_only_lists() {
     let faults = Faults::new();
     let client = Client::new(faults.wrap(server.clone()));
     let explanations = controller()
-        .explain(&client, "default", server.clock().time())
+        .explain(&client, &ToExplain::All, server.clock().time())
         .await
         .unwrap();
     assert_eq!(explanations[&key("p")].state, "0 of 3 ready");
@@ -195,4 +195,19 @@ async fn explain_says_what_a_sync_would_do_and_only_lists() {
             .iter()
             .all(|exchange| matches!(exchange.request.verb, Verb::List(_)))
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sync_that_the_controller_declines_gets_a_warning() {
+    let server = FakeServer::new();
+    let mut unlabelled = template();
+    unlabelled["metadata"] = json!({});
+    let spec = json!({"size": 1, "selector": {}, "template": unlabelled});
+    let pool = json!({"metadata": {"namespace": "default", "name": "p"}, "spec": spec});
+    server.create(&Pools::resource(), pool).unwrap();
+    start(&server, &Faults::new());
+    settled(&server).await;
+    let events = server.list(&ResourceType::EVENT);
+    assert_eq!(events[0]["reason"], "FailedSync");
+    assert_eq!(events[0]["message"], "unable to create pods, no labels");
 }

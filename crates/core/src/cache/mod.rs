@@ -112,6 +112,12 @@ impl<T: Cached> Cache<T> {
         self.0.kept_annotations.lock().extend(names);
     }
 
+    /// Keeps an object from counting as [settled](Cached::is_settled) while it has this finalizer, so that syncs see it
+    /// until they have removed that. Call it before the manager runs.
+    pub fn follow_finalizer(&self, name: &'static str) {
+        self.0.store.lock().follow_finalizer(name);
+    }
+
     /// Completes when the next list has ended. What came and went before it, no handler has seen.
     pub async fn relisted(&self) {
         self.0.list_ended.notified().await;

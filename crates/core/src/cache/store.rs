@@ -31,10 +31,13 @@ pub(super) struct Store<T> {
     /// Holds exactly the objects of `by_key`.
     by_group: BTreeMap<(Group, Part, Cursor), Arc<T>>,
     cursor: Cursor,
+    /// An object with one of these is live, whatever it says of itself.
+    followed_finalizers: Vec<&'static str>,
 }
 
 struct Entry<T> {
     object: Arc<T>,
+    part: Part,
     changed: Cursor,
     /// The last list that the object was part of or newer than.
     list: u64,
@@ -46,6 +49,20 @@ impl<T: Cached> Store<T> {
             by_key: BTreeMap::new(),
             by_group: BTreeMap::new(),
             cursor: Cursor(0),
+            followed_finalizers: Vec::new(),
+        }
+    }
+
+    pub fn follow_finalizer(&mut self, name: &'static str) {
+        self.followed_finalizers.push(name);
+    }
+
+    fn part_for(&self, object: &T) -> Part {
+        let is_held = |name: &&str| object.meta().finalizers.contains(name);
+        if object.is_settled() && !self.followed_finalizers.iter().any(is_held) {
+            Part::Settled
+        } else {
+            Part::Live
         }
     }
 
@@ -70,22 +87,21 @@ impl<T: Cached> Store<T> {
     /// Returns the object that it replaces.
     pub fn insert(&mut self, object: Arc<T>, list: u64) -> Option<Arc<T>> {
         self.cursor.0 += 1;
-        self.by_group.insert(place(&*object, self.cursor), object.clone());
+        let entry = Entry {
+            object: object.clone(),
+            part: self.part_for(&object),
+            changed: self.cursor,
+            list,
+        };
         let key = object.meta().key.clone();
-        let old = self.by_key.insert(
-            key,
-            Entry {
-                object,
-                changed: self.cursor,
-                list,
-            },
-        )?;
-        self.by_group.remove(&place(&*old.object, old.changed))
+        self.by_group.insert(entry.place(), object);
+        let old = self.by_key.insert(key, entry)?;
+        self.by_group.remove(&old.place())
     }
 
     pub fn remove(&mut self, key: &ObjectKey) -> Option<Arc<T>> {
         let old = self.by_key.remove(key)?;
-        self.by_group.remove(&place(&*old.object, old.changed))
+        self.by_group.remove(&old.place())
     }
 
     pub fn missing_from(&self, list: u64) -> Vec<ObjectKey> {
@@ -121,15 +137,14 @@ impl<T: Cached> Store<T> {
     }
 }
 
-fn place<T: Cached>(object: &T, changed: Cursor) -> (Group, Part, Cursor) {
-    let meta = object.meta();
-    let group = match &meta.controller {
-        Some(owner) => Group::Owned(owner.uid.clone()),
-        None => Group::Orphans(meta.key.namespace.clone()),
-    };
-    (
-        group,
-        if object.is_settled() { Part::Settled } else { Part::Live },
-        changed,
-    )
+impl<T: Cached> Entry<T> {
+    /// Its key in `by_group`.
+    fn place(&self) -> (Group, Part, Cursor) {
+        let meta = self.object.meta();
+        let group = match &meta.controller {
+            Some(owner) => Group::Owned(owner.uid.clone()),
+            None => Group::Orphans(meta.key.namespace.clone()),
+        };
+        (group, self.part, self.changed)
+    }
 }

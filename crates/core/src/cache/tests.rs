@@ -5,6 +5,7 @@ use serde_json::json;
 use super::*;
 use crate::fixture;
 use crate::object::Meta;
+use crate::pods::Pod;
 
 fn object(name: &str, uid: &str, version: u64) -> Meta {
     let metadata = json!({"namespace": "n", "name": name, "uid": uid, "resourceVersion": version.to_string()});
@@ -80,4 +81,16 @@ fn whoever_found_it_cut_off_is_woken_once_by_the_next_list() {
     cache.end_list(cache.begin_list(), Version::parse("1"));
     assert!(!cache.watched().is_cut_off(&waiter, &waker));
     assert_eq!(calls.load(Ordering::Relaxed), 1);
+}
+
+#[test]
+fn only_a_followed_finalizer_keeps_an_ended_pod_from_settling() {
+    let cache = Cache::<Pod>::new(ResourceType::POD);
+    cache.follow_finalizer("ours");
+    for name in ["ours", "theirs"] {
+        let metadata = json!({"namespace": "n", "name": name, "uid": name, "finalizers": [name]});
+        let pod = json!({"metadata": metadata, "status": {"phase": "Succeeded"}});
+        cache.put(fixture::decode(&pod), 1);
+    }
+    assert_eq!(fixture::names(&cache.orphans("n")), ["ours"]);
 }

@@ -149,7 +149,7 @@ impl SyncContext<'_> {
     /// The owner's children that changed or went since the plan was made. The next plan sees them again.
     pub fn later_news<C: Cached>(&self, cache: &Cache<C>) -> Vec<Arc<C>> {
         let mut term = self.state.term.lock();
-        let progress = term.progress_or_new(&cache.watched());
+        let progress = term.progress(&cache.watched());
         let departed = progress
             .departed
             .iter()
@@ -185,12 +185,15 @@ impl<'a> SyncContext<'a> {
         if !self.keeps_candidates.load(Ordering::Relaxed) {
             self.state.term.lock().mark_seen_as_claimed();
         }
-        let Some(failure @ SyncError::Api(error)) = failure else {
+        let Some(failure) = failure else {
             return;
         };
-        let is_race = matches!(error, ApiError::NotFound(_) | ApiError::AlreadyExists(_));
+        let is_race = matches!(
+            failure,
+            SyncError::Overtaken(_) | SyncError::Api(ApiError::NotFound(_) | ApiError::AlreadyExists(_))
+        );
         if !is_race && !failure.is_transient() && !self.has_warned.load(Ordering::Relaxed) {
-            self.report(failure, "FailedSync", error.to_string());
+            self.report(failure, "FailedSync", failure.to_string());
         }
     }
 

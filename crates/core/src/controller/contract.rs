@@ -15,6 +15,26 @@ use crate::object::{ObjectKey, Time};
 /// An explanation for each object.
 pub type Explanations = BTreeMap<ObjectKey, Explanation>;
 
+/// Which objects are to be explained.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ToExplain {
+    /// Those of every namespace.
+    All,
+    /// This one. It is still found by a list of its namespace.
+    One(ObjectKey),
+}
+
+impl ToExplain {
+    /// The namespace to list, where the empty one stands for all.
+    pub(super) fn namespace(&self) -> &str {
+        match self {
+            Self::All => "",
+            Self::One(key) => key.namespace(),
+        }
+    }
+}
+
 /// Something that a [`Manager`](crate::Manager) can run. Most are a
 /// [`WorkloadController`](super::WorkloadController), or wrap one.
 pub trait Controller: Send + Sync + 'static {
@@ -34,11 +54,11 @@ pub trait Controller: Send + Sync + 'static {
     /// Asks for caches and queues, and returns what is to run while it leads. Nothing may be sent yet.
     fn install(self: Box<Self>, env: &mut Environment) -> Arc<dyn Service>;
 
-    /// What it would do at `now` about each of its objects in `namespace`, or in all if that is empty. It only lists.
+    /// What it would do at `now` about the `objects` that exist and are of its kind. It only lists.
     fn explain<'a>(
         &'a self,
         _client: &'a Client,
-        _namespace: &'a str,
+        _objects: &'a ToExplain,
         _now: Time,
     ) -> BoxFuture<'a, Result<Explanations, ApiError>> {
         Box::pin(async { Ok(Explanations::new()) })
@@ -65,9 +85,9 @@ impl Controller for Box<dyn Controller> {
     fn explain<'a>(
         &'a self,
         client: &'a Client,
-        namespace: &'a str,
+        objects: &'a ToExplain,
         now: Time,
     ) -> BoxFuture<'a, Result<Explanations, ApiError>> {
-        (**self).explain(client, namespace, now)
+        (**self).explain(client, objects, now)
     }
 }

@@ -37,7 +37,7 @@ mod workload;
 mod workload_controller;
 
 pub use context::SyncContext;
-pub use contract::{Controller, Explanations};
+pub use contract::{Controller, Explanations, ToExplain};
 pub use environment::Environment;
 pub use explanation::Explanation;
 pub use health::Health;

@@ -75,14 +75,7 @@ impl OwnerState {
 }
 
 impl TermState {
-    /// `None` if no sync has looked at children in this cache.
-    pub fn progress(&mut self, cache: &Arc<dyn Watched>) -> Option<&mut ChildProgress> {
-        self.children
-            .iter_mut()
-            .find(|progress| Arc::ptr_eq(&progress.cache, cache))
-    }
-
-    pub fn progress_or_new(&mut self, cache: &Arc<dyn Watched>) -> &mut ChildProgress {
+    pub fn progress(&mut self, cache: &Arc<dyn Watched>) -> &mut ChildProgress {
         let known = self
             .children
             .iter()
@@ -99,6 +92,15 @@ impl TermState {
             });
         }
         &mut self.children[position]
+    }
+
+    /// Keeps departures from piling up for a cache whose children `observe` never asks for.
+    pub fn drop_unread_departures(&mut self) {
+        for progress in &mut self.children {
+            if progress.seen == Cursor::default() {
+                progress.departed.clear();
+            }
+        }
     }
 
     pub fn mark_seen_as_claimed(&mut self) {

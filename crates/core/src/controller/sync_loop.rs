@@ -136,10 +136,10 @@ impl<W: Workload> SyncLoop<W> {
                 let Some(owner) = self.owner_of(child.meta()) else {
                     return;
                 };
-                if self.workload.standing(&owner) == Standing::Active
-                    && let Some(progress) = self.track(&owner).state.term.lock().progress(cache)
-                {
-                    progress.departed.push(Arc::<C>::clone(child));
+                if self.workload.standing(&owner) == Standing::Active {
+                    let tracked = self.track(&owner);
+                    let mut term = tracked.state.term.lock();
+                    term.progress(cache).departed.push(Arc::<C>::clone(child));
                 }
                 self.wake_paced(&owner);
             }
@@ -266,8 +266,10 @@ impl<W: Workload> SyncLoop<W> {
             resource: &self.connections.resource,
             owner: &owner.meta,
             state: &tracked.state,
+            selector_can_change: W::SELECTOR_CAN_CHANGE,
         };
         let plan = W::plan(owner, &self.workload.observe(owner, &view), &mut memory, now);
+        tracked.state.term.lock().drop_unread_departures();
         let synced = self.workload.apply(&context, owner, plan, &mut memory).await;
         context.end(synced.error.as_ref());
         synced

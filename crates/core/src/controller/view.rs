@@ -14,6 +14,7 @@ pub struct View<'a> {
     pub(super) resource: &'a ResourceType,
     pub(super) owner: &'a Meta,
     pub(super) state: &'a OwnerState,
+    pub(super) selector_can_change: bool,
 }
 
 /// Whether a sync reads the children that are [settled](Cached::is_settled), such as pods that have ended.
@@ -29,15 +30,15 @@ impl View<'_> {
     /// The objects in `cache` that are or may become the owner's. Call it once in a sync, since it uses up the news.
     pub fn children<C: Cached>(&self, cache: &Cache<C>, settled: Settled) -> Candidates<C> {
         let mut term = self.state.term.lock();
-        let progress = term.progress_or_new(&cache.watched());
+        let progress = term.progress(&cache.watched());
         let parts = match settled {
             Settled::Skip => &[Part::Live],
             Settled::Read => ALL_PARTS,
         };
         let changed = self.owned(cache, ALL_PARTS, progress.seen);
 
-        // While the spec stays the same, only objects that changed can have a new membership.
-        if progress.generation != self.owner.generation {
+        // While the selector stays the same, only objects that changed can have a new membership.
+        if self.selector_can_change && progress.generation != self.owner.generation {
             progress.generation = self.owner.generation;
             progress.claimed = Cursor::default();
         }
@@ -68,5 +69,38 @@ impl View<'_> {
                 && reference.is_some_and(|to| to.name == self.owner.key.name && to.is_a(self.resource))
         });
         children
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixture;
+
+    /// How many orphans each of two syncs is offered, when the spec changes between them and no orphan does.
+    fn orphans_offered(selector_can_change: bool) -> [usize; 2] {
+        let cache = Cache::<Meta>::new(ResourceType::POD);
+        let orphan = json!({"metadata": {"name": "orphan", "uid": "orphan"}});
+        cache.put(fixture::decode(&orphan), 1);
+        let state = OwnerState::default();
+        [1, 2].map(|generation| {
+            let view = View {
+                resource: &ResourceType::namespaced("v1", "Owner", "owners"),
+                owner: &fixture::decode(&json!({"metadata": {"name": "o", "uid": "o", "generation": generation}})),
+                state: &state,
+                selector_can_change,
+            };
+            let offered = view.children(&cache, Settled::Skip).unclaimed.len();
+            state.term.lock().mark_seen_as_claimed();
+            offered
+        })
+    }
+
+    #[test]
+    fn a_new_spec_has_old_orphans_offered_again_only_if_its_selector_can_change() {
+        assert_eq!(orphans_offered(true), [1, 1]);
+        assert_eq!(orphans_offered(false), [1, 0]);
     }
 }

@@ -30,6 +30,10 @@ pub trait Workload: Send + Sync + Sized + 'static {
     /// What it remembers about one owner. A restart loses it, which may cost time but never correctness.
     type Memory: Default + Send + 'static;
 
+    /// Whether a change to the spec can change which children are the owner's. If so, each such change has all the
+    /// orphans of its namespace looked at anew. Set it to `false` if the server keeps the selector from changing.
+    const SELECTOR_CAN_CHANGE: bool = true;
+
     /// The kind of owner. It must have the status subresource.
     fn resource() -> ResourceType;
 

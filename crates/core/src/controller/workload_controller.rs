@@ -8,7 +8,7 @@ use oarsman_queue::{Exponential, default_limiter};
 use prometheus_client::registry::Registry;
 
 use super::context::Connections;
-use super::contract::{Controller, Explanations};
+use super::contract::{Controller, Explanations, ToExplain};
 use super::environment::{Common, Environment};
 use super::owner_state::OwnerState;
 use super::permission::Permission;
@@ -65,12 +65,12 @@ impl<W: Workload> WorkloadController<W> {
         self
     }
 
-    async fn explain_all(&self, client: &Client, namespace: &str, now: Time) -> Result<Explanations, ApiError> {
+    async fn explain_all(&self, client: &Client, objects: &ToExplain, now: Time) -> Result<Explanations, ApiError> {
         // Nothing runs, so nothing reads the metrics, the clock or the random numbers.
         let mut registry = Registry::default();
         let mut common = Common::new(
             client.clone(),
-            namespace.into(),
+            objects.namespace().into(),
             Clock::system(),
             Random::seeded(0),
             &mut registry,
@@ -82,12 +82,17 @@ impl<W: Workload> WorkloadController<W> {
         };
         common.list_once().await?;
 
+        let chosen = match objects {
+            ToExplain::All => owners.all(),
+            ToExplain::One(key) => owners.get(key).into_iter().collect(),
+        };
         let mut explanations = Explanations::new();
-        for owner in owners.all() {
+        for owner in chosen {
             let view = View {
                 resource: owners.resource(),
                 owner: &owner.meta,
                 state: &OwnerState::default(),
+                selector_can_change: W::SELECTOR_CAN_CHANGE,
             };
             let snapshot = workload.observe(&owner, &view);
             let plan = W::plan(&owner, &snapshot, &mut W::Memory::default(), now);
@@ -152,9 +157,9 @@ impl<W: Workload> Controller for WorkloadController<W> {
     fn explain<'a>(
         &'a self,
         client: &'a Client,
-        namespace: &'a str,
+        objects: &'a ToExplain,
         now: Time,
     ) -> BoxFuture<'a, Result<Explanations, ApiError>> {
-        Box::pin(self.explain_all(client, namespace, now))
+        Box::pin(self.explain_all(client, objects, now))
     }
 }

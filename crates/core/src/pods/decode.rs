@@ -31,9 +31,8 @@ impl Cached for Pod {
         &self.meta
     }
 
-    /// A finalizer means that someone has yet to deal with the pod's end.
     fn is_settled(&self) -> bool {
-        self.is_terminal() && self.meta.finalizers.is_empty()
+        self.is_terminal()
     }
 
     fn looks_like(&self, earlier: &Self) -> bool {
