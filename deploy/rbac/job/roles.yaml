@@ -48,6 +48,11 @@ rules:
     resourceNames: [oarsman-job, oarsman-job-oarsman-job-a49273d8]
     # Renewals use `update`. `patch` keeps a rollback to 0.1.0 working.
     verbs: [get, watch, update, patch]
+  # Optional: a new holder shows that upstream has restarted, perhaps with other flags.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [kube-controller-manager]
+    verbs: [get, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
