@@ -12,6 +12,12 @@ spec:
     metadata:
       labels: {app.kubernetes.io/name: oarsman-job}
     spec:
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: oarsman-job}
       serviceAccountName: oarsman
       # Enough for the slowest write in flight.
       terminationGracePeriodSeconds: 45
@@ -22,6 +28,8 @@ spec:
         - name: oarsman
           image: oarsman
           args: [run, --job-managed-by=oarsman/job, "--metrics-bind-address=:10267"]
+          ports:
+            - {name: metrics, containerPort: 10267}
           resources:
             requests: {cpu: 50m, memory: 32Mi}
           securityContext:

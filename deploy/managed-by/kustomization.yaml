@@ -6,6 +6,7 @@ resources:
   - ../rbac/account
   - ../rbac/job
   - deployment.yaml
+  - disruption-budget.yaml
 images:
   - name: oarsman
     newName: oarsman

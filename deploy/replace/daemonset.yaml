@@ -14,8 +14,13 @@ spec:
       # The pod network may itself be waiting for a Deployment or a Job.
       hostNetwork: true
       priorityClassName: system-cluster-critical
-      nodeSelector:
-        node-role.kubernetes.io/control-plane: ""
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              # The label's value is empty on kubeadm, and "true" on k3s.
+              - matchExpressions:
+                  - {key: node-role.kubernetes.io/control-plane, operator: Exists}
       tolerations:
         - operator: Exists
       serviceAccountName: oarsman
@@ -27,7 +32,9 @@ spec:
       containers:
         - name: oarsman
           image: oarsman
-          args: [run]
+          args: [run, "--metrics-bind-address=:10267"]
+          ports:
+            - {name: metrics, containerPort: 10267}
           # The Service's address may not be routed yet either, so this talks to the API server on its own node.
           env:
             - {name: KUBERNETES_SERVICE_HOST, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
