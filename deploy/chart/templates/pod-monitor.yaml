@@ -1,0 +1,14 @@
+{{- if .Values.podMonitor.enabled -}}
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: {{ include "oarsman.release" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "oarsman.labelsWith" (list . .Values.podMonitor.labels) | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {{- include "oarsman.releaseSelector" . | nindent 6 }}
+  podMetricsEndpoints:
+    - port: metrics
+      interval: {{ .Values.podMonitor.interval }}
+{{- end }}

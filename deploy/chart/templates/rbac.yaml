@@ -1,0 +1,67 @@
+{{- $name := include "oarsman.name" . -}}
+{{- $permissions := .Files.Get "files/permissions.yaml" | fromYaml -}}
+{{- $command := eq .Values.mode "shadow" | ternary "shadow" "run" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "oarsman.labels" . | nindent 4 }}
+{{- range $controller := include "oarsman.controllers" . | splitList "," }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-{{ $controller }}
+  labels: {{- include "oarsman.labels" $ | nindent 4 }}
+rules: {{- index $permissions $controller $command | toYaml | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}-{{ $controller }}
+  labels: {{- include "oarsman.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}-{{ $controller }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}}
+{{- /* One Role in each namespace that has a Lease of interest: its own, and in replace mode upstream's. */}}
+{{- $own := $.Values.leases.namespace }}
+{{- $namespaces := dict "shadow" (list) "managed-by" (list $own) "replace" (list $own "kube-system" | uniq) }}
+{{- range $namespace := get $namespaces $.Values.mode }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}-{{ $controller }}-lease
+  namespace: {{ $namespace | quote }}
+  labels: {{- include "oarsman.labels" $ | nindent 4 }}
+rules:
+  {{- if eq $namespace $own }}
+  # RBAC cannot limit a create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ include "oarsman.lease" (list $ $controller) }}]
+    verbs: [get, watch, update, patch]
+  {{- end }}
+  {{- if and (eq $.Values.mode "replace") (eq $namespace "kube-system") }}
+  # Optional: a new holder shows that upstream has restarted, perhaps with other flags.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [kube-controller-manager]
+    verbs: [get, watch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}-{{ $controller }}-lease
+  namespace: {{ $namespace | quote }}
+  labels: {{- include "oarsman.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-{{ $controller }}-lease}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}}
+{{- end }}
+{{- end }}
