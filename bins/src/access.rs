@@ -2,11 +2,19 @@
 
 use std::fmt;
 
+use anyhow::{Result, bail};
+use oarsman_core::controller::shadow::Shadow;
+use oarsman_core::controller::upstream::Survey;
 use oarsman_core::controller::{Permission, concurrently};
 use oarsman_core::{ApiError, Client, Controller, LeaderElection, ObjectKey, Request, ResourceType};
 use serde_json::{Value, json};
 
+use crate::cli::Target;
 use crate::kind::Kind;
+
+const RENEWED_BY_PATCH: &str = "it is renewed by PATCH, which an overloaded API server throttles";
+/// Missing permissions that an error names before the rest are counted.
+const NAMED: usize = 3;
 
 /// Verbs on a resource in one place.
 #[derive(PartialEq)]
@@ -21,23 +29,68 @@ pub struct Finding {
     pub missing: Vec<&'static str>,
 }
 
-pub async fn review(
-    client: &Client,
+/// What `run` needs for these flags.
+pub fn needs_to_run(
+    target: &Target,
     controllers: &[(Kind, Box<dyn Controller>)],
-    namespace: &str,
     election: Option<&LeaderElection>,
-) -> Result<Vec<Finding>, ApiError> {
+) -> Vec<Need> {
+    let namespace = target.selection.namespace.as_deref().unwrap_or_default();
     let mut needs = Vec::new();
     for (_, controller) in controllers {
-        let own = controller.permissions().into_iter().map(|permission| Need {
-            permission,
-            place: ObjectKey::new(namespace, ""),
+        needs.extend(in_namespace(controller.permissions(), namespace));
+        if let Some(election) = election {
+            needs.extend(lease_needs(election.lease_for(&controller.lease_suffix())));
+        }
+    }
+    if target.stands_down() {
+        let loss = "a restart of upstream is noticed only by its pods' flags, or by its first write";
+        needs.push(Need {
+            permission: Permission::on(ResourceType::LEASE, &["get", "watch"]).or_else(loss),
+            place: Survey::lease(),
         });
-        let lease = election.map(|election| election.lease_for(&controller.lease_suffix()));
-        for need in own.chain(lease.into_iter().flat_map(lease_needs)) {
-            if !needs.contains(&need) {
-                needs.push(need);
-            }
+    }
+    needs
+}
+
+/// What `shadow` needs.
+pub fn needs_to_shadow(controllers: &[(Kind, Box<dyn Controller>)], namespace: &str) -> Vec<Need> {
+    let permissions = controllers
+        .iter()
+        .flat_map(|(_, controller)| Shadow::permissions(&controller.permissions()));
+    in_namespace(permissions.collect(), namespace).collect()
+}
+
+/// Fails if a needed permission is missing. Otherwise returns a sentence for each optional one that is.
+pub fn insist_on(findings: &[Finding], remedy: &str) -> Result<Vec<String>> {
+    let mut lacking = Vec::new();
+    let mut notes = Vec::new();
+    for Finding { need, missing } in findings.iter().filter(|finding| !finding.missing.is_empty()) {
+        let verbs = missing.join(", ");
+        match need.permission.optional {
+            // The election says so itself, once for all its Leases.
+            Some(RENEWED_BY_PATCH) => {}
+            Some(loss) => notes.push(format!("this credential may not {verbs} {need}, so {loss}")),
+            None => lacking.push(format!("{verbs} {need}")),
+        }
+    }
+    if lacking.is_empty() {
+        return Ok(notes);
+    }
+    let more = if lacking.len() > NAMED {
+        format!(", and {} more", lacking.len() - NAMED)
+    } else {
+        String::new()
+    };
+    lacking.truncate(NAMED);
+    bail!("this credential may not {}{more}. {remedy}", lacking.join("; "))
+}
+
+pub async fn review(client: &Client, with_repeats: Vec<Need>) -> Result<Vec<Finding>, ApiError> {
+    let mut needs = Vec::new();
+    for need in with_repeats {
+        if !needs.contains(&need) {
+            needs.push(need);
         }
     }
     let reviews = needs.into_iter().map(|need| examine(client, need)).collect();
@@ -65,9 +118,15 @@ pub async fn review(
     Ok(findings)
 }
 
+fn in_namespace(permissions: Vec<Permission>, namespace: &str) -> impl Iterator<Item = Need> {
+    permissions.into_iter().map(move |permission| Need {
+        permission,
+        place: ObjectKey::new(namespace, ""),
+    })
+}
+
 fn lease_needs(lease: ObjectKey) -> [Need; 3] {
     let on_leases = |verbs| Permission::on(ResourceType::LEASE, verbs);
-    let throttled = "it is renewed by PATCH, which an overloaded API server throttles";
     [
         Need {
             permission: on_leases(&["create"]),
@@ -78,7 +137,7 @@ fn lease_needs(lease: ObjectKey) -> [Need; 3] {
             place: lease.clone(),
         },
         Need {
-            permission: on_leases(&["update"]).or_else(throttled),
+            permission: on_leases(&["update"]).or_else(RENEWED_BY_PATCH),
             place: lease,
         },
     ]

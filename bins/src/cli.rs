@@ -4,12 +4,10 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Context;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 use oarsman_core::object::parse_duration;
 use oarsman_simulate::Fates;
 
-use crate::kind::Kind;
 use crate::upstream_flags::{ControllerChoice, boolean};
 
 /// Upstream logs what it does to each object from this verbosity on.
@@ -28,10 +26,12 @@ pub struct Cli {
 pub enum Command {
     /// Show what manifests will do, in virtual time and with no cluster
     Simulate(SimulateArgs),
-    /// Say what a live workload does next, or what it waits for (reads only)
+    /// Say what live workloads do next, or what they wait for (reads only)
     Explain(ExplainArgs),
-    /// Say whether it is safe to start (reads only)
-    Check(Target),
+    /// Compare oarsman's plans with what kube-controller-manager does (reads only)
+    Shadow(ShadowArgs),
+    /// Say whether it is safe to switch, and what that would do (reads only)
+    Check(CheckArgs),
     /// Run the controllers
     Run(RunArgs),
     /// Remove oarsman's conditions from StatefulSets, when switching back to kube-controller-manager
@@ -106,6 +106,58 @@ pub struct Target {
     pub selection: Selection,
     #[command(flatten)]
     pub election: Election,
+    /// auto: write only while upstream's controller is seen to be off. off: never wait for it, and only warn
+    #[arg(long, default_value = "auto", value_name = "MODE", help_heading = "What to manage")]
+    pub upstream: UpstreamMode,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum UpstreamMode {
+    Auto,
+    Off,
+}
+
+#[derive(Args)]
+#[command(after_help = "Exits with 0 if it is safe, and with 1 if it is not or the cluster cannot be reached.")]
+pub struct CheckArgs {
+    /// Say whether oarsman can be removed, in place of whether it can be started
+    #[arg(long)]
+    pub switch_back: bool,
+    /// Check this user's permissions, such as system:serviceaccount:kube-system:oarsman [default: your own]
+    #[arg(long = "as", value_name = "USER", conflicts_with = "switch_back")]
+    pub user: Option<String>,
+    /// Fail on whatever is unsure
+    #[arg(long)]
+    pub strict: bool,
+    /// The form of the answer
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    pub output: Format,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+#[derive(Args)]
+#[command(after_help = "Exits with 0 if every difference is intended, 1 if one is unexplained, and 2 on an error.")]
+pub struct ShadowArgs {
+    /// How long to compare, once everything has been listed [default: until Ctrl-C]
+    #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
+    pub duration: Option<Duration>,
+    /// The form of the report
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    pub output: Format,
+    /// Any of job, statefulset and replicaset; `*` is all in this binary, and `-job` leaves one out [default: *]
+    #[arg(long, value_delimiter = ',', value_name = "LIST", allow_hyphen_values = true, value_parser = ControllerChoice::parse)]
+    pub controllers: Vec<ControllerChoice>,
+    /// This namespace alone [default: all]
+    #[arg(short, long, value_name = "NAME", value_parser = dns_name)]
+    pub namespace: Option<String>,
+    #[command(flatten)]
+    pub connection: Connection,
+    /// Where to serve /metrics, /healthz and /readyz; 0 for nowhere
+    #[arg(long, default_value = "0", value_name = "HOST:PORT", help_heading = "Observability")]
+    pub metrics_bind_address: String,
+    #[command(flatten)]
+    pub logging: Logging,
 }
 
 #[derive(Args)]
@@ -148,6 +200,12 @@ pub struct RunArgs {
         help_heading = "Observability"
     )]
     pub metrics_bind_address: String,
+    #[command(flatten)]
+    pub logging: Logging,
+}
+
+#[derive(Args)]
+pub struct Logging {
     /// The form of log lines
     #[arg(long, default_value = "text", value_name = "FORMAT", help_heading = "Observability")]
     pub log_format: Format,
@@ -167,12 +225,15 @@ pub struct RunArgs {
 
 #[derive(Args)]
 pub struct ExplainArgs {
-    /// Such as job/train, sts/db or rs web-5d4f
-    #[arg(value_name = "KIND/NAME", required = true, num_args = 1..=2)]
-    pub workload: Vec<String>,
-    /// Its namespace [default: the context's]
+    /// Such as job/train sts/db, rs web-5d4f web-77c9, or kinds alone: job, sts,rs or all
+    #[arg(value_name = "KIND[/NAME]", required_unless_present = "all_namespaces")]
+    pub workloads: Vec<String>,
+    /// Their namespace [default: the context's]
     #[arg(short, long, value_name = "NAME", value_parser = dns_name)]
     pub namespace: Option<String>,
+    /// Look in every namespace
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    pub all_namespaces: bool,
     /// The form of the answer
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     pub output: Format,
@@ -231,7 +292,14 @@ impl Default for Workers {
     }
 }
 
-impl RunArgs {
+impl Target {
+    /// Whether the controllers stand down beside upstream's.
+    pub fn stands_down(&self) -> bool {
+        self.upstream == UpstreamMode::Auto && self.selection.job_managed_by.is_none()
+    }
+}
+
+impl Logging {
     pub fn level(&self) -> tracing::Level {
         match self.verbosity {
             Some(DEBUG_VERBOSITY..) => tracing::Level::DEBUG,
@@ -241,21 +309,11 @@ impl RunArgs {
     }
 }
 
-impl ExplainArgs {
-    pub fn workload(&self) -> anyhow::Result<(Kind, String)> {
-        let text = self.workload.join("/");
-        let parse = |(kind, name)| Some((Kind::from_str(kind, true).ok()?, dns_name(name).ok()?));
-        text.split_once('/').and_then(parse).with_context(|| {
-            format!("{text} is not job/NAME, statefulset/NAME or replicaset/NAME. For a Deployment or a CronJob, name its ReplicaSet or Job.")
-        })
-    }
-}
-
 fn workers(text: &str) -> Result<NonZeroUsize, &'static str> {
     text.parse().map_err(|_| "expected a whole number from 1")
 }
 
-fn dns_name(text: &str) -> Result<String, String> {
+pub fn dns_name(text: &str) -> Result<String, String> {
     let valid = text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && text
             .bytes()

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow};
 use oarsman_backend_kube::{ConnectError, KubeBackend, Source};
-use oarsman_core::{ApiError, LeaderElection};
+use oarsman_core::{ApiError, Client, LeaderElection};
 use serde::Deserialize;
 
 use crate::cli::{Connection, Election};
@@ -15,6 +15,11 @@ pub struct Cluster {
 
 impl Cluster {
     pub async fn reach(connection: &Connection) -> Result<Self> {
+        Self::reach_as(connection, None).await
+    }
+
+    /// With a `user`, impersonates that one.
+    pub async fn reach_as(connection: &Connection, user: Option<&str>) -> Result<Self> {
         #[derive(Deserialize)]
         struct Version {
             #[serde(rename = "gitVersion")]
@@ -23,6 +28,7 @@ impl Cluster {
         let mut source = Source::default();
         source.kubeconfig = connection.kubeconfig.clone();
         source.context = connection.context.clone();
+        source.impersonate = user.map(Into::into);
         let backend = KubeBackend::connect(&source).await.map_err(|error| match error {
             ConnectError::NoCredentials => anyhow!("{error}. Pass --kubeconfig=PATH, or set KUBECONFIG."),
             _ => anyhow!("{error}. Check --kubeconfig and --context."),
@@ -37,6 +43,10 @@ impl Cluster {
 
     pub fn advise(&self, error: ApiError) -> anyhow::Error {
         advice(self.backend.server(), error)
+    }
+
+    pub fn client(&self) -> Client {
+        Client::new(self.backend.clone())
     }
 
     pub fn is_supported(&self) -> bool {

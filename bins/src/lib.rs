@@ -9,9 +9,13 @@ mod cluster;
 mod explain;
 mod hand_back;
 mod kind;
+mod logging;
+mod process_metrics;
 mod rival;
 mod run;
 mod serve;
+mod shadow;
+mod signals;
 mod simulate;
 mod upstream_flags;
 
@@ -44,6 +48,8 @@ pub fn main(name: &'static str, linked: &[LinkedController]) -> ExitCode {
     };
     drop_unusable_proxy_exceptions();
     let simulating = matches!(cli.command, Command::Simulate(_));
+    // These two say with 1 what they have found.
+    let has_findings = simulating || matches!(cli.command, Command::Shadow(_));
     // One thread is enough to keep an API server busy, and costs the least.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
@@ -53,6 +59,7 @@ pub fn main(name: &'static str, linked: &[LinkedController]) -> ExitCode {
         runtime.block_on(async {
             match cli.command {
                 Command::Run(args) => run::run(&args, linked).await,
+                Command::Shadow(args) => shadow::shadow(&args, linked).await,
                 Command::Check(args) => check::check(&args, linked).await,
                 Command::Explain(args) => explain::explain(&args, linked).await,
                 Command::Simulate(args) => simulate::simulate(&args, linked).await,
@@ -68,7 +75,7 @@ pub fn main(name: &'static str, linked: &[LinkedController]) -> ExitCode {
     });
     result.unwrap_or_else(|error| {
         eprintln!("{name}: {error:#}");
-        ExitCode::from(if simulating { 2 } else { 1 })
+        ExitCode::from(if has_findings { 2 } else { 1 })
     })
 }
 
@@ -100,4 +107,11 @@ fn drop_unusable_proxy_exceptions() {
 /// Unlike `print!`, this does not panic when the reader has gone, as `head` does.
 fn print(text: &str) {
     let _ = std::io::stdout().lock().write_all(text.as_bytes());
+}
+
+/// Prints lines that hold text from a cluster, in which a control character must not steer the terminal.
+fn print_lines(lines: impl IntoIterator<Item = String>) {
+    for line in lines {
+        print(&(line.replace(char::is_control, " ") + "\n"));
+    }
 }

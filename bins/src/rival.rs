@@ -1,218 +1,167 @@
-//! Whether upstream's copy of a controller appears to be on. Nothing in the API says so directly.
+//! Whose controller runs a kind of workload, from all the signs that one look at a cluster gives.
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Pod;
-use oarsman_core::controller::UPSTREAM_MANAGER;
-use oarsman_core::object::Time;
-use oarsman_core::{ApiError, Client, Clock, ResourceType};
-use serde::Deserialize;
+use k8s_openapi::api::coordination::v1::Lease;
+use oarsman_core::controller::upstream::{ControllersFlag, FlagEvidence, Leader, Survey, Switch, Verdict};
+use oarsman_core::controller::{Explanations, Standing, StatusWriter};
+use oarsman_core::object::{Time, seconds};
+use oarsman_core::{ApiError, Client, ObjectKey, ResourceType};
 
 use crate::kind::Kind;
 
+/// A new object that is younger than this may merely be waiting in upstream's queue.
+const OVERDUE: Duration = Duration::from_secs(30);
+
+/// Whether upstream's controller appears to be on, with the evidence.
 pub enum Rival {
-    /// With the evidence.
     On(String),
     Off(String),
     Unknown,
 }
 
-/// What the Lease says of oarsman's own controller.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Ours {
-    Running,
-    Absent,
+/// Who holds one of oarsman's Leases.
+pub enum Holder {
+    /// No process has ever held it.
+    Never,
+    Released,
+    /// With its last renewal.
+    Silent(String, Time),
+    Live(String),
 }
 
-/// The `--controllers` flag of each of upstream's pods, by pod name. There are none unless it runs as pods.
-pub struct Flags(Vec<(String, Vec<String>)>);
+/// What shows whether oarsman's controller, or upstream's, runs one kind.
+pub struct Signs<'a> {
+    pub kind: Kind,
+    pub survey: Option<&'a Survey>,
+    /// `None` if oarsman's Lease was not read.
+    pub holder: Option<Holder>,
+    pub verdict: Option<Verdict>,
+    pub workloads: &'a Explanations,
+    pub now: Time,
+}
 
-impl Flags {
-    pub async fn read(client: &Client) -> Self {
-        let pods = client
-            .list(
-                &ResourceType::POD,
-                "kube-system",
-                Some("component=kube-controller-manager"),
-            )
-            .await;
-        let flag = |pod: Pod| {
-            let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
-            let words = containers.flat_map(|container| container.command.iter().chain(&container.args).flatten());
-            let entries = entries(&words.flat_map(|word| word.split_whitespace()).collect::<Vec<_>>());
-            (pod.metadata.name.unwrap_or_default(), entries)
+impl Holder {
+    pub async fn of(client: &Client, lease: &ObjectKey, now: Time) -> Result<Self, ApiError> {
+        let lease = client.get::<Lease>(&ResourceType::LEASE, lease).await?;
+        let spec = lease.and_then(|lease| lease.spec).unwrap_or_default();
+        let Some(renewed) = spec.renew_time else {
+            return Ok(Self::Never);
         };
-        Self(pods.unwrap_or_default().into_iter().map(flag).collect())
+        let renewed = Time::from_seconds(renewed.0.as_second());
+        let has_expired = renewed + seconds(spec.lease_duration_seconds.unwrap_or(0)) < now;
+        Ok(match spec.holder_identity.filter(|holder| !holder.is_empty()) {
+            Some(name) if has_expired => Self::Silent(name, renewed),
+            Some(name) => Self::Live(name),
+            None => Self::Released,
+        })
+    }
+}
+
+impl Signs<'_> {
+    pub fn oarsman_leads(&self) -> bool {
+        matches!(self.holder, Some(Holder::Live(_)))
     }
 
-    pub fn rival(&self, kind: Kind) -> Rival {
-        match self.0.iter().find(|(_, entries)| enables(entries, kind)) {
-            Some((pod, _)) => Rival::On(format!("the flags of pod {pod} leave it on")),
-            None if self.0.is_empty() => Rival::Unknown,
-            None => Rival::Off("its flags turn it off".into()),
+    /// Whether the oarsman that leads has concluded that upstream's controller is on.
+    pub fn oarsman_stands_down(&self) -> bool {
+        self.oarsman_leads() && self.current_verdict() == Some(Switch::On)
+    }
+
+    pub fn rival(&self) -> Rival {
+        match self.survey.map(|survey| survey.flags_on(&self.kind.name())) {
+            Some(FlagEvidence::On(pod)) => return Rival::On(format!("the flags of pod {pod} leave it on")),
+            Some(FlagEvidence::Off) => return Rival::Off("its flags turn it off".into()),
+            Some(FlagEvidence::Unknown) | None => {}
         }
-    }
-
-    /// How to turn all of `kinds` off.
-    pub fn advice(&self, kinds: &[Kind]) -> String {
-        let on = self
-            .0
-            .iter()
-            .map(|pod| &pod.1)
-            .find(|entries| kinds.iter().any(|kind| enables(entries, *kind)));
-        let mut entries = on.cloned().unwrap_or(vec!["*".into()]);
-        entries.retain(|entry| !kinds.iter().any(|kind| mentions(entry, *kind)));
-        entries.extend(kinds.iter().map(|kind| format!("-{}-controller", kind.name())));
-        let keep = if on.is_some() {
-            ""
-        } else {
-            ", keeping any other entries that it has"
-        };
-        format!(
-            "give every kube-controller-manager --controllers={}{keep}",
-            entries.join(",")
-        )
-    }
-}
-
-fn entries(words: &[&str]) -> Vec<String> {
-    let spaced = words
-        .windows(2)
-        .filter(|pair| pair[0] == "--controllers")
-        .map(|pair| pair[1]);
-    let values = words
-        .iter()
-        .filter_map(|word| word.strip_prefix("--controllers="))
-        .chain(spaced);
-    let entries: Vec<_> = values
-        .flat_map(|value| value.trim_matches(['"', '\'']).split(','))
-        .map(Into::into)
-        .collect();
-    if entries.is_empty() { vec!["*".into()] } else { entries }
-}
-
-fn mentions(entry: &str, kind: Kind) -> bool {
-    entry.trim_start_matches('-').trim_end_matches("-controller") == kind.name()
-}
-
-/// As upstream reads its flag: the first mention of a name decides, and otherwise `*` does.
-fn enables(entries: &[String], kind: Kind) -> bool {
-    let mention = entries.iter().find(|entry| mentions(entry, kind));
-    mention.map_or(entries.iter().any(|entry| entry == "*"), |entry| {
-        !entry.starts_with('-')
-    })
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Object {
-    metadata: Metadata,
-    spec: Spec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    namespace: String,
-    name: String,
-    creation_timestamp: Time,
-    managed_fields: Vec<Writer>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    managed_by: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Writer {
-    manager: String,
-    subresource: String,
-    time: Time,
-}
-
-pub async fn by_last_writer(client: &Client, kind: Kind, namespace: &str, ours: Ours) -> Result<Rival, ApiError> {
-    let mut objects: Vec<Object> = client.list(&kind.resource(), namespace, None).await?;
-    objects.retain(|object| {
-        object
-            .spec
-            .managed_by
-            .as_ref()
-            .is_none_or(|name| name == "kubernetes.io/job-controller")
-    });
-    let last = |manager: &str| {
-        let writes = objects.iter().flat_map(|object| {
-            object
-                .metadata
-                .managed_fields
-                .iter()
-                .map(move |writer| (writer, &object.metadata))
-        });
-        let writes = writes.filter(|(writer, _)| writer.manager == manager && writer.subresource == "status");
-        writes
-            .map(|(writer, meta)| (writer.time, format!("{}/{}", meta.namespace, meta.name)))
-            .max()
-    };
-    // An object that is new, or older than upstream's last write, may merely be waiting in its queue.
-    let theirs = last(UPSTREAM_MANAGER);
-    let overdue = Clock::system().time() - Duration::from_secs(30);
-    let unanswered = objects.iter().map(|object| &object.metadata).find(|meta| {
-        let silent =
-            !meta.managed_fields.is_empty() && meta.managed_fields.iter().all(|writer| writer.subresource != "status");
-        silent
-            && meta.creation_timestamp < overdue
-            && theirs.as_ref().is_none_or(|theirs| theirs.0 < meta.creation_timestamp)
-    });
-    Ok(match (theirs, last("oarsman"), unanswered) {
-        (_, _, Some(meta)) => Rival::Off(format!(
-            "nothing has written the status of {}/{}",
-            meta.namespace, meta.name
-        )),
-        (theirs, Some((time, object)), _) if theirs.as_ref().is_none_or(|theirs| theirs.0 < time) => {
-            match ours {
-                Ours::Running => Rival::Off(format!("oarsman wrote the latest status, of {object}")),
-                // Upstream may have taken over since: it writes nothing to what is settled.
-                Ours::Absent => Rival::Unknown,
+        if let Some(key) = self.unanswered() {
+            return Rival::Off(format!("nothing has written the status of {key}"));
+        }
+        match (self.last_writer(), self.current_verdict()) {
+            (_, Some(Switch::On)) => Rival::On("oarsman has seen it write".into()),
+            (Some((key, writer)), _) if !writer.is_ours() => Rival::On(format!(
+                "{} wrote the latest status, of {key} at {} (if you have turned it off since, create a {} and check \
+                 again in 30 s)",
+                writer.manager,
+                writer.time,
+                self.kind.resource().kind()
+            )),
+            (_, Some(Switch::Off)) => Rival::Off("oarsman has seen it leave work undone".into()),
+            (Some((key, _)), None) if self.oarsman_leads() => {
+                Rival::Off(format!("oarsman wrote the latest status, of {key}"))
             }
+            // Upstream may have taken over since oarsman stopped: it writes nothing to what is settled.
+            _ => Rival::Unknown,
         }
-        (Some((time, object)), ..) => Rival::On(format!(
-            "it wrote the latest status, of {object} at {time} (if you have turned it off since, create a {} and check again in 30 s)",
-            kind.resource().kind()
-        )),
-        _ => Rival::Unknown,
-    })
+    }
+
+    /// The controller that wrote a status last, and whose status that was.
+    pub fn last_writer(&self) -> Option<(&ObjectKey, &StatusWriter)> {
+        let own = self
+            .workloads
+            .iter()
+            .filter(|(_, one)| one.standing != Standing::Foreign);
+        own.filter_map(|(key, one)| Some((key, one.status_writer.as_ref()?)))
+            .max_by_key(|(_, writer)| (writer.time, !writer.is_ours()))
+    }
+
+    /// A verdict is current while the process that it is about leads, or an oarsman keeps it up to date.
+    fn current_verdict(&self) -> Option<Switch> {
+        let leader = self.survey.map_or(&Leader::Hidden, |survey| &survey.leader);
+        let verdict = self.verdict.as_ref().filter(|verdict| verdict.holds_under(leader))?;
+        (leader.is_alive() || self.oarsman_leads()).then_some(verdict.upstream)
+    }
+
+    /// A workload that has never had a status, and is newer than upstream's last write.
+    fn unanswered(&self) -> Option<&ObjectKey> {
+        let writers = self.workloads.values().filter_map(|one| one.status_writer.as_ref());
+        let upstream_wrote = writers
+            .filter(|writer| !writer.is_ours())
+            .map(|writer| writer.time)
+            .max();
+        let (key, _) = self.workloads.iter().find(|(_, one)| {
+            one.status_writer.is_none()
+                && one.forecast.finds_status_stale()
+                && one.created + OVERDUE < self.now
+                && upstream_wrote < Some(one.created)
+        })?;
+        Some(key)
+    }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn flags(text: &str) -> Flags {
-        Flags(vec![("kcm".into(), entries(&text.split(' ').collect::<Vec<_>>()))])
+pub fn advice_to_turn_off(survey: Option<&Survey>, kinds: &[Kind]) -> String {
+    let is_on = |flag: &&ControllersFlag| kinds.iter().any(|kind| flag.enables(&kind.name()));
+    let found = flags(survey).find(is_on).or(flags(survey).next());
+    let mut flag = found.cloned().unwrap_or_default();
+    for kind in kinds {
+        flag = flag.without(&kind.name());
     }
+    let keep = if found.is_some() {
+        ""
+    } else {
+        ", keeping any other entries that it has"
+    };
+    format!("give every kube-controller-manager {flag}{keep}")
+}
 
-    #[test]
-    fn the_advice_keeps_the_entries_that_are_there() {
-        let advice = flags("--controllers=*,job,tokencleaner").advice(&[Kind::Job, Kind::Replicaset]);
-        assert!(
-            advice.ends_with("--controllers=*,tokencleaner,-job-controller,-replicaset-controller"),
-            "{advice}"
+pub fn advice_to_turn_on(survey: Option<&Survey>, kinds: &[Kind]) -> String {
+    let Some(mut flag) = flags(survey).next().cloned() else {
+        let entries: Vec<_> = kinds
+            .iter()
+            .map(|kind| format!("-{}-controller", kind.name()))
+            .collect();
+        return format!(
+            "take {} out of every kube-controller-manager's --controllers",
+            entries.join(", ")
         );
+    };
+    for kind in kinds {
+        flag = flag.with(&kind.name());
     }
+    format!("give every kube-controller-manager {flag}")
+}
 
-    #[test]
-    fn the_controllers_flag_is_read_as_upstream_reads_it() {
-        for (text, on) in [
-            ("--leader-elect=true", true),
-            ("--controllers=*,tokencleaner,-cronjob", true),
-            ("--controllers=*,-job-controller", false),
-            ("--controllers *,-job", false),
-            ("--controllers=deployment", false),
-            ("--controllers=job,-job", true),
-        ] {
-            assert_eq!(matches!(flags(text).rival(Kind::Job), Rival::On(_)), on, "{text}");
-        }
-    }
+fn flags(survey: Option<&Survey>) -> impl Iterator<Item = &ControllersFlag> {
+    let pods = survey.into_iter().flat_map(|survey| &survey.pods);
+    pods.filter_map(|pod| pod.flag.as_ref())
 }

@@ -16,6 +16,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use oarsman_core::{Health, Registry};
 use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
+use tracing::info;
 
 const BACKLOG: i32 = 1024;
 
@@ -46,7 +47,16 @@ async fn bind_everywhere(port: u16) -> std::io::Result<TcpListener> {
     TcpListener::from_std(socket.into())
 }
 
-pub async fn serve(listener: TcpListener, registry: Registry, health: Health) {
+/// Serves for as long as the process runs, if there is a listener.
+pub fn spawn(listener: Option<TcpListener>, registry: Registry, health: Health) -> Result<()> {
+    if let Some(listener) = listener {
+        info!(address = %listener.local_addr()?, "serving /metrics, /healthz and /readyz");
+        tokio::spawn(serve(listener, registry, health));
+    }
+    Ok(())
+}
+
+async fn serve(listener: TcpListener, registry: Registry, health: Health) {
     let shared = Arc::new((registry, health));
     loop {
         let Ok((stream, _)) = listener.accept().await else {

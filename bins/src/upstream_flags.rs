@@ -54,6 +54,13 @@ impl ControllerChoice {
     }
 }
 
+/// Whether upstream 1.34 accepts this entry of its own `--controllers`.
+pub fn is_upstreams_entry(entry: &str) -> bool {
+    let name = entry.strip_prefix('-').unwrap_or(entry);
+    let is_ours = |kind: &Kind| name.strip_suffix("-controller").unwrap_or(name) == kind.name();
+    entry == "*" || Kind::value_variants().iter().any(is_ours) || is_upstreams_controller(name)
+}
+
 /// Most controllers also go by their name without `-controller`, with or without its dashes.
 fn is_upstreams_controller(name: &str) -> bool {
     let essence = |name: &str| name.trim_end_matches("-controller").replace('-', "");
@@ -104,7 +111,7 @@ mod tests {
     #[test]
     fn verbosity_from_4_means_debug() {
         for (flags, level) in [("-v=2", "INFO"), ("--v 4", "DEBUG"), ("-v 9 --log-level=warn", "WARN")] {
-            assert_eq!(run(flags).unwrap().level().as_str(), level);
+            assert_eq!(run(flags).unwrap().logging.level().as_str(), level);
         }
     }
 

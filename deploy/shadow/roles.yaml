@@ -11,7 +11,7 @@ metadata:
 rules:
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch]
@@ -34,7 +34,7 @@ metadata:
 rules:
   - apiGroups: [apps]
     resources: [statefulsets]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch]
@@ -46,7 +46,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -63,7 +63,7 @@ metadata:
 rules:
   - apiGroups: [apps]
     resources: [replicasets]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch]

@@ -19,6 +19,8 @@ pub struct Source {
     pub kubeconfig: Option<PathBuf>,
     /// Without one, the kubeconfig's current context.
     pub context: Option<String>,
+    /// A user to act as, as with `kubectl --as`.
+    pub impersonate: Option<String>,
 }
 
 /// Why no client could be made. Nothing has been sent yet.
@@ -40,7 +42,13 @@ pub enum ConnectError {
 
 /// A [`Source`] with every choice made, so that loading it again cannot lead to another cluster.
 #[derive(Clone)]
-pub(crate) enum Origin {
+pub(crate) struct Origin {
+    place: Place,
+    impersonate: Option<String>,
+}
+
+#[derive(Clone)]
+enum Place {
     Kubeconfig {
         files: Vec<PathBuf>,
         context: Option<String>,
@@ -50,6 +58,13 @@ pub(crate) enum Origin {
 
 impl Source {
     pub(crate) fn origin(&self) -> Result<Origin, ConnectError> {
+        Ok(Origin {
+            place: self.place()?,
+            impersonate: self.impersonate.clone(),
+        })
+    }
+
+    fn place(&self) -> Result<Place, ConnectError> {
         let listed = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
         let default = std::env::home_dir()
             .map(|home| home.join(".kube/config"))
@@ -64,11 +79,11 @@ impl Source {
             }
             (None, None, Some(path)) => vec![path],
             (None, None, None) if std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() && self.context.is_none() => {
-                return Ok(Origin::ServiceAccount);
+                return Ok(Place::ServiceAccount);
             }
             (None, None, None) => return Err(ConnectError::NoCredentials),
         };
-        Ok(Origin::Kubeconfig {
+        Ok(Place::Kubeconfig {
             files,
             context: self.context.clone(),
         })
@@ -78,6 +93,24 @@ impl Source {
 impl Origin {
     /// The first call fixes the context.
     pub async fn load(&mut self) -> Result<Config, ConnectError> {
+        let mut config = self.place.load().await?;
+        if self.impersonate.is_some() {
+            config.auth_info.impersonate.clone_from(&self.impersonate);
+        }
+        Ok(config)
+    }
+
+    /// A pipe can be read only once.
+    pub fn can_reload(&self) -> bool {
+        match &self.place {
+            Place::Kubeconfig { files, .. } => files.iter().all(|path| path.is_file()),
+            Place::ServiceAccount => true,
+        }
+    }
+}
+
+impl Place {
+    async fn load(&mut self) -> Result<Config, ConnectError> {
         let Self::Kubeconfig { files, context } = self else {
             return in_cluster();
         };
@@ -90,14 +123,6 @@ impl Origin {
                 other => ConnectError::because(&origin, &other),
             }
         })
-    }
-
-    /// A pipe can be read only once.
-    pub fn can_reload(&self) -> bool {
-        match self {
-            Self::Kubeconfig { files, .. } => files.iter().all(|path| path.is_file()),
-            Self::ServiceAccount => true,
-        }
     }
 }
 

@@ -45,10 +45,15 @@ impl JobController {
 
     fn on_the_loop(&self) -> WorkloadController<Jobs> {
         let Self { workers, manager } = self.clone();
-        WorkloadController::new(move |watches| Jobs::new(watches, &manager, workers))
+        let controller = WorkloadController::new(move |watches| Jobs::new(watches, &manager, workers))
             .workers(workers)
             .retry_delays(FIRST_RETRY, LONGEST_RETRY)
-            .needs(Permission::to_manage(ResourceType::POD))
+            .needs(Permission::to_manage(ResourceType::POD));
+        if self.manager == BUILT_IN {
+            controller.replaces(self.name())
+        } else {
+            controller
+        }
     }
 }
 

@@ -1,20 +1,31 @@
 //! A plan in plain words.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use oarsman_core::controller::Explanation;
 use oarsman_core::object::{Time, plural};
-use oarsman_core::pods::{Pod, first_reason, name_some};
+use oarsman_core::pods::{Phase, Pod, first_reason, name_some};
 
 use crate::hold::Hold;
-use crate::job::{BUILT_IN, Job};
+use crate::job::{BUILT_IN, Job, OPTIONS};
 use crate::older_server::StatusLimits;
+use crate::outcome::Outcome;
 use crate::plan::{INVALID_ANNOTATION, Plan, Snapshot, finish};
+
+/// Causes of failure that are named before the rest are counted.
+const CAUSES_SHOWN: usize = 5;
 
 pub fn explain(job: &Job, snapshot: &Snapshot, plan: Plan, now: Time) -> Explanation {
     let status = &job.status;
     if let Some(last) = status.final_condition() {
-        return Explanation::new(format!("{}: {}", last.kind, last.message));
+        let mut explanation = Explanation::new(format!("{}: {}", last.kind, last.message));
+        if last.kind == Outcome::Failure.terminal() {
+            explanation.stuck = true;
+            explanation.failures = failures(job, &plan);
+        }
+        return explanation;
     }
     let goal = job
         .spec
@@ -27,10 +38,13 @@ pub fn explain(job: &Job, snapshot: &Snapshot, plan: Plan, now: Time) -> Explana
     ));
     explanation.next = next_steps(job, &plan, now);
     explanation.until = plan.wake_at;
+    explanation.failures = failures(job, &plan);
+    explanation.stuck = plan.pods.members.iter().any(|pod| pod.is_stuck());
 
     if let Some(message) = standing_refusal(snapshot, &plan) {
         explanation.waiting = Some(format!("waiting for the API server to stop refusing: {message}"));
         explanation.caveat = Some("Only a running controller knows when it tries again".into());
+        explanation.stuck = true;
     } else {
         explanation.waiting = plan
             .hold
@@ -45,6 +59,9 @@ pub fn explain(job: &Job, snapshot: &Snapshot, plan: Plan, now: Time) -> Explana
         .into_iter()
         .filter(|warning| warning.reason == INVALID_ANNOTATION);
     explanation.warnings = complaints.map(|warning| warning.message).collect();
+    explanation
+        .warnings
+        .extend(job.misplaced_options(OPTIONS, &job.spec.template));
     if job.spec.manager() != BUILT_IN {
         explanation
             .warnings
@@ -81,6 +98,45 @@ fn next_steps(job: &Job, plan: &Plan, now: Time) -> Vec<String> {
         }
     }
     next
+}
+
+/// The failed pods that remain, grouped by their cause, the commonest first.
+fn failures(job: &Job, plan: &Plan) -> Vec<String> {
+    let mut by_cause: BTreeMap<String, Vec<Arc<Pod>>> = BTreeMap::new();
+    for pod in plan.pods.news.iter().filter(|pod| pod.phase == Phase::Failed) {
+        by_cause.entry(cause_of_failure(pod)).or_default().push(pod.clone());
+    }
+    if by_cause.is_empty() && job.status.failed > 0 {
+        return vec!["the failed pods have been deleted, and their exit codes with them".into()];
+    }
+    let mut groups: Vec<_> = by_cause.into_iter().collect();
+    groups.sort_by_key(|(_, pods)| Reverse(pods.len()));
+    let shown = groups.iter().take(CAUSES_SHOWN);
+    let mut lines: Vec<_> = shown
+        .map(|(cause, pods)| format!("{} failed: {cause}", name_some(pods)))
+        .collect();
+    let others: usize = groups.iter().skip(CAUSES_SHOWN).map(|(_, pods)| pods.len()).sum();
+    if others > 0 {
+        lines.push(format!("{} failed in other ways", plural(others, "more pod")));
+    }
+    lines
+}
+
+fn cause_of_failure(pod: &Pod) -> String {
+    let exits = pod.exits.iter();
+    let mut causes: Vec<_> = exits
+        .map(|(name, code)| format!("container {name} exited with {code}"))
+        .collect();
+    causes.extend(
+        pod.explanation
+            .as_deref()
+            .or(pod.exit_reason.as_deref())
+            .map(str::to_owned),
+    );
+    if causes.is_empty() {
+        return "no reason was reported".into();
+    }
+    causes.join(", ")
 }
 
 /// Why the last create was refused, if pods are still wanted and the Job has had none since.

@@ -18,6 +18,10 @@ pub type Job = Owner<Spec, Status>;
 /// The `managedBy` of a Job that has none.
 pub const BUILT_IN: &str = "kubernetes.io/job-controller";
 pub const SUSPENDED: &str = "Suspended";
+pub const BACKOFF_BASE: &str = "oarsman/backoff-base";
+pub const BACKOFF_MAX: &str = "oarsman/backoff-max";
+const PENDING_TIMEOUT: &str = "oarsman/pending-timeout";
+pub const OPTIONS: &[&str] = &[BACKOFF_BASE, BACKOFF_MAX, PENDING_TIMEOUT];
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -189,14 +193,14 @@ impl Options {
     pub fn of(job: &Job) -> Self {
         let mut complaints = Vec::new();
         let mut duration = |name| job.option(name, parse_duration, &mut complaints);
-        let backoff_base = duration("oarsman/backoff-base").unwrap_or(Duration::from_secs(10));
-        let backoff_max = duration("oarsman/backoff-max").unwrap_or(backoff_base.max(Duration::from_secs(600)));
+        let backoff_base = duration(BACKOFF_BASE).unwrap_or(Duration::from_secs(10));
+        let backoff_max = duration(BACKOFF_MAX).unwrap_or(backoff_base.max(Duration::from_secs(600)));
         let positive = |text: &str| {
             Some(parse_duration(text)?)
                 .filter(|limit| !limit.is_zero())
                 .ok_or("it must be above 0".into())
         };
-        let pending_timeout = job.option("oarsman/pending-timeout", positive, &mut complaints);
+        let pending_timeout = job.option(PENDING_TIMEOUT, positive, &mut complaints);
         Self {
             backoff_base,
             backoff_max,

@@ -30,6 +30,7 @@ mod apply;
 mod controller;
 mod draft;
 mod explain;
+mod forecast;
 mod hold;
 mod indexes;
 mod job;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use oarsman_core::controller::{Candidates, Membership, Ownership};
+use oarsman_core::events::StoredEvent;
 use oarsman_core::object::{ConditionStatus, Time, seconds};
 use oarsman_core::pods::Pod;
 
@@ -15,14 +16,13 @@ use crate::job::{Job, Mode, Options, SUSPENDED, Status, Uncounted};
 use crate::memory::Memory;
 use crate::older_server::StatusLimits;
 use crate::outcome::Outcome;
-use crate::refusals::Event;
 use crate::scaling::{Scaling, scale};
 use crate::verdict::Verdict;
 
 pub struct Snapshot {
     pub pods: Candidates<Pod>,
     /// Only `explain` has this.
-    pub last_refusal: Option<Arc<Event>>,
+    pub last_refusal: Option<Arc<StoredEvent>>,
 }
 
 pub struct Plan {
@@ -43,6 +43,8 @@ pub struct Plan {
     /// Whether pods keep the finalizer beyond `recorded.untrack`.
     pub leaves_tracked: bool,
     pub replacing: Replacing,
+    /// How many failures in a row the back-off knows of.
+    pub streak: u32,
     pub hold: Option<Hold>,
     pub wake_at: Option<Time>,
 }
@@ -110,6 +112,7 @@ pub fn plan(job: &Job, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> P
         hold: scaling.hold.clone().or(refused),
         leaves_tracked: recorded.untrack.len() < tally.tracked.len(),
         replacing: replacing(&tally),
+        streak: memory.streak.map_or(0, |streak| streak.failures),
         pending_timeout: options.pending_timeout,
         wake_at: timers.into_iter().min(),
         pods,

@@ -6,30 +6,32 @@ use std::time::Duration;
 use oarsman_core::ResourceType;
 use oarsman_core::cache::Cache;
 use oarsman_core::controller::{
-    Explanation, OwnershipPatches, Settled, Standing, SyncContext, Synced, View, Watches, Workload,
+    Explanation, Forecast, OwnershipPatches, Settled, Standing, SyncContext, Synced, View, Watches, Workload, batch_for,
 };
+use oarsman_core::events::StoredEvent;
 use oarsman_core::object::Time;
 use oarsman_core::pods::Pod;
 
 use crate::apply::Apply;
-use crate::job::{BUILT_IN, Job, Spec, Status};
+use crate::forecast;
+use crate::job::{BUILT_IN, Job, OPTIONS, Spec, Status};
 use crate::memory::Memory;
 use crate::metrics::Metrics;
 use crate::orphans::Orphans;
 use crate::plan::{self, Plan, Snapshot};
-use crate::refusals::{Event, last_refusal};
+use crate::refusals::last_refusal;
 use crate::tracking::{ANNOTATIONS, MANAGED_BY, TRACKING_FINALIZER};
 
 /// A busy Job's events are batched for this long for each parallel pod, up to upstream's one second.
 const BATCH_PER_POD: Duration = Duration::from_millis(4);
-const MOST_BATCHED_PODS: i32 = 250;
+const LONGEST_BATCH: Duration = Duration::from_secs(1);
 
 pub struct Jobs {
     /// The `managedBy` of the Jobs that it runs.
     manager: String,
     pods: Cache<Pod>,
     /// Empty, except for `explain`.
-    events: Cache<Event>,
+    events: Cache<StoredEvent>,
     patches: OwnershipPatches,
     metrics: Metrics,
     orphans: Arc<Orphans>,
@@ -41,6 +43,7 @@ impl Jobs {
         let pods = watches.children(&ResourceType::POD, plan::membership);
         pods.keep_annotations(ANNOTATIONS);
         pods.follow_finalizer(TRACKING_FINALIZER);
+        watches.compare_writes(&pods, forecast::describe_new);
         let events = watches.env.cache_for_explain(&ResourceType::EVENT);
 
         let metrics = watches
@@ -74,6 +77,7 @@ impl Workload for Jobs {
     type Memory = Memory;
 
     const SELECTOR_CAN_CHANGE: bool = false;
+    const OPTIONS: &'static [&'static str] = OPTIONS;
 
     fn resource() -> ResourceType {
         ResourceType::JOB
@@ -116,6 +120,14 @@ impl Workload for Jobs {
         crate::explain::explain(job, snapshot, plan, now)
     }
 
+    fn forecast(&self, job: &Job, _: &Snapshot, plan: &Plan, now: Time) -> Forecast {
+        forecast::forecast(job, plan, now)
+    }
+
+    fn milestones(status: &Status) -> Vec<String> {
+        forecast::milestones(status)
+    }
+
     fn standing(&self, job: &Job) -> Standing {
         if job.spec.manager() != self.manager {
             return Standing::Foreign;
@@ -132,6 +144,6 @@ impl Workload for Jobs {
     }
 
     fn longest_batch(job: &Job) -> Duration {
-        BATCH_PER_POD * job.spec.parallelism.clamp(0, MOST_BATCHED_PODS).unsigned_abs()
+        batch_for(job.spec.parallelism, BATCH_PER_POD, LONGEST_BATCH)
     }
 }

@@ -29,6 +29,7 @@ impl ReplicaSetController {
     fn on_the_loop(&self) -> WorkloadController<ReplicaSets> {
         WorkloadController::new(ReplicaSets::new)
             .workers(self.workers)
+            .replaces(self.name())
             .needs(Permission::to_manage(ResourceType::POD))
     }
 }

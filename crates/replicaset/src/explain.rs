@@ -8,7 +8,7 @@ use oarsman_core::pods::{Pod, first_reason, name_some};
 
 use crate::hold::Hold;
 use crate::plan::{Plan, Scaling};
-use crate::set::{PODS_REJECTED, REPLICA_FAILURE, ReplicaSet};
+use crate::set::{KEEP_FAILED_PODS, PODS_REJECTED, REPLICA_FAILURE, ReplicaSet};
 
 pub fn explain(set: &ReplicaSet, plan: Plan) -> Explanation {
     let mut explanation = Explanation::new(format!(
@@ -46,7 +46,13 @@ pub fn explain(set: &ReplicaSet, plan: Plan) -> Explanation {
         explanation.caveat = Some(caveat.into());
     }
     explanation.until = plan.wake_at;
+    explanation.stuck = set.status.conditions.get_true(REPLICA_FAILURE).is_some()
+        || matches!(plan.hold, Some(Hold::Rejected(_)))
+        || plan.pods.members.iter().any(|pod| pod.is_stuck());
     explanation.warnings = plan.complaints;
+    explanation
+        .warnings
+        .extend(set.misplaced_options(&[KEEP_FAILED_PODS], &set.spec.template));
     explanation
 }
 

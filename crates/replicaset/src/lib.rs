@@ -26,6 +26,7 @@
 mod apply;
 mod controller;
 mod explain;
+mod forecast;
 mod hold;
 mod metrics;
 mod plan;

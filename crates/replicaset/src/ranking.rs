@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use oarsman_core::object::{Str, Time};
-use oarsman_core::pods::Pod;
+use oarsman_core::pods::{Phase, Pod};
 
 /// Of two pods that are otherwise alike, the one with the lower cost goes first.
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
@@ -16,7 +16,6 @@ pub fn rank(pods: Vec<Arc<Pod>>, related: &[Arc<Pod>], now: Time) -> Vec<Arc<Pod
     for pod in related {
         *pods_on_node.entry(&pod.node).or_default() += 1;
     }
-    let standing = |pod: &Pod| (pod.node.is_some(), pod.phase, pod.ready, deletion_cost(pod));
     let goes_first = |a: &Pod, b: &Pod| {
         standing(a)
             .cmp(&standing(b))
@@ -26,6 +25,11 @@ pub fn rank(pods: Vec<Arc<Pod>>, related: &[Arc<Pod>], now: Time) -> Vec<Arc<Pod
             .then_with(|| younger(a, b, now, |pod| Some(pod.meta.created)))
     };
     merge_sort(pods, &goes_first)
+}
+
+/// The part of the ranking that depends neither on the time nor on chance. The lowest goes first.
+pub fn standing(pod: &Pod) -> (bool, Phase, bool, i32) {
+    (pod.node.is_some(), pod.phase, pod.ready, deletion_cost(pod))
 }
 
 fn deletion_cost(pod: &Pod) -> i32 {

@@ -6,7 +6,8 @@ use std::time::Duration;
 use oarsman_core::ResourceType;
 use oarsman_core::cache::Cache;
 use oarsman_core::controller::{
-    Explanation, Membership, OwnershipPatches, Settled, SyncContext, Synced, View, Watches, Workload,
+    Explanation, Forecast, Membership, OwnershipPatches, Settled, SyncContext, Synced, View, Watches, Workload,
+    batch_for,
 };
 use oarsman_core::object::{Time, length};
 use oarsman_core::pods::Pod;
@@ -21,7 +22,7 @@ use crate::terminating::TerminatingField;
 
 /// A sync passes over every pod, so a large set's events are batched: this long for each replica.
 const BATCH_PER_POD: Duration = Duration::from_micros(100);
-const MOST_BATCHED_PODS: i32 = 5000;
+const LONGEST_BATCH: Duration = Duration::from_millis(500);
 
 pub struct ReplicaSets {
     sets: Cache<ReplicaSet>,
@@ -34,6 +35,7 @@ impl ReplicaSets {
     pub fn new(watches: &mut Watches<Self>) -> Self {
         let pods = watches.children(&ResourceType::POD, plan::membership);
         pods.keep_annotations(&[DELETION_COST]);
+        watches.compare_writes(&pods, |_| String::new());
         Self {
             sets: watches.owners.clone(),
             pods,
@@ -70,6 +72,7 @@ impl Workload for ReplicaSets {
     type Memory = Rejections;
 
     const SELECTOR_CAN_CHANGE: bool = false;
+    const OPTIONS: &'static [&'static str] = &[KEEP_FAILED_PODS];
 
     fn resource() -> ResourceType {
         ResourceType::REPLICA_SET
@@ -123,13 +126,11 @@ impl Workload for ReplicaSets {
         crate::explain::explain(set, plan)
     }
 
+    fn forecast(&self, set: &ReplicaSet, _: &Snapshot, plan: &Plan, _: Time) -> Forecast {
+        crate::forecast::forecast(set, plan)
+    }
+
     fn longest_batch(set: &ReplicaSet) -> Duration {
-        BATCH_PER_POD
-            * set
-                .spec
-                .replicas
-                .max(set.status.replicas)
-                .clamp(0, MOST_BATCHED_PODS)
-                .unsigned_abs()
+        batch_for(set.spec.replicas.max(set.status.replicas), BATCH_PER_POD, LONGEST_BATCH)
     }
 }

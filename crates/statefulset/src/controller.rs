@@ -29,6 +29,7 @@ impl StatefulSetController {
     fn on_the_loop(&self) -> WorkloadController<StatefulSets> {
         WorkloadController::new(StatefulSets::new)
             .workers(self.workers)
+            .replaces(self.name())
             .needs(Permission::to_manage(ResourceType::POD))
             .needs(Permission::to_manage(ResourceType::CONTROLLER_REVISION))
             // Admission asks for `delete` on a claim whose owners change, and for `update` on a new owner's finalizers.

@@ -6,7 +6,7 @@ use oarsman_core::pods::name_some;
 use crate::history::{HistoryPlan, RevisionStep};
 use crate::hold::Hold;
 use crate::plan::{Plan, PodWork};
-use crate::set::{StatefulSet, pod_name};
+use crate::set::{REPLACE_STUCK_PODS, StatefulSet, pod_name};
 use crate::status::REPLICA_FAILURE;
 use crate::step::{Action, Step};
 
@@ -38,7 +38,12 @@ pub fn explain(set: &StatefulSet, plan: Plan) -> Explanation {
     } else {
         failure.or(hold)
     };
-    explanation.waiting = unrepairable_pod(set, &work).or(reason);
+    let unrepairable = unrepairable_pod(set, &work);
+    explanation.stuck = unrepairable.is_some()
+        || condition.is_some()
+        || matches!(work.hold, Some(Hold::Ended(_) | Hold::Failing(_)))
+        || pods.members.iter().any(|pod| pod.is_stuck());
+    explanation.waiting = unrepairable.or(reason);
 
     if matches!(history.step, RevisionStep::Ask(_)) {
         explanation.caveat = Some("If the server says that the template has changed, a rollout follows".into());
@@ -47,6 +52,9 @@ pub fn explain(set: &StatefulSet, plan: Plan) -> Explanation {
     }
     explanation.until = work.wake_at;
     explanation.warnings = work.complaints;
+    explanation
+        .warnings
+        .extend(set.misplaced_options(&[REPLACE_STUCK_PODS], &set.spec.template));
     explanation
 }
 

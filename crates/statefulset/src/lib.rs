@@ -34,6 +34,7 @@ mod draft;
 mod equivalence;
 mod explain;
 mod failures;
+mod forecast;
 mod gauges;
 mod hand_back;
 mod history;

@@ -13,6 +13,7 @@ use crate::claims::ClaimTemplate;
 pub type StatefulSet = Owner<Spec, Status>;
 
 pub const REVISION_LABEL: &str = "controller-revision-hash";
+pub const REPLACE_STUCK_PODS: &str = "oarsman/replace-stuck-pods-after";
 pub const NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 pub const INDEX_LABEL: &str = "apps.kubernetes.io/pod-index";
 

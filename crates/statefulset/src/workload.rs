@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use oarsman_core::cache::{Cache, Change};
 use oarsman_core::controller::{
-    Candidates, Explanation, OwnerWaker, OwnershipPatches, Settled, SyncContext, SyncError, Synced, View, Watches,
-    Workload,
+    Candidates, Explanation, Forecast, OwnerWaker, OwnershipPatches, Settled, SyncContext, SyncError, Synced, View,
+    Watches, Workload, batch_for,
 };
 use oarsman_core::object::Time;
 use oarsman_core::pods::Pod;
@@ -14,16 +14,17 @@ use oarsman_core::{ObjectKey, ResourceType};
 use crate::apply::Apply;
 use crate::canonical;
 use crate::claims::{Claim, Claims};
+use crate::forecast;
 use crate::gauges::Gauges;
 use crate::plan::{self, Memory, Plan, Snapshot};
 use crate::revision::Revision;
 use crate::revision_writes::{Progress, RevisionWriter};
-use crate::set::{Management, Spec, StatefulSet, Status, split_ordinal};
+use crate::set::{Management, REPLACE_STUCK_PODS, Spec, StatefulSet, Status, split_ordinal};
 use crate::status::{set_failure, urgency};
 
 /// A sync passes over every pod, so a large Parallel set's events are batched: this long for each replica.
 const BATCH_PER_POD: Duration = Duration::from_micros(100);
-const MOST_BATCHED_PODS: i32 = 5000;
+const LONGEST_BATCH: Duration = Duration::from_millis(500);
 
 pub struct StatefulSets {
     pods: Cache<Pod>,
@@ -40,6 +41,8 @@ impl StatefulSets {
             claims: watches.env.cache(&ResourceType::PERSISTENT_VOLUME_CLAIM),
             gauges: watches.env.shared(|env| Gauges::register(env.registry)),
         };
+        watches.compare_writes(&sets.pods, forecast::describe_new);
+        watches.compare_writes(&sets.revisions, |revision| revision.meta.name().into());
         sets.wake_by_name(&watches.waker());
         sets
     }
@@ -111,6 +114,7 @@ impl Workload for StatefulSets {
     type Memory = Memory;
 
     const SELECTOR_CAN_CHANGE: bool = false;
+    const OPTIONS: &'static [&'static str] = &[REPLACE_STUCK_PODS];
 
     fn resource() -> ResourceType {
         ResourceType::STATEFUL_SET
@@ -189,18 +193,19 @@ impl Workload for StatefulSets {
         crate::explain::explain(set, plan)
     }
 
+    fn forecast(&self, set: &StatefulSet, snapshot: &Snapshot, plan: &Plan, _: Time) -> Forecast {
+        let is_taken = |name: &str| self.pods.get(&set.meta.key.sibling(name)).is_some();
+        forecast::forecast(set, snapshot, plan, is_taken)
+    }
+
+    fn milestones(status: &Status) -> Vec<String> {
+        forecast::milestones(status)
+    }
+
     fn longest_batch(set: &StatefulSet) -> Duration {
         match set.spec.pod_management_policy {
             Management::OrderedReady => Duration::ZERO,
-            Management::Parallel => {
-                BATCH_PER_POD
-                    * set
-                        .spec
-                        .replicas
-                        .max(set.status.replicas)
-                        .clamp(0, MOST_BATCHED_PODS)
-                        .unsigned_abs()
-            }
+            Management::Parallel => batch_for(set.spec.replicas.max(set.status.replicas), BATCH_PER_POD, LONGEST_BATCH),
         }
     }
 }

@@ -25,7 +25,7 @@ job:
   shadow:
     - apiGroups: [batch]
       resources: [jobs]
-      verbs: [list, watch]
+      verbs: [get, list, watch]
     - apiGroups: [""]
       resources: [pods]
       verbs: [get, list, watch]
@@ -71,7 +71,7 @@ statefulset:
   shadow:
     - apiGroups: [apps]
       resources: [statefulsets]
-      verbs: [list, watch]
+      verbs: [get, list, watch]
     - apiGroups: [""]
       resources: [pods]
       verbs: [get, list, watch]
@@ -83,7 +83,7 @@ statefulset:
       verbs: [get, list, watch]
     - apiGroups: [""]
       resources: [persistentvolumeclaims]
-      verbs: [list, watch]
+      verbs: [get, list, watch]
 replicaset:
   run:
     - apiGroups: [apps]
@@ -109,7 +109,7 @@ replicaset:
   shadow:
     - apiGroups: [apps]
       resources: [replicasets]
-      verbs: [list, watch]
+      verbs: [get, list, watch]
     - apiGroups: [""]
       resources: [pods]
       verbs: [get, list, watch]

@@ -8,6 +8,7 @@ mod cached;
 mod encoded;
 mod progress;
 mod reflector;
+mod sequencer;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,7 @@ use parking_lot::{Mutex, RwLock};
 use progress::Progress;
 pub(crate) use progress::{Expectation, ObjectState, Waker};
 pub(crate) use reflector::{Feed, Reflector, Scope};
+pub(crate) use sequencer::Sequencer;
 use store::Store;
 pub(crate) use store::{Cursor, Group, Part};
 use tokio::sync::Notify;
@@ -53,6 +55,9 @@ pub(crate) trait Watched: Send + Sync {
     fn contains(&self, key: &ObjectKey) -> bool;
 
     fn lists_begun(&self) -> u64;
+
+    /// Whether it follows its watch, and so is neither listing nor cut off.
+    fn is_in_step(&self) -> bool;
 
     /// Starts the cache if it is idle. The future completes when it shows every write made before this call.
     fn refresh(&self) -> BoxFuture<'_, ()>;
@@ -279,6 +284,10 @@ impl<T: Cached> Watched for Shared<T> {
 
     fn lists_begun(&self) -> u64 {
         self.progress.lock().lists_begun
+    }
+
+    fn is_in_step(&self) -> bool {
+        self.progress.lock().is_in_step()
     }
 
     fn refresh(&self) -> BoxFuture<'_, ()> {

@@ -87,6 +87,10 @@ impl Progress {
         true
     }
 
+    pub fn is_in_step(&self) -> bool {
+        matches!(self.connection, Connection::InStep) && self.last_list_ended == self.lists_begun
+    }
+
     pub fn cut_off(&mut self) {
         if matches!(self.connection, Connection::InStep) {
             self.connection = Connection::CutOff(BTreeMap::new());

@@ -12,6 +12,7 @@ use super::Cache;
 use super::backoff::{FailureRecord, WatchBackoff};
 use super::cached::Cached;
 use super::encoded::Encoded;
+use super::sequencer::Sequencer;
 use crate::api::{
     ApiClient, ApiError, Client, ListOptions, PAGE_SIZE, PageMeta, Reply, Request, WatchEvent, WatchEventKind,
     WatchRequest,
@@ -32,6 +33,8 @@ pub(crate) struct Scope {
     /// Empty for all.
     pub namespace: String,
     pub label_selector: Option<String>,
+    /// Keeps its changes in order with those of other caches, at the cost of a delay.
+    pub sequencer: Option<Sequencer>,
 }
 
 /// A reflector, whatever its cache holds.
@@ -184,6 +187,7 @@ impl<T: Cached> Reflector<T> {
             client,
             namespace,
             label_selector,
+            ..
         } = self.scope.clone();
         let options = ListOptions {
             label_selector,
@@ -251,6 +255,9 @@ impl<T: Cached> Reflector<T> {
         };
         self.backoff.opening_watch();
         let mut events = self.scope.client.watch(request).await?;
+        if let Some(sequencer) = &self.scope.sequencer {
+            events = sequencer.order(events);
+        }
         self.backoff.watch_opened();
         while let Some(event) = events.next().await {
             self.version = self.apply(&event?)?;

@@ -21,8 +21,8 @@ pub type Explanations = BTreeMap<ObjectKey, Explanation>;
 pub enum ToExplain {
     /// Those of every namespace.
     All,
-    /// This one. It is still found by a list of its namespace.
-    One(ObjectKey),
+    /// Those of this namespace.
+    Namespace(String),
 }
 
 impl ToExplain {
@@ -30,7 +30,7 @@ impl ToExplain {
     pub(super) fn namespace(&self) -> &str {
         match self {
             Self::All => "",
-            Self::One(key) => key.namespace(),
+            Self::Namespace(namespace) => namespace,
         }
     }
 }

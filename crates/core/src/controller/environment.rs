@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, join_all};
 use oarsman_queue::{Key, QueueMetrics, RateLimiter, WorkQueue};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -14,9 +14,10 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::health::Health;
+use super::rehearsal::Understudy;
 use super::term::Term;
 use crate::api::{ApiError, Client, Clock, Random};
-use crate::cache::{Cache, Cached, Failing, FailureRecord, Feed, Reflector, Scope, Watched};
+use crate::cache::{Cache, Cached, Failing, FailureRecord, Feed, Reflector, Scope, Sequencer, Watched};
 use crate::events::Recorder;
 use crate::object::ResourceType;
 
@@ -46,6 +47,8 @@ pub struct Environment<'a> {
     pub registry: &'a mut Registry,
     pub(super) name: String,
     pub(super) caches: CachesInUse,
+    /// Set by the loop of a workload.
+    pub(super) understudy: Option<Arc<dyn Understudy>>,
     pub(super) common: &'a mut Common,
 }
 
@@ -58,12 +61,24 @@ pub(super) struct CachesInUse {
     pub optional: Vec<Arc<dyn Watched>>,
 }
 
+impl CachesInUse {
+    /// Starts them all, and completes when the required ones show every write made before the call.
+    pub async fn refresh(&self) {
+        for cache in &self.optional {
+            drop(cache.refresh());
+        }
+        join_all(self.required.iter().map(|cache| cache.refresh())).await;
+    }
+}
+
 /// What one manager's controllers have in common.
 pub(super) struct Common {
     pub clock: Clock,
     pub random: Random,
     pub health: Health,
     pub shutdown: CancellationToken,
+    /// Names this process in events.
+    pub instance: String,
     scope: Scope,
     feeds: Vec<(Purpose, Box<dyn Feed>)>,
     recorders: Vec<Recorder>,
@@ -103,10 +118,12 @@ impl Common {
             random,
             health: Health::default(),
             shutdown: CancellationToken::new(),
+            instance: String::new(),
             scope: Scope {
                 client,
                 namespace,
                 label_selector: None,
+                sequencer: None,
             },
             feeds: Vec::new(),
             recorders: Vec::new(),
@@ -127,8 +144,9 @@ impl Common {
         registry: &'a mut Registry,
     ) -> Environment<'a> {
         let dropped = self.dropped_events.get_or_create_owned(&[("controller", name.clone())]);
-        let recorder = Recorder::counting_drops(
+        let recorder = Recorder::for_manager(
             &format!("{name}-controller"),
+            &self.instance,
             events,
             self.clock,
             self.random.clone(),
@@ -144,8 +162,21 @@ impl Common {
             registry,
             name,
             caches: CachesInUse::default(),
+            understudy: None,
             common: self,
         }
+    }
+
+    /// A cache of the manager's own, which whoever asks for it must start.
+    pub fn unshared_cache<T: Cached>(&mut self, resource: &ResourceType) -> Cache<T> {
+        let (cache, failures) = self.new_cache(resource.clone(), self.scope_of(resource), Purpose::Syncing);
+        self.monitor(resource, &failures);
+        cache
+    }
+
+    /// The caches that are made from now on apply their changes in one order, the server's.
+    pub fn keep_caches_in_order(&mut self) {
+        self.scope.sequencer = Some(Sequencer::default());
     }
 
     /// The work that keeps the caches current and sends events. It never ends.
@@ -217,12 +248,7 @@ impl Environment<'_> {
     /// A cache of the manager's namespace, which is fresh before each term begins. Everyone who asks for the same
     /// resource in the same form gets the same cache, and there is one watch.
     pub fn cache<T: Cached>(&mut self, resource: &ResourceType) -> Cache<T> {
-        let cache: Cache<T> = self.shared_as(format!("{resource:?}"), |env| {
-            let scope = env.common.scope_of(resource);
-            let (cache, failures) = env.common.new_cache(resource.clone(), scope, Purpose::Syncing);
-            env.common.monitor(resource, &failures);
-            cache
-        });
+        let cache: Cache<T> = self.shared_as(format!("{resource:?}"), |env| env.common.unshared_cache(resource));
         let watched = cache.watched();
         if !self.caches.required.iter().any(|other| Arc::ptr_eq(other, &watched)) {
             self.caches.required.push(watched);
@@ -244,6 +270,7 @@ impl Environment<'_> {
             client: client.unwrap_or(own.client),
             namespace: namespace.unwrap_or(own.namespace),
             label_selector: Some(label_selector),
+            sequencer: None,
         };
         let (cache, failures) = self.common.new_cache(resource.clone(), scope, Purpose::Waking);
         self.common.monitor(resource, &failures);

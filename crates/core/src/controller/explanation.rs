@@ -2,6 +2,9 @@
 
 use serde::Serialize;
 
+use super::forecast::Forecast;
+use super::standing::Standing;
+use super::status_writer::StatusWriter;
 use crate::object::Time;
 
 /// What a plan comes to, for people. Each sentence starts in lower case and has no full stop, unless said otherwise.
@@ -20,6 +23,25 @@ pub struct Explanation {
     pub caveat: Option<String>,
     /// Settings that are ignored. Each starts with a capital.
     pub warnings: Vec<String>,
+    /// Why its children failed, such as `pod a failed: container main exited with 1`.
+    pub failures: Vec<String>,
+    /// Whether it has failed, or will get no further unless someone acts.
+    pub stuck: bool,
+    /// The opt-in annotations that it has.
+    #[serde(skip)]
+    pub options: Vec<&'static str>,
+    /// The plan's writes. Core fills this in, and the fields after it.
+    #[serde(skip)]
+    pub forecast: Forecast,
+    /// The controller that wrote its status last.
+    #[serde(skip)]
+    pub status_writer: Option<StatusWriter>,
+    /// When it was created.
+    #[serde(skip)]
+    pub created: Time,
+    /// Whether this controller would sync it.
+    #[serde(skip)]
+    pub standing: Standing,
 }
 
 impl Explanation {

@@ -4,17 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 use tokio_util::sync::CancellationToken;
 
 use super::contract::Controller;
-use super::environment::Common;
+use super::environment::{CachesInUse, Common};
 use super::health::Health;
 use super::runner::Runner;
+use super::shadow::{Comparison, Findings, Shadow};
+use super::upstream::{Follower, Sentry, StandDown, StandingDown, VerdictStore};
 use super::worker::run_all;
 use crate::api::{ApiClient, Client, Clock, Fence, Random};
-use crate::election::{Candidate, ElectionMetrics, LeaderElection, LeaseClient, LeaseVerb};
+use crate::election::{Candidate, ElectionMetrics, LeaderElection, LeaseClient, LeaseVerb, Readiness};
+use crate::object::ResourceType;
 
 /// Collects controllers and settings, and builds a [`Runtime`].
 #[must_use]
@@ -24,6 +26,8 @@ pub struct Manager {
     clock: Clock,
     random: Random,
     election: Option<LeaderElection>,
+    stand_down: Option<StandDown>,
+    instance: Option<String>,
     controllers: Vec<(Box<dyn Controller>, Client)>,
 }
 
@@ -43,6 +47,13 @@ struct Election {
     verb: LeaseVerb,
 }
 
+/// What the sentries of one manager share.
+struct Sentries {
+    settings: StandDown,
+    follower: Follower,
+    gauge: StandingDown,
+}
+
 impl Manager {
     /// A manager of all namespaces, on the system's clock, without leader election.
     pub fn new(client: impl ApiClient) -> Self {
@@ -52,6 +63,8 @@ impl Manager {
             clock: Clock::system(),
             random: Random::from_entropy(),
             election: None,
+            stand_down: None,
+            instance: None,
             controllers: Vec::new(),
         }
     }
@@ -80,6 +93,19 @@ impl Manager {
         self
     }
 
+    /// Lets a controller that [replaces](super::WorkloadController::replaces) one of kube-controller-manager's write
+    /// only while there is reason to believe that that one is off. In doubt, work waits 10 s for it.
+    pub fn stand_down(mut self, settings: StandDown) -> Self {
+        self.stand_down = Some(settings);
+        self
+    }
+
+    /// Names this process in the `reportingInstance` of its events. The default is its identity in the election.
+    pub fn instance(mut self, name: impl Into<String>) -> Self {
+        self.instance = Some(name.into());
+        self
+    }
+
     /// Adds a controller.
     pub fn controller(self, controller: impl Controller) -> Self {
         let client = self.client.clone();
@@ -94,21 +120,88 @@ impl Manager {
 
     /// Wires everything up and adds its metrics to `registry`. Nothing is sent yet.
     pub fn build(self, registry: &mut Registry) -> Runtime {
-        let mut common = Common::new(self.client, self.namespace, self.clock, self.random, registry);
+        let mut common = Common::new(self.client.clone(), self.namespace, self.clock, self.random, registry);
+        let identity = self.election.as_ref().map(|election| election.identity().to_owned());
+        common.instance = self.instance.or(identity).unwrap_or_default();
         let election = self.election.map(|settings| Election {
             settings,
             metrics: ElectionMetrics::register(registry),
             verb: LeaseVerb::default(),
         });
+        let sentries = self.stand_down.map(|settings| Sentries {
+            settings,
+            follower: Follower::new(self.client, self.clock),
+            gauge: StandingDown::register(registry),
+        });
         let mut runners = Vec::new();
         for (controller, client) in self.controllers {
-            runners.push(install(controller, client, election.as_ref(), &mut common, registry));
+            runners.push(install(
+                controller,
+                client,
+                election.as_ref(),
+                sentries.as_ref(),
+                &mut common,
+                registry,
+            ));
+        }
+
+        let health = common.health.clone();
+        let shutdown = common.shutdown.clone();
+        let mut background = common.into_background();
+        if let Some(sentries) = sentries
+            && runners.iter().any(|runner| runner.sentry.is_some())
+        {
+            background.push(Box::pin(sentries.follower.run()));
         }
         Runtime {
-            health: common.health.clone(),
-            shutdown: common.shutdown.clone(),
-            background: common.into_background(),
+            health,
+            background,
             runners,
+            shutdown,
+        }
+    }
+
+    /// Wires the controllers up to plan and compare, in place of running them. It takes no Lease, and can write
+    /// nothing. A controller that is not a [`Workload`](super::Workload) is left out.
+    pub fn shadow(self, registry: &mut Registry) -> Shadow {
+        // The controllers' own metrics would tell of work that is not being done.
+        let mut unused = Registry::default();
+        let mut common = Common::new(
+            self.client.clone(),
+            self.namespace,
+            self.clock,
+            self.random,
+            &mut unused,
+        );
+        // Events may be stored in another etcd, whose versions say nothing about the order.
+        let events = common.unshared_cache(&ResourceType::EVENT);
+        common.keep_caches_in_order();
+        let findings = Findings::register(registry);
+        let mut caches = CachesInUse::default();
+        caches.required.push(events.watched());
+
+        let mute = self.client.fenced(&Fence::closed(Duration::MAX));
+        let mut comparisons = Vec::new();
+        for (controller, _) in self.controllers {
+            let mut env = common.environment(controller.name(), mute.clone(), mute.clone(), &mut unused);
+            controller.install(&mut env);
+            if let Some(understudy) = env.understudy {
+                caches.required.extend(env.caches.required);
+                comparisons.push(Comparison::new(
+                    understudy,
+                    self.client.clone(),
+                    events.clone(),
+                    findings.clone(),
+                ));
+            }
+        }
+        Shadow {
+            health: common.health.clone(),
+            readiness: readiness_of("the shadow".into(), &common.health),
+            findings,
+            background: common.into_background(),
+            caches,
+            comparisons,
         }
     }
 }
@@ -117,6 +210,7 @@ fn install(
     controller: Box<dyn Controller>,
     client: Client,
     election: Option<&Election>,
+    sentries: Option<&Sentries>,
     common: &mut Common,
     registry: &mut Registry,
 ) -> Runner {
@@ -127,14 +221,28 @@ fn install(
     let events = Fence::closed(slow_write);
     let mut env = common.environment(name.clone(), client.fenced(&work), client.fenced(&events), registry);
     let service = controller.install(&mut env);
+    let readiness = readiness_of(format!("{name}-controller"), &env.common.health);
 
-    let unready = Arc::new(Mutex::new(Some("has not started")));
-    let reason = unready.clone();
-    let label = format!("{name}-controller");
-    env.common
-        .health
-        .ready_unless(move || reason.lock().map(|why| format!("{label} {why}")));
-
+    let mut sentry = None;
+    if let Some(sentries) = sentries
+        && let Some(understudy) = env.understudy
+    {
+        let store = VerdictStore {
+            client: client.fenced(&work),
+            lease: sentries
+                .settings
+                .lease_for(&lease_suffix, election.map(|election| &election.settings)),
+        };
+        let surveys = sentries.follower.subscribe();
+        sentry = Sentry::new(
+            understudy,
+            env.caches.clone(),
+            readiness.clone(),
+            surveys,
+            store,
+            sentries.gauge.clone(),
+        );
+    }
     let candidate = election.map(|election| Candidate {
         leases: LeaseClient {
             key: election.settings.lease_for(&lease_suffix),
@@ -148,7 +256,7 @@ fn install(
         recorder: env.recorder.clone(),
         work: work.clone(),
         events: events.clone(),
-        unready: unready.clone(),
+        readiness: readiness.clone(),
     });
     Runner {
         name,
@@ -159,8 +267,17 @@ fn install(
         work,
         events,
         candidate,
-        unready,
+        sentry,
+        readiness,
     }
+}
+
+/// A readiness that `health` reports under `label`.
+fn readiness_of(label: String, health: &Health) -> Readiness {
+    let readiness = Readiness::not_started();
+    let watched = readiness.clone();
+    health.ready_unless(move || watched.obstacle().map(|why| format!("{label} {why}")));
+    readiness
 }
 
 impl Runtime {

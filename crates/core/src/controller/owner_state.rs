@@ -10,13 +10,15 @@ use super::ledger::Ledger;
 use super::pacing::Pacer;
 use crate::api::Request;
 use crate::cache::{Cursor, Watched};
-use crate::object::{ObjectKey, Time};
+use crate::object::{ObjectKey, Time, Version};
 
 #[derive(Default)]
 pub(super) struct OwnerState {
     /// This and `spare_names` are what is known of our own writes, which still holds in a later term.
     pub ledger: Ledger,
     pub spare_names: Mutex<Vec<SpareName>>,
+    /// The owner's versions up to this may have come of our own status writes.
+    pub own_status_up_to: Mutex<Version>,
     pub term: Mutex<TermState>,
 }
 

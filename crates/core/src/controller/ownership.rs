@@ -7,11 +7,12 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::context::SyncContext;
+use super::forecast::{Action, Forecast, Upstream};
 use super::slow_start::concurrently;
 use super::synced::SyncError;
 use crate::api::{ApiError, Request};
 use crate::cache::{Cache, Cached};
-use crate::object::Meta;
+use crate::object::{Meta, ResourceType};
 
 const RELEASE_RETRY: Duration = Duration::from_secs(30);
 
@@ -171,6 +172,12 @@ impl<C: Cached> Ownership<C> {
             .iter()
             .map(|child| format!("release {noun} {}", child.meta().name()));
         adoptions.chain(releases).collect()
+    }
+
+    /// Adds the adoptions and releases to a forecast.
+    pub fn foretell(&self, forecast: &mut Forecast, kind: &ResourceType) {
+        forecast.add_each(Action::Adopt, kind, &self.adopt, Upstream::Tries);
+        forecast.add_each(Action::Release, kind, &self.release, Upstream::Tries);
     }
 
     async fn adopt_all(

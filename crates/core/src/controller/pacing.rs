@@ -10,6 +10,11 @@ const WINDOW_PER_EVENT: Duration = Duration::from_millis(10);
 /// The finest step of tokio's timers.
 const TICK: Duration = Duration::from_millis(1);
 
+/// For [`Workload::longest_batch`](super::Workload::longest_batch): `per_child` for each of `children`, up to `longest`.
+pub fn batch_for(children: i32, per_child: Duration, longest: Duration) -> Duration {
+    per_child.saturating_mul(children.max(0).unsigned_abs()).min(longest)
+}
+
 #[derive(Default)]
 pub(super) struct Pacer {
     /// Recent events, each fading with a time constant of one second.

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use tracing::error;
 
 use super::environment::Environment;
+use super::status_writer::StatusWriter;
 use crate::events::{EventType, Recorder, Subject};
 use crate::object::{Meta, ResourceType};
 
@@ -32,11 +33,12 @@ impl RivalAlarm {
         }
     }
 
-    pub fn raise(&self, resource: &ResourceType, owner: &Meta) {
+    pub fn raise(&self, resource: &ResourceType, owner: &Meta, rival: &StatusWriter) {
         let kind = resource.kind();
         let message = format!(
-            "kube-controller-manager is managing this {kind} too, which can double its pods. Stop oarsman, or add \
+            "{} is managing this {kind} too, which can double its pods. Stop oarsman, or add \
              -{}-controller to kube-controller-manager's --controllers flag.",
+            rival.manager,
             kind.to_lowercase()
         );
         self.writes.inc();

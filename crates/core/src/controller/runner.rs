@@ -3,16 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
-use parking_lot::Mutex;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::environment::CachesInUse;
 use super::term::{Service, Term};
+use super::upstream::Sentry;
 use crate::api::Fence;
-use crate::election::Candidate;
+use crate::election::{Candidate, Readiness};
 use crate::events::Recorder;
 
 /// How long a stopping controller keeps sending its remaining events.
@@ -29,8 +28,9 @@ pub(super) struct Runner {
     pub events: Fence,
     /// `None` without leader election.
     pub candidate: Option<Candidate>,
-    /// Why it could not work or take over now.
-    pub unready: Arc<Mutex<Option<&'static str>>>,
+    /// `None` for a controller that does not stand down.
+    pub sentry: Option<Sentry>,
+    pub readiness: Readiness,
 }
 
 impl Runner {
@@ -51,17 +51,20 @@ impl Runner {
 
     /// Returns at shutdown.
     async fn lead(&self, shutdown: &CancellationToken) {
-        *self.unready.lock() = Some("is listing objects");
-        for cache in &self.caches.optional {
-            drop(cache.refresh());
-        }
-        let refreshed = join_all(self.caches.required.iter().map(|cache| cache.refresh()));
-        if shutdown.run_until_cancelled(refreshed).await.is_some() {
-            *self.unready.lock() = None;
-            info!(controller = self.name, "started");
-            let _term = self.term.begin();
-            self.service.serve().await;
+        self.readiness.set_unready("is listing objects");
+        if let Some(sentry) = &self.sentry {
+            sentry.guard(|| self.serve(), shutdown.cancelled()).await;
+        } else if shutdown.run_until_cancelled(self.caches.refresh()).await.is_some() {
+            self.serve().await;
         }
         let _ = timeout(EVENT_FLUSH, self.recorder.flushed()).await;
+    }
+
+    /// One term. The caches must be fresh.
+    async fn serve(&self) {
+        self.readiness.set_ready();
+        info!(controller = self.name, "started");
+        let _term = self.term.begin();
+        self.service.serve().await;
     }
 }

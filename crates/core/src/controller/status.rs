@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::context::SyncContext;
 use super::ledger::Target;
 use crate::api::{ApiError, Request, Subresource};
-use crate::object::merge_diff;
+use crate::object::{Version, merge_diff};
 
 /// Writes that only report progress keep this far apart.
 const SPACING: Duration = Duration::from_millis(200);
@@ -42,11 +42,21 @@ impl SyncContext<'_> {
         let version = self.version.lock().to_string();
         let patch = json!({"metadata": {"resourceVersion": version}, "status": status});
         let request = Request::merge_patch(self.resource, &self.owner.key, &patch).on(Subresource::Status);
-        if let Some(written) = self
-            .send(Target::existing(self.connections.owners.clone(), self.owner), request)
-            .await?
-        {
-            *self.version.lock() = written.version;
+        let target = Target::existing(self.connections.owners.clone(), self.owner);
+        // The watch can show the write before its reply comes, and a reply can be lost.
+        let known = std::mem::replace(&mut *self.state.own_status_up_to.lock(), Version::MAX);
+        match self.send(target, request).await {
+            Ok(Some(written)) => {
+                *self.version.lock() = written.version;
+                *self.state.own_status_up_to.lock() = written.version;
+            }
+            Ok(None) => {}
+            Err(error) => {
+                if !error.may_have_applied() {
+                    *self.state.own_status_up_to.lock() = known;
+                }
+                return Err(error);
+            }
         }
         let mut term = self.state.term.lock();
         term.status_written = Some(Instant::now());

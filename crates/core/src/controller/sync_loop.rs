@@ -2,8 +2,10 @@
 //!
 //! Its invariant is that no sync plans on caches that are cut off, or that lack a write made for that owner.
 
+mod understudy;
+
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::future::{BoxFuture, join, join_all};
@@ -16,12 +18,14 @@ use super::environment::{ByResource, Environment};
 use super::owner_state::{OwnerState, TermState};
 use super::ownership::Membership;
 use super::quota::QuotaWaits;
+use super::rehearsal::{Onlooker, Pace};
 use super::rival::RivalAlarm;
+use super::standing::Standing;
 use super::synced::{SyncError, Synced};
 use super::term::{Service, Term};
 use super::view::View;
 use super::worker::{Outcome, run_workers_for};
-use super::workload::{OwnerOf, Standing, Workload};
+use super::workload::{OwnerOf, Workload};
 use crate::api::{ApiError, Clock};
 use crate::cache::{Cache, Cached, Change, Waker, Watched};
 use crate::object::{Meta, ObjectKey, ResourceType, Str};
@@ -45,6 +49,9 @@ pub(super) struct SyncLoop<W: Workload> {
     tracked: Mutex<HashMap<Str, Arc<TrackedOwner<W>>>>,
     quota: QuotaWaits,
     rival: RivalAlarm,
+    /// The name of upstream's controller of these owners.
+    replaces: Option<String>,
+    onlooker: OnceLock<Arc<dyn Onlooker>>,
     stale_skips: ByResource,
 }
 
@@ -62,6 +69,7 @@ impl<W: Workload> SyncLoop<W> {
         owners: Cache<OwnerOf<W>>,
         connections: Connections,
         beside: Vec<Arc<dyn Service>>,
+        replaces: Option<String>,
     ) -> Arc<Self> {
         let sync_loop = Arc::new(Self {
             workload,
@@ -74,8 +82,11 @@ impl<W: Workload> SyncLoop<W> {
             tracked: Mutex::default(),
             quota: QuotaWaits::default(),
             rival: RivalAlarm::new(env),
+            replaces,
+            onlooker: OnceLock::new(),
             stale_skips: stale_skips(env),
         });
+        env.understudy = Some(sync_loop.clone());
         let for_owners = sync_loop.clone();
         sync_loop
             .owners
@@ -96,15 +107,24 @@ impl<W: Workload> SyncLoop<W> {
     fn owner_changed(&self, change: &Change<OwnerOf<W>>) {
         if let Change::Removed(owner) = change {
             self.tracked.lock().remove(&owner.meta.uid);
+            if let Some(onlooker) = self.onlooker.get() {
+                onlooker.forget(&owner.meta);
+            }
         }
-        if !self.term.is_active() {
+        if !self.term.is_planning() {
             return;
         }
         let Change::Updated { old, new } = change else {
             return self.wake(&change.object().meta);
         };
-        if new.upstream_wrote > old.upstream_wrote && self.workload.standing(new) != Standing::Foreign {
-            self.rival.raise(&self.connections.resource, &new.meta);
+        self.report_milestones(old, new);
+        if let Some(rival) = self.rival_behind(old, new) {
+            if self.term.is_active() {
+                self.rival.raise(&self.connections.resource, &new.meta, rival);
+            }
+            if let Some(onlooker) = self.onlooker.get() {
+                onlooker.rival_wrote(&new.meta, rival);
+            }
         }
         if old.meta.generation == new.meta.generation {
             self.wake_paced(new);
@@ -114,7 +134,7 @@ impl<W: Workload> SyncLoop<W> {
     }
 
     fn child_changed<C: Cached>(&self, change: &Change<C>, cache: &Arc<dyn Watched>, membership: MembershipRule<W, C>) {
-        if !self.term.is_active() {
+        if !self.term.is_planning() {
             return;
         }
         match change {
@@ -180,6 +200,7 @@ impl<W: Workload> SyncLoop<W> {
         let wait = match self.workload.standing(owner) {
             Standing::Foreign => return,
             Standing::Finished => Duration::ZERO,
+            Standing::Active if self.term.pace() == Some(Pace::AfterEveryChange) => Duration::ZERO,
             Standing::Active => self
                 .track(owner)
                 .state
@@ -262,17 +283,21 @@ impl<W: Workload> SyncLoop<W> {
         let context = SyncContext::begin(&self.connections, &owner.meta, &tracked.state, now);
         tracked.state.drop_used_spare_names();
 
-        let view = View {
-            resource: &self.connections.resource,
-            owner: &owner.meta,
-            state: &tracked.state,
-            selector_can_change: W::SELECTOR_CAN_CHANGE,
-        };
+        let view = self.view(owner, tracked);
         let plan = W::plan(owner, &self.workload.observe(owner, &view), &mut memory, now);
         tracked.state.term.lock().drop_unread_departures();
         let synced = self.workload.apply(&context, owner, plan, &mut memory).await;
         context.end(synced.error.as_ref());
         synced
+    }
+
+    fn view<'a>(&'a self, owner: &'a OwnerOf<W>, tracked: &'a TrackedOwner<W>) -> View<'a> {
+        View {
+            resource: &self.connections.resource,
+            owner: &owner.meta,
+            state: &tracked.state,
+            selector_can_change: W::SELECTOR_CAN_CHANGE,
+        }
     }
 
     fn conclude(&self, key: &ObjectKey, state: &OwnerState, synced: Synced) -> Outcome {

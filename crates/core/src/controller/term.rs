@@ -1,31 +1,42 @@
 //! Terms: the times in which a controller leads, each begun with fresh caches.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
+
+use super::rehearsal::Pace;
 
 /// Work that runs during each of a controller's terms.
 pub trait Service: Send + Sync {
-    /// Works until [`Term::ending`] completes. The future is dropped if the Lease is lost.
+    /// Works until [`Term::ending`] completes. The future is dropped if the Lease is lost, or the controller stands
+    /// down.
     fn serve(&self) -> BoxFuture<'_, ()>;
 }
 
 /// Tells one controller whether it is in a term, and when to stop.
 #[derive(Clone)]
 pub struct Term {
-    active: Arc<AtomicBool>,
+    activity: Arc<Mutex<Activity>>,
     shutdown: CancellationToken,
 }
 
-/// The term lasts until this is dropped.
-pub(super) struct ActiveTerm<'a>(&'a Term);
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Activity {
+    #[default]
+    Idle,
+    Rehearsing(Pace),
+    Serving,
+}
+
+/// The term, or the rehearsal, lasts until this is dropped.
+pub(super) struct Ongoing<'a>(&'a Term);
 
 impl Term {
     /// Outside a term, changes can be ignored, since each term begins by looking at everything.
     pub fn is_active(&self) -> bool {
-        self.active.load(Ordering::Relaxed)
+        *self.activity.lock() == Activity::Serving
     }
 
     /// Completes when the manager is shutting down.
@@ -35,19 +46,37 @@ impl Term {
 
     pub(super) fn new(shutdown: CancellationToken) -> Self {
         Self {
-            active: Arc::default(),
+            activity: Arc::default(),
             shutdown,
         }
     }
 
-    pub(super) fn begin(&self) -> ActiveTerm<'_> {
-        self.active.store(true, Ordering::Relaxed);
-        ActiveTerm(self)
+    /// Whether owners are being planned, in a term or in a rehearsal.
+    pub(super) fn is_planning(&self) -> bool {
+        *self.activity.lock() != Activity::Idle
+    }
+
+    /// `None` outside a rehearsal.
+    pub(super) fn pace(&self) -> Option<Pace> {
+        match *self.activity.lock() {
+            Activity::Rehearsing(pace) => Some(pace),
+            Activity::Idle | Activity::Serving => None,
+        }
+    }
+
+    pub(super) fn begin(&self) -> Ongoing<'_> {
+        *self.activity.lock() = Activity::Serving;
+        Ongoing(self)
+    }
+
+    pub(super) fn begin_rehearsal(&self, pace: Pace) -> Ongoing<'_> {
+        *self.activity.lock() = Activity::Rehearsing(pace);
+        Ongoing(self)
     }
 }
 
-impl Drop for ActiveTerm<'_> {
+impl Drop for Ongoing<'_> {
     fn drop(&mut self) {
-        self.0.active.store(false, Ordering::Relaxed);
+        *self.0.activity.lock() = Activity::Idle;
     }
 }

@@ -50,6 +50,15 @@ impl<W: Workload> Watches<'_, '_, W> {
         cache
     }
 
+    /// Lets a [shadow](super::shadow) see upstream's writes to the children in `cache`. `describe` says of a new child
+    /// what the [forecast](Workload::forecast) says of its [create](super::Write::to_child).
+    pub fn compare_writes<C: Cached>(&mut self, cache: &Cache<C>, describe: fn(&C) -> String) {
+        let compared = cache.clone();
+        self.subscriptions.push(Box::new(move |sync_loop| {
+            sync_loop.report_writes(&compared, describe);
+        }));
+    }
+
     /// For use in a cache's [`subscribe`](Cache::subscribe).
     pub fn waker(&self) -> OwnerWaker {
         OwnerWaker {
@@ -68,7 +77,7 @@ impl<W: Workload> Watches<'_, '_, W> {
 impl OwnerWaker {
     /// Queues the owner of this name, if there is one.
     pub fn wake(&self, key: &ObjectKey) {
-        if self.term.is_active() && self.owners.contains(key) {
+        if self.term.is_planning() && self.owners.contains(key) {
             self.queue.add(key.clone());
         }
     }

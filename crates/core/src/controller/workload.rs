@@ -6,7 +6,9 @@ use serde::de::DeserializeOwned;
 
 use super::context::SyncContext;
 use super::explanation::Explanation;
+use super::forecast::Forecast;
 use super::owner::Owner;
+use super::standing::Standing;
 use super::synced::Synced;
 use super::view::View;
 use crate::object::{ResourceType, Time};
@@ -34,6 +36,9 @@ pub trait Workload: Send + Sync + Sized + 'static {
     /// orphans of its namespace looked at anew. Set it to `false` if the server keeps the selector from changing.
     const SELECTOR_CAN_CHANGE: bool = true;
 
+    /// The opt-in annotations that it reads.
+    const OPTIONS: &'static [&'static str] = &[];
+
     /// The kind of owner. It must have the status subresource.
     fn resource() -> ResourceType;
 
@@ -55,6 +60,16 @@ pub trait Workload: Send + Sync + Sized + 'static {
     /// Puts a plan into words. It was made at `now`, with an empty memory.
     fn explain(owner: &OwnerOf<Self>, snapshot: &Self::Snapshot, plan: Self::Plan, now: Time) -> Explanation;
 
+    /// Lists a plan's writes, for a controller that takes the place of one of kube-controller-manager's.
+    fn forecast(&self, _owner: &OwnerOf<Self>, _snapshot: &Self::Snapshot, _plan: &Self::Plan, _now: Time) -> Forecast {
+        Forecast::default()
+    }
+
+    /// What a status records that every controller must reach alike, whatever its timing, such as a final condition.
+    fn milestones(_status: &Self::Status) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Whether the owner is synced at all.
     fn standing(&self, _owner: &OwnerOf<Self>) -> Standing {
         Standing::Active
@@ -67,16 +82,4 @@ pub trait Workload: Send + Sync + Sized + 'static {
     fn longest_batch(_owner: &OwnerOf<Self>) -> Duration {
         Duration::ZERO
     }
-}
-
-/// Whether an owner is synced.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Standing {
-    /// It is.
-    Active,
-    /// It needs no more syncs, and the memory of it is dropped.
-    Finished,
-    /// It is another controller's.
-    Foreign,
 }

@@ -10,13 +10,16 @@ use prometheus_client::registry::Registry;
 use super::context::Connections;
 use super::contract::{Controller, Explanations, ToExplain};
 use super::environment::{Common, Environment};
+use super::explanation::Explanation;
+use super::forecast::Forecast;
 use super::owner_state::OwnerState;
 use super::permission::Permission;
+use super::standing::Standing;
 use super::sync_loop::SyncLoop;
 use super::term::Service;
 use super::view::View;
 use super::watches::Watches;
-use super::workload::Workload;
+use super::workload::{OwnerOf, Workload};
 use crate::api::{ApiError, Client, Clock, Random};
 use crate::object::Time;
 
@@ -30,6 +33,7 @@ pub struct WorkloadController<W: Workload> {
     /// The first and the longest delay, if not the queue's defaults.
     retry_delays: Option<(Duration, Duration)>,
     permissions: Vec<Permission>,
+    replaces: Option<String>,
 }
 
 impl<W: Workload> WorkloadController<W> {
@@ -40,6 +44,7 @@ impl<W: Workload> WorkloadController<W> {
             workers: 5,
             retry_delays: None,
             permissions: Vec::new(),
+            replaces: None,
         }
     }
 
@@ -65,6 +70,15 @@ impl<W: Workload> WorkloadController<W> {
         self
     }
 
+    /// Names the controller of kube-controller-manager that manages the same owners, without `-controller`. A manager
+    /// can then [stand down](crate::Manager::stand_down) beside that. The workload needs a [`Workload::forecast`].
+    pub fn replaces(self, name: impl Into<String>) -> Self {
+        Self {
+            replaces: Some(name.into()),
+            ..self
+        }
+    }
+
     async fn explain_all(&self, client: &Client, objects: &ToExplain, now: Time) -> Result<Explanations, ApiError> {
         // Nothing runs, so nothing reads the metrics, the clock or the random numbers.
         let mut registry = Registry::default();
@@ -82,21 +96,9 @@ impl<W: Workload> WorkloadController<W> {
         };
         common.list_once().await?;
 
-        let chosen = match objects {
-            ToExplain::All => owners.all(),
-            ToExplain::One(key) => owners.get(key).into_iter().collect(),
-        };
         let mut explanations = Explanations::new();
-        for owner in chosen {
-            let view = View {
-                resource: owners.resource(),
-                owner: &owner.meta,
-                state: &OwnerState::default(),
-                selector_can_change: W::SELECTOR_CAN_CHANGE,
-            };
-            let snapshot = workload.observe(&owner, &view);
-            let plan = W::plan(&owner, &snapshot, &mut W::Memory::default(), now);
-            explanations.insert(owner.meta.key.clone(), W::explain(&owner, &snapshot, plan, now));
+        for owner in owners.all() {
+            explanations.insert(owner.meta.key.clone(), explain_one(&workload, &owner, now));
         }
         Ok(explanations)
     }
@@ -147,7 +149,7 @@ impl<W: Workload> Controller for WorkloadController<W> {
             queue,
             workers: self.workers,
         };
-        let sync_loop = SyncLoop::install(env, workload, owners, connections, beside);
+        let sync_loop = SyncLoop::install(env, workload, owners, connections, beside, self.replaces);
         for subscribe in subscriptions {
             subscribe(&sync_loop);
         }
@@ -161,5 +163,30 @@ impl<W: Workload> Controller for WorkloadController<W> {
         now: Time,
     ) -> BoxFuture<'a, Result<Explanations, ApiError>> {
         Box::pin(self.explain_all(client, objects, now))
+    }
+}
+
+fn explain_one<W: Workload>(workload: &W, owner: &OwnerOf<W>, now: Time) -> Explanation {
+    let view = View {
+        resource: &W::resource(),
+        owner: &owner.meta,
+        state: &OwnerState::default(),
+        selector_can_change: W::SELECTOR_CAN_CHANGE,
+    };
+    let snapshot = workload.observe(owner, &view);
+    let plan = W::plan(owner, &snapshot, &mut W::Memory::default(), now);
+    let standing = workload.standing(owner);
+    let forecast = match standing {
+        Standing::Active => workload.forecast(owner, &snapshot, &plan, now),
+        Standing::Finished | Standing::Foreign => Forecast::default(),
+    };
+    let options = W::OPTIONS.iter().filter(|name| owner.annotations.get(name).is_some());
+    Explanation {
+        options: options.copied().collect(),
+        forecast,
+        status_writer: owner.status_writer.clone(),
+        created: owner.meta.created,
+        standing,
+        ..W::explain(owner, &snapshot, plan, now)
     }
 }

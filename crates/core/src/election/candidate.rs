@@ -3,10 +3,8 @@
 //! The fences are open only while the Lease was renewed less than the renew deadline ago, and others wait longer than
 //! that before they take it.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -17,6 +15,7 @@ use tracing::{info, warn};
 
 use super::LeaderElection;
 use super::lease::{Lease, LeaseClient, Record};
+use super::readiness::Readiness;
 use crate::api::{ApiError, Clock, Fence, Random, Request};
 use crate::events::{EventType, Recorder, Subject};
 use crate::object::{ResourceType, seconds};
@@ -53,7 +52,7 @@ pub(crate) struct Candidate {
     pub recorder: Recorder,
     pub work: Fence,
     pub events: Fence,
-    pub unready: Arc<Mutex<Option<&'static str>>>,
+    pub readiness: Readiness,
 }
 
 /// The Lease as we last wrote it, and how long that lets us work.
@@ -184,7 +183,7 @@ impl Candidate {
                 Ok(Availability::Free(lease)) => return lease,
                 Ok(Availability::Held { version, expires }) => {
                     *last_error = None;
-                    *self.unready.lock() = None;
+                    self.readiness.set_ready();
                     let _ = timeout_at(expires.min(Instant::now() + pause), self.leases.changed_since(version)).await;
                 }
                 Ok(Availability::Vanished) => sleep(pause).await,
@@ -202,7 +201,7 @@ impl Candidate {
             warn!(lease = %self.leases.key, %error, "cannot take part in leader election; trying again");
         }
         *last_error = Some(error);
-        *self.unready.lock() = Some("cannot reach its Lease");
+        self.readiness.set_unready("cannot reach its Lease");
         sleep(self.election.retry_period).await;
     }
 

@@ -2,11 +2,13 @@
 
 mod candidate;
 mod lease;
+mod readiness;
 
 use std::time::Duration;
 
 pub(crate) use candidate::{Candidate, ElectionMetrics};
 pub(crate) use lease::{LeaseClient, LeaseVerb};
+pub(crate) use readiness::Readiness;
 
 use crate::api::Random;
 use crate::object::{ObjectKey, seconds};
@@ -75,6 +77,10 @@ impl LeaderElection {
             retry_period,
             ..self
         })
+    }
+
+    pub(crate) fn identity(&self) -> &str {
+        &self.identity
     }
 
     /// The least time between a leader's last write and a standby's first read.

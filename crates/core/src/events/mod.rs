@@ -1,6 +1,7 @@
 //! Events on objects. Recording only queues: no sync ever waits for an event's write.
 
 mod correlator;
+mod stored;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -14,11 +15,14 @@ use tokio::time::sleep;
 use tracing::{debug, warn};
 
 use self::correlator::{Correlator, Series};
+pub use self::stored::StoredEvent;
 use crate::api::{ApiClient, ApiError, Client, Clock, Priority, Random, Request};
 use crate::object::{Meta, ObjectKey, ResourceType, Str, Time};
 
 const BUFFER: usize = 1000;
 const TRIES: u32 = 12;
+/// The most that the server accepts in `reportingInstance`.
+const LONGEST_INSTANCE: usize = 128;
 const RETRY: Duration = Duration::from_secs(10);
 
 /// An event's `type`.
@@ -67,6 +71,8 @@ pub struct Recorder(Arc<Shared>);
 
 struct Shared {
     component: String,
+    /// Which process reports. It is empty if unknown.
+    instance: String,
     client: Client,
     clock: Clock,
     random: Random,
@@ -96,11 +102,12 @@ impl Recorder {
     /// A recorder for use outside a manager. `component` is the source that its events name. Nothing is sent until
     /// [`run`](Self::run) is polled.
     pub fn new(component: &str, client: Client, clock: Clock) -> Self {
-        Self::counting_drops(component, client, clock, Random::from_entropy(), Counter::default())
+        Self::for_manager(component, "", client, clock, Random::from_entropy(), Counter::default())
     }
 
-    pub(crate) fn counting_drops(
+    pub(crate) fn for_manager(
         component: &str,
+        instance: &str,
         client: Client,
         clock: Clock,
         random: Random,
@@ -113,6 +120,7 @@ impl Recorder {
         });
         Self(Arc::new(Shared {
             component: component.into(),
+            instance: instance.chars().take(LONGEST_INSTANCE).collect(),
             client,
             clock,
             random,
@@ -236,6 +244,7 @@ impl Recorder {
             },
             "type": kind, "reason": reason, "message": message,
             "source": {"component": self.0.component}, "reportingComponent": self.0.component,
+            "reportingInstance": self.0.instance,
             "firstTimestamp": series.first, "lastTimestamp": time, "count": series.count,
         });
         send(Request::create(&ResourceType::EVENT, &key, body.to_string()))

@@ -25,18 +25,31 @@ impl Template {
 
     /// Its `metadata.labels`.
     pub fn labels(&self) -> BTreeMap<String, String> {
-        #[derive(Deserialize)]
-        struct Object {
-            metadata: Metadata,
-        }
-        #[derive(Deserialize)]
-        struct Metadata {
-            labels: BTreeMap<String, String>,
-        }
+        self.metadata().labels
+    }
+
+    /// Its `metadata.annotations`.
+    pub fn annotations(&self) -> BTreeMap<String, String> {
+        self.metadata().annotations
+    }
+
+    fn metadata(&self) -> Metadata {
         serde_json::from_str(self.json())
-            .map(|object: Object| object.metadata.labels)
+            .map(|object: Object| object.metadata)
             .unwrap_or_default()
     }
+}
+
+#[derive(Deserialize)]
+struct Object {
+    metadata: Metadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Metadata {
+    labels: BTreeMap<String, String>,
+    annotations: BTreeMap<String, String>,
 }
 
 impl<'de> Deserialize<'de> for Template {

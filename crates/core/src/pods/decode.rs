@@ -96,6 +96,7 @@ impl<'a> RawPod<'a> {
                 .map(|(name, code)| (decoder.str(name), code))
                 .collect(),
             explanation: self.explanation().map(|text| decoder.str(&text)),
+            exit_reason: self.exit_reason().map(|reason| decoder.str(reason)),
             pending: (status.phase == Phase::Pending && !has_started).then(|| Box::new(self.pending())),
         }
     }
@@ -145,6 +146,12 @@ impl<'a> RawPod<'a> {
             .filter(|part| !part.is_empty())
             .collect();
         (!parts.is_empty()).then(|| parts.join(": ").chars().take(300).collect())
+    }
+
+    fn exit_reason(&self) -> Option<&str> {
+        let ends = self.all_containers().filter_map(|one| one.state.terminated.as_ref());
+        let mut reasons = ends.filter(|end| end.exit_code != 0).map(|end| &*end.reason);
+        reasons.find(|reason| !["", "Error"].contains(reason))
     }
 
     fn pending(&self) -> Pending {
@@ -203,7 +210,7 @@ impl<'a> RawPod<'a> {
 }
 
 impl ContainerStatus<'_> {
-    fn ended_runs(&self) -> impl Iterator<Item = &Run> {
+    fn ended_runs(&self) -> impl Iterator<Item = &Run<'_>> {
         self.state.terminated.iter().chain(&self.last_state.terminated)
     }
 
@@ -214,7 +221,7 @@ impl ContainerStatus<'_> {
     }
 }
 
-impl Run {
+impl Run<'_> {
     fn started(&self) -> Option<Time> {
         self.started_at.filter(|time| *time > Time::default())
     }

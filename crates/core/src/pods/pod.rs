@@ -40,6 +40,8 @@ pub struct Pod {
     pub exits: Box<[(Str, i32)]>,
     /// Why it failed, has not started or keeps crashing, in the kubelet's or the scheduler's words.
     pub explanation: Option<Str>,
+    /// The runtime's word for why a container failed, such as `OOMKilled`, unless that is just `Error`.
+    pub exit_reason: Option<Str>,
     /// Not for a pod that has run and is Pending again, as after its node has rebooted.
     pub pending: Option<Box<Pending>>,
 }
@@ -102,6 +104,16 @@ impl Pod {
     pub fn is_rejected(&self) -> bool {
         // A Pending pod that is deleted ends as Failed too, but with no reason given.
         self.phase == Phase::Failed && !self.has_run && (self.meta.deleted.is_none() || self.explanation.is_some())
+    }
+
+    /// Whether the kubelet or the scheduler reports an obstacle to its running, and not just a step on the way.
+    pub fn is_stuck(&self) -> bool {
+        let is_starting = |why: &str| {
+            ["ContainerCreating", "PodInitializing", "SchedulingGated"]
+                .iter()
+                .any(|step| why.starts_with(step))
+        };
+        self.is_active() && self.explanation.as_deref().is_some_and(|why| !is_starting(why))
     }
 
     /// When it is or was first available, if it stays as it is.

@@ -51,19 +51,15 @@ wire! {
         5 restart_count: i32,
         9 started: Option<bool>,
     }
-    struct State { 1 waiting: Option<Wait<'a>>, 2 running: Option<IgnoredAny>, 3 terminated: Option<Run> }
+    struct State { 1 waiting: Option<Wait<'a>>, 2 running: Option<IgnoredAny>, 3 terminated: Option<Run<'a>> }
+    struct Run {
+        1 exit_code: i32,
+        3 reason: Text<'a>,
+        5 started_at: Option<Time>,
+        6 finished_at: Option<Time>,
+    }
     struct Wait { 1 reason: Text<'a>, 2 message: Text<'a> }
 }
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Run {
-    pub exit_code: i32,
-    pub started_at: Option<Time>,
-    pub finished_at: Option<Time>,
-}
-
-message!(Run { 1 exit_code, 5 started_at, 6 finished_at });
 
 impl Merge<'_> for Phase {
     fn merge(&mut self, field: Field<'_>) -> Result<(), Malformed> {

@@ -14,7 +14,7 @@ use crate::hold::Hold;
 use crate::ordinals::PodsByOrdinal;
 use crate::retention::{ClaimOwner, OwnerFix, disown, owner_fix};
 use crate::revision::Blueprint;
-use crate::set::{NAME_LABEL, Retention, StatefulSet, Strategy, pod_name};
+use crate::set::{NAME_LABEL, REPLACE_STUCK_PODS, Retention, StatefulSet, Strategy, pod_name};
 use crate::step::{Action, Step};
 use crate::update;
 
@@ -58,7 +58,7 @@ pub fn plan(pods: &PodsByOrdinal, claims: &Claims, owned: &[Arc<Claim>], failure
         wake_at: pods.next_available(),
         ..PodWork::default()
     };
-    let stuck_after = set.option("oarsman/replace-stuck-pods-after", parse_duration, &mut work.complaints);
+    let stuck_after = set.option(REPLACE_STUCK_PODS, parse_duration, &mut work.complaints);
     if set.meta.deleted.is_some() {
         return PodWork {
             hold: Some(Hold::Deleted),

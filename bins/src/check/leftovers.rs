@@ -1,0 +1,79 @@
+//! What would be left behind, or stop working, once oarsman has been removed.
+
+use k8s_openapi::api::batch::v1::Job;
+use oarsman_core::controller::Standing;
+use oarsman_core::{Client, ResourceType};
+
+use super::report::{Grade, Line};
+use crate::kind::Kind;
+use crate::rival::{Rival, Signs};
+
+/// Workloads that a line names before the rest are counted.
+const NAMED: usize = 3;
+
+pub fn of_controller(signs: &Signs, rival: &Rival) -> Vec<Line> {
+    let name = signs.kind.name();
+    let mut lines = Vec::new();
+    if signs.oarsman_stands_down() {
+        lines.push(Grade::Ok.line(format!("oarsman's {name} controller stands down")));
+    } else if signs.oarsman_leads() && matches!(rival, Rival::On(_)) {
+        lines.push(Grade::Fail.line(format!("oarsman's {name} controller has not stood down; stop it now")));
+    }
+    let active = signs
+        .workloads
+        .iter()
+        .filter(|(_, one)| one.standing == Standing::Active);
+    let annotated: Vec<_> = active
+        .clone()
+        .filter(|(_, one)| !one.options.is_empty())
+        .map(|(key, one)| format!("{key} ({})", one.options.join(", ")))
+        .collect();
+    if !annotated.is_empty() {
+        lines.push(Grade::Note.line(format!(
+            "upstream will ignore the annotations of {name} {}",
+            some_of(&annotated)
+        )));
+    }
+    let mut writers = active.filter_map(|(_, one)| one.status_writer.as_ref());
+    if signs.kind == Kind::Statefulset && writers.any(|writer| writer.is_ours()) {
+        lines.push(Grade::Note.line("once oarsman has stopped, run `oarsman hand-back` to remove its conditions"));
+    }
+    lines
+}
+
+/// Upstream never runs a Job that names another manager. Without `manager`, this looks for names like ours.
+pub async fn managed_jobs(client: &Client, namespace: &str, manager: Option<&str>) -> Option<Line> {
+    let jobs: Vec<Job> = match client.list(&ResourceType::JOB, namespace, None).await {
+        Ok(jobs) => jobs,
+        Err(error) => return Some(Grade::Unsure.line(format!("cannot look for Jobs that only oarsman runs: {error}"))),
+    };
+    let is_ours = |name: &str| manager.map_or(name.starts_with("oarsman/"), |manager| name == manager);
+    let mut in_flight = Vec::new();
+    for job in jobs {
+        let mut conditions = job.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        let is_finished = conditions.any(|one| one.status == "True" && ["Complete", "Failed"].contains(&&*one.type_));
+        if !is_finished
+            && job
+                .spec
+                .and_then(|spec| spec.managed_by)
+                .is_some_and(|name| is_ours(&name))
+        {
+            let namespace = job.metadata.namespace.unwrap_or_default();
+            in_flight.push(format!("{namespace}/{}", job.metadata.name.unwrap_or_default()));
+        }
+    }
+    if in_flight.is_empty() {
+        return manager.map(|manager| Grade::Ok.line(format!("no unfinished Job is managed by {manager}")));
+    }
+    Some(Grade::Fail.line(format!(
+        "only oarsman runs these Jobs, since they name it in managedBy: {}; let them finish first",
+        some_of(&in_flight)
+    )))
+}
+
+fn some_of(names: &[String]) -> String {
+    match names.split_at_checked(NAMED) {
+        Some((named, rest)) if !rest.is_empty() => format!("{} and {} more", named.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}

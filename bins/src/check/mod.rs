@@ -1,0 +1,266 @@
+//! `oarsman check`: whether it is safe to switch, either way, and what a switch would do. It stores nothing.
+
+mod kubeadm;
+mod leftovers;
+mod report;
+mod upstream;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use oarsman_core::controller::upstream::{Survey, Verdict};
+use oarsman_core::controller::{Explanations, ToExplain};
+use oarsman_core::object::Time;
+use oarsman_core::{ApiError, Client, Clock, Controller, LeaderElection, ObjectKey, ResourceType};
+use serde::de::IgnoredAny;
+
+use self::kubeadm::KubeadmConfig;
+use self::report::{Direction, Effect, Grade, Line, Report};
+use crate::access::{Finding, needs_to_run, review};
+use crate::cli::{CheckArgs, Format, Target, Workers};
+use crate::cluster::Cluster;
+use crate::kind::Kind;
+use crate::rival::{Holder, Signs, advice_to_turn_off, advice_to_turn_on};
+use crate::{LinkedController, print, print_lines};
+
+struct Checker<'a> {
+    target: &'a Target,
+    client: Client,
+    election: Option<LeaderElection>,
+    survey: Option<Survey>,
+    now: Time,
+    report: Report,
+    /// Whether some controller of upstream's is not known to be as the switch needs it.
+    needs_advice: bool,
+}
+
+pub async fn check(args: &CheckArgs, linked: &[LinkedController]) -> Result<ExitCode> {
+    let target = &args.target;
+    let controllers = target.selection.controllers(linked, &Workers::default())?;
+    let election = target.election.settings()?;
+    let cluster = Cluster::reach(&target.connection).await?;
+    let mut report = Report {
+        direction: if args.switch_back {
+            Direction::BackToUpstream
+        } else {
+            Direction::ToOarsman
+        },
+        failing: if args.strict { Grade::Unsure } else { Grade::Fail },
+        lines: Vec::new(),
+        advice: None,
+        effect: None,
+    };
+    if report.direction == Direction::ToOarsman {
+        report.effect = Some(Effect::default());
+        report.lines.push(server(&cluster));
+        // Only the permissions are that user's. The evidence is read with the caller's own, which may see more.
+        let client = match &args.user {
+            Some(user) => Cluster::reach_as(&target.connection, Some(user)).await?.client(),
+            None => cluster.client(),
+        };
+        let findings = review(&client, needs_to_run(target, &controllers, election.as_ref())).await;
+        report
+            .lines
+            .extend(findings.map_err(|error| cluster.advise(error))?.iter().map(permission));
+    }
+
+    let mut checker = Checker {
+        target,
+        client: cluster.client(),
+        election,
+        survey: None,
+        now: Clock::system().time(),
+        report,
+        needs_advice: false,
+    };
+    checker.check_namespaces().await;
+    checker.survey_upstream().await;
+    for (kind, controller) in &controllers {
+        checker.check_controller(*kind, &**controller).await;
+    }
+    let kinds: Vec<_> = controllers.iter().map(|(kind, _)| *kind).collect();
+    checker.check_what_comes_later(&kinds).await;
+
+    let report = checker.report;
+    match args.output {
+        Format::Text => print_lines(report.text()),
+        Format::Json => print(&report.json()),
+    }
+    Ok(if report.is_safe() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
+}
+
+impl Checker<'_> {
+    fn namespace(&self) -> &str {
+        self.target.selection.namespace.as_deref().unwrap_or_default()
+    }
+
+    async fn check_namespaces(&mut self) {
+        let mut wanted = Vec::new();
+        if self.election.is_some() {
+            wanted.push((Grade::Fail, &self.target.election.leader_elect_resource_namespace));
+        }
+        wanted.extend(self.target.selection.namespace.iter().map(|name| (Grade::Note, name)));
+        let namespaces = ResourceType::cluster_scoped("v1", "Namespace", "namespaces");
+        for (grade, name) in wanted {
+            // A credential that may not read namespaces finds none missing.
+            let found = self
+                .client
+                .get::<IgnoredAny>(&namespaces, &ObjectKey::new("", &**name))
+                .await;
+            if matches!(found, Ok(None)) {
+                self.report
+                    .lines
+                    .push(grade.line(format!("there is no namespace {name}")));
+            }
+        }
+    }
+
+    async fn survey_upstream(&mut self) {
+        if self.target.selection.job_managed_by.is_some() {
+            return;
+        }
+        match Survey::take(&self.client, self.now).await {
+            Ok(survey) => {
+                self.report.lines.extend(upstream::health(&survey));
+                self.survey = Some(survey);
+            }
+            Err(error) => self
+                .report
+                .lines
+                .push(Grade::Unsure.line(format!("cannot look at upstream: {error}"))),
+        }
+    }
+
+    async fn check_controller(&mut self, kind: Kind, controller: &dyn Controller) {
+        let lease = self
+            .election
+            .as_ref()
+            .map(|election| election.lease_for(&controller.lease_suffix()));
+        let mut holder = None;
+        let mut verdict = None;
+        if let Some(lease) = &lease {
+            let found = Holder::of(&self.client, lease, self.now).await;
+            self.report.lines.push(lease_line(lease, &found));
+            holder = found.ok();
+            verdict = Verdict::read(&self.client, lease).await.unwrap_or_default();
+        }
+        let workloads = self.plan_workloads(kind, controller).await;
+        let direction = self.report.direction;
+        if let Some(name) = &self.target.selection.job_managed_by {
+            if direction == Direction::ToOarsman {
+                self.report
+                    .lines
+                    .push(Grade::Ok.line(format!("upstream can stay on: it skips Jobs managed by {name}")));
+            }
+            return;
+        }
+
+        let signs = Signs {
+            kind,
+            survey: self.survey.as_ref(),
+            holder,
+            verdict,
+            workloads: &workloads,
+            now: self.now,
+        };
+        let rival = signs.rival();
+        let line = upstream::controller(kind, &rival, direction);
+        self.needs_advice |= line.grade != Grade::Ok;
+        self.report.lines.push(line);
+        if direction == Direction::BackToUpstream {
+            self.report.lines.extend(leftovers::of_controller(&signs, &rival));
+        }
+    }
+
+    async fn plan_workloads(&mut self, kind: Kind, controller: &dyn Controller) -> Explanations {
+        let scope = self
+            .target
+            .selection
+            .namespace
+            .clone()
+            .map_or(ToExplain::All, ToExplain::Namespace);
+        match controller.explain(&self.client, &scope, self.now).await {
+            Ok(workloads) => {
+                if let Some(effect) = &mut self.report.effect {
+                    effect.add(kind, &workloads);
+                }
+                workloads
+            }
+            Err(error) => {
+                let plural = kind.resource().plural().to_owned();
+                self.report
+                    .lines
+                    .push(Grade::Unsure.line(format!("cannot plan the {plural}: {error}")));
+                self.report.effect = None;
+                Explanations::new()
+            }
+        }
+    }
+
+    /// What a failover of upstream, an upgrade or the removal of oarsman would bring.
+    async fn check_what_comes_later(&mut self, kinds: &[Kind]) {
+        let direction = self.report.direction;
+        let manager = self.target.selection.job_managed_by.as_deref();
+        if direction == Direction::BackToUpstream && kinds.contains(&Kind::Job) {
+            let line = leftovers::managed_jobs(&self.client, self.namespace(), manager).await;
+            self.report.lines.extend(line);
+        }
+        if manager.is_some() {
+            return;
+        }
+        let survey = self.survey.as_ref();
+        if let Some(survey) = survey
+            && !self.needs_advice
+        {
+            let standbys = upstream::standbys(survey, kinds, direction);
+            self.needs_advice = !standbys.is_empty();
+            self.report.lines.extend(standbys);
+        }
+        let config = KubeadmConfig::read(&self.client).await;
+        self.report
+            .lines
+            .extend(upstream::kubeadm(&config, survey, kinds, direction));
+        if self.needs_advice {
+            self.report.advice = Some(match direction {
+                Direction::ToOarsman => format!("To turn upstream's off, {}", advice_to_turn_off(survey, kinds)),
+                Direction::BackToUpstream => format!("To turn upstream's on, {}", advice_to_turn_on(survey, kinds)),
+            });
+        }
+    }
+}
+
+fn server(cluster: &Cluster) -> Line {
+    let server = format!("server {} is {}", cluster.backend.server(), cluster.version);
+    if cluster.is_supported() {
+        Grade::Ok.line(server)
+    } else {
+        Grade::Fail.line(format!("{server}; 1.33 to 1.37 are supported"))
+    }
+}
+
+fn permission(Finding { need, missing }: &Finding) -> Line {
+    if missing.is_empty() {
+        return Grade::Ok.line(format!("may {} {need}", need.permission.verbs.join(", ")));
+    }
+    match need.permission.optional {
+        Some(loss) => Grade::Note.line(format!("may not {} {need}, so {loss}", missing.join(", "))),
+        None => Grade::Fail.line(format!("may not {} {need}", missing.join(", "))),
+    }
+}
+
+fn lease_line(lease: &ObjectKey, holder: &Result<Holder, ApiError>) -> Line {
+    match holder {
+        Ok(Holder::Never | Holder::Released) => Grade::Ok.line(format!("Lease {lease} is free")),
+        Ok(Holder::Silent(name, since)) => {
+            Grade::Ok.line(format!("Lease {lease} has expired; {name} last renewed it at {since}"))
+        }
+        Ok(Holder::Live(name)) => {
+            Grade::Note.line(format!("Lease {lease} is held by {name}; a new process would stand by"))
+        }
+        Err(error) => Grade::Fail.line(format!("cannot read Lease {lease}: {error}")),
+    }
+}

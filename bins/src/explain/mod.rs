@@ -1,0 +1,150 @@
+//! `oarsman explain`: runs the controllers' own plans on live workloads, and writes nothing.
+
+mod answer;
+mod operator;
+mod request;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use futures::future::try_join_all;
+use oarsman_core::controller::upstream::{Survey, Verdict};
+use oarsman_core::controller::{Explanations, ToExplain};
+use oarsman_core::{ApiError, Client, Clock, Controller, LeaderElection, ObjectKey};
+use serde::de::IgnoredAny;
+use serde_json::json;
+use tokio::time::sleep;
+
+use self::answer::Answer;
+use self::operator::{Operator, SECOND_LOOK, neglected};
+use self::request::Request;
+use crate::cli::{ExplainArgs, Format};
+use crate::cluster::Cluster;
+use crate::kind::Kind;
+use crate::rival::{Holder, Signs};
+use crate::{LinkedController, print, print_lines};
+
+struct Explainer<'a> {
+    client: Client,
+    scope: ToExplain,
+    request: &'a Request,
+    /// `None` if it could not be taken. The answer is useful without.
+    survey: Option<Survey>,
+}
+
+pub async fn explain(args: &ExplainArgs, linked: &[LinkedController]) -> Result<ExitCode> {
+    let every_kind: Vec<_> = linked.iter().map(|one| one.kind).collect();
+    let request = Request::parse(&args.workloads, &every_kind)?;
+    let mut controllers = Vec::new();
+    for kind in request.kinds() {
+        controllers.push((kind, kind.find(linked)?.with_defaults()));
+    }
+    if args.all_namespaces && matches!(request, Request::Names(_)) {
+        bail!("a name needs its namespace; use -n in place of -A, or give the kind alone");
+    }
+    let cluster = Cluster::reach(&args.connection).await?;
+    let namespace = args.namespace.as_deref().unwrap_or(cluster.backend.default_namespace());
+    let explainer = Explainer {
+        client: cluster.client(),
+        scope: if args.all_namespaces {
+            ToExplain::All
+        } else {
+            ToExplain::Namespace(namespace.into())
+        },
+        request: &request,
+        survey: Survey::take(&cluster.client(), Clock::system().time()).await.ok(),
+    };
+    let looks = controllers
+        .iter()
+        .map(|(kind, controller)| explainer.look_at(*kind, &**controller));
+    let found = try_join_all(looks).await.map_err(|error| cluster.advise(error))?;
+
+    let now = Clock::system().time();
+    let mut answers = Vec::new();
+    let mut missing = Vec::new();
+    for ((kind, _), (workloads, operator)) in controllers.iter().zip(found) {
+        for name in request.names(*kind).into_iter().flatten() {
+            let key = ObjectKey::new(namespace, &**name);
+            if !workloads.contains_key(&key) {
+                missing.push(explainer.why_missing(*kind, &key).await);
+            }
+        }
+        for (key, workload) in workloads {
+            if explainer.is_asked_for(*kind, &key) {
+                let operator = operator.for_workload(&workload, now);
+                answers.push(Answer::new(*kind, &key, workload, &operator));
+            }
+        }
+    }
+    answers.sort_by_key(Answer::progress);
+    match (args.output, &answers[..]) {
+        (_, []) if !missing.is_empty() => {}
+        (Format::Text, [one]) if request.is_for_one_name() => print_lines(one.text(now)),
+        (Format::Json, [one]) if request.is_for_one_name() => print(&format!("{:#}\n", json!(one))),
+        (Format::Text, []) if args.all_namespaces => print("There are none.\n"),
+        (Format::Text, []) => print(&format!(
+            "There are none in namespace {namespace}; choose another with -n, or all with -A.\n"
+        )),
+        (Format::Text, several) => print_lines(answer::list(several, now)),
+        (Format::Json, several) => print(&format!("{:#}\n", json!(several))),
+    }
+    if !missing.is_empty() {
+        bail!("{}", missing.join("\n"));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Explainer<'_> {
+    /// All workloads of the kind that are in scope, since the others show who their controller is.
+    async fn look_at(&self, kind: Kind, controller: &dyn Controller) -> Result<(Explanations, Operator), ApiError> {
+        let now = Clock::system().time();
+        let workloads = controller.explain(&self.client, &self.scope, now).await?;
+        let lease = LeaderElection::new("").lease_for(&controller.lease_suffix());
+        let signs = Signs {
+            kind,
+            survey: self.survey.as_ref(),
+            holder: Holder::of(&self.client, &lease, now).await.ok(),
+            verdict: Verdict::read(&self.client, &lease).await.unwrap_or_default(),
+            workloads: &workloads,
+            now,
+        };
+        let operator = Operator::of_kind(&signs);
+        let is_stale = workloads
+            .iter()
+            .any(|(key, one)| self.is_asked_for(kind, key) && one.forecast.finds_status_stale());
+        if !is_stale || signs.oarsman_leads() || matches!(operator, Operator::Nobody(_)) {
+            return Ok((workloads, operator));
+        }
+
+        sleep(SECOND_LOOK).await;
+        let later = controller
+            .explain(&self.client, &self.scope, Clock::system().time())
+            .await?;
+        let Some(key) = neglected(&workloads, &later) else {
+            return Ok((later, operator));
+        };
+        let evidence = format!(
+            "the status of {key} is out of date, and nothing wrote one in {} s (a controller with a long backlog \
+             looks the same)",
+            SECOND_LOOK.as_secs()
+        );
+        Ok((later, Operator::Nobody(evidence)))
+    }
+
+    fn is_asked_for(&self, kind: Kind, key: &ObjectKey) -> bool {
+        self.request.names(kind).is_none_or(|names| names.contains(key.name()))
+    }
+
+    async fn why_missing(&self, kind: Kind, key: &ObjectKey) -> String {
+        let resource = kind.resource();
+        let kind = resource.kind();
+        if let Ok(Some(IgnoredAny)) = self.client.get(&resource, key).await {
+            return format!("{kind} {key} cannot be decoded, so the controller leaves it alone");
+        }
+        format!(
+            "there is no {kind} {} in namespace {}; choose another with -n",
+            key.name(),
+            key.namespace()
+        )
+    }
+}

@@ -1,0 +1,201 @@
+//! A plan's writes in a form that is common to all controllers, each with whether upstream would make it too.
+//!
+//! `shadow` compares these with what upstream does, a controller that stands down looks in them for work that upstream
+//! leaves undone, and `check` counts them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::cache::Cached;
+use crate::object::{ResourceType, Time, plural};
+
+/// What one sync would write. Adding a write again counts it twice.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Forecast {
+    /// When the plan would change without any event.
+    pub wake_at: Option<Time>,
+    pub(super) wanted: BTreeMap<Write, Wanted>,
+    pub(super) accepted: Vec<Write>,
+    pub(super) forgone: Vec<(Action, &'static Difference)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Wanted {
+    pub times: usize,
+    pub upstream: Upstream,
+}
+
+/// One write. Two controllers that make the same choice must describe it in the same words.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Write {
+    pub(super) action: Action,
+    /// The kind of child, in lower case, or the field of the status.
+    noun: String,
+    /// Which child, or the field's value.
+    detail: String,
+}
+
+/// What a [`Write`] does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Action {
+    /// Creates a child.
+    Create,
+    /// Deletes a child.
+    Delete,
+    /// Becomes an orphan's controller.
+    Adopt,
+    /// Stops being a child's controller.
+    Release,
+    /// Removes a finalizer from a child.
+    RemoveFinalizer,
+    /// Changes a child in some other way.
+    Update,
+    /// Sets a field of the owner's status.
+    SetStatus,
+    /// Records a [milestone](super::Workload::milestones) in the owner's status.
+    Mark,
+}
+
+/// Whether kube-controller-manager would make a write too.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Upstream {
+    /// It does so at once, even while its other writes are refused. If it does not, it is taken to be off.
+    Always,
+    /// It tries to.
+    Tries,
+    /// It usually tries to. Where it does not, this is the reason.
+    Unless(&'static Difference),
+    /// It does not, for this reason.
+    Never(&'static Difference),
+}
+
+/// A documented way in which a controller departs from upstream on purpose.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Difference {
+    pub(super) name: &'static str,
+    pub(super) gain: &'static str,
+}
+
+impl Difference {
+    /// `name` is in kebab-case and stays. `gain` says what users get, in a sentence with no capital or full stop.
+    pub const fn new(name: &'static str, gain: &'static str) -> Self {
+        Self { name, gain }
+    }
+}
+
+impl Forecast {
+    /// Adds a write.
+    pub fn add(&mut self, write: Write, upstream: Upstream) {
+        self.add_many(write, 1, upstream);
+    }
+
+    /// Adds several writes that cannot be told apart.
+    pub fn add_many(&mut self, write: Write, times: usize, upstream: Upstream) {
+        if times > 0 {
+            self.wanted.entry(write).or_insert(Wanted { times: 0, upstream }).times += times;
+        }
+    }
+
+    /// Adds the same action on each of `children`, by name.
+    pub fn add_each<C: Cached>(
+        &mut self,
+        action: Action,
+        kind: &ResourceType,
+        children: &[Arc<C>],
+        upstream: Upstream,
+    ) {
+        for child in children {
+            self.add(Write::to_child(action, kind, child.meta().name()), upstream);
+        }
+    }
+
+    /// Adds a write of a status field, unless it has the planned value already.
+    pub fn add_status<T: PartialEq + fmt::Debug>(&mut self, field: &str, stored: T, planned: T, upstream: Upstream) {
+        if stored != planned {
+            let write = Write {
+                action: Action::SetStatus,
+                noun: field.into(),
+                detail: format!("{planned:?}"),
+            };
+            self.add(write, upstream);
+        }
+    }
+
+    /// Adds the [milestones](super::Workload::milestones) that are planned and not yet stored.
+    pub fn add_milestones(&mut self, stored: &[String], planned: &[String], upstream: Upstream) {
+        for write in Write::for_milestones(stored, planned) {
+            self.add(write, upstream);
+        }
+    }
+
+    /// Names a write that would do as well as one that is wanted, such as deleting the other of two equal pods.
+    pub fn accept(&mut self, write: Write) {
+        self.accepted.push(write);
+    }
+
+    /// Says that upstream may make writes of this sort now, which the plan leaves out on purpose.
+    pub fn forgo(&mut self, action: Action, reason: &'static Difference) {
+        self.forgone.push((action, reason));
+    }
+
+    /// How many children of this kind would have `action` done to them.
+    pub fn count(&self, action: Action, kind: &ResourceType) -> usize {
+        let noun = kind.kind().to_lowercase();
+        let matching = self
+            .wanted
+            .iter()
+            .filter(|(write, _)| write.action == action && write.noun == noun);
+        matching.map(|(_, wanted)| wanted.times).sum()
+    }
+
+    /// Whether it has a status write that any running controller, upstream's too, would make at once.
+    pub fn finds_status_stale(&self) -> bool {
+        self.wanted.values().any(|wanted| wanted.upstream == Upstream::Always)
+    }
+}
+
+impl Write {
+    /// `which` is the child's name or, for a create, what tells it from others. It is empty if nothing does.
+    pub fn to_child(action: Action, kind: &ResourceType, which: impl Into<String>) -> Self {
+        Self {
+            action,
+            noun: kind.kind().to_lowercase(),
+            detail: which.into(),
+        }
+    }
+
+    pub(super) fn for_milestones(before: &[String], after: &[String]) -> Vec<Self> {
+        let reached = after.iter().filter(|milestone| !before.contains(milestone));
+        reached
+            .map(|milestone| Self {
+                action: Action::Mark,
+                noun: String::new(),
+                detail: milestone.clone(),
+            })
+            .collect()
+    }
+
+    /// Such as `create 3 pods`, or `delete pod a`.
+    pub(super) fn in_words(&self, times: usize) -> String {
+        let Self { action, noun, detail } = self;
+        let verb = match action {
+            Action::SetStatus => return format!("set status.{noun} to {detail}"),
+            Action::Mark => return format!("record {detail}"),
+            Action::Create => "create",
+            Action::Delete => "delete",
+            Action::Adopt => "adopt",
+            Action::Release => "release",
+            Action::RemoveFinalizer => "remove the finalizer of",
+            Action::Update => "update",
+        };
+        if detail.is_empty() {
+            format!("{verb} {}", plural(times, noun))
+        } else {
+            format!("{verb} {noun} {detail}")
+        }
+    }
+}

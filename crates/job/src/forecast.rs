@@ -1,0 +1,235 @@
+//! A plan's writes in the common form, and where they depart from upstream's on purpose.
+
+use std::sync::Arc;
+
+use oarsman_core::ResourceType;
+use oarsman_core::controller::{Action, Difference, Forecast, Upstream, Write};
+use oarsman_core::object::{Time, counter};
+use oarsman_core::pods::{Phase, Pod};
+
+use crate::hold::Hold;
+use crate::job::{BACKOFF_BASE, BACKOFF_MAX, Job, Status};
+use crate::older_server::StatusLimits;
+use crate::outcome::Outcome;
+use crate::plan::{Plan, finish};
+use crate::tracking::JobPod;
+
+const POD: &ResourceType = &ResourceType::POD;
+
+const BACK_OFF_ANNOTATIONS: Difference = Difference::new(
+    "back-off-annotations",
+    "retries are spaced as oarsman/backoff-base and oarsman/backoff-max ask",
+);
+const REBUILT_BACK_OFF: Difference = Difference::new(
+    "rebuilt-back-off",
+    "the back-off is worked out from the pods that remain, where upstream forgets it at a restart",
+);
+const PENDING_TIMEOUT: Difference = Difference::new(
+    "pending-timeout",
+    "a pod that stays Pending is replaced, as oarsman/pending-timeout asks",
+);
+const TRUE_ACTIVE_COUNT: Difference = Difference::new(
+    "true-active-count",
+    "status.active stays true during a back-off, where upstream reports 0",
+);
+const FRESH_DEADLINE: Difference = Difference::new(
+    "fresh-deadline",
+    "a Job that is resumed gets a fresh deadline, and does not fail at once",
+);
+const FINALIZER_RETRIES: Difference = Difference::new(
+    "finalizer-retries",
+    "a pod's finalizer is removed as soon as the server allows, and an event names the pod until then",
+);
+const REMOVED_PODS_IGNORED: Difference = Difference::new(
+    "removed-pods-ignored",
+    "a pod that was removed by suspension or a scale-down cannot fail the Job",
+);
+
+pub fn forecast(job: &Job, plan: &Plan, now: Time) -> Forecast {
+    let mut forecast = Forecast::default();
+    plan.pods.foretell(&mut forecast, POD);
+    let abandoned = tracked(&plan.pods.abandon);
+    forecast.add_each(
+        Action::RemoveFinalizer,
+        POD,
+        &abandoned,
+        Upstream::Never(&FINALIZER_RETRIES),
+    );
+    if plan.pods.is_adopting() || !plan.is_understood {
+        return forecast;
+    }
+    forecast.wake_at = plan.wake_at;
+    add_creates(&mut forecast, job, plan);
+    add_removals(&mut forecast, plan);
+    add_counters(&mut forecast, job, plan);
+    add_milestones(&mut forecast, job, plan, now);
+    forecast
+}
+
+/// The conditions that decide a Job's fate, with their reasons.
+pub fn milestones(status: &Status) -> Vec<String> {
+    let kinds = [Outcome::Success, Outcome::Failure]
+        .into_iter()
+        .flat_map(|outcome| [outcome.interim(), outcome.terminal()]);
+    kinds
+        .filter_map(|kind| status.conditions.get_true(kind))
+        .map(|condition| format!("{} ({})", condition.kind, condition.reason))
+        .collect()
+}
+
+pub fn describe_new(pod: &Pod) -> String {
+    describe_index(pod.index())
+}
+
+fn describe_index(index: Option<u32>) -> String {
+    index.map(|index| format!("for index {index}")).unwrap_or_default()
+}
+
+fn add_creates(forecast: &mut Forecast, job: &Job, plan: &Plan) {
+    let is_annotated = [BACKOFF_BASE, BACKOFF_MAX]
+        .iter()
+        .any(|name| job.annotations.get(name).is_some());
+    let has_missed_failures = job.spec.backoff_limit_per_index.is_none()
+        && job.status.succeeded == 0
+        && job.status.failed > counter(plan.streak as usize);
+    let upstream = if is_annotated && has_failures(job, plan) {
+        Upstream::Unless(&BACK_OFF_ANNOTATIONS)
+    } else if has_missed_failures {
+        Upstream::Unless(&REBUILT_BACK_OFF)
+    } else {
+        Upstream::Tries
+    };
+    for pod in &plan.scaling.create {
+        forecast.add(
+            Write::to_child(Action::Create, POD, describe_index(pod.index)),
+            upstream,
+        );
+    }
+    if is_annotated && matches!(plan.hold, Some(Hold::BackOff { .. } | Hold::IndexBackOff { .. })) {
+        forecast.forgo(Action::Create, &BACK_OFF_ANNOTATIONS);
+    }
+}
+
+fn add_removals(forecast: &mut Forecast, plan: &Plan) {
+    let surplus = &plan.scaling.remove;
+    forecast.add_each(Action::RemoveFinalizer, POD, &tracked(surplus), Upstream::Tries);
+    forecast.add_each(Action::Delete, POD, surplus, Upstream::Tries);
+    // Among pods that have got equally far, upstream's choice is a matter of chance.
+    let progress = |pod: &Pod| (pod.node.is_some(), pod.phase, pod.ready);
+    if let Some(furthest) = surplus.iter().map(|pod| progress(pod)).max() {
+        let members = plan.pods.members.iter();
+        for pod in members.filter(|pod| pod.is_active() && progress(pod) == furthest) {
+            forecast.accept(Write::to_child(Action::RemoveFinalizer, POD, pod.name()));
+            forecast.accept(Write::to_child(Action::Delete, POD, pod.name()));
+        }
+    }
+    forecast.add_each(Action::Delete, POD, &plan.timed_out, Upstream::Never(&PENDING_TIMEOUT));
+    forecast.add_each(Action::Delete, POD, &plan.stop, Upstream::Tries);
+    // Upstream records no event when it is refused one of these.
+    let untrack = &plan.recorded.untrack;
+    forecast.add_each(
+        Action::RemoveFinalizer,
+        POD,
+        untrack,
+        Upstream::Unless(&FINALIZER_RETRIES),
+    );
+}
+
+fn add_counters(forecast: &mut Forecast, job: &Job, plan: &Plan) {
+    let stored = &job.status;
+    let planned = &plan.status;
+    let active = if stored.active == 0 && has_failures(job, plan) {
+        Upstream::Unless(&TRUE_ACTIVE_COUNT)
+    } else if plan.scaling.remove.is_empty() && plan.stop.is_empty() {
+        Upstream::Always
+    } else {
+        // Upstream takes off the pods that it has tried to delete.
+        Upstream::Tries
+    };
+    forecast.add_status("active", stored.active, planned.active, active);
+    forecast.add_status(
+        "ready",
+        stored.ready.unwrap_or(0),
+        planned.ready.unwrap_or(0),
+        Upstream::Tries,
+    );
+    if let Some(terminating) = stored.terminating {
+        forecast.add_status(
+            "terminating",
+            terminating,
+            planned.terminating.unwrap_or(0),
+            Upstream::Tries,
+        );
+    }
+    let (stored_succeeded, stored_failed) = ended(stored);
+    let (succeeded, failed) = ended(planned);
+    forecast.add_status("succeeded", stored_succeeded, succeeded, Upstream::Always);
+    forecast.add_status("failed", stored_failed, failed, Upstream::Always);
+    forecast.add_status(
+        "completedIndexes",
+        &stored.completed_indexes,
+        &planned.completed_indexes,
+        Upstream::Tries,
+    );
+    let failed_indexes = |status: &Status| status.failed_indexes.clone().unwrap_or_default();
+    forecast.add_status(
+        "failedIndexes",
+        failed_indexes(stored),
+        failed_indexes(planned),
+        Upstream::Tries,
+    );
+    forecast.add_status(
+        "conditions[Suspended]",
+        stored.is_suspended(),
+        planned.is_suspended(),
+        Upstream::Always,
+    );
+    match (stored.start_time, planned.start_time) {
+        (None, Some(_)) => forecast.add_status("startTime", "", "now", Upstream::Always),
+        (Some(_), None) if job.spec.active_deadline_seconds.is_some() => {
+            forecast.add_status("startTime", Some(()), None, Upstream::Unless(&FRESH_DEADLINE));
+        }
+        _ => {}
+    }
+}
+
+fn add_milestones(forecast: &mut Forecast, job: &Job, plan: &Plan, now: Time) {
+    let mut planned = plan.status.clone();
+    if let Some(verdict) = &plan.verdict {
+        finish(job, verdict, StatusLimits::default(), &mut planned, now);
+    }
+    forecast.add_milestones(&milestones(&job.status), &milestones(&planned), Upstream::Tries);
+
+    let is_resuming = job.status.is_suspended() && !job.spec.suspend;
+    if is_resuming && job.status.start_time.is_some() && job.spec.active_deadline_seconds.is_some() {
+        forecast.forgo(Action::Mark, &FRESH_DEADLINE);
+    }
+    let was_removed = |pod: &Arc<Pod>| pod.phase == Phase::Failed && pod.meta.deleted.is_some() && !pod.is_tracked();
+    if let Some(policy) = &job.spec.pod_failure_policy
+        && plan
+            .pods
+            .news
+            .iter()
+            .any(|pod| was_removed(pod) && policy.fails_job(pod).is_some())
+    {
+        forecast.forgo(Action::Mark, &REMOVED_PODS_IGNORED);
+        forecast.forgo(Action::Delete, &REMOVED_PODS_IGNORED);
+    }
+}
+
+/// The pods that have succeeded and that have failed, whether counted yet or only listed.
+fn ended(status: &Status) -> (i32, i32) {
+    let listed = status.uncounted_terminated_pods.clone().unwrap_or_default();
+    (
+        status.succeeded.saturating_add(counter(listed.succeeded.len())),
+        status.failed.saturating_add(counter(listed.failed.len())),
+    )
+}
+
+fn has_failures(job: &Job, plan: &Plan) -> bool {
+    plan.streak > 0 || job.status.failed > 0
+}
+
+fn tracked(pods: &[Arc<Pod>]) -> Vec<Arc<Pod>> {
+    pods.iter().filter(|pod| pod.is_tracked()).cloned().collect()
+}

@@ -1,0 +1,224 @@
+//! A plan's writes in the common form, and where they depart from upstream's on purpose.
+
+use oarsman_core::ResourceType;
+use oarsman_core::controller::{Action, Difference, Forecast, Upstream, Write};
+use oarsman_core::pods::Pod;
+
+use crate::history::RevisionStep;
+use crate::hold::Hold;
+use crate::plan::{Plan, PodWork, Snapshot};
+use crate::set::{StatefulSet, Status, Strategy, pod_name, revision_of};
+use crate::step::{self, Step};
+
+const POD: &ResourceType = &ResourceType::POD;
+const CLAIM: &ResourceType = &ResourceType::PERSISTENT_VOLUME_CLAIM;
+const REVISION: &ResourceType = &ResourceType::CONTROLLER_REVISION;
+
+const DEFAULTS_ASKED: Difference = Difference::new(
+    "defaults-asked",
+    "before a rollout in which fields were only added or dropped, a dry run asks whether those are just the server's \
+     defaults, and if so no pod restarts",
+);
+const REVISION_KEPT: Difference = Difference::new(
+    "revision-kept",
+    "a revision that equals the template is kept or reused, so no pod restarts for it",
+);
+const DELETES_FIRST: Difference = Difference::new(
+    "deletes-first",
+    "a Parallel scale-down goes ahead while another pod is refused, which can free its quota",
+);
+const FAILING_PODS: Difference = Difference::new(
+    "failing-pods",
+    "a pod that fails again and again is replaced after a growing delay, and a condition says why",
+);
+const BROKEN_PODS_FIRST: Difference = Difference::new(
+    "broken-pods-first",
+    "old pods that are down already are replaced whatever maxUnavailable says, so the rollout does not stall",
+);
+const STUCK_PODS: Difference = Difference::new(
+    "replace-stuck-pods",
+    "a broken pod on an old revision is replaced, as oarsman/replace-stuck-pods-after asks",
+);
+const CLAIMS_AT_ONCE: Difference = Difference::new(
+    "claims-at-once",
+    "missing claims are recreated, and every claim follows the retention policy, even while the set is blocked",
+);
+const REVISION_CATCHES_UP: Difference = Difference::new(
+    "revision-catches-up",
+    "under OnDelete, currentRevision catches up once every pod is updated",
+);
+
+/// `is_taken` says whether a pod of that name exists, whoever's it is.
+pub fn forecast(set: &StatefulSet, snapshot: &Snapshot, plan: &Plan, is_taken: impl Fn(&str) -> bool) -> Forecast {
+    let mut forecast = Forecast::default();
+    plan.pods.foretell(&mut forecast, POD);
+    plan.history.ownership.foretell(&mut forecast, REVISION);
+    if plan.pods.is_adopting() {
+        return forecast;
+    }
+    forecast.wake_at = plan.work.wake_at;
+    add_revisions(&mut forecast, set, snapshot, plan);
+    add_claim_owners(&mut forecast, &plan.work);
+    add_deletes(&mut forecast, set, &plan.work);
+    for step in &plan.work.steps {
+        add_step(&mut forecast, set, step, &is_taken);
+    }
+    if plan.failure.is_some() || matches!(plan.work.hold, Some(Hold::Failing(_))) {
+        forecast.forgo(Action::Delete, &FAILING_PODS);
+        forecast.forgo(Action::Create, &FAILING_PODS);
+    }
+    add_status(&mut forecast, set, plan);
+    forecast
+}
+
+/// A hand-over restarts no pod only if both controllers give a template the same revision.
+pub fn milestones(status: &Status) -> Vec<String> {
+    if status.update_revision.is_empty() {
+        return Vec::new();
+    }
+    vec![format!("the update revision {}", status.update_revision)]
+}
+
+pub fn describe_new(pod: &Pod) -> String {
+    on_revision(pod.name(), revision_of(pod))
+}
+
+fn on_revision(pod: &str, revision: &str) -> String {
+    format!("{pod} on revision {revision}")
+}
+
+fn add_revisions(forecast: &mut Forecast, set: &StatefulSet, snapshot: &Snapshot, plan: &Plan) {
+    let update = &plan.history.revisions.update;
+    let write = |action| Write::to_child(action, REVISION, &update.name);
+    let mut reason_to_hold = None;
+    match plan.history.step {
+        RevisionStep::Keep => {}
+        RevisionStep::Renumber(..) => forecast.add(write(Action::Update), Upstream::Tries),
+        RevisionStep::Create { .. } => forecast.add(write(Action::Create), Upstream::Tries),
+        RevisionStep::Ask(_) => reason_to_hold = Some(&DEFAULTS_ASKED),
+    }
+    // Upstream may choose otherwise unless the chosen revision, and no other, has the template's very bytes.
+    let is_chosen = |name: &str| name == update.name;
+    let is_open_to_choice = snapshot
+        .revisions
+        .iter()
+        .any(|revision| is_chosen(revision.meta.name()) != (revision.data == update.data));
+    if is_open_to_choice {
+        reason_to_hold.get_or_insert(&REVISION_KEPT);
+    }
+    if let Some(reason) = reason_to_hold {
+        forecast.forgo(Action::Mark, reason);
+        if set.status.observed_generation != set.meta.generation || reason == &DEFAULTS_ASKED {
+            forecast.forgo(Action::Create, reason);
+            forecast.forgo(Action::Delete, reason);
+        }
+    }
+    forecast.add_each(Action::Delete, REVISION, &plan.history.expired, Upstream::Tries);
+}
+
+fn add_claim_owners(forecast: &mut Forecast, work: &PodWork) {
+    let fixes = work
+        .freed_claims
+        .iter()
+        .chain(&work.condemned_claims)
+        .chain(&work.claims);
+    for fix in fixes {
+        let write = Write::to_child(Action::Update, CLAIM, fix.claim.meta.name());
+        forecast.add(write, Upstream::Unless(&CLAIMS_AT_ONCE));
+    }
+}
+
+fn add_deletes(forecast: &mut Forecast, set: &StatefulSet, work: &PodWork) {
+    let scale_down = if !set.spec.is_ordered() && !work.steps.is_empty() {
+        Upstream::Unless(&DELETES_FIRST)
+    } else {
+        Upstream::Tries
+    };
+    forecast.add_each(Action::Delete, POD, &work.condemned, scale_down);
+    for pod in &work.outdated {
+        let upstream = if work.out_of_turn {
+            Upstream::Never(&STUCK_PODS)
+        } else if !pod.ready && set.spec.max_unavailable().is_some() {
+            Upstream::Unless(&BROKEN_PODS_FIRST)
+        } else {
+            Upstream::Tries
+        };
+        forecast.add(Write::to_child(Action::Delete, POD, pod.name()), upstream);
+    }
+}
+
+fn add_step(forecast: &mut Forecast, set: &StatefulSet, step: &Step, is_taken: impl Fn(&str) -> bool) {
+    let name = pod_name(set, step.ordinal);
+    let mut for_claims = Upstream::Unless(&CLAIMS_AT_ONCE);
+    match &step.action {
+        // Either controller's create would be refused, with no event.
+        step::Action::Create(_) if is_taken(&name) => {}
+        step::Action::Create(revision) => {
+            for_claims = Upstream::Tries;
+            forecast.add(
+                Write::to_child(Action::Create, POD, on_revision(&name, &revision.name)),
+                Upstream::Tries,
+            );
+        }
+        step::Action::Delete(_) => forecast.add(Write::to_child(Action::Delete, POD, name), Upstream::Tries),
+        step::Action::Relabel(_) => forecast.add(Write::to_child(Action::Update, POD, name), Upstream::Tries),
+        step::Action::OnlyClaims | step::Action::CannotCreate { .. } | step::Action::CannotRepair { .. } => {}
+    }
+    let templates = &set.spec.volume_claim_templates;
+    for template in step
+        .missing_claims
+        .iter()
+        .filter_map(|position| templates.get(*position))
+    {
+        let claim = template.claim_name(set.meta.name(), step.ordinal);
+        forecast.add(Write::to_child(Action::Create, CLAIM, claim), for_claims);
+    }
+}
+
+fn add_status(forecast: &mut Forecast, set: &StatefulSet, plan: &Plan) {
+    let stored = &set.status;
+    let planned = &plan.status;
+    forecast.add_milestones(&milestones(stored), &milestones(planned), Upstream::Tries);
+    forecast.add_status(
+        "observedGeneration",
+        stored.observed_generation,
+        planned.observed_generation,
+        Upstream::Always,
+    );
+    forecast.add_status("replicas", stored.replicas, planned.replicas, Upstream::Always);
+    forecast.add_status(
+        "readyReplicas",
+        stored.ready_replicas,
+        planned.ready_replicas,
+        Upstream::Always,
+    );
+    forecast.add_status(
+        "availableReplicas",
+        stored.available_replicas,
+        planned.available_replicas,
+        Upstream::Tries,
+    );
+    forecast.add_status(
+        "updatedReplicas",
+        stored.updated_replicas,
+        planned.updated_replicas,
+        Upstream::Tries,
+    );
+    let catching_up = if set.spec.update_strategy.kind == Strategy::OnDelete {
+        Upstream::Unless(&REVISION_CATCHES_UP)
+    } else {
+        Upstream::Tries
+    };
+    forecast.add_status(
+        "currentRevision",
+        &stored.current_revision,
+        &planned.current_revision,
+        catching_up,
+    );
+    forecast.add_status(
+        "currentReplicas",
+        stored.current_replicas,
+        planned.current_replicas,
+        catching_up,
+    );
+}
