@@ -1,9 +1,11 @@
 //! `cargo xtask ci`: the checks that a change must pass.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::tools::cargo;
+use crate::tools::{KUBERNETES_VERSION, Programs, cargo, helm, target};
 
 const LIBRARIES: [&str; 9] = [
     "queue",
@@ -34,5 +36,24 @@ pub fn run() -> Result<()> {
         .run()?;
     cmd!(shell, "{cargo} test --workspace").run()?;
     crate::semver::run()?;
-    Ok(cmd!(shell, "{cargo} xtask integration --cluster local").run()?)
+    check_deployment(&shell)?;
+    // The tests have built these binaries, and building them again would take other features.
+    let binaries = target().join("debug");
+    let xtask = binaries.join("xtask");
+    Ok(cmd!(shell, "{xtask} integration --cluster local --binaries {binaries}").run()?)
+}
+
+/// The chart, the kustomize folders, the alerts and the dashboard. promtool and jq must be on `PATH`.
+fn check_deployment(shell: &Shell) -> Result<()> {
+    let programs = [helm()?, Programs::of_version(KUBERNETES_VERSION)?.path("kubectl")];
+    let mut folders: Vec<_> = programs
+        .iter()
+        .filter_map(|program| program.parent())
+        .map(Into::into)
+        .collect();
+    folders.retain(|folder: &PathBuf| folder.is_absolute());
+    folders.extend(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
+    Ok(cmd!(shell, "deploy/check.sh")
+        .env("PATH", std::env::join_paths(folders)?)
+        .run()?)
 }

@@ -1,23 +1,21 @@
 //! A cluster to try oarsman on by hand.
 
-use std::process::Command;
-
 use anyhow::Result;
 use oarsman_backend_fake::{Fate, Kubelet, PodScript};
 use oarsman_core::Clock;
 
 use crate::cluster::{Cluster, Extras, Flavour, Options, new_folder};
 use crate::process::{Process, free_port, poll};
-use crate::tools::{Profile, Programs, build};
+use crate::tools::{Profile, Programs, build, run_at_once};
 
 pub async fn run(options: &Options) -> Result<()> {
     let binaries = build(Profile::Debug)?;
     let folder = new_folder("dev")?;
     let cluster = Cluster::start(options, &folder, Extras::Helpers).await?;
     let metrics = format!("127.0.0.1:{}", free_port()?);
-    let mut command = Command::new(binaries.join("oarsman"));
+    let mut command = run_at_once(&binaries.join("oarsman"))?;
     command
-        .args(["run", "--metrics-bind-address", &metrics, "--kubeconfig"])
+        .args(["--metrics-bind-address", &metrics, "--kubeconfig"])
         .arg(cluster.least_privilege().await?);
     let mut oarsman = Process::spawn(&mut command, &folder.join("oarsman.log"))?;
 

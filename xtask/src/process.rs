@@ -20,12 +20,16 @@ pub struct Process {
 impl Process {
     /// Output is appended to `log`.
     pub fn spawn(command: &mut Command, log: &Path) -> Result<Self> {
-        let file = File::options().create(true).append(true).open(log)?;
+        Self::spawn_printing_to(command, append_to(log)?, log)
+    }
+
+    /// Only standard error is appended to `log`.
+    pub fn spawn_printing_to(command: &mut Command, output: File, log: &Path) -> Result<Self> {
         let child = command
             .env_remove("KUBECONFIG")
             .stdin(Stdio::null())
-            .stdout(file.try_clone()?)
-            .stderr(file)
+            .stdout(output)
+            .stderr(append_to(log)?)
             .spawn();
         Ok(Self {
             child: child.with_context(|| format!("cannot start {:?}", command.get_program()))?,
@@ -64,6 +68,10 @@ impl Drop for Process {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+fn append_to(path: &Path) -> Result<File> {
+    Ok(File::options().create(true).append(true).open(path)?)
 }
 
 /// Waits for what no event announces.

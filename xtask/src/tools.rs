@@ -1,9 +1,13 @@
 //! Finding, installing and building the programs that a run needs.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
+
+/// The version that is tested and measured, unless another is asked for.
+pub const KUBERNETES_VERSION: &str = "1.34.3";
 
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap_or(Path::new("."))
@@ -38,30 +42,57 @@ impl Programs {
         {
             return Ok(Self(None));
         }
-        let prefix = target().join("tools").join(version);
-        if !prefix.join("installed").exists() {
-            let installer = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path).with_context(|| {
-                format!("install micromamba or conda, or put etcd and version {version} of kube-apiserver, kube-controller-manager and kubectl on PATH")
-            })?;
-            let packages = [
-                format!("kubernetes-server={version}"),
-                format!("kubernetes-client={version}"),
-                "etcd=3.4.16".into(),
-            ];
-            shell.remove_path(&prefix)?;
-            cmd!(
-                shell,
-                "{installer} create --yes --quiet --prefix {prefix} --override-channels -c conda-forge {packages...}"
-            )
-            .run()?;
-            shell.write_file(prefix.join("installed"), "")?;
-        }
-        Ok(Self(Some(prefix.join("bin"))))
+        let packages = [
+            format!("kubernetes-server={version}"),
+            format!("kubernetes-client={version}"),
+            "etcd=3.4.16".into(),
+        ];
+        let alternative = format!("etcd and version {version} of kube-apiserver, kube-controller-manager and kubectl");
+        Ok(Self(Some(install(version, &packages, &alternative)?)))
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.as_ref().map_or(name.into(), |folder| folder.join(name))
     }
+}
+
+/// The one on `PATH`, or conda-forge's.
+pub fn helm() -> Result<PathBuf> {
+    match on_path("helm") {
+        Some(helm) => Ok(helm),
+        None => Ok(install("helm", &["kubernetes-helm=4.2.0".into()], "helm")?.join("helm")),
+    }
+}
+
+/// Installs conda-forge's `packages` once, in a folder `name` under `target/`, and returns where the programs are.
+fn install(name: &str, packages: &[String], alternative: &str) -> Result<PathBuf> {
+    let shell = Shell::new()?;
+    let prefix = target().join("tools").join(name);
+    if !prefix.join("installed").exists() {
+        let installer = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path);
+        let installer =
+            installer.with_context(|| format!("install micromamba or conda, or put {alternative} on PATH"))?;
+        shell.remove_path(&prefix)?;
+        cmd!(
+            shell,
+            "{installer} create --yes --quiet --prefix {prefix} --override-channels -c conda-forge {packages...}"
+        )
+        .run()?;
+        shell.write_file(prefix.join("installed"), "")?;
+    }
+    Ok(prefix.join("bin"))
+}
+
+/// `oarsman run`, told not to wait for upstream. A binary from before that flag never does.
+pub fn run_at_once(binary: &Path) -> Result<Command> {
+    let help = Command::new(binary).args(["run", "--help"]).output();
+    let help = help.with_context(|| format!("cannot start {}", binary.display()))?;
+    let mut command = Command::new(binary);
+    command.arg("run");
+    if String::from_utf8_lossy(&help.stdout).contains("--upstream") {
+        command.arg("--upstream=off");
+    }
+    Ok(command)
 }
 
 #[derive(Clone, Copy)]

@@ -19,7 +19,7 @@ pub struct FakeStage {
 
 struct Task(JoinHandle<()>, Registry);
 
-pub(crate) fn with_all_controllers(manager: Manager) -> Manager {
+pub fn with_all_controllers(manager: Manager) -> Manager {
     manager
         .controller(JobController::new())
         .controller(StatefulSetController::new())

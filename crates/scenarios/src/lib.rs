@@ -15,6 +15,7 @@ mod contract;
 mod fake_stage;
 mod hand_over;
 mod job;
+pub mod neighbourhood;
 pub mod objects;
 mod operator;
 mod reconciler;

@@ -1,6 +1,7 @@
 //! A scenario, its marks, and what it asks of the place where it runs.
 
 use std::any::Any;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures::future::{BoxFuture, LocalBoxFuture};
@@ -42,6 +43,10 @@ pub trait Stage {
     /// With every permission.
     fn client(&self) -> Client;
     fn clock(&self) -> Clock;
+    /// How long upstream keeps running after a scenario has ended.
+    fn afterword(&self) -> Duration {
+        Duration::ZERO
+    }
     /// Dropping the result kills the controllers.
     fn launch(&self, launch: Launch) -> LocalBoxFuture<'_, Result<Box<dyn Process>>>;
 }
@@ -103,7 +108,12 @@ impl Scenario {
     /// Runs it against upstream, which must fail exactly as marked.
     pub async fn run_upstream(&self, stage: &dyn Stage, namespace: &str) -> Result<()> {
         let world = World::new(stage, namespace).await?;
-        match (world.alongside((self.body)(&world)).await, self.upstream_fails) {
+        let play = async {
+            let result = (self.body)(&world).await;
+            tokio::time::sleep(stage.afterword()).await;
+            result
+        };
+        match (world.alongside(play).await, self.upstream_fails) {
             (Err(error), Some((assertion, _)))
                 if format!("{error:#}")
                     .lines()

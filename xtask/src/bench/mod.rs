@@ -13,9 +13,7 @@ use clap::Args;
 use self::subject::{Baseline, Sample, Who};
 use self::workloads::WORKLOADS;
 use crate::cluster::{self, Cluster, Extras, Flavour, new_folder};
-use crate::tools::{Profile, Programs, build};
-
-const VERSION: &str = "1.34.3";
+use crate::tools::{KUBERNETES_VERSION, Profile, Programs, build};
 
 #[derive(Args)]
 pub struct Options {
@@ -38,7 +36,7 @@ pub async fn run(options: &Options) -> Result<()> {
         oarsman: build(Profile::Dist)?.join("oarsman"),
         baseline: match &options.baseline {
             Some(binary) => Baseline::Oarsman(binary.clone()),
-            None => Baseline::Upstream(Programs::of_version(VERSION)?),
+            None => Baseline::Upstream(Programs::of_version(KUBERNETES_VERSION)?),
         },
     };
     let folder = new_folder("bench")?;
@@ -46,7 +44,7 @@ pub async fn run(options: &Options) -> Result<()> {
     let local = cluster::Options {
         cluster: Flavour::Local,
         node_image: None,
-        kubernetes_version: VERSION.into(),
+        kubernetes_version: KUBERNETES_VERSION.into(),
     };
     for (number, workload) in WORKLOADS
         .iter()
@@ -69,7 +67,12 @@ pub async fn run(options: &Options) -> Result<()> {
         }
         rows.push(report::Row::new(workload, &samples));
     }
-    print!("{}", report::table(&rows));
+    let baseline = if options.baseline.is_some() {
+        "baseline"
+    } else {
+        "upstream"
+    };
+    print!("{}", report::table(&rows, baseline));
     if let Some(path) = &options.chart {
         std::fs::write(path, report::chart(&rows))?;
     }

@@ -42,7 +42,8 @@ fn figure(value: f64) -> String {
     format!("{value:.0$}", decimals.clamp(0.0, 3.0) as usize)
 }
 
-pub fn table(rows: &[Row]) -> String {
+/// `baseline` names what oarsman is compared with.
+pub fn table(rows: &[Row], baseline: &str) -> String {
     let cell = |[theirs, ours]: [f64; 2]| match theirs {
         0.0 => format!("{} / 0", figure(ours)),
         _ => format!("{} / {} = **{:.2}**", figure(ours), figure(theirs), ours / theirs),
@@ -56,8 +57,9 @@ pub fn table(rows: &[Row]) -> String {
             row.name, row.events[1], row.events[0], row.conflicts[1], row.conflicts[0]
         )
     };
-    let head = "| oarsman / upstream | Wall, s | CPU, ms a pod | Peak memory, MiB | Writes a pod | Events | Conflicts |\n|---|---|---|---|---|---|---|\n";
-    head.to_owned() + &rows.iter().map(line).collect::<String>()
+    let columns = "Wall, s | CPU, ms a pod | Peak memory, MiB | Writes a pod | Events | Conflicts";
+    format!("| oarsman / {baseline} | {columns} |\n|---|---|---|---|---|---|---|\n")
+        + &rows.iter().map(line).collect::<String>()
 }
 
 pub fn chart(rows: &[Row]) -> String {

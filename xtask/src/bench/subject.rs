@@ -11,7 +11,7 @@ use oarsman_scenarios::Object;
 use serde_json::Value;
 
 use crate::process::Process;
-use crate::tools::Programs;
+use crate::tools::{Programs, run_at_once};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Who {
@@ -69,11 +69,7 @@ impl Subject {
     }
 
     pub fn oarsman(binary: &Path, kubeconfig: &Path, limit: Limit) -> Result<Self> {
-        Self::spawn(
-            Command::new(binary).args(["run", "--metrics-bind-address=0"]),
-            kubeconfig,
-            limit,
-        )
+        Self::spawn(run_at_once(binary)?.arg("--metrics-bind-address=0"), kubeconfig, limit)
     }
 
     fn spawn(command: &mut Command, kubeconfig: &Path, Limit(rate, burst): Limit) -> Result<Self> {

@@ -12,7 +12,7 @@ use oarsman_backend_kube::{KubeBackend, Source};
 use serde_json::{Value, json};
 
 pub use self::local::{Extras, Local};
-use crate::tools::{Programs, target};
+use crate::tools::{KUBERNETES_VERSION, Programs, helm, target};
 
 #[derive(Args, Clone)]
 #[group(id = "cluster-options")]
@@ -24,7 +24,7 @@ pub struct Options {
     #[arg(long)]
     pub node_image: Option<String>,
     /// The version of the local control plane, and of upstream as a subject
-    #[arg(long, default_value = "1.34.3")]
+    #[arg(long, default_value = KUBERNETES_VERSION)]
     pub kubernetes_version: String,
 }
 
@@ -108,18 +108,40 @@ impl Cluster {
     /// Applies `deploy/rbac`, and returns a kubeconfig with exactly its permissions.
     pub async fn least_privilege(&self) -> Result<PathBuf> {
         self.kubectl(&["apply", "--kustomize", "deploy/rbac"]).await?;
+        self.kubeconfig_of("oarsman").await
+    }
+
+    /// Applies the roles of `deploy/shadow`, and returns a kubeconfig with exactly their permissions.
+    pub async fn read_only(&self) -> Result<PathBuf> {
+        self.kubectl(&["apply", "--filename", "deploy/shadow/roles.yaml"])
+            .await?;
+        self.kubeconfig_of("oarsman-shadow").await
+    }
+
+    /// Runs helm as the administrator, in `kube-system`.
+    pub async fn helm(&self, arguments: &str) -> Result<()> {
+        let mut command = tokio::process::Command::new(helm()?);
+        command
+            .arg("--namespace=kube-system")
+            .arg("--kubeconfig")
+            .arg(&self.kubeconfig);
+        let output = command.args(arguments.split(' ')).kill_on_drop(true).output().await?;
+        ensure!(
+            output.status.success(),
+            "helm {arguments}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        Ok(())
+    }
+
+    /// For a service account of `kube-system`.
+    async fn kubeconfig_of(&self, account: &str) -> Result<PathBuf> {
         let token = self
-            .kubectl(&[
-                "create",
-                "token",
-                "oarsman",
-                "--namespace=kube-system",
-                "--duration=24h",
-            ])
+            .kubectl(&["create", "token", account, "--namespace=kube-system", "--duration=24h"])
             .await?;
         let config: Value = serde_json::from_str(&self.kubectl(&["config", "view", "--raw", "--output=json"]).await?)?;
         write_kubeconfig(
-            &self.folder.join("oarsman.kubeconfig"),
+            &self.folder.join(format!("{account}.kubeconfig")),
             config["clusters"][0]["cluster"].clone(),
             token.trim(),
         )

@@ -1,6 +1,7 @@
 //! The commands as an operator uses them.
 
 use std::path::Path;
+use std::process::ExitStatus;
 
 use anyhow::{Result, ensure};
 use oarsman_backend_fake::Fate;
@@ -12,21 +13,29 @@ use super::stage::RealStage;
 use crate::cluster::{Cluster, Plane, write_kubeconfig};
 use crate::process::free_port;
 
-/// Runs `oarsman`, and checks its exit status and that its output contains each of `words`.
-async fn expect(stage: &RealStage, kubeconfig: &Path, arguments: &str, code: i32, words: &[&str]) -> Result<String> {
+/// Runs `oarsman`, and returns its exit status and all that it printed.
+pub async fn oarsman(stage: &RealStage, kubeconfig: &Path, arguments: &str) -> Result<(ExitStatus, String)> {
     let mut command = tokio::process::Command::new(stage.binaries.join("oarsman"));
-    let output = command
-        .args(arguments.split(' '))
-        .arg("--kubeconfig")
-        .arg(kubeconfig)
-        .kill_on_drop(true)
-        .output()
-        .await?;
-    let text = String::from_utf8([output.stdout, output.stderr].concat())?;
+    command.args(arguments.split(' ')).arg("--kubeconfig").arg(kubeconfig);
+    let output = command.kill_on_drop(true).output().await?;
+    Ok((
+        output.status,
+        String::from_utf8([output.stdout, output.stderr].concat())?,
+    ))
+}
+
+/// Runs `oarsman`, and checks its exit status and that its output contains each of `words`.
+pub async fn expect(
+    stage: &RealStage,
+    kubeconfig: &Path,
+    arguments: &str,
+    code: i32,
+    words: &[&str],
+) -> Result<String> {
+    let (status, text) = oarsman(stage, kubeconfig, arguments).await?;
     ensure!(
-        output.status.code() == Some(code) && words.iter().all(|word| text.contains(word)),
-        "oarsman {arguments}: {}\n{text}",
-        output.status
+        status.code() == Some(code) && words.iter().all(|word| text.contains(word)),
+        "oarsman {arguments}: {status}\n{text}"
     );
     Ok(text)
 }
@@ -57,6 +66,7 @@ pub async fn mistakes(cluster: &Cluster, stage: &RealStage) -> Result<()> {
         let text = expect(stage, &kubeconfig, "run --metrics-bind-address=0", 1, &words).await?;
         ensure!(text.lines().count() == 1, "more than one message: {text}");
     }
+    expect(stage, &nobody, "shadow", 2, &["may not list, watch", "deploy/shadow"]).await?;
     expect(
         stage,
         &nobody,
@@ -85,7 +95,7 @@ pub async fn mistakes(cluster: &Cluster, stage: &RealStage) -> Result<()> {
     .map(drop)
 }
 
-/// Follows the steps of docs/operating.md, with `explain` and kubectl's rollout commands on the way.
+/// Follows the steps of docs/switching.md, with `explain` and kubectl's rollout commands on the way.
 pub async fn switching(cluster: &Cluster, stage: &RealStage) -> Result<()> {
     let w = World::new(stage, "switching").await?;
     let oarsman = async |arguments: &str, code, words: &[&str]| {

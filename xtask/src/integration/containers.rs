@@ -9,7 +9,7 @@ use crate::cluster::Cluster;
 use crate::process::poll;
 use crate::tools::{cargo, target};
 
-const BUSYBOX: &str = "busybox:1.37";
+pub const BUSYBOX: &str = "busybox:1.37";
 
 pub async fn run(cluster: &Cluster, kind: &str) -> Result<()> {
     let kubectl = async |arguments: &str| cluster.kubectl(&arguments.split(' ').collect::<Vec<_>>()).await;
@@ -78,14 +78,13 @@ pub async fn run(cluster: &Cluster, kind: &str) -> Result<()> {
 }
 
 /// Builds the Dockerfile's last stage around a binary from this checkout, so that no base image has to be pulled.
-fn load_image(cluster: &Cluster, kind: &str) -> Result<()> {
+pub fn load_image(cluster: &Cluster, kind: &str) -> Result<()> {
     let shell = Shell::new()?;
     let cargo = cargo();
     let context = cluster.folder.join("image");
     cmd!(shell, "{cargo} rustc --quiet --locked --package oarsman --bin oarsman -- -C target-feature=+crt-static -C strip=symbols").run()?;
     let dockerfile = shell.read_file("deploy/Dockerfile")?;
-    let last_stage =
-        dockerfile[dockerfile.rfind("FROM ").unwrap_or(0)..].replace("--from=build /src/target/release/", "");
+    let last_stage = dockerfile[dockerfile.rfind("FROM ").unwrap_or(0)..].replace("--from=build /src/target/dist/", "");
     shell.write_file(context.join("Dockerfile"), last_stage)?;
     shell.copy_file(target().join("debug/oarsman"), &context)?;
     let tag = concat!("oarsman:", env!("CARGO_PKG_VERSION"));

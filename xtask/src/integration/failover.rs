@@ -1,7 +1,6 @@
 //! Leaders that stop, die or freeze, and connections that break, in mid-Job. The binaries talk TLS to the server itself.
 
 use std::path::Path;
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -18,6 +17,7 @@ use super::proxy::{Mode, Proxy};
 use super::stage::RealStage;
 use crate::cluster::Local;
 use crate::process::{Process, free_port, poll};
+use crate::tools::run_at_once;
 
 const COMPLETIONS: usize = 60;
 const REPLICAS: usize = 120;
@@ -77,11 +77,10 @@ async fn in_world(stage: &RealStage, name: &str, body: impl AsyncFnOnce(&World) 
 }
 
 async fn start(w: &World<'_>, stage: &RealStage, binary: &str, kubeconfig: &Path) -> Result<Instance> {
-    let mut command = Command::new(stage.binaries.join(binary));
+    let mut command = run_at_once(&stage.binaries.join(binary))?;
     let port = free_port()?;
     command
         .args([
-            "run",
             "--namespace",
             &w.namespace,
             "--leader-elect-resource-namespace",

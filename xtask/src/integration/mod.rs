@@ -1,12 +1,16 @@
 //! `cargo xtask integration`.
 
+mod chart;
 mod commands;
 mod containers;
 mod encodings;
 mod failover;
+mod flow;
 mod production;
 mod proxy;
+mod shadow;
 mod stage;
+mod switching;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
@@ -28,6 +32,9 @@ pub struct Options {
     /// Whose controllers to test. Upstream must fail exactly the scenarios that are marked
     #[arg(long, default_value = "oarsman")]
     subject: Subject,
+    /// With upstream as the subject, run `oarsman shadow` beside each scenario, and fail on what it cannot explain
+    #[arg(long)]
+    shadow: bool,
     /// Also run the scenarios that take minutes
     #[arg(long)]
     slow: bool,
@@ -90,6 +97,10 @@ impl Tally<'_> {
 }
 
 pub async fn run(options: &Options) -> Result<()> {
+    ensure!(
+        !options.shadow || options.subject == Subject::Upstream,
+        "--shadow needs --subject upstream"
+    );
     let binaries = options.binaries.clone().map_or_else(|| build(Profile::Debug), Ok)?;
     let folder = new_folder("integration")?;
     let tally = Tally {
@@ -132,69 +143,157 @@ async fn run_in(options: &Options, binaries: &Path, folder: &Path, tally: &Tally
         .collect();
     let plain = scenarios;
 
-    let mut cluster = Cluster::start(&options.cluster, &folder.join("plain"), Extras::Helpers).await?;
-    let stage = RealStage::new(&cluster, binaries, upstream.clone(), options.subject, Extras::Helpers).await?;
+    let run = Run {
+        options,
+        binaries,
+        folder,
+        upstream,
+        tally,
+    };
+    let (mut cluster, stage) = run.set_up("plain", Extras::Helpers).await?;
     if options.subject == Subject::Upstream {
-        run_scenarios(&plain, &stage, options, tally).await;
-    } else {
+        run.scenarios(&plain, &cluster, &stage).await?;
+        drop(cluster);
+        return run.with_gates(&gated, &ungated).await;
+    }
+    tally
+        .check(
+            "commands::mistakes_get_one_plain_message",
+            "",
+            commands::mistakes(&cluster, &stage),
+        )
+        .await;
+    tally
+        .check("encodings::pods_read_alike", "", encodings::pods_read_alike(&stage))
+        .await;
+    if run.upstream.is_some() {
         tally
             .check(
-                "commands::mistakes_get_one_plain_message",
+                "commands::switching_over_and_back",
                 "",
-                commands::mistakes(&cluster, &stage),
+                commands::switching(&cluster, &stage),
             )
             .await;
-        tally
-            .check("encodings::pods_read_alike", "", encodings::pods_read_alike(&stage))
-            .await;
-        if upstream.is_some() {
+    }
+    let (scenarios, (), ()) = tokio::join!(
+        biased;
+        run.scenarios(&plain, &cluster, &stage),
+        failover::side_by_side(&stage, tally),
+        production::side_by_side(&cluster, &stage, tally),
+    );
+    scenarios?;
+    production::alone(&cluster, &stage, tally).await;
+    match &mut cluster.plane {
+        Plane::Local(local) => {
             tally
                 .check(
-                    "commands::switching_over_and_back",
+                    "failover::an_api_server_restart",
                     "",
-                    commands::switching(&cluster, &stage),
+                    failover::server_restart(local, &stage),
                 )
                 .await;
         }
-        tokio::join!(
-            biased;
-            run_scenarios(&plain, &stage, options, tally),
-            failover::side_by_side(&stage, tally),
-            production::side_by_side(&cluster, &stage, tally),
-        );
-        production::alone(&cluster, &stage, tally).await;
-        match &mut cluster.plane {
-            Plane::Local(local) => {
-                tally
-                    .check(
-                        "failover::an_api_server_restart",
-                        "",
-                        failover::server_restart(local, &stage),
-                    )
-                    .await;
-            }
-            Plane::Kind(kind) => {
-                let name = kind.name.clone();
-                tally
-                    .check(
-                        "containers::deploy_runs_real_workloads",
-                        "",
-                        containers::run(&cluster, &name),
-                    )
-                    .await;
-            }
+        Plane::Kind(kind) => {
+            let name = kind.name.clone();
+            tally
+                .check(
+                    "containers::deploy_runs_real_workloads",
+                    "",
+                    containers::run(&cluster, &name),
+                )
+                .await;
+            tally
+                .check(
+                    "chart::the_whole_switch_runs_each_job_once",
+                    "",
+                    chart::run(&cluster, &stage, &name),
+                )
+                .await;
         }
     }
     drop(cluster);
+    run.with_gates(&gated, &ungated).await?;
+    run.beside_upstream().await
+}
 
-    for (scenarios, name, extras) in [(gated, "gated", Extras::Gates), (ungated, "ungated", Extras::OldGates)] {
-        if !scenarios.is_empty() {
-            let cluster = Cluster::start(&options.cluster, &folder.join(name), extras).await?;
-            let stage = RealStage::new(&cluster, binaries, upstream.clone(), options.subject, extras).await?;
-            run_scenarios(&scenarios, &stage, options, tally).await;
+/// What every part of a run needs.
+struct Run<'a> {
+    options: &'a Options,
+    binaries: &'a Path,
+    folder: &'a Path,
+    upstream: Option<Programs>,
+    tally: &'a Tally<'a>,
+}
+
+impl Run<'_> {
+    async fn set_up(&self, name: &str, extras: Extras) -> Result<(Cluster, RealStage)> {
+        let cluster = Cluster::start(&self.options.cluster, &self.folder.join(name), extras).await?;
+        let mut stage = RealStage::new(
+            &cluster,
+            self.binaries,
+            self.upstream.clone(),
+            self.options.subject,
+            extras,
+        )
+        .await?;
+        if self.options.shadow {
+            stage.afterword = shadow::UNTIL_JUDGED;
         }
+        Ok((cluster, stage))
     }
-    Ok(())
+
+    async fn with_gates(&self, gated: &[Scenario], ungated: &[Scenario]) -> Result<()> {
+        for (scenarios, name, extras) in [(gated, "gated", Extras::Gates), (ungated, "ungated", Extras::OldGates)] {
+            if !scenarios.is_empty() {
+                let (cluster, stage) = self.set_up(name, extras).await?;
+                self.scenarios(scenarios, &cluster, &stage).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn beside_upstream(&self) -> Result<()> {
+        let is_wanted = switching::CHECKS.iter().any(|name| self.tally.wants(name));
+        if let Some(programs) = &self.upstream
+            && is_wanted
+            && self.options.cluster.cluster == Flavour::Local
+        {
+            let (cluster, stage) = self.set_up("switching", Extras::Helpers).await?;
+            switching::run(&cluster, &stage, programs, self.tally).await;
+        }
+        Ok(())
+    }
+
+    async fn scenarios(&self, scenarios: &[Scenario], cluster: &Cluster, stage: &RealStage) -> Result<()> {
+        let mut read_only = None;
+        if self.options.shadow {
+            read_only = Some(cluster.read_only().await?);
+        }
+        let run = async |(number, scenario): (usize, &Scenario)| {
+            let words = scenario.name.replace("::", "-").replace('_', "-");
+            let namespace = format!("{words:.50}-{number}");
+            if self.options.subject == Subject::Oarsman {
+                return self
+                    .tally
+                    .check(&scenario.name, "", scenario.run(stage, &namespace))
+                    .await;
+            }
+            let note = scenario
+                .upstream_fails
+                .map(|(_, reason)| format!(", fails as marked: {reason}"));
+            let check = async {
+                match &read_only {
+                    Some(kubeconfig) => shadow::beside(scenario, stage, kubeconfig, &namespace).await,
+                    None => scenario.run_upstream(stage, &namespace).await,
+                }
+            };
+            self.tally.check(&scenario.name, &note.unwrap_or_default(), check).await;
+        };
+        stream::iter(scenarios.iter().enumerate())
+            .for_each_concurrent(self.options.jobs.max(1), run)
+            .await;
+        Ok(())
+    }
 }
 
 fn obstacle(scenario: &Scenario, options: &Options, upstream: Option<&Programs>) -> Option<String> {
@@ -212,32 +311,4 @@ fn obstacle(scenario: &Scenario, options: &Options, upstream: Option<&Programs>)
         Need::Modern if options.cluster.kubernetes_version.starts_with("1.33") => Some("it needs 1.34".into()),
         _ => None,
     })
-}
-
-async fn run_scenarios(scenarios: &[Scenario], stage: &RealStage, options: &Options, tally: &Tally<'_>) {
-    let run = async |(number, scenario): (usize, &Scenario)| {
-        let words: String = scenario
-            .name
-            .replace("::", "-")
-            .replace('_', "-")
-            .chars()
-            .take(50)
-            .collect();
-        let namespace = format!("{words}-{number}");
-        match options.subject {
-            Subject::Oarsman => tally.check(&scenario.name, "", scenario.run(stage, &namespace)).await,
-            Subject::Upstream => {
-                let note = scenario
-                    .upstream_fails
-                    .map(|(_, reason)| format!(", fails as marked: {reason}"))
-                    .unwrap_or_default();
-                tally
-                    .check(&scenario.name, &note, scenario.run_upstream(stage, &namespace))
-                    .await;
-            }
-        }
-    };
-    stream::iter(scenarios.iter().enumerate())
-        .for_each_concurrent(options.jobs.max(1), run)
-        .await;
 }

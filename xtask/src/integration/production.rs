@@ -1,7 +1,6 @@
 //! Slow admission, flow control and credentials that expire. The binary talks TLS to the server itself.
 
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Result, ensure};
 use oarsman_core::{ApiClient, ObjectKey, Request, ResourceType};
@@ -15,6 +14,7 @@ use super::Tally;
 use super::stage::RealStage;
 use crate::cluster::Cluster;
 use crate::process::{Process, poll};
+use crate::tools::run_at_once;
 
 pub async fn side_by_side(cluster: &Cluster, stage: &RealStage, tally: &Tally<'_>) {
     tokio::join!(
@@ -37,9 +37,9 @@ pub async fn alone(cluster: &Cluster, stage: &RealStage, tally: &Tally<'_>) {
 }
 
 fn start(w: &World<'_>, stage: &RealStage, kubeconfig: &Path, flags: &[&str]) -> Result<Process> {
-    let mut command = Command::new(stage.binaries.join("oarsman"));
+    let mut command = run_at_once(&stage.binaries.join("oarsman"))?;
     command
-        .args(["run", "--metrics-bind-address=0", "--namespace", &w.namespace])
+        .args(["--metrics-bind-address=0", "--namespace", &w.namespace])
         .args(flags);
     Process::spawn(
         command.arg("--kubeconfig").arg(kubeconfig),

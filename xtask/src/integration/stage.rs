@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::{BoxFuture, LocalBoxFuture};
@@ -15,7 +16,7 @@ use super::Subject;
 use crate::cluster::{Cluster, Extras, connect, write_kubeconfig};
 use crate::gateway::Gateway;
 use crate::process::{Process, free_port, poll};
-use crate::tools::Programs;
+use crate::tools::{Programs, run_at_once};
 
 pub struct RealStage {
     pub admin: KubeBackend,
@@ -23,6 +24,8 @@ pub struct RealStage {
     pub binaries: PathBuf,
     /// With exactly the permissions of `deploy/rbac`.
     pub kubeconfig: PathBuf,
+    /// How long upstream keeps running after a scenario, for a shadow to judge what is at rest.
+    pub afterword: Duration,
     restricted: KubeBackend,
     upstream: Option<Programs>,
     subject: Subject,
@@ -53,6 +56,7 @@ impl RealStage {
             folder,
             binaries: binaries.into(),
             kubeconfig,
+            afterword: Duration::ZERO,
             restricted,
             upstream,
             subject,
@@ -98,9 +102,8 @@ impl RealStage {
         let mut command = match &self.upstream {
             Some(programs) if is_upstream => self.upstream_command(programs, port),
             _ => {
-                let mut command = Command::new(self.binaries.join("oarsman"));
+                let mut command = run_at_once(&self.binaries.join("oarsman"))?;
                 command.args([
-                    "run",
                     "--namespace",
                     &namespace,
                     "--log-level=debug",
@@ -158,6 +161,10 @@ impl Stage for RealStage {
 
     fn clock(&self) -> Clock {
         Clock::system()
+    }
+
+    fn afterword(&self) -> Duration {
+        self.afterword
     }
 
     fn launch(&self, launch: Launch) -> LocalBoxFuture<'_, Result<Box<dyn oarsman_scenarios::Process>>> {

@@ -61,6 +61,8 @@ pub struct Write {
 type Observer = Box<dyn FnMut(&Write) + Send>;
 
 struct State {
+    /// The users whose status writes are recorded in `managedFields`.
+    managers: Vec<Arc<str>>,
     store: Store,
     clock: Clock,
     random: Random,
@@ -81,6 +83,7 @@ impl FakeServer {
     /// An empty server that draws names and UIDs from `seed`.
     pub fn seeded(seed: u64) -> Self {
         let state = State {
+            managers: Vec::new(),
             store: Store::default(),
             clock: Clock::starting_at(EPOCH.into()),
             // Another stream than that of a manager with the same seed.
@@ -102,6 +105,12 @@ impl FakeServer {
             state: self.state.clone(),
             user: user.into(),
         }
+    }
+
+    /// As [`as_user`](Self::as_user), and each status write also leaves an entry in the object's `managedFields`.
+    pub fn as_manager(&self, manager: &str) -> Self {
+        self.state.lock().managers.push(manager.into());
+        self.as_user(manager)
     }
 
     /// The server's clock, to hand to the controllers under test.

@@ -124,12 +124,31 @@ impl State {
         if content.any(|field| old[field] != new[field]) && request.subresource != Some(Subresource::Binding) {
             next_generation(&mut new);
         }
+        if request.subresource == Some(Subresource::Status) && self.managers.contains(user) {
+            self.record_status_manager(user, &mut new);
+        }
         if is_finalized(&new) {
             // Like the real server, this replies with the version that the object had before.
             self.commit(user, request, &id, Some(old), None);
             return Ok(new.to_string().into());
         }
         Ok(self.commit(user, request, &id, Some(old), Some(new)))
+    }
+
+    /// Unlike a real server's, the entry claims the whole status.
+    fn record_status_manager(&self, manager: &str, object: &mut Value) {
+        let names = object["status"]
+            .as_object()
+            .into_iter()
+            .flat_map(|status| status.keys());
+        let fields: Value = names.map(|name| (format!("f:{name}"), json!({}))).collect();
+        let mut entries = items(object, "/metadata/managedFields").to_vec();
+        entries.retain(|entry| entry["manager"] != manager);
+        entries.push(json!({
+            "manager": manager, "operation": "Update", "subresource": "status", "time": self.clock.time(),
+            "fieldsType": "FieldsV1", "fieldsV1": {"f:status": fields},
+        }));
+        set(object, &["metadata", "managedFields"], entries.into());
     }
 
     fn delete(&mut self, user: &Arc<str>, request: &Request, old: Value) -> Result<Bytes, ApiError> {
