@@ -146,7 +146,9 @@ impl<W: Workload> SyncLoop<W> {
         };
         match change {
             Change::Added(_) => report(meta, Action::Create),
-            Change::Removed(_) => report(meta, Action::Delete),
+            Change::Removed(_) if meta.deleted.is_none() => report(meta, Action::Delete),
+            // Its deletion was reported when it began.
+            Change::Removed(_) => {}
             Change::Updated { old, .. } => {
                 let before = old.meta();
                 if before.controller != meta.controller {
