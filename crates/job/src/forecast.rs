@@ -1,10 +1,11 @@
 //! A plan's writes in the common form, and where they depart from upstream's on purpose.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use oarsman_core::ResourceType;
 use oarsman_core::controller::{Action, Difference, Forecast, Upstream, Write};
-use oarsman_core::object::{Time, counter};
+use oarsman_core::object::{Time, counter, doubled};
 use oarsman_core::pods::{Phase, Pod};
 
 use crate::hold::Hold;
@@ -44,6 +45,16 @@ const REMOVED_PODS_IGNORED: Difference = Difference::new(
     "removed-pods-ignored",
     "a pod that was removed by suspension or a scale-down cannot fail the Job",
 );
+const FIRST_LISTING_STANDS: Difference = Difference::new(
+    "first-listing-stands",
+    "a pod that changes its phase while it is being counted is counted once, and does not wedge the Job",
+);
+
+/// Upstream's back-off, stated apart from the plan's so that a mistake in that one shows.
+const UPSTREAMS_FIRST_DELAY: Duration = Duration::from_secs(10);
+const UPSTREAMS_LONGEST_DELAY: Duration = Duration::from_secs(600);
+/// A create this close to the end of that is on schedule.
+const ON_SCHEDULE: Duration = Duration::from_secs(5);
 
 pub fn forecast(job: &Job, plan: &Plan, now: Time) -> Forecast {
     let mut forecast = Forecast::default();
@@ -60,9 +71,13 @@ pub fn forecast(job: &Job, plan: &Plan, now: Time) -> Forecast {
     }
     forecast.wake_at = plan.wake_at;
     add_creates(&mut forecast, job, plan);
+    allow_for_a_forgotten_back_off(&mut forecast, plan, now);
     add_removals(&mut forecast, plan);
     add_counters(&mut forecast, job, plan);
     add_milestones(&mut forecast, job, plan, now);
+    if has_listed_pod_that_changed(job, plan) {
+        forecast.depart(&FIRST_LISTING_STANDS);
+    }
     forecast
 }
 
@@ -91,7 +106,7 @@ fn add_creates(forecast: &mut Forecast, job: &Job, plan: &Plan) {
         .any(|name| job.annotations.get(name).is_some());
     let has_missed_failures = job.spec.backoff_limit_per_index.is_none()
         && job.status.succeeded == 0
-        && job.status.failed > counter(plan.streak as usize);
+        && job.status.failed > counter(plan.streak.map_or(0, |streak| streak.failures as usize));
     let upstream = if is_annotated && has_failures(job, plan) {
         Upstream::Unless(&BACK_OFF_ANNOTATIONS)
     } else if has_missed_failures {
@@ -108,6 +123,34 @@ fn add_creates(forecast: &mut Forecast, job: &Job, plan: &Plan) {
     if is_annotated && matches!(plan.hold, Some(Hold::BackOff { .. } | Hold::IndexBackOff { .. })) {
         forecast.forgo(Action::Create, &BACK_OFF_ANNOTATIONS);
     }
+}
+
+/// Only a restart makes upstream create a pod well before its own back-off has ended.
+fn allow_for_a_forgotten_back_off(forecast: &mut Forecast, plan: &Plan, now: Time) {
+    let (Some(Hold::BackOff { .. }), Some(streak)) = (&plan.hold, plan.streak) else {
+        return;
+    };
+    let delay = doubled(
+        UPSTREAMS_FIRST_DELAY,
+        streak.failures.saturating_sub(1),
+        UPSTREAMS_LONGEST_DELAY,
+    );
+    let nearly_due = streak.last_ended + delay - ON_SCHEDULE;
+    if now < nearly_due {
+        forecast.forgo(Action::Create, &REBUILT_BACK_OFF);
+        forecast.wake_at = forecast.wake_at.into_iter().chain([nearly_due]).min();
+    }
+}
+
+fn has_listed_pod_that_changed(job: &Job, plan: &Plan) -> bool {
+    let Some(listed) = &job.status.uncounted_terminated_pods else {
+        return false;
+    };
+    plan.pods.members.iter().any(|pod| match pod.phase {
+        Phase::Failed => listed.succeeded.contains(&pod.meta.uid),
+        Phase::Succeeded => listed.failed.contains(&pod.meta.uid),
+        _ => false,
+    })
 }
 
 fn add_removals(forecast: &mut Forecast, plan: &Plan) {
@@ -227,7 +270,7 @@ fn ended(status: &Status) -> (i32, i32) {
 }
 
 fn has_failures(job: &Job, plan: &Plan) -> bool {
-    plan.streak > 0 || job.status.failed > 0
+    plan.streak.is_some() || job.status.failed > 0
 }
 
 fn tracked(pods: &[Arc<Pod>]) -> Vec<Arc<Pod>> {

@@ -13,7 +13,7 @@ use oarsman_core::pods::Pod;
 use crate::accounting::{Recorded, Tally};
 use crate::hold::Hold;
 use crate::job::{Job, Mode, Options, SUSPENDED, Status, Uncounted};
-use crate::memory::Memory;
+use crate::memory::{FailureStreak, Memory};
 use crate::older_server::StatusLimits;
 use crate::outcome::Outcome;
 use crate::scaling::{Scaling, scale};
@@ -43,8 +43,8 @@ pub struct Plan {
     /// Whether pods keep the finalizer beyond `recorded.untrack`.
     pub leaves_tracked: bool,
     pub replacing: Replacing,
-    /// How many failures in a row the back-off knows of.
-    pub streak: u32,
+    /// The failures that the back-off knows of.
+    pub streak: Option<FailureStreak>,
     pub hold: Option<Hold>,
     pub wake_at: Option<Time>,
 }
@@ -112,7 +112,7 @@ pub fn plan(job: &Job, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> P
         hold: scaling.hold.clone().or(refused),
         leaves_tracked: recorded.untrack.len() < tally.tracked.len(),
         replacing: replacing(&tally),
-        streak: memory.streak.map_or(0, |streak| streak.failures),
+        streak: memory.streak,
         pending_timeout: options.pending_timeout,
         wake_at: timers.into_iter().min(),
         pods,

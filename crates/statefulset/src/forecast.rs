@@ -7,7 +7,7 @@ use oarsman_core::pods::Pod;
 use crate::history::RevisionStep;
 use crate::hold::Hold;
 use crate::plan::{Plan, PodWork, Snapshot};
-use crate::set::{StatefulSet, Status, Strategy, pod_name, revision_of};
+use crate::set::{Retention, StatefulSet, Status, Strategy, pod_name, revision_of};
 use crate::step::{self, Step};
 
 const POD: &ResourceType = &ResourceType::POD;
@@ -149,15 +149,21 @@ fn add_deletes(forecast: &mut Forecast, set: &StatefulSet, work: &PodWork) {
 
 fn add_step(forecast: &mut Forecast, set: &StatefulSet, step: &Step, is_taken: impl Fn(&str) -> bool) {
     let name = pod_name(set, step.ordinal);
-    let mut for_claims = Upstream::Unless(&CLAIMS_AT_ONCE);
+    let mut upstream = Upstream::Unless(&CLAIMS_AT_ONCE);
     match &step.action {
         // Either controller's create would be refused, with no event.
         step::Action::Create(_) if is_taken(&name) => {}
         step::Action::Create(revision) => {
-            for_claims = Upstream::Tries;
+            // Upstream waits in silence for the claim of a pod that was scaled away, and is not woken when that goes.
+            let may_have_waited = set.spec.retention.when_scaled == Retention::Delete
+                && !step.missing_claims.is_empty()
+                && set.status.observed_generation == set.meta.generation;
+            if !may_have_waited {
+                upstream = Upstream::Tries;
+            }
             forecast.add(
                 Write::to_child(Action::Create, POD, on_revision(&name, &revision.name)),
-                Upstream::Tries,
+                upstream,
             );
         }
         step::Action::Delete(_) => forecast.add(Write::to_child(Action::Delete, POD, name), Upstream::Tries),
@@ -171,7 +177,7 @@ fn add_step(forecast: &mut Forecast, set: &StatefulSet, step: &Step, is_taken: i
         .filter_map(|position| templates.get(*position))
     {
         let claim = template.claim_name(set.meta.name(), step.ordinal);
-        forecast.add(Write::to_child(Action::Create, CLAIM, claim), for_claims);
+        forecast.add(Write::to_child(Action::Create, CLAIM, claim), upstream);
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use futures::StreamExt;
-use oarsman_core::{ApiClient, Client, ObjectKey, Request, ResourceType, WatchEventKind, WatchRequest};
+use oarsman_core::{ApiClient, Client, ListOptions, ObjectKey, Request, ResourceType, WatchEventKind, WatchRequest};
 use oarsman_scenarios::Object;
 use oarsman_scenarios::objects::named;
 use serde_json::Value;
@@ -102,7 +102,21 @@ impl Flow {
     }
 
     async fn record_pods(&self) -> Result<()> {
-        let mut request = WatchRequest::new(&ResourceType::POD, self.namespace);
+        let list: Value = self
+            .client
+            .call(Request::list(
+                &ResourceType::POD,
+                self.namespace,
+                ListOptions::default(),
+            ))
+            .await?;
+        self.pods.borrow_mut().extend(
+            list.items("/items")
+                .iter()
+                .map(|pod| (pod.uid().to_owned(), pod.clone())),
+        );
+        let version = list.text("/metadata/resourceVersion");
+        let mut request = WatchRequest::new(&ResourceType::POD, self.namespace).since(version);
         loop {
             let mut events = self.client.watch(request.clone()).await?;
             while let Some(event) = events.next().await {

@@ -297,6 +297,9 @@ impl Run<'_> {
 }
 
 fn obstacle(scenario: &Scenario, options: &Options, upstream: Option<&Programs>) -> Option<String> {
+    if options.shadow && scenario.name.starts_with("contract::") {
+        return Some("it runs no controller to compare with".into());
+    }
     scenario.needs.iter().find_map(|need| match need {
         Need::Slow if !options.slow => Some("it takes minutes; pass --slow".into()),
         Need::Fake(why) => Some(format!("it runs on the fake alone, since {why}")),

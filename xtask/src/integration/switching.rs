@@ -131,7 +131,9 @@ impl Site<'_> {
 
             upstream = None;
             upstream = Some(self.upstream(ON)?);
-            flow.until_run_by(40, ALIAS).await
+            flow.until_run_by(40, ALIAS).await?;
+            ensure!(!process.output().contains("cannot"), "{}", process.output());
+            Ok(())
         };
         w.alongside(flow.during(steps)).await?;
         ensure!(flow.pods_of("StatefulSet") == 2, "a pod of the set was replaced");
@@ -199,7 +201,7 @@ impl Site<'_> {
                     && matches!(&unexplained[..], [only] if only.contains("late: oarsman: create 2 pods")),
                 "{report:#}"
             );
-            self.admin("check -n shadow", 1, &["would create 2 pods, delete 1."])
+            self.admin("check -n shadow", 1, &["would create 2 pods, delete 0."])
                 .await
                 .map(drop)
         })

@@ -131,7 +131,8 @@ pub struct WatchRequest {
     pub key: ObjectKey,
     /// As in `kubectl get -l`.
     pub label_selector: Option<String>,
-    /// Changes after this `resourceVersion` are sent. Without one, existing objects come first, as additions.
+    /// Changes after this `resourceVersion` are sent. Without one, existing objects come first, as additions,
+    /// which a server on an older etcd refuses.
     pub since: Option<String>,
     /// How each object is read. `Metadata` gets whole objects too.
     pub reply: Reply,

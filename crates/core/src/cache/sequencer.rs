@@ -11,7 +11,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::encoded::Encoded;
 use crate::api::{ApiError, EventStream, WatchEvent};
@@ -19,6 +19,8 @@ use crate::object::{Decoder, Version};
 
 /// How long an event waits for earlier ones from other watches.
 const DELAY: Duration = Duration::from_millis(500);
+/// The longest that an event waits, beyond that, for another watch to open again.
+const LONGEST_REOPENING: Duration = Duration::from_secs(5);
 /// A watch is not read while this many of its events wait.
 const MOST_WAITING: usize = 10_000;
 
@@ -36,7 +38,9 @@ struct State {
     lanes_opened: u64,
     /// The version of each lane's first waiting event.
     heads: BTreeMap<u64, Version>,
-    last_lane_closed: Option<Instant>,
+    /// Watches that have ended, and have not been opened again.
+    lanes_closed: usize,
+    last_reopening: Option<Instant>,
 }
 
 /// One watch.
@@ -47,6 +51,13 @@ struct Lane {
     source: Option<EventStream>,
     waiting: VecDeque<Delayed>,
     decoder: Decoder,
+}
+
+/// What keeps an event that is due from going out.
+enum Obstacle {
+    EarlierEvent,
+    ReopeningUntil(Instant),
+    Nothing,
 }
 
 struct Delayed {
@@ -60,6 +71,11 @@ impl Sequencer {
     pub fn order(&self, events: EventStream) -> EventStream {
         let mut state = self.0.state.lock();
         state.lanes_opened += 1;
+        if state.lanes_closed > 0 {
+            state.lanes_closed -= 1;
+            state.last_reopening = Some(Instant::now());
+            self.0.changed.notify_waiters();
+        }
         let lane = Lane {
             sequencer: self.clone(),
             number: state.lanes_opened,
@@ -72,20 +88,35 @@ impl Sequencer {
 
     async fn turn_of(&self, version: Version, due: Instant) {
         sleep_until(due).await;
-        // A watch that has ended gets time to open again, and to bring what it has missed.
-        let closed = self.0.state.lock().last_lane_closed;
-        if let Some(closed) = closed {
-            sleep_until(closed.min(due) + DELAY).await;
-        }
         loop {
             let changed = self.0.changed.notified();
-            if self.0.state.lock().heads.values().all(|head| *head >= version) {
-                break;
+            let obstacle = self.0.state.lock().obstacle(version, due + LONGEST_REOPENING);
+            match obstacle {
+                Obstacle::EarlierEvent => changed.await,
+                Obstacle::ReopeningUntil(time) => drop(timeout_at(time, changed).await),
+                Obstacle::Nothing => break,
             }
-            changed.await;
         }
         // Whoever the last event woke runs first.
         tokio::task::yield_now().await;
+    }
+}
+
+impl State {
+    /// A watch that has ended gets until `deadline` to open again, and to bring what it has missed.
+    fn obstacle(&self, version: Version, deadline: Instant) -> Obstacle {
+        if self.heads.values().any(|head| *head < version) {
+            return Obstacle::EarlierEvent;
+        }
+        let caught_up = if self.lanes_closed > 0 {
+            Some(deadline)
+        } else {
+            self.last_reopening.map(|reopened| deadline.min(reopened + DELAY))
+        };
+        match caught_up {
+            Some(time) if Instant::now() < time => Obstacle::ReopeningUntil(time),
+            _ => Obstacle::Nothing,
+        }
     }
 }
 
@@ -147,7 +178,7 @@ impl Lane {
 impl Drop for Lane {
     fn drop(&mut self) {
         self.waiting.clear();
-        self.sequencer.0.state.lock().last_lane_closed = Some(Instant::now());
+        self.sequencer.0.state.lock().lanes_closed += 1;
         self.show_head();
     }
 }
@@ -176,16 +207,31 @@ mod tests {
         stream::iter(events).then(arrive).chain(stream::pending()).boxed()
     }
 
+    async fn merged_versions(first: EventStream, second: EventStream, count: usize) -> Vec<Value> {
+        let version = |event: Result<WatchEvent, ApiError>| {
+            let object: Value = serde_json::from_slice(&event.unwrap().object).unwrap();
+            object["metadata"]["resourceVersion"].clone()
+        };
+        stream::select(first, second).take(count).map(version).collect().await
+    }
+
     #[tokio::test(start_paused = true)]
     async fn an_event_that_was_overtaken_still_comes_first() {
         let sequencer = Sequencer::default();
         let quick = sequencer.order(watch(&[(0, 2), (10, 4)]));
         let slow = sequencer.order(watch(&[(300, 1), (10, 3), (0, 5)]));
-        let version = |event: Result<WatchEvent, ApiError>| {
-            let object: Value = serde_json::from_slice(&event.unwrap().object).unwrap();
-            object["metadata"]["resourceVersion"].clone()
-        };
-        let versions: Vec<_> = stream::select(quick, slow).take(5).map(version).collect().await;
-        assert_eq!(versions, ["1", "2", "3", "4", "5"]);
+        assert_eq!(merged_versions(quick, slow, 5).await, ["1", "2", "3", "4", "5"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_watch_that_is_slow_to_open_again_keeps_its_place() {
+        let sequencer = Sequencer::default();
+        let steady = sequencer.order(watch(&[(0, 2)]));
+        drop(sequencer.order(watch(&[])));
+        let reopened = stream::once(async move {
+            sleep(Duration::from_secs(3)).await;
+            sequencer.order(watch(&[(100, 1)]))
+        });
+        assert_eq!(merged_versions(steady, reopened.flatten().boxed(), 2).await, ["1", "2"]);
     }
 }

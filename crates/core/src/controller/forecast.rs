@@ -142,6 +142,16 @@ impl Forecast {
         self.forgone.push((action, reason));
     }
 
+    /// Says that upstream may do anything at all now, and leave out any of the writes added so far.
+    pub fn depart(&mut self, reason: &'static Difference) {
+        for wanted in self.wanted.values_mut() {
+            wanted.upstream = Upstream::Unless(reason);
+        }
+        for action in [Action::Create, Action::Delete, Action::Mark] {
+            self.forgo(action, reason);
+        }
+    }
+
     /// How many children of this kind would have `action` done to them.
     pub fn count(&self, action: Action, kind: &ResourceType) -> usize {
         let noun = kind.kind().to_lowercase();

@@ -120,7 +120,13 @@ impl Manager {
 
     /// Wires everything up and adds its metrics to `registry`. Nothing is sent yet.
     pub fn build(self, registry: &mut Registry) -> Runtime {
-        let mut common = Common::new(self.client.clone(), self.namespace, self.clock, self.random, registry);
+        let mut common = Common::new(
+            self.client.clone(),
+            self.namespace.clone(),
+            self.clock,
+            self.random,
+            registry,
+        );
         let identity = self.election.as_ref().map(|election| election.identity().to_owned());
         common.instance = self.instance.or(identity).unwrap_or_default();
         let election = self.election.map(|settings| Election {
@@ -130,7 +136,7 @@ impl Manager {
         });
         let sentries = self.stand_down.map(|settings| Sentries {
             settings,
-            follower: Follower::new(self.client, self.clock),
+            follower: Follower::new(self.client, self.clock, self.namespace),
             gauge: StandingDown::register(registry),
         });
         let mut runners = Vec::new();

@@ -69,13 +69,14 @@ struct Watched {
     still_since: Option<Instant>,
 }
 
-/// A write that no plan wanted, and that may not be upstream's.
+/// A write that may not be upstream's.
 struct Suspect {
     workload: ObjectKey,
     workload_uid: Str,
     seen: Seen,
     at: Instant,
-    disagreement: Disagreement,
+    /// `None` for a delete that was wanted. It only uses up its event, so that no later one is taken for upstream's.
+    disagreement: Option<Disagreement>,
 }
 
 #[derive(Deserialize)]
@@ -179,16 +180,18 @@ impl Comparison {
             |suspect: &mut Suspect| suspect.seen.write.action != Action::Delete || suspect.at.elapsed() >= patience;
         let due: Vec<_> = state.lock().suspects.extract_if(.., is_due).collect();
         for suspect in due {
+            let was_announced = state.lock().take_delete_event(&suspect);
+            let Some(disagreement) = suspect.disagreement else {
+                continue;
+            };
             let is_upstreams = match suspect.seen.write.action {
-                Action::Delete => state.lock().take_delete_event(&suspect),
+                Action::Delete => was_announced,
                 // An intended difference needs no proof, and may come by the thousand.
-                Action::Create if suspect.disagreement.reason.is_none() => {
-                    !self.is_created_by_others(&suspect.seen).await
-                }
+                Action::Create if disagreement.reason.is_none() => !self.is_created_by_others(&suspect.seen).await,
                 _ => true,
             };
             if is_upstreams {
-                findings.disagree(kind, &suspect.workload, suspect.disagreement);
+                findings.disagree(kind, &suspect.workload, disagreement);
             }
         }
     }
@@ -250,20 +253,28 @@ impl Onlooker for Observations {
         let Some(workload) = state.workloads.get_mut(&owner.uid) else {
             return;
         };
+        let action = seen.write.action;
+        let mut disagreement = None;
         if workload.history.redeem(&seen.write, now) {
             self.findings.agree(&self.kind);
-            return state.note_write(owner);
+            state.note_write(owner);
+            if action != Action::Delete {
+                return;
+            }
+        } else if matches!(action, Action::Create | Action::Delete | Action::Mark)
+            && now - state.in_step_since >= SETTLING
+        {
+            disagreement = Some(workload.history.disagree_with(&seen.write, now));
+        } else {
+            return;
         }
-        let can_be_attributed = matches!(seen.write.action, Action::Create | Action::Delete | Action::Mark);
-        if can_be_attributed && now - state.in_step_since >= SETTLING {
-            state.suspects.push(Suspect {
-                workload: owner.key.clone(),
-                workload_uid: owner.uid.clone(),
-                disagreement: workload.history.disagree_with(&seen.write, now),
-                at: now,
-                seen,
-            });
-        }
+        state.suspects.push(Suspect {
+            workload: owner.key.clone(),
+            workload_uid: owner.uid.clone(),
+            disagreement,
+            at: now,
+            seen,
+        });
     }
 }
 
@@ -281,7 +292,7 @@ impl State {
 
     /// Whether upstream has said, about that time, that it deleted this child.
     fn take_delete_event(&mut self, suspect: &Suspect) -> bool {
-        let Some((_, child)) = &suspect.seen.child else {
+        let (Action::Delete, Some((_, child))) = (suspect.seen.write.action, &suspect.seen.child) else {
             return false;
         };
         let tells_of_it = |(at, event): &(Instant, Arc<StoredEvent>)| {

@@ -10,6 +10,8 @@ use crate::controller::forecast::{Action, Difference, Forecast, Upstream, Wanted
 
 /// How long after a plan upstream may still act as that did. One of its syncs can take 25 s at its request limit.
 const RECENT: Duration = Duration::from_secs(30);
+/// How long a reason to leave writes out still explains one of upstream's, which may come a little late.
+const AFTERMATH: Duration = Duration::from_secs(3);
 /// Writes that are named before the rest are counted.
 const NAMED: usize = 3;
 const NOTHING: &str = "nothing";
@@ -70,7 +72,7 @@ impl History {
         let lately = self
             .forgone
             .get(&write.action)
-            .filter(|(_, ended)| now - *ended < RECENT);
+            .filter(|(_, ended)| now - *ended < AFTERMATH);
         let current = self.latest.forgone.iter().find(|(action, _)| *action == write.action);
         let wanted: Vec<_> = self.latest.wanted.iter().collect();
         Disagreement {
@@ -161,7 +163,7 @@ mod tests {
         assert_eq!(history.disagree_with(&create(), now + RECENT).reason, Some(&SLOWER));
         history.plan(Forecast::default(), now);
         assert_eq!(history.disagree_with(&create(), now).reason, Some(&SLOWER));
-        assert_eq!(history.disagree_with(&create(), now + RECENT).reason, None);
+        assert_eq!(history.disagree_with(&create(), now + AFTERMATH).reason, None);
     }
 
     #[tokio::test(start_paused = true)]

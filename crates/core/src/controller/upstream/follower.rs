@@ -7,29 +7,37 @@ use std::future::pending;
 use std::time::Duration;
 
 use futures::StreamExt;
-use serde::de::DeserializeOwned;
+use serde::de::IgnoredAny;
 use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::warn;
 
-use super::survey::{Leader, NAMESPACE, POD_SELECTOR, RawLease, RawPod, Survey};
-use crate::api::{ApiClient, Client, Clock, WatchEventKind, WatchRequest};
-use crate::object::ResourceType;
+use super::survey::{Leader, NAMESPACE, POD_SELECTOR, RawLease, Survey};
+use crate::api::{
+    ApiClient, ApiError, Client, Clock, EventStream, ListOptions, Page, Request, WatchEvent, WatchEventKind,
+    WatchRequest,
+};
+use crate::object::{ResourceType, Version};
 
 /// Bounds how long a silent watch, a dead leader or a new permission goes unnoticed.
 const RESURVEY: Duration = Duration::from_secs(15);
+/// How long a server is sure to remember a version.
+const WATCHABLE: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_secs(1);
 
 pub(in crate::controller) struct Follower {
     client: Client,
     clock: Clock,
+    /// The manager's, in which it may list pods.
+    namespace: String,
     /// `None` until the first survey, and while one of a new leader is being taken.
     surveys: watch::Sender<Option<Survey>>,
 }
 
 impl Follower {
-    pub fn new(client: Client, clock: Clock) -> Self {
+    pub fn new(client: Client, clock: Clock, namespace: String) -> Self {
         Self {
+            namespace,
             client,
             clock,
             surveys: watch::Sender::new(None),
@@ -43,74 +51,88 @@ impl Follower {
     pub async fn run(self) {
         let mut last_error = None;
         loop {
-            match Survey::take(&self.client, self.clock.time()).await {
-                Ok(survey) => {
-                    last_error = None;
-                    self.surveys.send_replace(Some(survey.clone()));
-                    tokio::select! {
-                        biased;
-                        () = self.until_leader_changes(&survey) => {}
-                        () = self.until_pods_change(&survey) => {}
-                        () = sleep(RESURVEY) => {}
-                    }
+            let Err(error) = self.survey_and_watch().await else {
+                last_error = None;
+                continue;
+            };
+            if last_error.as_ref() != Some(&error) {
+                warn!(%error, "cannot follow kube-controller-manager closely; trying again");
+            }
+            last_error = Some(error);
+            sleep(RETRY).await;
+        }
+    }
+
+    /// Returns when another survey is due.
+    async fn survey_and_watch(&self) -> Result<(), ApiError> {
+        let before = self.server_version().await;
+        let survey = Survey::take(&self.client, self.clock.time()).await?;
+        self.surveys.send_replace(Some(survey.clone()));
+        let before = before?;
+        tokio::select! {
+            biased;
+            result = self.until_leader_changes(&survey, before) => result,
+            result = self.until_pods_change(&survey, before) => result,
+            () = sleep(RESURVEY) => Ok(()),
+        }
+    }
+
+    /// A version to watch from. A server on an older etcd refuses a watch without one.
+    async fn server_version(&self) -> Result<Version, ApiError> {
+        let options = ListOptions {
+            limit: Some(1),
+            ..ListOptions::default()
+        };
+        let page: Page<IgnoredAny> = self
+            .client
+            .call(Request::list(&ResourceType::POD, &self.namespace, options))
+            .await?;
+        Ok(Version::parse(&page.metadata.resource_version))
+    }
+
+    async fn until_leader_changes(&self, survey: &Survey, before: Version) -> Result<(), ApiError> {
+        let since = match survey.leader {
+            Leader::Hidden => return pending().await,
+            // Leases may have an etcd of their own, in which the version of a list of pods means nothing.
+            Leader::Process { renewed, .. } if self.clock.time() < renewed + WATCHABLE => survey.lease_version,
+            Leader::Process { .. } | Leader::Nobody => before,
+        };
+        let request = WatchRequest {
+            key: Survey::lease(),
+            ..WatchRequest::new(&ResourceType::LEASE, NAMESPACE).since(since.to_string())
+        };
+        let known = survey.leader.identity().unwrap_or_default();
+        let mut events = self.client.watch(request).await?;
+        loop {
+            let lease: RawLease = serde_json::from_slice(&next_change(&mut events).await?.object)?;
+            let holder = &lease.spec.holder_identity;
+            if lease.metadata.version() > survey.lease_version && holder != known {
+                if !holder.is_empty() {
+                    self.surveys.send_replace(None);
                 }
-                Err(error) => {
-                    if last_error.as_ref() != Some(&error) {
-                        warn!(%error, "cannot look at kube-controller-manager; trying again");
-                    }
-                    last_error = Some(error);
-                    sleep(RETRY).await;
-                }
+                return Ok(());
             }
         }
     }
 
-    async fn until_leader_changes(&self, survey: &Survey) {
-        if survey.leader == Leader::Hidden {
-            return pending().await;
-        }
-        let request = WatchRequest {
-            key: Survey::lease(),
-            ..WatchRequest::new(&ResourceType::LEASE, NAMESPACE)
-        };
-        let known = survey.leader.identity().unwrap_or_default();
-        let is_news = |lease: &RawLease| lease.spec.holder_identity != known;
-        if let Some(lease) = self.first_event(request, is_news).await
-            && !lease.spec.holder_identity.is_empty()
-        {
-            self.surveys.send_replace(None);
-        }
-    }
-
-    async fn until_pods_change(&self, survey: &Survey) {
+    async fn until_pods_change(&self, survey: &Survey, before: Version) -> Result<(), ApiError> {
         if !survey.may_list_pods {
             return pending().await;
         }
         let request = WatchRequest {
             label_selector: Some(POD_SELECTOR.into()),
-            ..WatchRequest::new(&ResourceType::POD, NAMESPACE)
+            ..WatchRequest::new(&ResourceType::POD, NAMESPACE).since(before.to_string())
         };
-        let is_news = |pod: &RawPod| {
-            let version = &pod.metadata.resource_version;
-            survey.pods.iter().all(|known| known.version != *version)
-        };
-        self.first_event(request, is_news).await;
+        next_change(&mut self.client.watch(request).await?).await.map(drop)
     }
+}
 
-    /// The watch begins with the present state, so nothing since the survey is missed. If it fails or ends, this
-    /// pauses and returns `None`, which makes for polling.
-    async fn first_event<T: DeserializeOwned>(&self, request: WatchRequest, is_news: impl Fn(&T) -> bool) -> Option<T> {
-        if let Ok(mut events) = self.client.watch(request).await {
-            while let Some(Ok(event)) = events.next().await {
-                if event.kind != WatchEventKind::Bookmark
-                    && let Ok(object) = serde_json::from_slice(&event.object)
-                    && is_news(&object)
-                {
-                    return Some(object);
-                }
-            }
+/// A server lets a watch run for longer than `RESURVEY`, so its end is an error.
+async fn next_change(events: &mut EventStream) -> Result<WatchEvent, ApiError> {
+    loop {
+        let event = events.next().await.ok_or(ApiError::no_reply("the watch has ended"))??;
+        if event.kind != WatchEventKind::Bookmark {
+            return Ok(event);
         }
-        sleep(RETRY).await;
-        None
     }
 }

@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 
 use super::flag::ControllersFlag;
 use crate::api::{ApiError, Client, Priority, Request};
-use crate::object::{ObjectKey, ResourceType, Time, seconds};
+use crate::object::{ObjectKey, ResourceType, Time, Version, seconds};
 
 pub(super) const NAMESPACE: &str = "kube-system";
 pub(super) const POD_SELECTOR: &str = "component=kube-controller-manager";
@@ -20,6 +20,7 @@ pub struct Survey {
     pub pods: Vec<UpstreamPod>,
     /// Whether it may.
     pub(super) may_list_pods: bool,
+    pub(super) lease_version: Version,
 }
 
 /// What upstream's Lease says.
@@ -55,7 +56,6 @@ pub struct UpstreamPod {
     /// Whether it runs.
     pub health: PodHealth,
     node: String,
-    pub(super) version: String,
 }
 
 /// Whether one of upstream's pods runs.
@@ -84,6 +84,7 @@ pub enum FlagEvidence {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct RawLease {
+    pub metadata: Metadata,
     pub spec: LeaseSpec,
 }
 
@@ -98,17 +99,17 @@ pub(super) struct LeaseSpec {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct RawPod {
-    pub metadata: PodMeta,
+struct RawPod {
+    metadata: Metadata,
     spec: PodSpec,
     status: PodStatus,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct PodMeta {
+pub(super) struct Metadata {
     name: String,
-    pub resource_version: String,
+    resource_version: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -168,19 +169,24 @@ impl Survey {
     /// Reads the Lease and the pods. What the credential may not read is left out, and is no error.
     pub async fn take(client: &Client, now: Time) -> Result<Self, ApiError> {
         let request = Request::get(&ResourceType::LEASE, &Self::lease()).with_priority(Priority::Urgent);
+        let mut lease_version = Version::default();
         let leader = match client.call::<RawLease>(request).await {
-            Ok(lease) => Leader::of(lease.spec, now),
+            Ok(lease) => {
+                lease_version = lease.metadata.version();
+                Leader::of(lease.spec, now)
+            }
             Err(ApiError::NotFound(_)) => Leader::Nobody,
             Err(ApiError::Forbidden(_)) => Leader::Hidden,
             Err(error) => return Err(error),
         };
-        let pods = match client.list(&ResourceType::POD, NAMESPACE, Some(POD_SELECTOR)).await {
+        let pods: Option<Vec<RawPod>> = match client.list(&ResourceType::POD, NAMESPACE, Some(POD_SELECTOR)).await {
             Ok(pods) => Some(pods),
             Err(ApiError::Forbidden(_)) => None,
             Err(error) => return Err(error),
         };
         Ok(Self {
             leader,
+            lease_version,
             may_list_pods: pods.is_some(),
             pods: pods.into_iter().flatten().map(UpstreamPod::of).collect(),
         })
@@ -259,8 +265,13 @@ impl UpstreamPod {
             health: pod.status.health(),
             name: pod.metadata.name,
             node: pod.spec.node_name,
-            version: pod.metadata.resource_version,
         }
+    }
+}
+
+impl Metadata {
+    pub fn version(&self) -> Version {
+        Version::parse(&self.resource_version)
     }
 }
 
@@ -311,6 +322,7 @@ mod tests {
             leader,
             pods: pods.to_vec(),
             may_list_pods: true,
+            lease_version: Version::default(),
         };
         survey.flags_on("job")
     }
