@@ -64,16 +64,37 @@ pub fn forecast(job: &Job, plan: &Plan, now: Time) -> Forecast {
         Action::RemoveFinalizer,
         POD,
         &abandoned,
-        Upstream::Never(&FINALIZER_RETRIES),
+        Upstream::MayNot(&FINALIZER_RETRIES),
     );
     if plan.pods.is_adopting() || !plan.is_understood {
         return forecast;
     }
     forecast.wake_at = plan.wake_at;
-    add_creates(&mut forecast, job, plan);
-    allow_for_a_forgotten_back_off(&mut forecast, plan, now);
+    let upstream_waits_until = upstreams_back_off(job, plan).filter(|until| now < *until);
+    add_creates(&mut forecast, job, plan, upstream_waits_until);
+    if let Some(until) = upstream_waits_until {
+        allow_for_a_forgotten_back_off(&mut forecast, until, now);
+    }
     add_removals(&mut forecast, plan);
-    add_counters(&mut forecast, job, plan);
+    // In a back-off upstream reports no active pod, and beside ready ones the server refuses that whole status.
+    let is_backing_off = upstream_waits_until.is_some() || matches!(plan.hold, Some(Hold::IndexBackOff { .. }));
+    if is_backing_off && plan.status.active > 0 && plan.verdict.is_none() {
+        forecast.add_status(
+            "active",
+            job.status.active,
+            plan.status.active,
+            Upstream::MayNot(&TRUE_ACTIVE_COUNT),
+        );
+    } else {
+        add_counters(&mut forecast, job, plan);
+        // Upstream records no event when it is refused one of these.
+        forecast.add_each(
+            Action::RemoveFinalizer,
+            POD,
+            &plan.recorded.untrack,
+            Upstream::Unless(&FINALIZER_RETRIES),
+        );
+    }
     add_milestones(&mut forecast, job, plan, now);
     if has_listed_pod_that_changed(job, plan) {
         forecast.depart(&FIRST_LISTING_STANDS);
@@ -100,14 +121,32 @@ fn describe_index(index: Option<u32>) -> String {
     index.map(|index| format!("for index {index}")).unwrap_or_default()
 }
 
-fn add_creates(forecast: &mut Forecast, job: &Job, plan: &Plan) {
+/// When upstream's back-off of the whole Job ends, if it remembers the same failures.
+fn upstreams_back_off(job: &Job, plan: &Plan) -> Option<Time> {
+    if job.spec.backoff_limit_per_index.is_some() {
+        return None;
+    }
+    let streak = plan.streak?;
+    Some(
+        streak.last_ended
+            + doubled(
+                UPSTREAMS_FIRST_DELAY,
+                streak.failures.saturating_sub(1),
+                UPSTREAMS_LONGEST_DELAY,
+            ),
+    )
+}
+
+fn add_creates(forecast: &mut Forecast, job: &Job, plan: &Plan, upstream_waits_until: Option<Time>) {
     let is_annotated = [BACKOFF_BASE, BACKOFF_MAX]
         .iter()
         .any(|name| job.annotations.get(name).is_some());
     let has_missed_failures = job.spec.backoff_limit_per_index.is_none()
         && job.status.succeeded == 0
         && job.status.failed > counter(plan.streak.map_or(0, |streak| streak.failures as usize));
-    let upstream = if is_annotated && has_failures(job, plan) {
+    let upstream = if is_annotated && upstream_waits_until.is_some() {
+        Upstream::MayNot(&BACK_OFF_ANNOTATIONS)
+    } else if is_annotated && has_failures(job, plan) {
         Upstream::Unless(&BACK_OFF_ANNOTATIONS)
     } else if has_missed_failures {
         Upstream::Unless(&REBUILT_BACK_OFF)
@@ -126,20 +165,14 @@ fn add_creates(forecast: &mut Forecast, job: &Job, plan: &Plan) {
 }
 
 /// Only a restart makes upstream create a pod well before its own back-off has ended.
-fn allow_for_a_forgotten_back_off(forecast: &mut Forecast, plan: &Plan, now: Time) {
-    let (Some(Hold::BackOff { .. }), Some(streak)) = (&plan.hold, plan.streak) else {
-        return;
-    };
-    let delay = doubled(
-        UPSTREAMS_FIRST_DELAY,
-        streak.failures.saturating_sub(1),
-        UPSTREAMS_LONGEST_DELAY,
-    );
-    let nearly_due = streak.last_ended + delay - ON_SCHEDULE;
+fn allow_for_a_forgotten_back_off(forecast: &mut Forecast, until: Time, now: Time) {
+    let nearly_due = until - ON_SCHEDULE;
+    let mut next_change = until;
     if now < nearly_due {
         forecast.forgo(Action::Create, &REBUILT_BACK_OFF);
-        forecast.wake_at = forecast.wake_at.into_iter().chain([nearly_due]).min();
+        next_change = nearly_due;
     }
+    forecast.wake_at = forecast.wake_at.into_iter().chain([next_change]).min();
 }
 
 fn has_listed_pod_that_changed(job: &Job, plan: &Plan) -> bool {
@@ -166,23 +199,16 @@ fn add_removals(forecast: &mut Forecast, plan: &Plan) {
             forecast.accept(Write::to_child(Action::Delete, POD, pod.name()));
         }
     }
-    forecast.add_each(Action::Delete, POD, &plan.timed_out, Upstream::Never(&PENDING_TIMEOUT));
+    forecast.add_each(Action::Delete, POD, &plan.timed_out, Upstream::MayNot(&PENDING_TIMEOUT));
     forecast.add_each(Action::Delete, POD, &plan.stop, Upstream::Tries);
-    // Upstream records no event when it is refused one of these.
-    let untrack = &plan.recorded.untrack;
-    forecast.add_each(
-        Action::RemoveFinalizer,
-        POD,
-        untrack,
-        Upstream::Unless(&FINALIZER_RETRIES),
-    );
 }
 
 fn add_counters(forecast: &mut Forecast, job: &Job, plan: &Plan) {
     let stored = &job.status;
     let planned = &plan.status;
     let active = if stored.active == 0 && has_failures(job, plan) {
-        Upstream::Unless(&TRUE_ACTIVE_COUNT)
+        // Upstream may be in a back-off for failures that we have not seen.
+        Upstream::MayNot(&TRUE_ACTIVE_COUNT)
     } else if plan.scaling.remove.is_empty() && plan.stop.is_empty() {
         Upstream::Always
     } else {
@@ -230,7 +256,7 @@ fn add_counters(forecast: &mut Forecast, job: &Job, plan: &Plan) {
     match (stored.start_time, planned.start_time) {
         (None, Some(_)) => forecast.add_status("startTime", "", "now", Upstream::Always),
         (Some(_), None) if job.spec.active_deadline_seconds.is_some() => {
-            forecast.add_status("startTime", Some(()), None, Upstream::Unless(&FRESH_DEADLINE));
+            forecast.add_status("startTime", Some(()), None, Upstream::MayNot(&FRESH_DEADLINE));
         }
         _ => {}
     }

@@ -39,7 +39,7 @@ pub fn forecast(set: &ReplicaSet, plan: &Plan) -> Forecast {
         Scaling::Create(_) | Scaling::AwaitProbe => forecast.forgo(Action::Create, &REJECTED_PODS),
         Scaling::Delete { pods, .. } => add_deletes(&mut forecast, pods, &plan.pods.members),
     }
-    forecast.add_each(Action::Delete, POD, &plan.prune, Upstream::Never(&KEEP_FAILED_PODS));
+    forecast.add_each(Action::Delete, POD, &plan.prune, Upstream::MayNot(&KEEP_FAILED_PODS));
     add_counters(&mut forecast, &set.status, &plan.status);
     forecast
 }

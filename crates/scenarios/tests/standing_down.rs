@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use futures::channel::oneshot;
-use oarsman_backend_fake::{Fault, Faults};
+use oarsman_backend_fake::{Fault, Faults, PodState};
 use oarsman_core::controller::upstream::{StandDown, Survey};
 use oarsman_core::{ApiError, Health, LeaderElection, Manager, Registry, ResourceType};
 use oarsman_job::JobController;
 use oarsman_scenarios::neighbourhood::{Neighbourhood, UPSTREAM, with_all_controllers};
-use oarsman_scenarios::objects::{annotated, image, job, named, quota, replica_set, stateful_set};
+use oarsman_scenarios::objects::{annotated, image, job, merged, named, quota, replica_set, stateful_set};
 use serde_json::json;
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
@@ -241,6 +241,30 @@ async fn work_that_a_running_upstream_cannot_or_would_not_do_is_no_reason_to_tak
             "{holder:?}"
         );
     }
+}
+
+/// Upstream 1.34 then reports no active pod, which the server refuses beside a ready one.
+#[tokio::test(start_paused = true)]
+async fn a_status_that_upstream_cannot_write_during_a_back_off_is_no_reason_to_take_over() {
+    let cluster = Neighbourhood::start();
+    let _lease = cluster.lead("node_1");
+    let upstream = cluster.controllers(UPSTREAM);
+    let oarsman = start(&cluster, "first");
+    cluster
+        .create(job(merged(image("pending"), json!({"parallelism": 4}))))
+        .unwrap();
+    pass(5 * SECOND).await;
+    drop(upstream);
+    for pod in &cluster.server.list(&ResourceType::POD)[..3] {
+        cluster
+            .server
+            .handle(&PodState::Failed(1).request(pod, cluster.server.clock().now()))
+            .unwrap();
+    }
+    pass(39 * SECOND).await;
+    assert_eq!(oarsman.writes(), 0);
+    pass(12 * SECOND).await;
+    assert_eq!(cluster.creators("w-")[4..], ["oarsman"; 3]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -124,22 +124,22 @@ fn add_claim_owners(forecast: &mut Forecast, work: &PodWork) {
         .chain(&work.claims);
     for fix in fixes {
         let write = Write::to_child(Action::Update, CLAIM, fix.claim.meta.name());
-        forecast.add(write, Upstream::Unless(&CLAIMS_AT_ONCE));
+        forecast.add(write, Upstream::MayNot(&CLAIMS_AT_ONCE));
     }
 }
 
 fn add_deletes(forecast: &mut Forecast, set: &StatefulSet, work: &PodWork) {
     let scale_down = if !set.spec.is_ordered() && !work.steps.is_empty() {
-        Upstream::Unless(&DELETES_FIRST)
+        Upstream::MayNot(&DELETES_FIRST)
     } else {
         Upstream::Tries
     };
     forecast.add_each(Action::Delete, POD, &work.condemned, scale_down);
     for pod in &work.outdated {
         let upstream = if work.out_of_turn {
-            Upstream::Never(&STUCK_PODS)
+            Upstream::MayNot(&STUCK_PODS)
         } else if !pod.ready && set.spec.max_unavailable().is_some() {
-            Upstream::Unless(&BROKEN_PODS_FIRST)
+            Upstream::MayNot(&BROKEN_PODS_FIRST)
         } else {
             Upstream::Tries
         };
@@ -149,7 +149,7 @@ fn add_deletes(forecast: &mut Forecast, set: &StatefulSet, work: &PodWork) {
 
 fn add_step(forecast: &mut Forecast, set: &StatefulSet, step: &Step, is_taken: impl Fn(&str) -> bool) {
     let name = pod_name(set, step.ordinal);
-    let mut upstream = Upstream::Unless(&CLAIMS_AT_ONCE);
+    let mut upstream = Upstream::MayNot(&CLAIMS_AT_ONCE);
     match &step.action {
         // Either controller's create would be refused, with no event.
         step::Action::Create(_) if is_taken(&name) => {}
@@ -211,7 +211,7 @@ fn add_status(forecast: &mut Forecast, set: &StatefulSet, plan: &Plan) {
         Upstream::Tries,
     );
     let catching_up = if set.spec.update_strategy.kind == Strategy::OnDelete {
-        Upstream::Unless(&REVISION_CATCHES_UP)
+        Upstream::MayNot(&REVISION_CATCHES_UP)
     } else {
         Upstream::Tries
     };

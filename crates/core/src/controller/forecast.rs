@@ -67,10 +67,10 @@ pub enum Upstream {
     Always,
     /// It tries to.
     Tries,
-    /// It usually tries to. Where it does not, this is the reason.
+    /// It tries to, but this difference can hold it up with no event to say so.
     Unless(&'static Difference),
-    /// It does not, for this reason.
-    Never(&'static Difference),
+    /// It may leave it undone for good, by this difference. Such a write never shows that upstream is off.
+    MayNot(&'static Difference),
 }
 
 /// A documented way in which a controller departs from upstream on purpose.
@@ -145,7 +145,7 @@ impl Forecast {
     /// Says that upstream may do anything at all now, and leave out any of the writes added so far.
     pub fn depart(&mut self, reason: &'static Difference) {
         for wanted in self.wanted.values_mut() {
-            wanted.upstream = Upstream::Unless(reason);
+            wanted.upstream = Upstream::MayNot(reason);
         }
         for action in [Action::Create, Action::Delete, Action::Mark] {
             self.forgo(action, reason);

@@ -90,7 +90,7 @@ impl History {
             let reason = match wanted.upstream {
                 Upstream::Tries if was_refused => continue,
                 Upstream::Always | Upstream::Tries => None,
-                Upstream::Unless(reason) | Upstream::Never(reason) => Some(reason),
+                Upstream::Unless(reason) | Upstream::MayNot(reason) => Some(reason),
             };
             let group = groups.entry(reason.map(|reason| reason.name));
             group.or_insert((reason, Vec::new())).1.push((write, wanted));
@@ -171,7 +171,7 @@ mod tests {
         for (upstream, left) in [
             (Upstream::Tries, 0),
             (Upstream::Always, 1),
-            (Upstream::Never(&SLOWER), 1),
+            (Upstream::MayNot(&SLOWER), 1),
         ] {
             let mut history = History::default();
             history.plan(creating(3, upstream), Instant::now());
