@@ -68,6 +68,22 @@ impl Signs<'_> {
         self.oarsman_leads() && self.current_verdict() == Some(Switch::On)
     }
 
+    /// Whether an oarsman leads, and is seen to work beside upstream's present leader. One in doubt is not.
+    pub fn oarsman_acts(&self) -> bool {
+        match self.current_verdict() {
+            Some(verdict) => self.oarsman_leads() && verdict == Switch::Off,
+            None => self.oarsman_leads() && self.oarsman_wrote_last().is_some(),
+        }
+    }
+
+    /// The workload with the latest status, if oarsman wrote that since upstream's present leader began.
+    pub fn oarsman_wrote_last(&self) -> Option<&ObjectKey> {
+        let (key, writer) = self.last_writer()?;
+        let leader = self.survey.map(|survey| &survey.leader);
+        let is_outdated = matches!(leader, Some(Leader::Process { since, .. }) if writer.time <= *since);
+        (writer.is_ours() && !is_outdated).then_some(key)
+    }
+
     pub fn rival(&self) -> Rival {
         match self.survey.map(|survey| survey.flags_on(&self.kind.name())) {
             Some(FlagEvidence::On(pod)) => return Rival::On(format!("the flags of pod {pod} leave it on")),
@@ -87,16 +103,16 @@ impl Signs<'_> {
                 self.kind.resource().kind()
             )),
             (_, Some(Switch::Off)) => Rival::Off("oarsman has seen it leave work undone".into()),
-            (Some((key, _)), None) if self.oarsman_leads() => {
-                Rival::Off(format!("oarsman wrote the latest status, of {key}"))
-            }
-            // Upstream may have taken over since oarsman stopped: it writes nothing to what is settled.
-            _ => Rival::Unknown,
+            (_, None) => match self.oarsman_wrote_last() {
+                Some(key) if self.oarsman_leads() => Rival::Off(format!("oarsman wrote the latest status, of {key}")),
+                // Upstream may have taken over since: it writes nothing to what is settled.
+                _ => Rival::Unknown,
+            },
         }
     }
 
     /// The controller that wrote a status last, and whose status that was.
-    pub fn last_writer(&self) -> Option<(&ObjectKey, &StatusWriter)> {
+    fn last_writer(&self) -> Option<(&ObjectKey, &StatusWriter)> {
         let own = self
             .workloads
             .iter()

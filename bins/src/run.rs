@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use oarsman_backend_kube::RequestLimit;
-use oarsman_core::controller::upstream::{FlagEvidence, StandDown, Survey};
+use oarsman_core::controller::upstream::{StandDown, Survey, UpstreamPod};
 use oarsman_core::{Client, Clock, Manager, Registry};
 use tracing::{error, info, warn};
 
@@ -104,7 +104,8 @@ async fn warn_of_rivals(client: Client, kinds: Vec<Kind>) {
     };
     for kind in &kinds {
         let name = kind.name();
-        if let FlagEvidence::On(pod) = survey.flags_on(&name) {
+        let enables = |pod: &&UpstreamPod| pod.flag.as_ref().is_some_and(|flag| flag.enables(&name));
+        if let Some(UpstreamPod { name: pod, .. }) = survey.pods.iter().find(enables) {
             error!(
                 "upstream's {name} controller appears to be on, which can double pods: the flags of pod {pod} leave it \
                  on. Stop oarsman, or {}",

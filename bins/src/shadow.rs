@@ -153,6 +153,12 @@ fn text(report: &Report) -> Vec<String> {
             UNEXPLAINED_SHOWN,
         ));
     }
+    if report.undecided > 0 {
+        let workloads = plural(report.undecided as usize, "workload");
+        lines.push(format!(
+            "Not judged: {workloads} that had work at the end. That takes 10 s of stillness."
+        ));
+    }
     if report.omitted > 0 {
         lines.push(format!("{} more did not fit into the report.", report.omitted));
     }

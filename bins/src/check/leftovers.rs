@@ -16,7 +16,7 @@ pub fn of_controller(signs: &Signs, rival: &Rival) -> Vec<Line> {
     let mut lines = Vec::new();
     if signs.oarsman_stands_down() {
         lines.push(Grade::Ok.line(format!("oarsman's {name} controller stands down")));
-    } else if signs.oarsman_leads() && matches!(rival, Rival::On(_)) {
+    } else if signs.oarsman_acts() && matches!(rival, Rival::On(_)) {
         lines.push(Grade::Fail.line(format!("oarsman's {name} controller has not stood down; stop it now")));
     }
     let active = signs

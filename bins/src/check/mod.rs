@@ -30,8 +30,8 @@ struct Checker<'a> {
     survey: Option<Survey>,
     now: Time,
     report: Report,
-    /// Whether some controller of upstream's is not known to be as the switch needs it.
-    needs_advice: bool,
+    /// The worst grade of the lines on whether upstream's controllers are as the switch needs them.
+    flags: Grade,
 }
 
 pub async fn check(args: &CheckArgs, linked: &[LinkedController]) -> Result<ExitCode> {
@@ -71,7 +71,7 @@ pub async fn check(args: &CheckArgs, linked: &[LinkedController]) -> Result<Exit
         survey: None,
         now: Clock::system().time(),
         report,
-        needs_advice: false,
+        flags: Grade::Ok,
     };
     checker.check_namespaces().await;
     checker.survey_upstream().await;
@@ -169,7 +169,7 @@ impl Checker<'_> {
         };
         let rival = signs.rival();
         let line = upstream::controller(kind, &rival, direction);
-        self.needs_advice |= line.grade != Grade::Ok;
+        self.flags = self.flags.max(line.grade);
         self.report.lines.push(line);
         if direction == Direction::BackToUpstream {
             self.report.lines.extend(leftovers::of_controller(&signs, &rival));
@@ -214,17 +214,17 @@ impl Checker<'_> {
         }
         let survey = self.survey.as_ref();
         if let Some(survey) = survey
-            && !self.needs_advice
+            && self.flags != Grade::Fail
         {
             let standbys = upstream::standbys(survey, kinds, direction);
-            self.needs_advice = !standbys.is_empty();
+            self.flags = standbys.iter().map(|line| line.grade).fold(self.flags, Grade::max);
             self.report.lines.extend(standbys);
         }
         let config = KubeadmConfig::read(&self.client).await;
         self.report
             .lines
             .extend(upstream::kubeadm(&config, survey, kinds, direction));
-        if self.needs_advice {
+        if self.flags != Grade::Ok {
             self.report.advice = Some(match direction {
                 Direction::ToOarsman => format!("To turn upstream's off, {}", advice_to_turn_off(survey, kinds)),
                 Direction::BackToUpstream => format!("To turn upstream's on, {}", advice_to_turn_on(survey, kinds)),

@@ -21,7 +21,9 @@ pub fn health(survey: &Survey) -> Vec<Line> {
                     .as_ref()
                     .and_then(mistake)
                     .unwrap_or_else(|| format!("`kubectl logs -n kube-system {name}` says why"));
-                lines.push(Grade::Fail.line(format!("upstream's pod {name} is crash-looping: {cause}")));
+                lines.push(Grade::Fail.line(format!(
+                    "upstream's pod {name} is crash-looping, or cannot start: {cause}"
+                )));
             }
             PodHealth::Lost => {
                 lines.push(Grade::Note.line(format!("the node of upstream's pod {name} is not reporting")));

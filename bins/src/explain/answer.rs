@@ -7,7 +7,7 @@ use oarsman_core::controller::{Explanation, Standing};
 use oarsman_core::object::{Time, format_duration};
 use serde::Serialize;
 
-use super::operator::Operator;
+use super::in_charge::InCharge;
 use crate::kind::Kind;
 
 /// The form of `-o json`.
@@ -19,6 +19,9 @@ pub struct Answer {
     controller: Option<&'static str>,
     #[serde(flatten)]
     explanation: Explanation,
+    /// The warning that holds for its whole kind, which a list gives only once.
+    #[serde(skip)]
+    shared_warning: Option<String>,
 }
 
 /// In the order of the list.
@@ -31,28 +34,32 @@ pub enum Progress {
 }
 
 impl Answer {
-    pub fn new(kind: Kind, key: &ObjectKey, mut explanation: Explanation, operator: &Operator) -> Self {
+    pub fn new(kind: Kind, key: &ObjectKey, mut explanation: Explanation, in_charge: &InCharge) -> Self {
         let resource = kind.resource();
-        match operator {
-            _ if explanation.standing == Standing::Finished => {}
-            Operator::Nobody(evidence) => {
-                explanation.stuck |= !explanation.next.is_empty() || explanation.forecast.finds_status_stale();
-                let warning = format!("No controller is running for this {}: {evidence}", resource.kind());
-                explanation.warnings.insert(0, warning);
+        let mut shared_warning = None;
+        if explanation.standing != Standing::Finished {
+            match in_charge {
+                InCharge::Nobody(evidence) => {
+                    explanation.stuck |= !explanation.next.is_empty() || explanation.forecast.finds_status_stale();
+                    let warning = format!("No controller is running for this {}: {evidence}", resource.kind());
+                    explanation.warnings.insert(0, warning.clone());
+                    shared_warning = Some(warning);
+                }
+                InCharge::Upstream if !explanation.options.is_empty() => explanation.warnings.push(format!(
+                    "Upstream (kube-controller-manager) is its controller and ignores {}, which this answer takes \
+                     into account",
+                    explanation.options.join(", ")
+                )),
+                _ => {}
             }
-            Operator::Upstream if !explanation.options.is_empty() => explanation.warnings.push(format!(
-                "Upstream (kube-controller-manager) is its controller and ignores {}, which this answer takes into \
-                 account",
-                explanation.options.join(", ")
-            )),
-            _ => {}
         }
         Self {
             kind: resource.kind().into(),
             namespace: key.namespace().into(),
             name: key.name().into(),
-            controller: operator.name(),
+            controller: in_charge.name(),
             explanation,
+            shared_warning,
         }
     }
 
@@ -79,7 +86,7 @@ impl Answer {
             lines.push("  Nothing is left to do.".into());
         }
         lines.extend(activity);
-        lines.extend(self.remarks());
+        lines.extend(self.remarks(&HashSet::new()));
         lines
     }
 
@@ -105,24 +112,25 @@ impl Answer {
         lines
     }
 
-    fn remarks(&self) -> impl Iterator<Item = String> {
+    fn remarks(&self, already_given: &HashSet<&String>) -> Vec<String> {
         let Explanation { caveat, warnings, .. } = &self.explanation;
         let notes = caveat.iter().map(|note| format!("  Note: {note}."));
-        notes.chain(warnings.iter().map(|warning| format!("  Warning: {warning}.")))
+        let warnings = warnings.iter().filter(|warning| !already_given.contains(warning));
+        notes
+            .chain(warnings.map(|warning| format!("  Warning: {warning}.")))
+            .collect()
     }
 }
 
 /// `answers` must be sorted by their progress.
 pub fn list(answers: &[Answer], now: Time) -> Vec<String> {
     let mut lines = Vec::new();
-    let mut told_of_no_controller = HashSet::new();
+    let mut already_given = HashSet::new();
     for answer in answers {
         lines.push(answer.heading());
         lines.extend(answer.activity(now));
-        // That a kind has no controller is said once.
-        let is_news =
-            |remark: &String| !remark.contains("No controller") || told_of_no_controller.insert(remark.clone());
-        lines.extend(answer.remarks().filter(is_news));
+        lines.extend(answer.remarks(&already_given));
+        already_given.extend(&answer.shared_warning);
     }
     let count = |progress| answers.iter().filter(|answer| answer.progress() == progress).count();
     lines.push(String::new());

@@ -1,7 +1,7 @@
 //! `oarsman explain`: runs the controllers' own plans on live workloads, and writes nothing.
 
 mod answer;
-mod operator;
+mod in_charge;
 mod request;
 
 use std::process::ExitCode;
@@ -16,7 +16,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use self::answer::Answer;
-use self::operator::{Operator, SECOND_LOOK, neglected};
+use self::in_charge::{InCharge, SECOND_LOOK, neglected};
 use self::request::Request;
 use crate::cli::{ExplainArgs, Format};
 use crate::cluster::Cluster;
@@ -62,7 +62,7 @@ pub async fn explain(args: &ExplainArgs, linked: &[LinkedController]) -> Result<
     let now = Clock::system().time();
     let mut answers = Vec::new();
     let mut missing = Vec::new();
-    for ((kind, _), (workloads, operator)) in controllers.iter().zip(found) {
+    for ((kind, _), (workloads, in_charge)) in controllers.iter().zip(found) {
         for name in request.names(*kind).into_iter().flatten() {
             let key = ObjectKey::new(namespace, &**name);
             if !workloads.contains_key(&key) {
@@ -71,8 +71,8 @@ pub async fn explain(args: &ExplainArgs, linked: &[LinkedController]) -> Result<
         }
         for (key, workload) in workloads {
             if explainer.is_asked_for(*kind, &key) {
-                let operator = operator.for_workload(&workload, now);
-                answers.push(Answer::new(*kind, &key, workload, &operator));
+                let in_charge = in_charge.for_workload(&workload, now);
+                answers.push(Answer::new(*kind, &key, workload, &in_charge));
             }
         }
     }
@@ -96,7 +96,7 @@ pub async fn explain(args: &ExplainArgs, linked: &[LinkedController]) -> Result<
 
 impl Explainer<'_> {
     /// All workloads of the kind that are in scope, since the others show who their controller is.
-    async fn look_at(&self, kind: Kind, controller: &dyn Controller) -> Result<(Explanations, Operator), ApiError> {
+    async fn look_at(&self, kind: Kind, controller: &dyn Controller) -> Result<(Explanations, InCharge), ApiError> {
         let now = Clock::system().time();
         let workloads = controller.explain(&self.client, &self.scope, now).await?;
         let lease = LeaderElection::new("").lease_for(&controller.lease_suffix());
@@ -108,12 +108,12 @@ impl Explainer<'_> {
             workloads: &workloads,
             now,
         };
-        let operator = Operator::of_kind(&signs);
+        let in_charge = InCharge::of_kind(&signs);
         let is_stale = workloads
             .iter()
             .any(|(key, one)| self.is_asked_for(kind, key) && one.forecast.finds_status_stale());
-        if !is_stale || signs.oarsman_leads() || matches!(operator, Operator::Nobody(_)) {
-            return Ok((workloads, operator));
+        if !is_stale || signs.oarsman_acts() || matches!(in_charge, InCharge::Nobody(_)) {
+            return Ok((workloads, in_charge));
         }
 
         sleep(SECOND_LOOK).await;
@@ -121,14 +121,14 @@ impl Explainer<'_> {
             .explain(&self.client, &self.scope, Clock::system().time())
             .await?;
         let Some(key) = neglected(&workloads, &later) else {
-            return Ok((later, operator));
+            return Ok((later, in_charge));
         };
         let evidence = format!(
             "the status of {key} is out of date, and nothing wrote one in {} s (a controller with a long backlog \
              looks the same)",
             SECOND_LOOK.as_secs()
         );
-        Ok((later, Operator::Nobody(evidence)))
+        Ok((later, InCharge::Nobody(evidence)))
     }
 
     fn is_asked_for(&self, kind: Kind, key: &ObjectKey) -> bool {

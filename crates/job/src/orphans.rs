@@ -112,6 +112,15 @@ impl Orphans {
         }
     }
 
+    pub fn all_abandoned(&self) -> Vec<ObjectKey> {
+        let abandoned = self
+            .pods
+            .all()
+            .into_iter()
+            .filter(|pod| pod.is_tracked() && self.is_abandoned(pod));
+        abandoned.map(|pod| pod.meta.key.clone()).collect()
+    }
+
     fn enqueue(&self, pod: &Pod, attempt: Attempt) {
         let key = OrphanKey::Pod(pod.meta.key.clone());
         match attempt {

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use oarsman_core::ResourceType;
 use oarsman_core::cache::Cache;
 use oarsman_core::controller::{
     Explanation, Forecast, OwnershipPatches, Settled, Standing, SyncContext, Synced, View, Watches, Workload, batch_for,
@@ -11,6 +10,7 @@ use oarsman_core::controller::{
 use oarsman_core::events::StoredEvent;
 use oarsman_core::object::Time;
 use oarsman_core::pods::Pod;
+use oarsman_core::{ObjectKey, ResourceType};
 
 use crate::apply::Apply;
 use crate::forecast;
@@ -122,6 +122,10 @@ impl Workload for Jobs {
 
     fn forecast(&self, job: &Job, _: &Snapshot, plan: &Plan, now: Time) -> Forecast {
         forecast::forecast(job, plan, now)
+    }
+
+    fn chores(&self) -> Vec<ObjectKey> {
+        self.orphans.all_abandoned()
     }
 
     fn milestones(status: &Status) -> Vec<String> {

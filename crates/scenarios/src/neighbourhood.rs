@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures::StreamExt;
-use oarsman_backend_fake::{FakeServer, Fate, Kubelet, PodScript};
+use oarsman_backend_fake::{FakeServer, Fate, Faults, Kubelet, PodScript};
 use oarsman_core::controller::upstream::Survey;
 use oarsman_core::{ApiClient, Manager, ObjectKey, Registry, Request, ResourceType, Subresource, WatchRequest};
 use parking_lot::Mutex;
@@ -67,7 +67,11 @@ impl Neighbourhood {
 
     /// Runs the three controllers under the name `manager`.
     pub fn controllers(&self, manager: &str) -> Running {
-        let manager = Manager::new(self.server.as_manager(manager))
+        self.controllers_behind(manager, &Faults::new())
+    }
+
+    pub fn controllers_behind(&self, manager: &str, faults: &Faults) -> Running {
+        let manager = Manager::new(faults.wrap(self.server.as_manager(manager)))
             .clock(self.server.clock())
             .seed(99);
         let runtime = with_all_controllers(manager).build(&mut Registry::default());

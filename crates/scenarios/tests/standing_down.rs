@@ -5,10 +5,15 @@ use std::time::Duration;
 use futures::channel::oneshot;
 use oarsman_backend_fake::{Fault, Faults, PodState};
 use oarsman_core::controller::upstream::{StandDown, Survey};
-use oarsman_core::{ApiError, Health, LeaderElection, Manager, Registry, ResourceType};
+use oarsman_core::{
+    ApiError, Health, LeaderElection, Manager, ObjectKey, Propagation, Registry, Request, ResourceType,
+};
 use oarsman_job::JobController;
-use oarsman_scenarios::neighbourhood::{Neighbourhood, UPSTREAM, with_all_controllers};
-use oarsman_scenarios::objects::{annotated, image, job, merged, named, quota, replica_set, stateful_set};
+use oarsman_scenarios::Object;
+use oarsman_scenarios::neighbourhood::{NAMESPACE, Neighbourhood, UPSTREAM, with_all_controllers};
+use oarsman_scenarios::objects::{
+    annotated, bare_pod, image, job, merged, named, quota, reference, replica_set, stateful_set,
+};
 use serde_json::json;
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
@@ -265,6 +270,103 @@ async fn a_status_that_upstream_cannot_write_during_a_back_off_is_no_reason_to_t
     assert_eq!(oarsman.writes(), 0);
     pass(12 * SECOND).await;
     assert_eq!(cluster.creators("w-")[4..], ["oarsman"; 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_upstream_that_is_slow_over_a_wide_workload_is_not_taken_to_be_off() {
+    let cluster = Neighbourhood::start();
+    let _lease = cluster.lead("node_1");
+    let faults = Faults::new();
+    let _slow = faults.inject(|request| {
+        (request.is_write() && request.resource == ResourceType::POD).then_some(Fault::Delay(4 * SECOND))
+    });
+    let _upstream = cluster.controllers_behind(UPSTREAM, &faults);
+    let oarsman = start(&cluster, "first");
+    pass(SECOND).await;
+    let set = cluster.create(replica_set(200, json!({}))).unwrap();
+    pass(120 * SECOND).await;
+    cluster.edit(&set, json!({"replicas": 1})).unwrap();
+    pass(120 * SECOND).await;
+    assert_eq!((cluster.creators("w-").len(), oarsman.writes()), (200, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_upstream_that_never_gets_a_status_in_is_given_away_by_its_pods() {
+    let cluster = Neighbourhood::start();
+    let oarsman = start(&cluster, "first");
+    let set = cluster.create(replica_set(1, json!({}))).unwrap();
+    expect_job(&cluster, "first", "oarsman", 10..11).await;
+    let running = cluster.create(job(image("pending"))).unwrap();
+    pass(SECOND).await;
+
+    let pod_by = |name: &str, manager: &str, owner| {
+        let metadata = json!({"ownerReferences": [reference(owner, true)], "managedFields": [{"manager": manager}]});
+        cluster.create(bare_pod(name, metadata)).unwrap()
+    };
+    pod_by("of-another-kind", UPSTREAM, &set);
+    pod_by("copied", "kubectl-create", &running);
+    pass(SECOND).await;
+    assert_eq!(oarsman.reason(), None);
+    pod_by("doubled", UPSTREAM, &running);
+    pass(SECOND).await;
+    assert_eq!(oarsman.reason(), Some("status_writes"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_upstreams_own_name_overrules_flags_that_turn_it_off() {
+    let cluster = Neighbourhood::start();
+    cluster.show_flags("one", OFF).unwrap();
+    let _lease = cluster.lead("one_1");
+    let oarsman = start(&cluster, "first");
+    let suspended = cluster.create(job(json!({"suspend": true}))).unwrap();
+    for (manager, reason) in [("a-backup-tool", None), (UPSTREAM, Some("status_writes"))] {
+        pass(2 * SECOND).await;
+        cluster
+            .write_status(manager, &suspended, json!({"terminating": null}))
+            .unwrap();
+        pass(SECOND).await;
+        assert_eq!(oarsman.reason(), reason);
+    }
+    expect_job(&cluster, "later", "oarsman", 10..11).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_pods_of_a_deleted_job_are_work_too() {
+    let cluster = Neighbourhood::start();
+    let upstream = cluster.controllers(UPSTREAM);
+    let job = cluster.create(job(image("pending"))).unwrap();
+    pass(SECOND).await;
+    drop(upstream);
+    let _oarsman = start(&cluster, "first");
+    pass(30 * SECOND).await;
+    let key = ObjectKey::new(NAMESPACE, "w");
+    cluster
+        .server
+        .handle(&Request::delete(
+            &ResourceType::JOB,
+            &key,
+            job.uid(),
+            Propagation::Background,
+        ))
+        .unwrap();
+    let is_gone = || cluster.server.list(&ResourceType::POD).is_empty();
+    let waited = cluster.until(&ResourceType::POD, is_gone).await.unwrap();
+    assert!((10 * SECOND..13 * SECOND).contains(&waited), "{waited:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_revision_that_upstream_is_refused_is_no_reason_to_take_over() {
+    let cluster = Neighbourhood::start();
+    let _lease = cluster.lead("node_1");
+    let upstream = cluster.controllers(UPSTREAM);
+    let oarsman = start(&cluster, "first");
+    pass(2 * SECOND).await;
+    let set = cluster.create(stateful_set(1, json!({}))).unwrap();
+    pass(5 * SECOND).await;
+    drop(upstream);
+    cluster.edit(&set, image("v2")).unwrap();
+    pass(60 * SECOND).await;
+    assert_eq!(oarsman.writes(), 0);
 }
 
 #[tokio::test(start_paused = true)]

@@ -184,20 +184,20 @@ fn add_step(forecast: &mut Forecast, set: &StatefulSet, step: &Step, is_taken: i
 fn add_status(forecast: &mut Forecast, set: &StatefulSet, plan: &Plan) {
     let stored = &set.status;
     let planned = &plan.status;
+    // Upstream writes no status if it is refused the revision.
+    let promptly = match plan.history.step {
+        RevisionStep::Keep => Upstream::Always,
+        _ => Upstream::Tries,
+    };
     forecast.add_milestones(&milestones(stored), &milestones(planned), Upstream::Tries);
     forecast.add_status(
         "observedGeneration",
         stored.observed_generation,
         planned.observed_generation,
-        Upstream::Always,
+        promptly,
     );
-    forecast.add_status("replicas", stored.replicas, planned.replicas, Upstream::Always);
-    forecast.add_status(
-        "readyReplicas",
-        stored.ready_replicas,
-        planned.ready_replicas,
-        Upstream::Always,
-    );
+    forecast.add_status("replicas", stored.replicas, planned.replicas, promptly);
+    forecast.add_status("readyReplicas", stored.ready_replicas, planned.ready_replicas, promptly);
     forecast.add_status(
         "availableReplicas",
         stored.available_replicas,

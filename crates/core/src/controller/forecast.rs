@@ -164,7 +164,9 @@ impl Forecast {
 
     /// Whether it has a status write that any running controller, upstream's too, would make at once.
     pub fn finds_status_stale(&self) -> bool {
-        self.wanted.values().any(|wanted| wanted.upstream == Upstream::Always)
+        // A sync whose release is refused ends before its status.
+        let may_end_early = self.wanted.keys().any(|write| write.action == Action::Release);
+        !may_end_early && self.wanted.values().any(|wanted| wanted.upstream == Upstream::Always)
     }
 }
 

@@ -97,6 +97,14 @@ impl Ledger {
         unseen.last().map(|last| last.cache.resource().clone())
     }
 
+    /// Whether a write to this object is under way, or gave it this version.
+    pub fn awaits(&self, object: &Meta) -> bool {
+        let entries = self.0.lock();
+        let gave_it =
+            |unseen: &Unseen| matches!(unseen.expected, Expectation::Version(version) if version == object.version);
+        entries.unseen.iter().rev().any(gave_it) || entries.doubts.values().any(|target| target.key == object.key)
+    }
+
     fn enter_doubt(&self, target: Target) -> u64 {
         let mut entries = self.0.lock();
         entries.last_doubt += 1;

@@ -12,7 +12,7 @@ use super::environment::{CachesInUse, Common};
 use super::health::Health;
 use super::runner::Runner;
 use super::shadow::{Comparison, Findings, Shadow};
-use super::upstream::{Follower, Sentry, StandDown, StandingDown, VerdictStore};
+use super::upstream::{Follower, Post, Sentry, StandDown, StandingDown, VerdictStore};
 use super::worker::run_all;
 use crate::api::{ApiClient, Client, Clock, Fence, Random};
 use crate::election::{Candidate, ElectionMetrics, LeaderElection, LeaseClient, LeaseVerb, Readiness};
@@ -233,21 +233,17 @@ fn install(
     if let Some(sentries) = sentries
         && let Some(understudy) = env.understudy
     {
-        let store = VerdictStore {
-            client: client.fenced(&work),
-            lease: sentries
-                .settings
-                .lease_for(&lease_suffix, election.map(|election| &election.settings)),
+        let lease = sentries
+            .settings
+            .lease_for(&lease_suffix, election.map(|election| &election.settings));
+        let post = Post {
+            client: client.clone(),
+            surveys: sentries.follower.subscribe(),
+            verdict: VerdictStore::new(client.fenced(&work), lease),
+            gauge: sentries.gauge.clone(),
+            readiness: readiness.clone(),
         };
-        let surveys = sentries.follower.subscribe();
-        sentry = Sentry::new(
-            understudy,
-            env.caches.clone(),
-            readiness.clone(),
-            surveys,
-            store,
-            sentries.gauge.clone(),
-        );
+        sentry = Sentry::new(understudy, env.caches.clone(), post);
     }
     let candidate = election.map(|election| Candidate {
         leases: LeaseClient {

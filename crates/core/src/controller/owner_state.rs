@@ -10,7 +10,7 @@ use super::ledger::Ledger;
 use super::pacing::Pacer;
 use crate::api::Request;
 use crate::cache::{Cursor, Watched};
-use crate::object::{ObjectKey, Time, Version};
+use crate::object::{Meta, ObjectKey, Time, Version};
 
 #[derive(Default)]
 pub(super) struct OwnerState {
@@ -62,6 +62,11 @@ impl OwnerState {
         self.spare_names
             .lock()
             .retain(|spare| !spare.cache.contains(&spare.key));
+    }
+
+    /// Whether a child that a watch has just shown could come of one of our creates.
+    pub fn may_have_created(&self, child: &Meta) -> bool {
+        self.ledger.awaits(child) || self.spare_names.lock().iter().any(|spare| spare.key == child.key)
     }
 
     /// Until when a create that got no clear answer may still be stored, if that is after `now`.

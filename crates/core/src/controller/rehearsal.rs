@@ -9,7 +9,7 @@ use futures::future::BoxFuture;
 
 use super::forecast::{Forecast, Write};
 use super::status_writer::StatusWriter;
-use crate::object::{Meta, ResourceType, Time};
+use crate::object::{Meta, ObjectKey, ResourceType, Time};
 
 pub(super) trait Understudy: Send + Sync {
     /// The kind of its owners.
@@ -26,6 +26,9 @@ pub(super) trait Understudy: Send + Sync {
 
     /// Whether every cache is following its watch.
     fn is_in_step(&self) -> bool;
+
+    /// See [`Workload::chores`](super::Workload::chores).
+    fn chores(&self) -> Vec<ObjectKey>;
 
     /// The time of the newest status that upstream has written under a name that it is known by.
     fn last_upstream_status(&self) -> Option<Time>;
@@ -48,8 +51,8 @@ pub(super) trait Onlooker: Send + Sync {
     /// Another controller has written the owner's status. This is also called during a term.
     fn rival_wrote(&self, owner: &Meta, rival: &StatusWriter);
 
-    /// Someone has made a write that a forecast could have. Only at [`Pace::AfterEveryChange`].
-    fn saw(&self, _owner: &Meta, _seen: Seen) {}
+    /// Someone has made a write that a forecast could have. During a term, only others' creates are reported.
+    fn saw(&self, owner: &Meta, seen: Seen);
 }
 
 pub(super) struct Seen {

@@ -1,4 +1,4 @@
-//! Who else acts as an owner's controller, as its `managedFields` show.
+//! Who else acts as an owner's controller, as its `managedFields` and those of its children show.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use crate::object::{Str, Text, Time};
+use crate::api::{ApiClient, Client, Request};
+use crate::object::{ObjectKey, ResourceType, Str, Text, Time};
 
 /// The name under which the API server records kube-controller-manager's writes.
 const UPSTREAM_MANAGER: &str = "kube-controller-manager";
@@ -22,6 +23,21 @@ pub struct StatusWriter {
     pub manager: Str,
     /// By the server's clock, in whole seconds.
     pub time: Time,
+}
+
+/// Who created a child.
+pub(super) enum Creator {
+    /// oarsman, or someone with kubectl.
+    NoRival,
+    Named(Str),
+    /// The child has gone, or does not say.
+    Unknown,
+}
+
+#[derive(Deserialize)]
+struct Child<'a> {
+    #[serde(borrow)]
+    metadata: ManagedFields<'a>,
 }
 
 /// The `managedFields` of an object's metadata.
@@ -69,18 +85,35 @@ impl ManagedFields<'_> {
             time: last.time?,
         })
     }
+}
 
-    /// Whether only others than upstream, which may also go by `alias`, have written the object itself.
-    pub fn is_written_by_others(&self, alias: Option<&str>) -> bool {
-        let is_upstreams = |entry: &Entry| is_upstreams_name(&entry.manager) || Some(&*entry.manager) == alias;
-        !self.entries.is_empty() && !self.entries.iter().any(is_upstreams)
+impl Creator {
+    /// Reads the child, since caches drop `managedFields`.
+    pub async fn of(client: &Client, kind: &ResourceType, child: &ObjectKey) -> Self {
+        let Ok(body) = client.send(Request::get(kind, child).metadata_only()).await else {
+            return Self::Unknown;
+        };
+        let Ok(Child { metadata }) = serde_json::from_slice(&body) else {
+            return Self::Unknown;
+        };
+        // Those who edit it later come later, and the kubelet writes to a subresource.
+        let whole = metadata.entries.iter().filter(|entry| entry.subresource.is_empty());
+        match whole.min_by_key(|entry| (entry.time, !is_upstreams_name(&entry.manager))) {
+            Some(first) if &*first.manager == OWN_MANAGER || first.is_a_persons() => Self::NoRival,
+            Some(first) => Self::Named((*first.manager).into()),
+            None => Self::Unknown,
+        }
     }
 }
 
 impl Entry<'_> {
+    fn is_a_persons(&self) -> bool {
+        self.manager.starts_with("kubectl")
+    }
+
     /// Tools add conditions, and people use kubectl. Anyone else who writes a status acts as its controller.
     fn is_a_controllers_status(&self) -> bool {
-        if &*self.subresource != "status" || self.manager.starts_with("kubectl") {
+        if &*self.subresource != "status" || self.is_a_persons() {
             return false;
         }
         if &*self.manager == OWN_MANAGER || is_upstreams_name(&self.manager) {
@@ -93,7 +126,7 @@ impl Entry<'_> {
     }
 }
 
-fn is_upstreams_name(manager: &str) -> bool {
+pub(super) fn is_upstreams_name(manager: &str) -> bool {
     manager == UPSTREAM_MANAGER || UPSTREAM_HOSTS.contains(&manager)
 }
 

@@ -11,7 +11,7 @@ use super::owner::Owner;
 use super::standing::Standing;
 use super::synced::Synced;
 use super::view::View;
-use crate::object::{ResourceType, Time};
+use crate::object::{ObjectKey, ResourceType, Time};
 
 /// The objects that `W` manages.
 pub type OwnerOf<W> = Owner<<W as Workload>::Spec, <W as Workload>::Status>;
@@ -63,6 +63,12 @@ pub trait Workload: Send + Sync + Sized + 'static {
     /// Lists a plan's writes, for a controller that takes the place of one of kube-controller-manager's.
     fn forecast(&self, _owner: &OwnerOf<Self>, _snapshot: &Self::Snapshot, _plan: &Self::Plan, _now: Time) -> Forecast {
         Forecast::default()
+    }
+
+    /// The objects on which [other work](super::Watches::run_beside) is due. A controller that stands down takes over
+    /// if upstream leaves one of them waiting.
+    fn chores(&self) -> Vec<ObjectKey> {
+        Vec::new()
     }
 
     /// What a status records that every controller must reach alike, whatever its timing, such as a final condition.

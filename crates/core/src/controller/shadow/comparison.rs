@@ -9,16 +9,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
 use super::history::History;
 use super::report::{Disagreement, Findings};
-use crate::api::{ApiClient, Client, Request};
+use crate::api::Client;
 use crate::cache::{Cache, Change};
 use crate::controller::forecast::{Action, Forecast};
 use crate::controller::rehearsal::{Onlooker, Pace, Seen, Understudy};
-use crate::controller::status_writer::{ManagedFields, StatusWriter};
+use crate::controller::status_writer::{Creator, StatusWriter, is_upstreams_name};
 use crate::events::StoredEvent;
 use crate::object::{Meta, ObjectKey, ResourceType, Str};
 
@@ -79,12 +78,6 @@ struct Suspect {
     disagreement: Option<Disagreement>,
 }
 
-#[derive(Deserialize)]
-struct Child<'a> {
-    #[serde(borrow)]
-    metadata: ManagedFields<'a>,
-}
-
 impl Comparison {
     pub fn new(
         understudy: Arc<dyn Understudy>,
@@ -138,8 +131,13 @@ impl Comparison {
     pub(super) async fn finish(&self) {
         let Observations { kind, findings, state } = &*self.observations;
         for workload in state.lock().workloads.values() {
-            if workload.still_since.is_some() && workload.history.still_wanted(false).is_empty() {
+            if workload.still_since.is_none() {
+                continue;
+            }
+            if workload.history.still_wanted(false).is_empty() {
                 findings.agree(kind);
+            } else {
+                findings.leave_undecided();
             }
         }
         self.judge_suspects(Duration::ZERO).await;
@@ -198,11 +196,16 @@ impl Comparison {
 
     async fn is_created_by_others(&self, seen: &Seen) -> bool {
         let Some((kind, child)) = &seen.child else { return false };
-        let Ok(body) = self.client.send(Request::get(kind, &child.key).metadata_only()).await else {
-            return false;
+        let is_the_controller = |manager: &Str| {
+            seen.controller
+                .as_ref()
+                .is_some_and(|writer| writer.manager == *manager)
         };
-        let alias = seen.controller.as_ref().map(|writer| &*writer.manager);
-        serde_json::from_slice(&body).is_ok_and(|child: Child| child.metadata.is_written_by_others(alias))
+        match Creator::of(&self.client, kind, &child.key).await {
+            Creator::NoRival => true,
+            Creator::Named(manager) => !is_upstreams_name(&manager) && !is_the_controller(&manager),
+            Creator::Unknown => false,
+        }
     }
 }
 

@@ -27,6 +27,8 @@ pub struct Report {
     pub intended: Vec<Finding>,
     /// All other differences.
     pub unexplained: Vec<Finding>,
+    /// Workloads that had work when the run ended, and had not been still for long enough to be judged.
+    pub undecided: u64,
     /// Entries left out, since their list had 1,000 already.
     pub omitted: u64,
 }
@@ -68,6 +70,7 @@ struct Tally {
     agreed: u64,
     intended: BTreeMap<Identity, Finding>,
     unexplained: BTreeMap<Identity, Finding>,
+    undecided: u64,
     omitted: u64,
 }
 
@@ -89,6 +92,7 @@ impl Findings {
             agreed: tally.agreed,
             intended: tally.intended.values().cloned().collect(),
             unexplained: tally.unexplained.values().cloned().collect(),
+            undecided: tally.undecided,
             omitted: tally.omitted,
         }
     }
@@ -118,6 +122,10 @@ impl Findings {
     pub(super) fn agree(&self, kind: &ResourceType) {
         self.tally.lock().agreed += 1;
         self.agreed_on(kind).inc();
+    }
+
+    pub(super) fn leave_undecided(&self) {
+        self.tally.lock().undecided += 1;
     }
 
     pub(super) fn disagree(&self, kind: &ResourceType, workload: &ObjectKey, disagreement: Disagreement) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 
 use super::{SyncLoop, TrackedOwner};
-use crate::cache::{Cache, Cached, Change};
+use crate::cache::{Cache, Cached, Change, Watched};
 use crate::controller::forecast::{Action, Forecast, Write};
 use crate::controller::rehearsal::{Onlooker, Pace, Seen, Understudy};
 use crate::controller::standing::Standing;
@@ -42,6 +42,10 @@ impl<W: Workload> Understudy for SyncLoop<W> {
         self.caches.iter().all(|cache| cache.is_in_step())
     }
 
+    fn chores(&self) -> Vec<ObjectKey> {
+        self.workload.chores()
+    }
+
     fn last_upstream_status(&self) -> Option<Time> {
         let owners = self.owners.all();
         let writers = owners.iter().filter_map(|owner| owner.status_writer.as_ref());
@@ -56,10 +60,11 @@ impl<W: Workload> SyncLoop<W> {
     /// Reports the writes to the children in `cache`. `describe` tells a new child from others, as a forecast does.
     pub fn report_writes<C: Cached>(self: &Arc<Self>, cache: &Cache<C>, describe: fn(&C) -> String) {
         let sync_loop = self.clone();
-        let kind = cache.resource().clone();
+        let watched = cache.watched();
         cache.subscribe(move |change| {
-            if sync_loop.term.pace() == Some(Pace::AfterEveryChange) {
-                sync_loop.report_child(change, &kind, describe);
+            let is_rehearsing = sync_loop.term.pace().is_some();
+            if is_rehearsing || sync_loop.is_stray_create(change, &*watched) {
+                sync_loop.report_child(change, watched.resource(), describe);
             }
         });
     }
@@ -90,6 +95,20 @@ impl<W: Workload> SyncLoop<W> {
         let tracked = self.tracked.lock().get(&new.meta.uid).cloned();
         let may_be_ours = tracked.is_some_and(|tracked| new.meta.version <= *tracked.state.own_status_up_to.lock());
         (self.replaces.is_some() && !may_be_ours).then_some(writer)
+    }
+
+    /// Whether someone else has created a child during a term. An upstream that loses every race for the status shows
+    /// in no other way.
+    fn is_stray_create<C: Cached>(&self, change: &Change<C>, cache: &dyn Watched) -> bool {
+        let Change::Added(child) = change else { return false };
+        // A list shows our own children at later versions than their creates had.
+        if self.onlooker.get().is_none() || !self.term.is_active() || !cache.is_in_step() {
+            return false;
+        }
+        let child = child.meta();
+        let owner = child.controller.as_ref();
+        let tracked = owner.and_then(|owner| self.tracked.lock().get(&owner.uid).cloned());
+        tracked.is_some_and(|tracked| !tracked.state.may_have_created(child))
     }
 
     async fn review(&self, key: ObjectKey) -> Outcome {
@@ -165,6 +184,9 @@ impl<W: Workload> SyncLoop<W> {
 
     fn report(&self, owner: &OwnerOf<W>, write: Write, child: Option<(ResourceType, Meta)>) {
         let Some(onlooker) = self.onlooker.get() else { return };
+        if self.workload.standing(owner) == Standing::Foreign {
+            return;
+        }
         let seen = Seen {
             write,
             child,

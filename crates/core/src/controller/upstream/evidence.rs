@@ -1,36 +1,53 @@
 //! What upstream does and leaves undone, gathered from one controller's loop.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::future::pending;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::controller::forecast::{Forecast, Upstream};
-use crate::controller::rehearsal::Onlooker;
+use crate::controller::forecast::{Action, Forecast, Upstream};
+use crate::controller::rehearsal::{Onlooker, Seen};
 use crate::controller::status_writer::StatusWriter;
-use crate::object::{Meta, ObjectKey, Str};
+use crate::object::{Meta, ObjectKey, ResourceType, Str};
 
 pub(super) struct Evidence {
-    /// The latest status write by another controller.
-    writes: watch::Sender<Option<RivalWrite>>,
-    /// By the owner's UID. Only owners with work are in it.
-    waiting: Mutex<HashMap<Str, Waiting>>,
+    latest: watch::Sender<Option<Sign>>,
+    state: Mutex<State>,
 }
 
+/// A write to what one of our controllers manages, by someone else.
 #[derive(Clone)]
-pub(super) struct RivalWrite {
-    pub owner: ObjectKey,
-    pub manager: Str,
-    pub seen: Instant,
+pub(super) enum Sign {
+    Status {
+        owner: ObjectKey,
+        writer: StatusWriter,
+    },
+    /// A child appeared. Only its `managedFields` can say who created it.
+    Create {
+        kind: ResourceType,
+        child: ObjectKey,
+    },
+}
+
+#[derive(Default)]
+struct State {
+    /// When another controller last wrote a status, or did work that a plan wanted.
+    last_write: Option<Instant>,
+    /// By the owner's UID. Only owners with work are in it.
+    owners: HashMap<Str, Waiting>,
+    /// Since when each has waited.
+    chores: BTreeMap<ObjectKey, Instant>,
 }
 
 struct Waiting {
     owner: ObjectKey,
+    forecast: Forecast,
     /// Since when its status has been stale.
     for_status: Option<Instant>,
     /// Since when it has had work that upstream would try, and might have been refused.
-    for_attempt: Option<Instant>,
+    for_attempt: Instant,
 }
 
 /// Which undone work shows that upstream is off.
@@ -40,73 +57,118 @@ pub(super) enum Telling {
     AnyWork,
 }
 
+/// The signs from the moment that it was made. Of several that come at once, it has the last.
+pub(super) struct Signs(watch::Receiver<Option<Sign>>);
+
 impl Evidence {
     pub fn new() -> Self {
         Self {
-            writes: watch::Sender::new(None),
-            waiting: Mutex::default(),
+            latest: watch::Sender::new(None),
+            state: Mutex::default(),
         }
     }
 
-    /// Its first change is the next write.
-    pub fn writes(&self) -> watch::Receiver<Option<RivalWrite>> {
-        self.writes.subscribe()
+    pub fn signs(&self) -> Signs {
+        Signs(self.latest.subscribe())
     }
 
     pub fn forget_waiting(&self) {
-        self.waiting.lock().clear();
+        *self.state.lock() = State::default();
     }
 
-    /// The owner that has waited longest since upstream's last write, and from when.
-    pub fn longest_wait(&self, telling: Telling) -> Option<(Instant, ObjectKey)> {
-        let last_write = self.writes.borrow().as_ref().map(|write| write.seen);
-        let since = |waiting: &Waiting| {
-            let for_status = waiting.for_status.map(|since| since.max(last_write.unwrap_or(since)));
-            let for_attempt = match telling {
-                Telling::StaleStatusOnly => None,
-                // Work that was there when upstream last wrote is work that it cannot do.
-                Telling::AnyWork => waiting.for_attempt.filter(|since| Some(*since) > last_write),
-            };
-            for_status.into_iter().chain(for_attempt).min()
+    /// Replaces the objects that need work although no owner has them.
+    pub fn set_chores(&self, chores: Vec<ObjectKey>) {
+        let known = &mut self.state.lock().chores;
+        let now = Instant::now();
+        let since = |key: ObjectKey| {
+            let since = known.get(&key).copied().unwrap_or(now);
+            (key, since)
         };
-        let waiting = self.waiting.lock();
-        let waits = waiting.values().filter_map(|one| Some((since(one)?, &one.owner)));
-        waits.min().map(|(since, owner)| (since, owner.clone()))
+        *known = chores.into_iter().map(since).collect();
+    }
+
+    /// The object that has waited longest since upstream's last write, and from when.
+    pub fn longest_wait(&self, telling: Telling) -> Option<(Instant, ObjectKey)> {
+        let State {
+            last_write,
+            owners,
+            chores,
+        } = &*self.state.lock();
+        let for_status = owners.values().filter_map(|one| Some((one.for_status?, &one.owner)));
+        let for_status = for_status.map(|(since, owner)| (since.max(last_write.unwrap_or(since)), owner));
+        let mut longest = for_status.min();
+        if let Telling::AnyWork = telling {
+            let for_attempt = owners.values().map(|one| (one.for_attempt, &one.owner));
+            let attempts = for_attempt.chain(chores.iter().map(|(key, since)| (*since, key)));
+            // Work that was there when upstream last wrote is work that it cannot do.
+            longest = attempts
+                .filter(|(since, _)| Some(*since) > *last_write)
+                .chain(longest)
+                .min();
+        }
+        longest.map(|(since, key)| (since, key.clone()))
+    }
+}
+
+impl Signs {
+    pub async fn next(&mut self) -> Sign {
+        while self.0.changed().await.is_ok() {
+            if let Some(sign) = self.0.borrow_and_update().clone() {
+                return sign;
+            }
+        }
+        pending().await
     }
 }
 
 impl Onlooker for Evidence {
     fn planned(&self, owner: &Meta, forecast: Forecast) {
-        let is_tried = |upstream: Upstream| matches!(upstream, Upstream::Tries | Upstream::Unless(_));
+        let is_tried =
+            |upstream: Upstream| matches!(upstream, Upstream::Always | Upstream::Tries | Upstream::Unless(_));
         let has_attempts = forecast.wanted.values().any(|wanted| is_tried(wanted.upstream));
+        let owners = &mut self.state.lock().owners;
+        let before = owners.remove(&owner.uid);
+        if !has_attempts {
+            return;
+        }
         let now = Instant::now();
-        let mut waiting = self.waiting.lock();
-        let before = waiting.remove(&owner.uid);
-        let mut after = Waiting {
-            owner: owner.key.clone(),
-            for_status: None,
-            for_attempt: None,
-        };
+        let mut for_status = None;
         if forecast.finds_status_stale() {
-            after.for_status = before.as_ref().and_then(|before| before.for_status).or(Some(now));
+            for_status = before.as_ref().and_then(|before| before.for_status).or(Some(now));
         }
-        if has_attempts {
-            after.for_attempt = before.as_ref().and_then(|before| before.for_attempt).or(Some(now));
-        }
-        if after.for_status.is_some() || after.for_attempt.is_some() {
-            waiting.insert(owner.uid.clone(), after);
-        }
+        let waiting = Waiting {
+            owner: owner.key.clone(),
+            for_attempt: before.map_or(now, |before| before.for_attempt),
+            for_status,
+            forecast,
+        };
+        owners.insert(owner.uid.clone(), waiting);
     }
 
     fn forget(&self, owner: &Meta) {
-        self.waiting.lock().remove(&owner.uid);
+        self.state.lock().owners.remove(&owner.uid);
     }
 
     fn rival_wrote(&self, owner: &Meta, rival: &StatusWriter) {
-        self.writes.send_replace(Some(RivalWrite {
+        self.state.lock().last_write = Some(Instant::now());
+        self.latest.send_replace(Some(Sign::Status {
             owner: owner.key.clone(),
-            manager: rival.manager.clone(),
-            seen: Instant::now(),
+            writer: rival.clone(),
         }));
+    }
+
+    /// Upstream writes a status only after all of a sync's pods, which at its request limit can take 25 s.
+    fn saw(&self, owner: &Meta, seen: Seen) {
+        let mut state = self.state.lock();
+        let is_wanted = |waiting: &Waiting| {
+            waiting.forecast.wanted.contains_key(&seen.write) || waiting.forecast.accepted.contains(&seen.write)
+        };
+        let is_create = seen.write.action == Action::Create;
+        if is_create || state.owners.get(&owner.uid).is_some_and(is_wanted) {
+            state.last_write = Some(Instant::now());
+        }
+        if is_create && let Some((kind, child)) = seen.child {
+            self.latest.send_replace(Some(Sign::Create { kind, child: child.key }));
+        }
     }
 }

@@ -6,13 +6,16 @@
 mod evidence;
 mod flag;
 mod follower;
+mod notice;
+mod patience;
 mod sentry;
 mod survey;
 mod verdict;
 
 pub use flag::ControllersFlag;
 pub(super) use follower::Follower;
-pub(super) use sentry::{Sentry, StandingDown};
+pub(super) use notice::StandingDown;
+pub(super) use sentry::{Post, Sentry};
 pub use survey::{FlagEvidence, Leader, PodHealth, Survey, UpstreamPod};
 pub(super) use verdict::VerdictStore;
 pub use verdict::{Switch, Verdict};

@@ -64,7 +64,7 @@ pub struct UpstreamPod {
 pub enum PodHealth {
     /// It runs, or is about to.
     Running,
-    /// Its container has exited, or keeps doing so.
+    /// Its container has exited, keeps doing so, or cannot be started.
     Crashing,
     /// Its node has stopped reporting, so its flags may be out of date.
     Lost,
@@ -77,7 +77,7 @@ pub enum FlagEvidence {
     On(String),
     /// They turn it off.
     Off,
-    /// There are no flags to read.
+    /// There are no flags to read, or the pods that may lead disagree.
     Unknown,
 }
 
@@ -193,7 +193,7 @@ impl Survey {
     }
 
     /// What the flags say of the controller `name` now. Only the leader runs controllers, so its pod decides. If that
-    /// cannot be found, any running pod may be the leader.
+    /// cannot be found, the running pods decide only if they agree.
     pub fn flags_on(&self, name: &str) -> FlagEvidence {
         let is_running = |pod: &&UpstreamPod| pod.health == PodHealth::Running;
         let leading = self
@@ -204,14 +204,18 @@ impl Survey {
         if deciding.is_empty() {
             deciding.extend(self.pods.iter().filter(is_running));
         }
-        let enables = |pod: &&&UpstreamPod| pod.flag.as_ref().is_some_and(|flag| flag.enables(name));
-        if let Some(pod) = deciding.iter().find(enables) {
-            return FlagEvidence::On(pod.name.clone());
-        }
-        if deciding.is_empty() || deciding.iter().any(|pod| pod.flag.is_none()) {
+        let enables = |pod: &UpstreamPod| pod.flag.as_ref().map(|flag| flag.enables(name));
+        let Some((first, others)) = deciding.split_first() else {
+            return FlagEvidence::Unknown;
+        };
+        if others.iter().any(|pod| enables(pod) != enables(first)) {
             return FlagEvidence::Unknown;
         }
-        FlagEvidence::Off
+        match enables(first) {
+            Some(true) => FlagEvidence::On(first.name.clone()),
+            Some(false) => FlagEvidence::Off,
+            None => FlagEvidence::Unknown,
+        }
     }
 }
 
@@ -260,8 +264,13 @@ impl UpstreamPod {
         // With no flag at all, they must be coming from a script or a file.
         let has_flags = arguments.iter().any(|argument| argument.contains("--"));
         let is_bare = arguments.len() == 1 && arguments.concat().ends_with("kube-controller-manager");
+        let flag = if has_flags || is_bare {
+            ControllersFlag::in_command(arguments)
+        } else {
+            None
+        };
         Self {
-            flag: ControllersFlag::in_command(arguments).filter(|_| has_flags || is_bare),
+            flag,
             health: pod.status.health(),
             name: pod.metadata.name,
             node: pod.spec.node_name,
@@ -279,7 +288,8 @@ impl PodStatus {
     fn health(&self) -> PodHealth {
         let is_down = |container: &ContainerStatus| {
             let waiting = container.state.waiting.as_ref();
-            container.state.terminated.is_some() || waiting.is_some_and(|why| why.reason == "CrashLoopBackOff")
+            container.state.terminated.is_some()
+                || waiting.is_some_and(|why| !["ContainerCreating", "PodInitializing"].contains(&&*why.reason))
         };
         if self.container_statuses.iter().any(is_down) {
             return PodHealth::Crashing;
@@ -328,12 +338,13 @@ mod tests {
     }
 
     #[test]
-    fn the_leaders_pod_decides_and_without_it_any_pod_may_lead() {
+    fn the_leaders_pod_decides_and_without_it_all_must_agree() {
         let pods = [pod("a.internal", "*,-job", json!({})), pod("b", "*", json!({}))];
         assert_eq!(flags(Some(("A_1", true)), &pods), FlagEvidence::Off);
         assert_eq!(flags(Some(("b_1", true)), &pods), FlagEvidence::On("b".into()));
-        assert_eq!(flags(Some(("c_1", true)), &pods), FlagEvidence::On("b".into()));
-        assert_eq!(flags(None, &pods), FlagEvidence::On("b".into()));
+        assert_eq!(flags(Some(("c_1", true)), &pods), FlagEvidence::Unknown);
+        assert_eq!(flags(None, &pods), FlagEvidence::Unknown);
+        assert_eq!(flags(None, &pods[1..]), FlagEvidence::On("b".into()));
         assert_eq!(flags(None, &[]), FlagEvidence::Unknown);
     }
 
@@ -342,13 +353,10 @@ mod tests {
         let unready = json!([{"type": "Ready", "status": "False"}]);
         let lost = json!({"conditions": unready, "containerStatuses": [{"ready": true}]});
         let starting = json!({"conditions": unready, "containerStatuses": [{"ready": false}]});
-        let crashing = json!({"containerStatuses": [{"state": {"waiting": {"reason": "CrashLoopBackOff"}}}]});
+        let crashing = json!({"containerStatuses": [{"state": {"waiting": {"reason": "ImagePullBackOff"}}}]});
         let off = pod("a", "-job", json!({}));
-        assert_eq!(flags(None, &[off.clone(), pod("b", "*", lost)]), FlagEvidence::Off);
-        assert_eq!(
-            flags(None, &[off, pod("b", "*", starting)]),
-            FlagEvidence::On("b".into())
-        );
+        assert_eq!(flags(None, &[off, pod("b", "*", lost)]), FlagEvidence::Off);
+        assert_eq!(flags(None, &[pod("b", "*", starting)]), FlagEvidence::On("b".into()));
         let crashing = [pod("b", "*", crashing)];
         assert_eq!(flags(Some(("b_1", false)), &crashing), FlagEvidence::Unknown);
         assert_eq!(flags(Some(("b_1", true)), &crashing), FlagEvidence::On("b".into()));

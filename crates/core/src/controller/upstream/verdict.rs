@@ -1,9 +1,12 @@
 //! What a controller has concluded about upstream's, kept on its Lease for whoever leads next.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio::sync::watch;
+use tokio::time::sleep;
 use tracing::warn;
 
 use super::survey::Leader;
@@ -12,6 +15,7 @@ use crate::object::{ObjectKey, ResourceType, Time};
 
 /// Its value is a [`Verdict`] as JSON.
 const ANNOTATION: &str = "oarsman-verdict";
+const RETRY: Duration = Duration::from_secs(2);
 const LEASE: &ResourceType = &ResourceType::LEASE;
 
 /// Whether one of upstream's controllers is on. Upstream's flags change only with a restart, so a verdict holds for as
@@ -38,11 +42,12 @@ pub enum Switch {
     Off,
 }
 
-/// Where one controller's verdict is kept. Failures cost the next leader a wait, and nothing more.
+/// One controller's verdict, and its copy on the Lease. A failure to store it costs the next leader a wait.
 pub(in crate::controller) struct VerdictStore {
-    pub client: Client,
-    /// `None` to keep it nowhere.
-    pub lease: Option<ObjectKey>,
+    client: Client,
+    /// `None` to keep it in memory alone.
+    lease: Option<ObjectKey>,
+    current: watch::Sender<Option<Verdict>>,
 }
 
 #[derive(Deserialize)]
@@ -75,21 +80,73 @@ impl Verdict {
 }
 
 impl VerdictStore {
-    pub(super) async fn load(&self) -> Option<Verdict> {
-        Verdict::read(&self.client, self.lease.as_ref()?).await.ok()?
+    pub fn new(client: Client, lease: Option<ObjectKey>) -> Self {
+        Self {
+            client,
+            lease,
+            current: watch::Sender::new(None),
+        }
+    }
+
+    /// The verdict, if it still holds under this leader.
+    pub(super) fn under(&self, leader: &Leader) -> Option<Verdict> {
+        self.current
+            .borrow()
+            .clone()
+            .filter(|verdict| verdict.holds_under(leader))
+    }
+
+    pub(super) fn set_on(&self, leader: &Leader) {
+        self.set(Switch::On, leader, None);
+    }
+
+    pub(super) fn set_off(&self, leader: &Leader, last_status: Option<Time>) {
+        self.set(Switch::Off, leader, last_status);
+    }
+
+    /// Takes on what the last leader stored, and returns a future that stores each later change.
+    pub(super) async fn load(&self) -> impl Future<Output = ()> {
+        if let Some(lease) = &self.lease {
+            self.current
+                .send_replace(Verdict::read(&self.client, lease).await.unwrap_or_default());
+        }
+        let mut verdicts = self.current.subscribe();
+        async move {
+            while verdicts.changed().await.is_ok() {
+                while !self.try_to_store().await {
+                    sleep(RETRY).await;
+                }
+            }
+        }
+    }
+
+    fn set(&self, upstream: Switch, leader: &Leader, last_status: Option<Time>) {
+        // A newest status that has since been overwritten or deleted is no reason to write again.
+        let known = self.under(leader);
+        if known.is_some_and(|known| known.upstream == upstream && known.last_status >= last_status) {
+            return;
+        }
+        self.current.send_replace(Some(Verdict {
+            upstream,
+            holder: leader.identity().map(Into::into),
+            last_status,
+        }));
     }
 
     /// Says whether there is no need to try again.
-    pub(super) async fn save(&self, verdict: &Verdict) -> bool {
-        let Some(lease) = &self.lease else { return true };
-        let Err(error) = self.write(lease, verdict).await else {
+    async fn try_to_store(&self) -> bool {
+        let verdict = self.current.borrow().clone();
+        let (Some(lease), Some(verdict)) = (&self.lease, verdict) else {
             return true;
         };
-        let is_final = matches!(error, ApiError::Forbidden(_) | ApiError::NotFound(_));
-        if is_final {
-            warn!(%lease, %error, "cannot keep what is known of upstream, so a restart may wait for it again");
+        match self.write(lease, &verdict).await {
+            Ok(()) => true,
+            Err(error @ (ApiError::Forbidden(_) | ApiError::NotFound(_))) => {
+                warn!(%lease, %error, "cannot keep what is known of upstream, so a restart may wait for it again");
+                true
+            }
+            Err(_) => false,
         }
-        is_final
     }
 
     async fn write(&self, lease: &ObjectKey, verdict: &Verdict) -> Result<(), ApiError> {

@@ -15,7 +15,7 @@ pub const SECOND_LOOK: Duration = Duration::from_secs(3);
 const MANAGED_JOB_OVERDUE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Operator {
+pub enum InCharge {
     Oarsman,
     Upstream,
     /// With the evidence.
@@ -23,23 +23,23 @@ pub enum Operator {
     Unknown,
 }
 
-impl Operator {
+impl InCharge {
     pub fn of_kind(signs: &Signs) -> Self {
-        let rival = signs.rival();
-        if signs.oarsman_leads() && !signs.oarsman_stands_down() {
+        if signs.oarsman_acts() {
             return Self::Oarsman;
         }
+        let rival = signs.rival();
         let has_stopped = matches!(signs.holder, Some(Holder::Released | Holder::Silent(..)));
-        let oarsman_wrote_last = signs.last_writer().is_some_and(|(_, writer)| writer.is_ours());
+        let oarsman_wrote_last = signs.oarsman_wrote_last().is_some();
         // It may run with no election, or on Leases of another name.
         if oarsman_wrote_last && !has_stopped && !matches!(rival, Rival::On(_)) {
             return Self::Oarsman;
         }
         let has_no_oarsman = signs.holder.is_some() && !signs.oarsman_leads();
+        if has_no_oarsman && signs.survey.is_some_and(is_down) {
+            return Self::Nobody("upstream is down, and no oarsman holds the Lease".into());
+        }
         match rival {
-            _ if has_no_oarsman && signs.survey.is_some_and(is_down) => {
-                Self::Nobody("upstream is down, and no oarsman holds the Lease".into())
-            }
             Rival::On(_) => Self::Upstream,
             Rival::Off(evidence) if has_no_oarsman => Self::Nobody(format!(
                 "upstream's is off ({evidence}), and no oarsman holds the Lease"
