@@ -1,7 +1,8 @@
 //! A typed work queue with client-go's contract. It knows nothing of Kubernetes.
 //!
 //! Learn [`WorkQueue`] and [`Item`] first. A key waits at most once, never has two workers, and runs once more if
-//! it is added while in progress. Dropping the item replaces client-go's `Done`.
+//! it is added while in progress. Dropping the item replaces client-go's `Done`. A queue is first in, first out,
+//! unless it is given [groups](WorkQueue::with_groups) or [priorities](WorkQueue::with_priorities).
 //!
 //! ```
 //! use oarsman_queue::{WorkQueue, default_limiter};
@@ -27,11 +28,13 @@
 
 mod limiter;
 mod metrics;
+mod order;
 mod queue;
 mod state;
 
 pub use limiter::{Exponential, MaxOf, RateLimiter, TokenBucket, default_limiter};
 pub use metrics::QueueMetrics;
+pub use order::Priority;
 pub use queue::{Item, WorkQueue};
 
 /// What a queue needs of its keys. Implemented for every type that qualifies.

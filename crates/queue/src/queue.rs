@@ -1,6 +1,7 @@
 //! The state machine behind a lock, with tokio's clock and wake-ups.
 
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,12 +11,12 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::metrics::{Measured, QueueMetrics, Reading, Timings};
 use crate::state::State;
-use crate::{Key, RateLimiter};
+use crate::{Key, Priority, RateLimiter};
 
 /// Delays are cut to this, since `Instant` arithmetic can overflow.
 const LONGEST_DELAY: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
-/// A first-in, first-out queue of keys in which a key waits at most once and has at most one worker.
+/// A queue of keys, by default first in, first out, in which a key waits at most once and has at most one worker.
 ///
 /// Clones share one queue. There is no background task: timers run inside [`get`](Self::get).
 pub struct WorkQueue<K>(Arc<Shared<K>>);
@@ -51,22 +52,47 @@ impl<K: Key> WorkQueue<K> {
         self
     }
 
+    /// Sorts keys into groups, which take turns, so that one with many keys holds up no other. `group_of` runs under
+    /// the queue's lock.
+    pub fn with_groups<G: Hash>(self, group_of: impl Fn(&K) -> G + Send + 'static) -> Self {
+        let number_of = move |key: &K| BuildHasherDefault::<DefaultHasher>::new().hash_one(group_of(key));
+        self.0.state.lock().group_of = Some(Box::new(number_of));
+        self
+    }
+
+    /// Hands out the keys of each group by their [`Priority`]. So that none starves, those that have waited for
+    /// `ageing` get every other turn.
+    pub fn with_priorities(self, ageing: Duration) -> Self {
+        self.0.state.lock().ageing = Some(ageing);
+        self
+    }
+
     /// Queues `key` unless it already waits. A pending delayed add stays pending.
     pub fn add(&self, key: K) {
-        if self.0.state.lock().add(key, Instant::now()) {
+        self.add_as(key, Priority::Fresh);
+    }
+
+    /// As [`add`](Self::add), with another priority. A key that is added again keeps the more urgent one.
+    pub fn add_as(&self, key: K, priority: Priority) {
+        if self.0.state.lock().add(key, priority, Instant::now()) {
             self.0.changed.notify_waiters();
         }
     }
 
     /// Queues `key` after `delay`. Of two pending delays for one key, only the earlier is kept.
     pub fn add_after(&self, key: K, delay: Duration) {
+        self.add_after_as(key, delay, Priority::Fresh);
+    }
+
+    /// As [`add_after`](Self::add_after), with another priority.
+    pub fn add_after_as(&self, key: K, delay: Duration, priority: Priority) {
         let now = Instant::now();
         let mut state = self.0.state.lock();
         state.retries += 1;
         let wake = if delay.is_zero() {
-            state.add(key, now)
+            state.add(key, priority, now)
         } else {
-            state.promote(now) | state.add_at(key, now + delay.min(LONGEST_DELAY))
+            state.promote(now) | state.add_at(key, priority, now + delay.min(LONGEST_DELAY))
         };
         drop(state);
         if wake {
@@ -74,10 +100,10 @@ impl<K: Key> WorkQueue<K> {
         }
     }
 
-    /// Counts a failure of `key` and queues it after the limiter's delay, which is returned.
+    /// Counts a failure of `key` and queues it as a retry after the limiter's delay, which is returned.
     pub fn add_rate_limited(&self, key: K) -> Duration {
         let delay = self.0.limiter.lock().when(&key, Instant::now()).min(LONGEST_DELAY);
-        self.add_after(key, delay);
+        self.add_after_as(key, delay, Priority::Retry);
         delay
     }
 

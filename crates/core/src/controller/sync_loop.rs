@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::future::{BoxFuture, join, join_all};
+use oarsman_queue::Priority;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tracing::info;
@@ -338,7 +339,7 @@ impl<W: Workload> SyncLoop<W> {
     async fn wake_all_now_and_then(&self) {
         loop {
             for owner in self.owners.all() {
-                self.wake(&owner.meta);
+                self.connections.queue.add_as(owner.meta.key.clone(), Priority::Backlog);
             }
             sleep(RESYNC.mul_f64(1.0 + self.connections.random.fraction())).await;
         }

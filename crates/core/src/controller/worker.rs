@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use oarsman_queue::{Key, WorkQueue};
+use oarsman_queue::{Key, Priority, WorkQueue};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tracing::{debug, error, warn};
@@ -168,11 +168,11 @@ fn requeue<K: Key + Display>(
         (Ending::Skipped, _) => {}
         (Ending::Outage(error), _) => {
             warn!(kind, object = %key, %error, "sync failed; the API server is unavailable");
-            queue.add_after(key.clone(), OUTAGE_RETRY);
+            queue.add_after_as(key.clone(), OUTAGE_RETRY, Priority::Retry);
         }
         (Ending::Failed(error) | Ending::Conflict(error), Some(due)) => {
             debug!(kind, object = %key, %error, "early sync failed");
-            queue.add_after(key.clone(), due - now);
+            queue.add_after_as(key.clone(), due - now, Priority::Retry);
         }
         (Ending::Failed(error) | Ending::Conflict(error), None) => {
             let delay = queue.add_rate_limited(key.clone());

@@ -21,7 +21,10 @@ use super::view::View;
 use super::watches::Watches;
 use super::workload::{OwnerOf, Workload};
 use crate::api::{ApiError, Client, Clock, Random};
-use crate::object::Time;
+use crate::object::{ObjectKey, Time};
+
+/// Retries and the backlog give way to fresh changes for this long, and then get every other turn.
+const AGEING: Duration = Duration::from_secs(10);
 
 type MakeWorkload<W> = Box<dyn Fn(&mut Watches<W>) -> W + Send + Sync>;
 
@@ -108,6 +111,9 @@ impl<W: Workload> WorkloadController<W> {
             Some((first, longest)) => env.queue(&self.name(), Exponential::new(first, longest)),
             None => env.queue(&self.name(), default_limiter()),
         };
+        let queue = queue
+            .with_groups(|owner: &ObjectKey| owner.namespace.clone())
+            .with_priorities(AGEING);
         Watches {
             owners: env.cache(&W::resource()),
             env,
