@@ -123,11 +123,13 @@ impl Explainer<'_> {
         let Some(key) = neglected(&workloads, &later) else {
             return Ok((later, in_charge));
         };
-        let evidence = format!(
-            "the status of {key} is out of date, and nothing wrote one in {} s (a controller with a long backlog \
-             looks the same)",
-            SECOND_LOOK.as_secs()
-        );
+        let remark = if signs.oarsman_leads() {
+            "oarsman stands down, and its log says why"
+        } else {
+            "a controller with a long backlog looks the same"
+        };
+        let seconds = SECOND_LOOK.as_secs();
+        let evidence = format!("the status of {key} is out of date, and nothing wrote one in {seconds} s ({remark})");
         Ok((later, InCharge::Nobody(evidence)))
     }
 
