@@ -26,11 +26,14 @@ pub const JOB: LinkedController = LinkedController {
     kind: Kind::Job,
     hand_back: None,
     make: |workers, managed_by| {
-        let controller = JobController::new().workers(workers.concurrent_job_syncs.get());
-        match managed_by {
-            Some(name) => Box::new(controller.managed_by(name)),
-            None => Box::new(controller),
+        let mut controller = JobController::new();
+        if let Some(syncs) = workers.concurrent_job_syncs {
+            controller = controller.workers(syncs.get());
         }
+        if let Some(name) = managed_by {
+            controller = controller.managed_by(name);
+        }
+        Box::new(controller)
     },
 };
 
@@ -38,14 +41,20 @@ pub const JOB: LinkedController = LinkedController {
 pub const STATEFUL_SET: LinkedController = LinkedController {
     kind: Kind::Statefulset,
     hand_back: Some(|client, namespace| Box::pin(oarsman_statefulset::remove_conditions(client, namespace))),
-    make: |workers, _| Box::new(StatefulSetController::new().workers(workers.concurrent_statefulset_syncs.get())),
+    make: |workers, _| match workers.concurrent_statefulset_syncs {
+        Some(syncs) => Box::new(StatefulSetController::new().workers(syncs.get())),
+        None => Box::new(StatefulSetController::new()),
+    },
 };
 
 /// The ReplicaSet controller.
 pub const REPLICA_SET: LinkedController = LinkedController {
     kind: Kind::Replicaset,
     hand_back: None,
-    make: |workers, _| Box::new(ReplicaSetController::new().workers(workers.concurrent_replicaset_syncs.get())),
+    make: |workers, _| match workers.concurrent_replicaset_syncs {
+        Some(syncs) => Box::new(ReplicaSetController::new().workers(syncs.get())),
+        None => Box::new(ReplicaSetController::new()),
+    },
 };
 
 impl Kind {

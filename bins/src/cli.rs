@@ -12,7 +12,6 @@ use crate::upstream_flags::{ControllerChoice, boolean};
 
 /// Upstream logs what it does to each object from this verbosity on.
 const DEBUG_VERBOSITY: u32 = 4;
-const WORKERS: NonZeroUsize = NonZeroUsize::new(5).unwrap();
 
 /// Kubernetes' Job, StatefulSet and ReplicaSet controllers
 #[derive(Parser)]
@@ -160,18 +159,18 @@ pub struct ShadowArgs {
     pub logging: Logging,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Speed")]
 pub struct Workers {
-    /// Jobs synced at once
-    #[arg(long, default_value_t = WORKERS, value_parser = workers, value_name = "N")]
-    pub concurrent_job_syncs: NonZeroUsize,
-    /// StatefulSets synced at once
-    #[arg(long, default_value_t = WORKERS, value_parser = workers, value_name = "N")]
-    pub concurrent_statefulset_syncs: NonZeroUsize,
-    /// ReplicaSets synced at once
-    #[arg(long, default_value_t = WORKERS, value_parser = workers, value_name = "N")]
-    pub concurrent_replicaset_syncs: NonZeroUsize,
+    /// The most Jobs synced at once [default: as many as can be served]
+    #[arg(long, value_parser = workers, value_name = "N")]
+    pub concurrent_job_syncs: Option<NonZeroUsize>,
+    /// The most StatefulSets synced at once [default: as many as can be served]
+    #[arg(long, value_parser = workers, value_name = "N")]
+    pub concurrent_statefulset_syncs: Option<NonZeroUsize>,
+    /// The most ReplicaSets synced at once [default: as many as can be served]
+    #[arg(long, value_parser = workers, value_name = "N")]
+    pub concurrent_replicaset_syncs: Option<NonZeroUsize>,
 }
 
 #[derive(Args)]
@@ -280,16 +279,6 @@ pub struct SimulateArgs {
     /// The form of the output
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     pub output: Format,
-}
-
-impl Default for Workers {
-    fn default() -> Self {
-        Self {
-            concurrent_job_syncs: WORKERS,
-            concurrent_statefulset_syncs: WORKERS,
-            concurrent_replicaset_syncs: WORKERS,
-        }
-    }
 }
 
 impl Target {

@@ -140,7 +140,7 @@ tests:
           - exp_labels: {severity: warning, name: job}
             exp_annotations:
               summary: oarsman's job queue stays above 100 keys.
-              description: Raise --kube-api-qps if OarsmanThrottled fires too, and otherwise the number of workers.
+              description: Raise --kube-api-qps if OarsmanThrottled fires too, and otherwise look for a slow namespace.
 
   - name: lasting waits for the request limit count, but not short ones or upstream's
     interval: 1m
@@ -160,6 +160,21 @@ tests:
             exp_annotations:
               summary: oarsman at a keeps waiting for its own request limit.
               description: Raise --kube-api-qps.
+
+  - name: a namespace that stays slow is named, but not one that was slow once
+    interval: 1m
+    input_series:
+      - {series: 'oarsman_slow_request_seconds{workload_namespace="sick"}', values: 10x30}
+      - {series: 'oarsman_slow_request_seconds{workload_namespace="hiccup"}', values: _x14 3x4 stale}
+    alert_rule_test:
+      - {alertname: OarsmanSlowNamespace, eval_time: 14m}
+      - alertname: OarsmanSlowNamespace
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, workload_namespace: sick}
+            exp_annotations:
+              summary: The API server is slow to answer for the namespace sick.
+              description: Look at the admission webhooks that apply to it. If many namespaces are named, look at the server.
 
   - name: an unexplained difference counts, but not an intended one
     interval: 1m

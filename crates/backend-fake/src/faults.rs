@@ -12,6 +12,9 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
+const WEBHOOK_TIMEOUT: &str =
+    "Internal error occurred: failed calling webhook \"hang.example.com\": context deadline exceeded";
+
 /// What happens to one request.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -27,6 +30,8 @@ pub enum Fault {
     /// It is sent at once, and the server takes this long over it, as behind a slow webhook. It is stored even if the
     /// caller has gone by then.
     Hold(Duration),
+    /// It is sent at once, and fails after this long, as behind a webhook that does not answer.
+    Hang(Duration),
     /// The caller gets no reply, and the server handles it only just before the caller's next request of that verb.
     Straggle,
 }
@@ -186,6 +191,11 @@ impl<C: ApiClient> Faulty<C> {
                 return self.inner.send(request).await;
             }
             Some(Fault::Hold(time)) => return self.hold(request, time).await,
+            Some(Fault::Hang(time)) => {
+                let _in_flight = request.begin_sending()?;
+                sleep(time).await;
+                return Err(ApiError::new(500, "InternalError", WEBHOOK_TIMEOUT));
+            }
             Some(Fault::LoseReply) => drop(self.inner.send(request).await),
             Some(Fault::Straggle) => self.faults.0.state.lock().stragglers.push(request),
             Some(Fault::Refuse(_) | Fault::LoseRequest) => sleep(Duration::from_millis(1)).await,

@@ -14,10 +14,9 @@ use kube::client::Body;
 use oarsman_core::{
     ApiClient, ApiError, BoxFuture, EventStream, Priority, Registry, Request, Status, Verb, WatchEvent, WatchRequest,
 };
-use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::limit::Limiter;
+use crate::gate::Gate;
 use crate::metrics::Metrics;
 use crate::pool::{Connections, Pool, with_cure};
 use crate::retry::Retries;
@@ -39,8 +38,6 @@ const WATCH_LENGTH: Duration = Duration::from_secs(25);
 /// The server sends a bookmark 2 s before a watch ends, if there is time for that.
 const SHORT_WATCH_LENGTH: Duration = Duration::from_secs(3);
 const FENCE_CHECK: Duration = Duration::from_millis(500);
-/// Requests in flight, and so connections, besides watches and Leases.
-const CONNECTIONS: usize = 48;
 
 /// A real API server. Clones share connections and the request limit.
 #[derive(Clone)]
@@ -49,8 +46,7 @@ pub struct KubeBackend {
     server: Arc<str>,
     default_namespace: Arc<str>,
     agent: HeaderValue,
-    connections: Arc<Semaphore>,
-    limiter: Option<Arc<Limiter>>,
+    gate: Gate,
     metrics: Option<Arc<Metrics>>,
     warnings: Arc<Warnings>,
 }
@@ -81,8 +77,7 @@ impl KubeBackend {
             server: server.into(),
             warnings: Warnings::new().into(),
             agent: AGENT,
-            connections: Semaphore::new(CONNECTIONS).into(),
-            limiter: None,
+            gate: Gate::new(),
             metrics: None,
         }
     }
@@ -90,7 +85,7 @@ impl KubeBackend {
     /// A handle on the same connections, with a request budget of its own. Watches and Leases draw nothing from it.
     pub fn with_limit(&self, limit: RequestLimit) -> Self {
         Self {
-            limiter: Some(Arc::new(Limiter::new(limit))),
+            gate: self.gate.with_limit(limit),
             ..self.clone()
         }
     }
@@ -104,7 +99,7 @@ impl KubeBackend {
         }
     }
 
-    /// Adds `rest_client_*` to `registry`, for this handle and those made from it.
+    /// Adds `rest_client_*` and `oarsman_slow_request_seconds` to `registry`, for this handle and those made from it.
     pub fn with_metrics(self, registry: &mut Registry) -> Self {
         let host = self.server.rsplit('/').next().unwrap_or_default();
         Self {
@@ -132,23 +127,21 @@ impl KubeBackend {
 
     async fn attempt(&self, request: &Request) -> Result<Bytes, Failure> {
         let queued = Instant::now();
-        let urgent = request.priority == Priority::Urgent;
         let deadline = match (request.priority, &request.verb) {
             (Priority::Urgent, _) => URGENT_DEADLINE,
             (_, Verb::Get | Verb::List(_)) => DEADLINE,
             _ => WRITE_DEADLINE,
         };
-        if let Some(limiter) = &self.limiter {
-            limiter.admit(request).await.map_err(at_once)?;
-        }
-        let _connection = if urgent {
-            None
-        } else {
-            Some(self.connections.acquire().await)
-        };
+        let pass = self.gate.admit(request).await.map_err(at_once)?;
         let http = wire::request(request, deadline - MARGIN).map_err(at_once)?;
         let _in_flight = request.begin_sending().map_err(at_once)?;
-        self.exchange(http, deadline, queued.elapsed()).await
+        let sent = Instant::now();
+        let result = self.exchange(http, deadline, sent - queued).await;
+        pass.finish(result.as_ref().err().map(|failure| &failure.0));
+        if let Some(metrics) = &self.metrics {
+            metrics.slow_namespaces.observe(request.key.namespace(), sent.elapsed());
+        }
+        result
     }
 
     async fn exchange(
@@ -225,6 +218,7 @@ impl ApiClient for KubeBackend {
                     Ok(body) => return Ok(body),
                     Err((error, retry_after)) => {
                         let until = Instant::now() + retries.after(&request, &error, retry_after).ok_or(error)?;
+                        let _waiting = request.begin_waiting();
                         // In slices, so that a long `Retry-After` does not hold up a shutdown.
                         while Instant::now() < until {
                             request.check_fence()?;

@@ -1,6 +1,6 @@
 //! oarsman's [`ApiClient`](oarsman_core::ApiClient) over a real API server.
 //!
-//! [`KubeBackend`] puts a deadline on every request and an idle limit on watches, caps connections, honours
+//! [`KubeBackend`] puts a deadline on every request and an idle limit on watches, lets namespaces take turns, honours
 //! `Retry-After`, and repeats only requests that are safe to repeat.
 //!
 //! This runs the Job controller inside a program that has its own client, registry and shutdown signal:
@@ -24,11 +24,14 @@
 
 mod backend;
 mod credentials;
+mod gate;
 mod limit;
 mod metrics;
+mod paced;
 mod pool;
 mod proxy;
 mod retry;
+mod slow_namespaces;
 mod source;
 mod warnings;
 mod watch;
@@ -36,4 +39,5 @@ mod wire;
 
 pub use backend::KubeBackend;
 pub use limit::{InvalidLimit, RequestLimit};
+pub use paced::Paced;
 pub use source::{ConnectError, Source};

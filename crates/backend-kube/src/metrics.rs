@@ -1,4 +1,4 @@
-//! client-go's `rest_client_*` metrics.
+//! client-go's `rest_client_*` metrics, and ours on slow namespaces.
 
 use std::time::Duration;
 
@@ -8,6 +8,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
+use crate::slow_namespaces::SlowNamespaces;
+
 type Labels<const N: usize> = [(&'static str, String); N];
 
 #[derive(Clone)]
@@ -16,6 +18,7 @@ pub(crate) struct Metrics {
     requests: Family<Labels<3>, Counter>,
     durations: Family<Labels<2>, Histogram>,
     waits: Family<Labels<2>, Histogram>,
+    pub slow_namespaces: SlowNamespaces,
 }
 
 impl Metrics {
@@ -29,7 +32,9 @@ impl Metrics {
             requests: Family::default(),
             durations,
             waits,
+            slow_namespaces: SlowNamespaces::default(),
         };
+        registry.register_collector(Box::new(metrics.slow_namespaces.clone()));
         registry.register(
             "rest_client_requests",
             "Requests by status code",

@@ -46,7 +46,7 @@ pub mod pods;
 
 pub use api::{
     ApiClient, ApiError, Cause, Client, Clock, EventStream, Fence, InFlight, ListOptions, PatchKind, Priority,
-    Propagation, Random, Reply, Request, Status, Subresource, Verb, WatchEvent, WatchEventKind, WatchRequest,
+    Propagation, Random, Reply, Request, Status, Subresource, Verb, Waiting, WatchEvent, WatchEventKind, WatchRequest,
 };
 pub use bytes::Bytes;
 pub use controller::{Controller, Health, Manager, Outcome, Runtime, run_workers};

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use oarsman_core::cache::Cache;
-use oarsman_core::controller::{OwnershipPatches, SyncContext, SyncError, Urgency, concurrently, slow_start};
+use oarsman_core::controller::{OwnershipPatches, SyncContext, SyncError, Urgency};
 use oarsman_core::object::{Str, Version, counter, format_duration, plural};
 use oarsman_core::pods::{self, Pod, PodDraft, name_some};
 use oarsman_core::{ApiError, EventType};
@@ -57,7 +57,8 @@ impl<'a> Apply<'a> {
         self.plan.pods.apply(self.context, self.pods, patches).await?;
         // A finalizer left on a pod that will never be counted would hang a foreground deletion.
         let abandoned = self.plan.pods.abandon.iter().filter(|pod| pod.is_tracked());
-        concurrently(abandoned.map(|pod| self.remove_finalizer(pod, None)).collect())
+        self.context
+            .send_all(abandoned.map(|pod| self.remove_finalizer(pod, None)).collect())
             .await
             .into_iter()
             .collect()
@@ -121,7 +122,10 @@ impl<'a> Apply<'a> {
 
     async fn remove_surplus(&mut self) {
         let pods = &self.plan.scaling.remove;
-        let results = concurrently(pods.iter().map(|pod| self.remove_uncounted(pod)).collect()).await;
+        let results = self
+            .context
+            .send_all(pods.iter().map(|pod| self.remove_uncounted(pod)).collect())
+            .await;
         self.note_deletions(pods, results);
     }
 
@@ -139,7 +143,7 @@ impl<'a> Apply<'a> {
             .iter()
             .map(|pod| pods::delete_if_unchanged(self.context, self.pods, pod))
             .collect();
-        for pod in self.note_deletions(pods, concurrently(deletes).await) {
+        for pod in self.note_deletions(pods, self.context.send_all(deletes).await) {
             let limit = format_duration(self.plan.pending_timeout.unwrap_or_default());
             let why = pod.explanation.as_deref().unwrap_or("no reason was reported");
             let message = format!("Pod {} was Pending for {limit}: {why}", pod.name());
@@ -148,12 +152,14 @@ impl<'a> Apply<'a> {
     }
 
     async fn delete(&mut self, pods: &[Arc<Pod>]) {
-        let results = concurrently(
-            pods.iter()
-                .map(|pod| pods::delete(self.context, self.pods, pod))
-                .collect(),
-        )
-        .await;
+        let results = self
+            .context
+            .send_all(
+                pods.iter()
+                    .map(|pod| pods::delete(self.context, self.pods, pod))
+                    .collect(),
+            )
+            .await;
         self.note_deletions(pods, results);
     }
 
@@ -197,7 +203,10 @@ impl<'a> Apply<'a> {
             Err(error) => return self.note_error(error.into()),
         };
         let creates = pods.iter().map(|pod| self.create_one(&common, *pod)).collect();
-        let started = slow_start(creates, |_| if self.context.must_yield() { 0 } else { pods.len() }).await;
+        let started = self
+            .context
+            .slow_start(creates, |_| if self.context.must_yield() { 0 } else { pods.len() })
+            .await;
         if started.succeeded > 0 {
             self.context
                 .log(format_args!("created {}", plural(started.succeeded, "pod")));
@@ -218,7 +227,10 @@ impl<'a> Apply<'a> {
     /// Returns the UIDs of the pods that lost the finalizer.
     async fn untrack_recorded(&mut self, memory: &mut Memory) -> HashSet<Str> {
         let pods = &self.plan.recorded.untrack;
-        let results = concurrently(pods.iter().map(|pod| self.untrack(pod, None)).collect()).await;
+        let results = self
+            .context
+            .send_all(pods.iter().map(|pod| self.untrack(pod, None)).collect())
+            .await;
         for (pod, result) in pods.iter().zip(&results) {
             if result
                 .as_ref()

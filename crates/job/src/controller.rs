@@ -17,22 +17,25 @@ const LONGEST_RETRY: Duration = Duration::from_secs(60);
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct JobController {
-    workers: usize,
+    workers: Option<usize>,
     manager: String,
 }
 
 impl JobController {
-    /// A controller with five workers for the Jobs that upstream would run.
+    /// A controller for the Jobs that upstream would run. It syncs as many at once as it can serve.
     pub fn new() -> Self {
         Self {
-            workers: 5,
+            workers: None,
             manager: BUILT_IN.into(),
         }
     }
 
-    /// How many Jobs are synced at once.
+    /// Syncs at most this many Jobs at once, which lets one slow namespace hold up the others.
     pub fn workers(self, workers: usize) -> Self {
-        Self { workers, ..self }
+        Self {
+            workers: Some(workers),
+            ..self
+        }
     }
 
     /// Runs exactly the Jobs whose `spec.managedBy` is `name`. Upstream skips those, so it can stay on.

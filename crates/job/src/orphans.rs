@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use oarsman_core::cache::{Cache, Change};
-use oarsman_core::controller::{Environment, Service, SyncError, Term, concurrently};
+use oarsman_core::controller::{Dispatcher, Environment, Service, SyncError, Term, concurrently, run_dispatched};
 use oarsman_core::object::{Decoder, Meta, OwnerRef, Selector, Str};
 use oarsman_core::pods::Pod;
 use oarsman_core::queue::{Exponential, WorkQueue};
-use oarsman_core::{ApiClient, ApiError, BoxFuture, Client, ObjectKey, Outcome, Request, ResourceType, run_workers};
+use oarsman_core::{ApiClient, ApiError, BoxFuture, Client, ObjectKey, Outcome, Request, ResourceType};
 use parking_lot::Mutex;
 use tracing::{info, warn};
 
@@ -33,6 +33,14 @@ pub enum OrphanKey {
     },
 }
 
+impl OrphanKey {
+    fn namespace(&self) -> &str {
+        match self {
+            Self::Pod(key) | Self::Selector { job: key, .. } => key.namespace(),
+        }
+    }
+}
+
 enum Attempt {
     First,
     Retry,
@@ -46,7 +54,7 @@ pub struct Orphans {
     manager: String,
     gone: Mutex<VecDeque<Str>>,
     term: Term,
-    workers: usize,
+    dispatcher: Dispatcher<OrphanKey>,
 }
 
 impl Service for Orphans {
@@ -55,7 +63,7 @@ impl Service for Orphans {
             for pod in self.pods.all() {
                 self.pod_changed(&pod);
             }
-            run_workers(&self.queue, self.workers, self.term.ending(), |key| self.sync(key)).await;
+            run_dispatched(&self.dispatcher, self.term.ending(), |key| self.sync(key)).await;
         })
     }
 }
@@ -66,17 +74,18 @@ impl Orphans {
         jobs: &Cache<Job>,
         pods: &Cache<Pod>,
         manager: &str,
-        workers: usize,
+        workers: Option<usize>,
     ) -> Arc<Self> {
+        let queue = env.queue("job_orphan_pod", Exponential::new(FIRST_RETRY, LONGEST_RETRY));
         let orphans = Arc::new(Self {
-            queue: env.queue("job_orphan_pod", Exponential::new(FIRST_RETRY, LONGEST_RETRY)),
+            dispatcher: Dispatcher::by_namespace(&queue, OrphanKey::namespace, &env.client, workers),
+            queue,
             client: env.client.clone(),
             jobs: jobs.clone(),
             pods: pods.clone(),
             manager: manager.into(),
             gone: Mutex::default(),
             term: env.term.clone(),
-            workers,
         });
         let for_jobs = orphans.clone();
         jobs.subscribe(move |change| {

@@ -38,7 +38,7 @@ pub struct Jobs {
 }
 
 impl Jobs {
-    pub fn new(watches: &mut Watches<Self>, manager: &str, workers: usize) -> Self {
+    pub fn new(watches: &mut Watches<Self>, manager: &str, workers: Option<usize>) -> Self {
         let jobs = watches.owners.clone();
         let pods = watches.children(&ResourceType::POD, plan::membership);
         pods.keep_annotations(ANNOTATIONS);

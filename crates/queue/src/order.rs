@@ -91,9 +91,16 @@ impl<K> Order<K> {
         }
     }
 
-    /// A key that has waited for `ageing` no longer gives way for ever.
-    pub fn pop(&mut self, now: Instant, ageing: Duration) -> Option<K> {
-        let id = self.turns.pop_front()?;
+    /// How many keys of this group wait.
+    pub fn len_of(&self, group: u64) -> usize {
+        self.groups.get(&group).map_or(0, |group| group.keys.len())
+    }
+
+    /// The next key of the first group that `is_open`. One that has waited for `ageing` no longer gives way for ever.
+    pub fn pop(&mut self, now: Instant, ageing: Duration, is_open: impl Fn(&K) -> bool) -> Option<K> {
+        let first_key = |id: &u64| Some(&self.groups.get(id)?.keys.values().next()?.0);
+        let turn = self.turns.iter().position(|id| first_key(id).is_some_and(&is_open))?;
+        let id = self.turns.remove(turn)?;
         let group = self.groups.get_mut(&id)?;
         let key = group.pop(now, ageing);
         if group.keys.is_empty() {

@@ -119,11 +119,19 @@ impl<K: Key> WorkQueue<K> {
 
     /// Waits for a key. Returns `None` once the queue is shut down and nothing waits. Cancelling loses nothing.
     pub async fn get(&self) -> Option<Item<K>> {
+        self.get_where(|_| true).await
+    }
+
+    /// As [`get`](Self::get), but passes over the groups that are not open. They keep their turn.
+    ///
+    /// `is_open` is shown one key of a group, under the queue's lock, and is asked again only when the queue changes.
+    /// If a group opens for another reason, call this anew.
+    pub async fn get_where(&self, is_open: impl Fn(&K) -> bool) -> Option<Item<K>> {
         loop {
             let changed = self.0.changed.notified();
             let next_due = {
                 let mut state = self.0.state.lock();
-                if let Some((key, waited)) = state.take(Instant::now()) {
+                if let Some((key, waited)) = state.take(Instant::now(), &is_open) {
                     self.0.timings.queued.observe(waited.as_secs_f64());
                     return Some(Item {
                         key,
@@ -145,6 +153,13 @@ impl<K: Key> WorkQueue<K> {
     /// How many keys a worker could take now.
     pub fn len(&self) -> usize {
         self.0.reading().depth
+    }
+
+    /// How many of those are in the group of `key`.
+    pub fn len_of_group(&self, key: &K) -> usize {
+        let mut state = self.0.state.lock();
+        state.promote(Instant::now());
+        state.len_of_group(key)
     }
 
     /// Whether a worker would have to wait.
@@ -304,5 +319,16 @@ mod tests {
         ] {
             assert!(text.contains(line), "{line} is missing from {text}");
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_group_that_is_passed_over_keeps_its_turn() {
+        let queue = WorkQueue::new(crate::default_limiter()).with_groups(|key: &u32| key / 10);
+        for key in [10, 11, 20, 21] {
+            queue.add(key);
+        }
+        assert_eq!(*queue.get_where(|key| *key >= 20).await.unwrap().key(), 20);
+        assert_eq!((queue.len_of_group(&19), queue.len_of_group(&29)), (2, 1));
+        assert_eq!(*queue.get().await.unwrap().key(), 10);
     }
 }

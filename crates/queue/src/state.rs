@@ -95,10 +95,10 @@ impl<K: Key> State<K> {
         any
     }
 
-    /// The next key, and how long it waited.
-    pub fn take(&mut self, now: Instant) -> Option<(K, Duration)> {
+    /// The next key of a group that `is_open`, and how long it waited.
+    pub fn take(&mut self, now: Instant, is_open: impl Fn(&K) -> bool) -> Option<(K, Duration)> {
         self.promote(now);
-        let key = self.ready.pop(now, self.ageing.unwrap_or_default())?;
+        let key = self.ready.pop(now, self.ageing.unwrap_or_default(), is_open)?;
         let added = self.dirty.remove(&key).map_or(now, |dirty| dirty.added);
         self.in_progress.insert(key.clone(), now);
         Some((key, now - added))
@@ -125,6 +125,11 @@ impl<K: Key> State<K> {
 
     pub fn len(&self) -> usize {
         self.ready.len()
+    }
+
+    pub fn len_of_group(&self, key: &K) -> usize {
+        self.ready
+            .len_of(self.group_of.as_ref().map_or(0, |group_of| group_of(key)))
     }
 
     /// No key will ever be handed out again.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use oarsman_core::cache::Cache;
-use oarsman_core::controller::{SyncContext, SyncError, Synced, Urgency, concurrently, slow_start};
+use oarsman_core::controller::{SyncContext, SyncError, Synced, Urgency};
 use oarsman_core::object::{Condition, ConditionStatus, Time, plural};
 use oarsman_core::pods::{self, Pod, PodDraft, name_some};
 use oarsman_core::{ApiError, EventType};
@@ -47,7 +47,7 @@ impl Apply<'_> {
         Synced::from(scaled.and(stored)).wake_at(plan.wake_at).holding(hold)
     }
 
-    /// Between rounds, `memory` takes in what became of the earlier pods, so that a wave of rejections ends it.
+    /// Along the way, `memory` takes in what became of the earlier pods, so that a wave of rejections ends it.
     async fn create(&self, count: usize, plan: &mut Plan, memory: &mut Rejections) -> Result<(), SyncError> {
         let context = self.context;
         let draft = PodDraft::new(&self.set.spec.template, &self.set.meta)?;
@@ -69,11 +69,13 @@ impl Apply<'_> {
                 }
             }
         };
-        let started = slow_start(
-            (0..count).map(|_| pods::create(context, self.pods, &draft)).collect(),
-            allowance,
-        )
-        .await;
+        let started = self
+            .context
+            .slow_start(
+                (0..count).map(|_| pods::create(context, self.pods, &draft)).collect(),
+                allowance,
+            )
+            .await;
         memory.created(started.succeeded - told_of, now());
         if started.succeeded > 0 {
             context.log(format_args!("created {}", plural(started.succeeded, "pod")));
@@ -83,12 +85,14 @@ impl Apply<'_> {
     }
 
     async fn delete(&self, pods: &[Arc<Pod>]) -> Result<(), SyncError> {
-        let results = concurrently(
-            pods.iter()
-                .map(|pod| pods::delete(self.context, self.pods, pod))
-                .collect(),
-        )
-        .await;
+        let results = self
+            .context
+            .send_all(
+                pods.iter()
+                    .map(|pod| pods::delete(self.context, self.pods, pod))
+                    .collect(),
+            )
+            .await;
         results.into_iter().collect::<Result<(), _>>()?;
         if !pods.is_empty() {
             self.context.log(format_args!("deleted {}", name_some(pods)));

@@ -29,7 +29,7 @@ impl TerminatingField {
         let wake_sets_without_it = move || {
             for set in all_sets.all() {
                 if set.status.terminating_replicas.is_none() {
-                    waker.wake(&set.meta.key);
+                    waker.wake_as_backlog(&set.meta.key);
                 }
             }
         };

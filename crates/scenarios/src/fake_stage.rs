@@ -3,7 +3,8 @@
 use anyhow::{Result, bail};
 use futures::future::{BoxFuture, LocalBoxFuture};
 use oarsman_backend_fake::FakeServer;
-use oarsman_core::{Client, Clock, Manager, Registry};
+use oarsman_backend_kube::{Paced, RequestLimit};
+use oarsman_core::{ApiClient, Client, Clock, Manager, Registry};
 use oarsman_job::JobController;
 use oarsman_replicaset::ReplicaSetController;
 use oarsman_statefulset::StatefulSetController;
@@ -24,6 +25,16 @@ pub fn with_all_controllers(manager: Manager) -> Manager {
         .controller(JobController::new())
         .controller(StatefulSetController::new())
         .controller(ReplicaSetController::new())
+}
+
+/// As the binary runs them: each with a budget of 100 requests a second, and a burst of 200.
+pub fn paced_manager(server: impl ApiClient) -> Result<Manager> {
+    let paced = Paced::new(server);
+    let limit = RequestLimit::new(100.0, 200)?;
+    Ok(Manager::new(paced.with_limit(limit))
+        .controller_with_client(JobController::new(), paced.with_limit(limit))
+        .controller_with_client(StatefulSetController::new(), paced.with_limit(limit))
+        .controller_with_client(ReplicaSetController::new(), paced.with_limit(limit)))
 }
 
 impl Stage for FakeStage {

@@ -23,6 +23,7 @@ mod replicaset;
 mod scenario;
 pub mod simulation;
 mod statefulset;
+pub mod tenants;
 mod view;
 mod world;
 

@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, timeout_at};
 
 use crate::Object;
-pub use crate::fake_stage::with_all_controllers;
+pub use crate::fake_stage::{paced_manager, with_all_controllers};
 use crate::objects::{job, merged, named, object, resource_of};
 
 pub const NAMESPACE: &str = "a";

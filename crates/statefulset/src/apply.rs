@@ -2,9 +2,10 @@
 
 use std::fmt::Display;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use oarsman_core::cache::Cache;
-use oarsman_core::controller::{SyncContext, SyncError, concurrently, slow_start};
+use oarsman_core::controller::{SyncContext, SyncError};
 use oarsman_core::pods::Pod;
 use oarsman_core::{ApiError, EventType, Request, ResourceType};
 use serde_json::json;
@@ -84,19 +85,22 @@ impl Apply<'_> {
     }
 
     async fn in_rounds(&self, writes: Vec<impl Future<Output = Result<(), Setback>>>) -> Result<(), Setback> {
-        slow_start(writes, |_| usize::MAX).await.into_result()
+        self.context.slow_start(writes, |_| usize::MAX).await.into_result()
     }
 
-    /// Sends the steps round by round. A failure keeps the higher ordinals of later rounds from being tried.
+    /// Sends the steps round by round. A failure keeps higher ordinals from being tried.
     ///
     /// Of several failures, a quota's is returned, since the set is woken when that gains room. Then a create's.
     async fn take_all(&self, steps: &[&Step]) -> Result<(), Setback> {
         let spec = &self.set.spec;
         let mut setbacks = Vec::new();
-        let mut lowest_failed = u32::MAX;
+        let lowest_failed = AtomicU32::new(u32::MAX);
         let mut may_yield = false;
         for steps in steps.chunk_by(|a, b| a.round(spec) == b.round(spec)) {
-            let steps: Vec<_> = steps.iter().filter(|step| step.ordinal < lowest_failed).collect();
+            let steps: Vec<_> = steps
+                .iter()
+                .filter(|step| step.ordinal < lowest_failed.load(Ordering::Relaxed))
+                .collect();
             let Some(round) = steps.first().map(|step| step.round(spec)) else {
                 continue;
             };
@@ -105,15 +109,11 @@ impl Apply<'_> {
             }
             // Slow repairs that keep failing must not use up every turn.
             may_yield = round != Round::Repairs;
-            let results = concurrently(steps.iter().map(|step| self.take(step)).collect()).await;
-            let mut of_this_round = Vec::new();
-            for (step, result) in steps.iter().zip(results) {
-                let Err(setback) = result else { continue };
-                if holds_back(round, &setback) {
-                    lowest_failed = lowest_failed.min(step.ordinal);
-                }
-                of_this_round.push(setback);
-            }
+            let attempts = steps
+                .iter()
+                .map(|step| self.take_unless_held_back(step, &lowest_failed));
+            let results = self.context.send_all(attempts.collect()).await;
+            let of_this_round = results.into_iter().filter_map(Result::err);
             // Creates come in the later rounds, so these go first.
             setbacks.splice(0..0, of_this_round);
         }
@@ -122,6 +122,19 @@ impl Apply<'_> {
             .into_iter()
             .min_by_key(|setback| !is_quota(setback))
             .map_or(Ok(()), Err)
+    }
+
+    async fn take_unless_held_back(&self, step: &Step, lowest_failed: &AtomicU32) -> Result<(), Setback> {
+        if step.ordinal > lowest_failed.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let result = self.take(step).await;
+        if let Err(setback) = &result
+            && holds_back(step.round(&self.set.spec), setback)
+        {
+            lowest_failed.fetch_min(step.ordinal, Ordering::Relaxed);
+        }
+        result
     }
 
     async fn take(&self, step: &Step) -> Result<(), Setback> {

@@ -12,18 +12,18 @@ use crate::workload::StatefulSets;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct StatefulSetController {
-    workers: usize,
+    workers: Option<usize>,
 }
 
 impl StatefulSetController {
-    /// A controller with five workers.
+    /// A controller that syncs as many sets at once as it can serve.
     pub fn new() -> Self {
-        Self { workers: 5 }
+        Self { workers: None }
     }
 
-    /// How many sets are synced at once.
+    /// Syncs at most this many sets at once, which lets one slow namespace hold up the others.
     pub fn workers(self, workers: usize) -> Self {
-        Self { workers }
+        Self { workers: Some(workers) }
     }
 
     fn on_the_loop(&self) -> WorkloadController<StatefulSets> {

@@ -7,6 +7,9 @@ use oarsman_core::pods::Pod;
 use crate::revision::Blueprint;
 use crate::set::Spec;
 
+/// Positions from 64 on share a round, which widens as it succeeds and so never waits for its slowest request.
+const LAST_ROUND: u32 = 6;
+
 /// Work on one ordinal in range. Its missing claims are created first.
 #[derive(Debug)]
 pub struct Step {
@@ -55,7 +58,8 @@ impl Step {
             .ordinal
             .saturating_sub(spec.range().start)
             .saturating_add(1)
-            .ilog2();
+            .ilog2()
+            .min(LAST_ROUND);
         match self.action {
             Action::Create(_) if self.missing_claims.is_empty() => Round::Pods(number),
             Action::Create(_) => Round::PodsAndClaims(number),

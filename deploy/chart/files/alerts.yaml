@@ -65,7 +65,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: oarsman's {{ $labels.name }} queue stays above 100 keys.
-          description: Raise --kube-api-qps if OarsmanThrottled fires too, and otherwise the number of workers.
+          description: Raise --kube-api-qps if OarsmanThrottled fires too, and otherwise look for a slow namespace.
 
       # Seconds waited per second are the mean number of requests that wait.
       - alert: OarsmanThrottled
@@ -79,6 +79,14 @@ groups:
         annotations:
           summary: oarsman at {{ $labels.instance }} keeps waiting for its own request limit.
           description: Raise --kube-api-qps.
+
+      - alert: OarsmanSlowNamespace
+        expr: max by (workload_namespace) (oarsman_slow_request_seconds) > 1.5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The API server is slow to answer for the namespace {{ $labels.workload_namespace }}.
+          description: Look at the admission webhooks that apply to it. If many namespaces are named, look at the server.
 
       - alert: OarsmanEventsDropped
         expr: sum by (controller) (increase(oarsman_events_dropped_total[10m])) > 0

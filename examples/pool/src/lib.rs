@@ -9,7 +9,7 @@ use oarsman_core::ResourceType;
 use oarsman_core::cache::Cache;
 use oarsman_core::controller::{
     BURST, Candidates, Explanation, Membership, Owner, Ownership, OwnershipPatches, Permission, Settled, SyncContext,
-    SyncError, Synced, Urgency, View, Watches, Workload, WorkloadController, concurrently,
+    SyncError, Synced, Urgency, View, Watches, Workload, WorkloadController,
 };
 use oarsman_core::object::{Selector, Template, Time, plural};
 use oarsman_core::pods::{self, Pod, PodDraft};
@@ -78,7 +78,7 @@ impl Pools {
             .iter()
             .map(|pod| pods::delete(context, &self.pods, pod))
             .collect();
-        concurrently(deletes).await.into_iter().collect()
+        context.send_all(deletes).await.into_iter().collect()
     }
 }
 

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: oarsman and upstream side by side.
 
 mod growth;
+mod neighbours;
 mod report;
 mod subject;
 mod workloads;
@@ -9,10 +10,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use oarsman_scenarios::tenants::Trouble;
 
 use self::subject::{Baseline, Sample, Who};
 use self::workloads::WORKLOADS;
-use crate::cluster::{self, Cluster, Extras, Flavour, new_folder};
+use crate::cluster::{self, Cluster, Extras, new_folder};
 use crate::tools::{KUBERNETES_VERSION, Profile, Programs, build};
 
 #[derive(Args)]
@@ -26,14 +28,20 @@ pub struct Options {
     /// Compare with this oarsman binary, such as the last release, in place of upstream
     #[arg(long, value_name = "BINARY")]
     baseline: Option<PathBuf>,
-    /// Run only the workloads whose name contains one of these; `growth` is the part that runs on the fake
+    /// Measure this oarsman binary, and build none
+    #[arg(long)]
+    binary: Option<PathBuf>,
+    /// Run only the workloads whose name contains one of these; `neighbours` and `growth` name whole parts
     filters: Vec<String>,
 }
 
 pub async fn run(options: &Options) -> Result<()> {
     let wanted = |name: &str| options.filters.is_empty() || options.filters.iter().any(|filter| name.contains(filter));
     let programs = subject::Binaries {
-        oarsman: build(Profile::Dist)?.join("oarsman"),
+        oarsman: match &options.binary {
+            Some(binary) => binary.clone(),
+            None => build(Profile::Dist)?.join("oarsman"),
+        },
         baseline: match &options.baseline {
             Some(binary) => Baseline::Oarsman(binary.clone()),
             None => Baseline::Upstream(Programs::of_version(KUBERNETES_VERSION)?),
@@ -41,11 +49,7 @@ pub async fn run(options: &Options) -> Result<()> {
     };
     let folder = new_folder("bench")?;
     let mut rows = Vec::new();
-    let local = cluster::Options {
-        cluster: Flavour::Local,
-        node_image: None,
-        kubernetes_version: KUBERNETES_VERSION.into(),
-    };
+    let local = cluster::Options::local();
     for (number, workload) in WORKLOADS
         .iter()
         .enumerate()
@@ -67,14 +71,16 @@ pub async fn run(options: &Options) -> Result<()> {
         }
         rows.push(report::Row::new(workload, &samples));
     }
-    let baseline = if options.baseline.is_some() {
-        "baseline"
-    } else {
-        "upstream"
-    };
-    print!("{}", report::table(&rows, baseline));
+    if !rows.is_empty() {
+        print!("{}", report::table(&rows, programs.baseline.name()));
+    }
     if let Some(path) = &options.chart {
         std::fs::write(path, report::chart(&rows))?;
+    }
+    let mut troubles = Trouble::ALL.to_vec();
+    troubles.retain(|trouble| wanted("neighbours") || wanted(trouble.name()));
+    if !troubles.is_empty() {
+        neighbours::run(&troubles, &programs, &folder, options.rounds).await?;
     }
     if wanted("growth") {
         growth::run(&programs.oarsman, &folder).await?;

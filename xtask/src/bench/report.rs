@@ -17,11 +17,9 @@ pub struct Row {
 impl Row {
     pub fn new(workload: &Workload, samples: &[Vec<Sample>; 2]) -> Self {
         let medians = |figure: &dyn Fn(&Sample) -> f64| {
-            samples.each_ref().map(|samples| {
-                let mut figures: Vec<_> = samples.iter().map(figure).collect();
-                figures.sort_by(f64::total_cmp);
-                figures[(figures.len() - 1) / 2].midpoint(figures[figures.len() / 2])
-            })
+            samples
+                .each_ref()
+                .map(|samples| median(samples.iter().map(figure).collect()))
         };
         let pods = f64::from(workload.pods.max(1));
         Self {
@@ -34,6 +32,12 @@ impl Row {
             conflicts: medians(&|sample| sample.writes.conflicts as f64),
         }
     }
+}
+
+/// Of at least one.
+pub fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[(figures.len() - 1) / 2].midpoint(figures[figures.len() / 2])
 }
 
 /// To three significant digits.

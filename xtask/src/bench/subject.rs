@@ -31,6 +31,15 @@ pub enum Baseline {
     Oarsman(PathBuf),
 }
 
+impl Baseline {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Upstream(_) => "upstream",
+            Self::Oarsman(_) => "baseline",
+        }
+    }
+}
+
 /// Requests a second, and the burst.
 #[derive(Clone, Copy)]
 pub struct Limit(pub u32, pub u32);
@@ -48,6 +57,8 @@ pub struct Writes {
     pub all: usize,
     pub events: usize,
     pub conflicts: usize,
+    /// In any namespace.
+    pub refusals: usize,
 }
 
 pub struct Subject(Process);
@@ -136,6 +147,7 @@ impl Audit {
         file.read_to_string(&mut text)?;
         for entry in text.lines().map(serde_json::from_str::<Value>) {
             let entry = entry?;
+            writes.refusals += usize::from(entry["responseStatus"]["code"] == 403);
             // An access review is a POST that stores nothing.
             if entry.text("/objectRef/namespace") == "default" {
                 writes.all += 1;

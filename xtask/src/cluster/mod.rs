@@ -28,6 +28,16 @@ pub struct Options {
     pub kubernetes_version: String,
 }
 
+impl Options {
+    pub fn local() -> Self {
+        Self {
+            cluster: Flavour::Local,
+            node_image: None,
+            kubernetes_version: KUBERNETES_VERSION.into(),
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Flavour {
     Kind,

@@ -8,7 +8,7 @@ use futures::future::BoxFuture;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{ApiClient, ApiError, EventStream, Fence, ListOptions, Request, WatchRequest};
+use super::{ApiClient, ApiError, Backlog, EventStream, Fence, ListOptions, Request, WatchRequest};
 use crate::object::{ObjectKey, ResourceType};
 
 /// Objects in one page of a list.
@@ -19,6 +19,7 @@ pub(crate) const PAGE_SIZE: u32 = 500;
 pub struct Client {
     api: Arc<dyn ApiClient>,
     fence: Option<Fence>,
+    backlog: Arc<Backlog>,
 }
 
 /// One page of a list.
@@ -48,6 +49,7 @@ impl Client {
         Self {
             api: Arc::new(api),
             fence: None,
+            backlog: Arc::default(),
         }
     }
 
@@ -96,23 +98,28 @@ impl Client {
     /// must not write either once it has stopped leading.
     pub fn fenced_like(&self, other: &Self) -> Self {
         Self {
-            api: self.api.clone(),
             fence: other.fence.clone(),
+            ..self.clone()
         }
     }
 
     /// The same client, sending only while `fence` is open.
     pub(crate) fn fenced(&self, fence: &Fence) -> Self {
         Self {
-            api: self.api.clone(),
             fence: Some(fence.clone()),
+            ..self.clone()
         }
+    }
+
+    pub(crate) fn backlog(&self) -> &Backlog {
+        &self.backlog
     }
 }
 
 impl ApiClient for Client {
     fn send(&self, mut request: Request) -> BoxFuture<'_, Result<Bytes, ApiError>> {
         request.fence = request.fence.or_else(|| self.fence.clone());
+        request.backlog.get_or_insert_with(|| self.backlog.clone());
         Box::pin(async move {
             request.check_fence()?;
             self.api.send(request).await

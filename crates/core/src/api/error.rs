@@ -131,6 +131,21 @@ impl ApiError {
         matches!(self, Self::OutcomeUnknown(status) if status.message.starts_with("Timeout: request did not complete"))
     }
 
+    /// Whether the request failed only after a wait: for a reply, or on the server's side for a webhook.
+    pub fn ran_out_of_time(&self) -> bool {
+        let Self::OutcomeUnknown(status) = self else {
+            return false;
+        };
+        let signs = [
+            "deadline exceeded",
+            "Client.Timeout",
+            "i/o timeout",
+            "handshake timeout",
+            "sent nothing for",
+        ];
+        status.code == 504 || self.is_timeout() || signs.iter().any(|sign| status.message.contains(sign))
+    }
+
     /// Whether the reply was a bare 404: from a proxy, or from a server that does not have the resource at all.
     pub fn is_unserved_path(&self) -> bool {
         self.status().is_some_and(|status| status.reason == UNSERVED_PATH)

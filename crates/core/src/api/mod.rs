@@ -1,5 +1,6 @@
 //! The way to the outside world: an API server, the clock and randomness. Tests replace all three.
 
+mod backlog;
 mod client;
 mod clock;
 mod error;
@@ -15,6 +16,8 @@ use futures::stream::BoxStream;
 use serde::Deserialize;
 use serde::de::value::{Error as ValueError, StrDeserializer};
 
+pub(crate) use backlog::Backlog;
+pub use backlog::Waiting;
 pub use client::Client;
 pub(crate) use client::{PAGE_SIZE, Page, PageMeta};
 pub use clock::Clock;
@@ -32,7 +35,7 @@ pub trait ApiClient: Send + Sync + 'static {
     /// Gets, lists, creates, replaces, patches or deletes, and returns the reply's body.
     ///
     /// An implementation that makes a request wait must call [`Request::begin_sending`], or at least
-    /// [`Request::check_fence`], just before each send.
+    /// [`Request::check_fence`], just before each send. It should call [`Request::begin_waiting`] for the wait.
     fn send(&self, request: Request) -> BoxFuture<'_, Result<Bytes, ApiError>>;
 
     /// Opens a watch. The stream may end at any time; an error is its last item.

@@ -1,10 +1,12 @@
 //! What can be asked of an API server.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use serde_json::json;
 
+use super::backlog::{Backlog, Waiting};
 use super::error::ApiError;
 use super::fence::{Fence, InFlight};
 use crate::object::{ObjectKey, ResourceType};
@@ -32,6 +34,8 @@ pub struct Request {
     /// If set, the server checks and answers a write as usual, and stores nothing. A backend must pass this on. One that
     /// ignores it leaves an inert PodTemplate, `oarsman-dry-run`, where the StatefulSet controller asked about defaults.
     pub dry_run: bool,
+    /// That of the client that it was given to.
+    pub(crate) backlog: Option<Arc<Backlog>>,
 }
 
 /// The action of a [`Request`].
@@ -92,7 +96,7 @@ pub enum Reply {
 pub enum Priority {
     /// Gives way to all other work. For events.
     Background,
-    /// First come, first served.
+    /// Namespaces take turns, and within one it is first come, first served.
     Normal,
     /// Never waits and gives up early, since a late answer is useless. For Leases.
     Urgent,
@@ -156,6 +160,7 @@ impl Request {
             priority: Priority::Normal,
             fence: None,
             dry_run: false,
+            backlog: None,
         }
     }
 
@@ -242,6 +247,15 @@ impl Request {
         } else {
             Err(ApiError::Fenced)
         }
+    }
+
+    /// For a backend to call when it holds the request back. While the guard lives, controllers know that starting
+    /// more work in this namespace would only lengthen the line.
+    pub fn begin_waiting(&self) -> Option<Waiting> {
+        if self.priority != Priority::Normal {
+            return None;
+        }
+        Some(self.backlog.as_ref()?.join(&self.key.namespace))
     }
 
     /// For a backend to call as it sends: checks the fence, and returns a guard to hold until the reply. From the

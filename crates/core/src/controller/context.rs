@@ -9,15 +9,17 @@ use oarsman_queue::WorkQueue;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::dispatcher::Dispatcher;
 use super::ledger::Target;
 use super::owner_state::OwnerState;
+use super::quota::QuotaLines;
 use super::synced::SyncError;
 use crate::api::{ApiClient, ApiError, Client, Random, Request};
-use crate::cache::{Cache, Cached, Group, Part, Watched};
+use crate::cache::{Cache, Cached, Group, Part, Waker, Watched};
 use crate::events::{EventType, Recorder, Subject};
 use crate::object::{Decoder, Meta, ObjectKey, OwnerRef, ResourceType, Time, Version};
 
-/// How long a sync keeps creating children while other owners wait for a worker.
+/// How long a sync keeps creating children while other owners wait for their turn.
 const TURN: Duration = Duration::from_secs(1);
 
 /// What all syncs of one controller act through.
@@ -28,7 +30,8 @@ pub(super) struct Connections {
     pub recorder: Recorder,
     pub random: Random,
     pub queue: WorkQueue<ObjectKey>,
-    pub workers: usize,
+    pub dispatcher: Dispatcher<ObjectKey>,
+    pub quotas: QuotaLines,
 }
 
 /// What [`Workload::apply`](super::Workload::apply) writes, records and logs through, for one sync of one owner.
@@ -41,19 +44,41 @@ pub struct SyncContext<'a> {
     pub(super) connections: &'a Connections,
     /// The owner's version after this sync's status writes.
     pub(super) version: Mutex<Version>,
+    pub(super) tally: Mutex<Tally>,
+    /// Queues the owner.
+    waker: &'a Waker,
     started: Instant,
     has_warned: AtomicBool,
     keeps_candidates: AtomicBool,
 }
 
+/// How a sync's writes have fared so far.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Tally {
+    pub successes: usize,
+    pub timeouts: usize,
+    /// Those that the server gave, as opposed to those that were repeated to an owner waiting in line.
+    pub quota_refusals: usize,
+}
+
 /// Writes.
 impl SyncContext<'_> {
     /// Creates the object in `body` under a name that the controller has chosen.
+    ///
+    /// An owner that a quota has refused waits in line. Until its turn, this sends nothing and repeats the refusal.
     pub async fn create<T: Cached>(&self, cache: &Cache<T>, key: &ObjectKey, body: String) -> Result<(), ApiError> {
-        let request = Request::create(cache.resource(), key, body);
-        self.send(Target::new(cache.watched(), key.clone()), request)
-            .await
-            .map(drop)
+        let kind = cache.resource();
+        if let Some(refusal) = self.state.term.lock().quotas.holds_back(self.owner, kind) {
+            return Err(refusal);
+        }
+        let request = Request::create(kind, key, body);
+        let result = self.send(Target::new(cache.watched(), key.clone()), request).await;
+        let places = &mut self.state.term.lock().quotas;
+        match &result {
+            Ok(_) => places.admitted(kind, self.now + self.elapsed()),
+            Err(error) => places.refused(&self.connections.quotas, self.owner, kind, error, self.waker),
+        }
+        result.map(drop)
     }
 
     /// Sends a patch, a replacement or a delete of `object`. Returns its new metadata, except from a delete.
@@ -104,12 +129,15 @@ impl SyncContext<'_> {
         tracing::info!(kind = self.resource.kind(), object = %self.owner.key, "{line}");
     }
 
-    /// A Warning event for a failure, unless that only came of stopping or of the namespace being deleted.
+    /// A Warning event for a failure, unless that only came of stopping, of the namespace being deleted, or of still
+    /// waiting for a quota.
     pub fn report(&self, error: &SyncError, reason: &str, message: impl Into<String>) {
-        if !error
-            .api()
-            .is_some_and(|error| *error == ApiError::Fenced || error.is_namespace_terminating())
-        {
+        let is_no_news = |error: &ApiError| {
+            *error == ApiError::Fenced
+                || error.is_namespace_terminating()
+                || error.is_quota() && self.tally.lock().quota_refusals == 0
+        };
+        if !error.api().is_some_and(is_no_news) {
             self.event(EventType::Warning, reason, message);
         }
     }
@@ -137,9 +165,9 @@ impl SyncContext<'_> {
         self.connections.queue.add(self.owner.key.clone());
     }
 
-    /// Whether a long sync should stop because other owners wait for a worker. If so, another is queued.
+    /// Whether a long sync should stop because other owners wait for their turn. If so, another is queued.
     pub fn must_yield(&self) -> bool {
-        let must_yield = self.elapsed() >= TURN && !self.connections.queue.is_empty();
+        let must_yield = self.elapsed() >= TURN && self.connections.dispatcher.holds_up_others(&self.owner.key);
         if must_yield {
             self.again();
         }
@@ -164,7 +192,13 @@ impl SyncContext<'_> {
 }
 
 impl<'a> SyncContext<'a> {
-    pub(super) fn begin(connections: &'a Connections, owner: &'a Meta, state: &'a OwnerState, now: Time) -> Self {
+    pub(super) fn begin(
+        connections: &'a Connections,
+        owner: &'a Meta,
+        state: &'a OwnerState,
+        waker: &'a Waker,
+        now: Time,
+    ) -> Self {
         let started = Instant::now();
         state.term.lock().pacer.sync_started(started);
         Self {
@@ -174,6 +208,8 @@ impl<'a> SyncContext<'a> {
             state,
             connections,
             version: Mutex::new(owner.version),
+            tally: Mutex::default(),
+            waker,
             started,
             has_warned: false.into(),
             keeps_candidates: false.into(),
@@ -181,7 +217,8 @@ impl<'a> SyncContext<'a> {
     }
 
     /// A refusal that failed the sync gets a Warning event, unless the controller has recorded one of its own.
-    pub(super) fn end(self, failure: Option<&SyncError>) {
+    pub(super) fn end(&self, failure: Option<&SyncError>) {
+        self.state.term.lock().quotas.end_sync();
         if !self.keeps_candidates.load(Ordering::Relaxed) {
             self.state.term.lock().mark_seen_as_claimed();
         }
@@ -213,6 +250,14 @@ impl<'a> SyncContext<'a> {
 
     pub(super) async fn send(&self, target: Target, request: Request) -> Result<Option<Meta>, ApiError> {
         // Boxed, since a sync holds hundreds of these futures before it starts any.
-        Box::pin(self.state.ledger.send(self.client(), target, request)).await
+        let result = Box::pin(self.state.ledger.send(self.client(), target, request)).await;
+        let mut tally = self.tally.lock();
+        match &result {
+            Ok(_) => tally.successes += 1,
+            Err(error) if error.ran_out_of_time() => tally.timeouts += 1,
+            Err(error) if error.is_quota() => tally.quota_refusals += 1,
+            Err(_) => {}
+        }
+        result
     }
 }

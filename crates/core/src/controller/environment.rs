@@ -295,7 +295,12 @@ impl Environment<'_> {
         };
         let queue = WorkQueue::new(limiter).with_metrics(&self.common.queue_metrics, &name);
         let watched = queue.clone();
-        let stuck = move || (watched.longest_running() >= DEAD_WORKER).then(|| format!("a {name} worker is stuck"));
+        let client = self.client.clone();
+        let stuck = move || {
+            // A long sync is not stuck while requests wait for the budget, and a restart would not help it.
+            let is_stuck = watched.longest_running() >= DEAD_WORKER && client.backlog().is_empty();
+            is_stuck.then(|| format!("a {name} worker is stuck"))
+        };
         self.common.health.live_unless(stuck);
         queue
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::slow_start::concurrently;
+use super::concurrently::concurrently;
 use crate::api::{ApiClient, ApiError, Client, Request, Verb};
 use crate::cache::{Expectation, ObjectState, Waker, Watched};
 use crate::object::{Decoder, Finalizers, Meta, ObjectKey, RawMeta, ResourceType, Str, Version};

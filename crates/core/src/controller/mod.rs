@@ -9,8 +9,11 @@
 //! A [`WorkloadController`] makes a [`Controller`] of one, for a [`Manager`]. `docs/writing-a-controller.md` builds
 //! an example step by step. A controller that needs a loop of its own implements [`Controller`] directly.
 
+mod batch;
+mod concurrently;
 mod context;
 mod contract;
+mod dispatcher;
 mod environment;
 mod explanation;
 mod forecast;
@@ -29,7 +32,6 @@ mod rehearsal;
 mod rival;
 mod runner;
 pub mod shadow;
-mod slow_start;
 mod standing;
 mod status;
 mod status_writer;
@@ -43,8 +45,11 @@ mod worker;
 mod workload;
 mod workload_controller;
 
+pub use batch::{BURST, Started};
+pub use concurrently::concurrently;
 pub use context::SyncContext;
 pub use contract::{Controller, Explanations, ToExplain};
+pub use dispatcher::Dispatcher;
 pub use environment::Environment;
 pub use explanation::Explanation;
 pub use forecast::{Action, Difference, Forecast, Upstream, Write};
@@ -54,7 +59,6 @@ pub use owner::Owner;
 pub use ownership::{Candidates, Membership, Ownership, OwnershipPatches};
 pub use pacing::batch_for;
 pub use permission::Permission;
-pub use slow_start::{BURST, Started, concurrently, slow_start};
 pub use standing::Standing;
 pub use status::Urgency;
 pub use status_writer::StatusWriter;
@@ -63,6 +67,6 @@ pub use synced::{SyncError, Synced};
 pub use term::{Service, Term};
 pub use view::{Settled, View};
 pub use watches::{OwnerWaker, Watches};
-pub use worker::{Outcome, run_workers};
+pub use worker::{Outcome, run_dispatched, run_workers};
 pub use workload::{OwnerOf, Workload};
 pub use workload_controller::WorkloadController;

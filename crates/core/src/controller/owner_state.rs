@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::ledger::Ledger;
 use super::pacing::Pacer;
+use super::quota::QuotaPlaces;
 use crate::api::Request;
 use crate::cache::{Cursor, Watched};
 use crate::object::{Meta, ObjectKey, Time, Version};
@@ -32,6 +33,7 @@ pub(super) struct TermState {
     /// The messages of the warnings that are given only once.
     pub warned: Vec<String>,
     pub logged_hold: Option<String>,
+    pub quotas: QuotaPlaces,
 }
 
 /// How much of one cache's changes the owner has dealt with.

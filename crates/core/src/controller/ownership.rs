@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 
 use super::context::SyncContext;
 use super::forecast::{Action, Forecast, Upstream};
-use super::slow_start::concurrently;
 use super::synced::SyncError;
 use crate::api::{ApiError, Request};
 use crate::cache::{Cache, Cached};
@@ -150,7 +149,7 @@ impl<C: Cached> Ownership<C> {
             .iter()
             .map(|child| release(context, cache, child.meta(), patches))
             .collect();
-        let released: Result<(), ApiError> = concurrently(releases).await.into_iter().collect();
+        let released: Result<(), ApiError> = context.send_all(releases).await.into_iter().collect();
         let result = self
             .adopt_all(context, cache, patches)
             .await
@@ -199,7 +198,11 @@ impl<C: Cached> Ownership<C> {
             .iter()
             .map(|orphan| adopt(context, cache, orphan.meta(), patches))
             .collect();
-        concurrently(adoptions).await.into_iter().collect::<Result<(), _>>()?;
+        context
+            .send_all(adoptions)
+            .await
+            .into_iter()
+            .collect::<Result<(), _>>()?;
         context.again();
         Ok(())
     }

@@ -69,7 +69,7 @@ impl SyncContext<'_> {
         let now = Instant::now();
         let mut term = self.state.term.lock();
         let since_last = term.status_written.map_or(SPACING, |at| now - at);
-        let is_backlogged = self.connections.queue.len() >= self.connections.workers;
+        let is_backlogged = self.connections.dispatcher.is_crowded(&self.owner.key);
         let wait = if since_last < SPACING {
             SPACING.saturating_sub(since_last)
         } else if is_backlogged {

@@ -12,13 +12,13 @@ use futures::future::{BoxFuture, join, join_all};
 use oarsman_queue::Priority;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
-use tracing::info;
+use tracing::warn;
 
 use super::context::{Connections, SyncContext};
 use super::environment::{ByResource, Environment};
 use super::owner_state::{OwnerState, TermState};
 use super::ownership::Membership;
-use super::quota::QuotaWaits;
+use super::quota::QuotaPlaces;
 use super::rehearsal::{Onlooker, Pace};
 use super::rival::RivalAlarm;
 use super::standing::Standing;
@@ -27,9 +27,9 @@ use super::term::{Service, Term};
 use super::view::View;
 use super::worker::{Outcome, run_workers_for};
 use super::workload::{OwnerOf, Workload};
-use crate::api::{ApiError, Clock};
+use crate::api::Clock;
 use crate::cache::{Cache, Cached, Change, Waker, Watched};
-use crate::object::{Meta, ObjectKey, ResourceType, Str};
+use crate::object::{Meta, ObjectKey, Str};
 
 /// Every owner is synced once in one to two of these, in case a wake-up was lost.
 pub const RESYNC: Duration = Duration::from_secs(12 * 3600);
@@ -48,7 +48,6 @@ pub(super) struct SyncLoop<W: Workload> {
     term: Term,
     /// By the owner's UID.
     tracked: Mutex<HashMap<Str, Arc<TrackedOwner<W>>>>,
-    quota: QuotaWaits,
     rival: RivalAlarm,
     /// The name of upstream's controller of these owners.
     replaces: Option<String>,
@@ -81,7 +80,6 @@ impl<W: Workload> SyncLoop<W> {
             clock: env.clock,
             term: env.term.clone(),
             tracked: Mutex::default(),
-            quota: QuotaWaits::default(),
             rival: RivalAlarm::new(env),
             replaces,
             onlooker: OnceLock::new(),
@@ -92,9 +90,6 @@ impl<W: Workload> SyncLoop<W> {
         sync_loop
             .owners
             .subscribe(move |change| for_owners.owner_changed(change));
-        let for_quotas = sync_loop.clone();
-        env.optional_cache(&ResourceType::RESOURCE_QUOTA)
-            .subscribe(move |change| for_quotas.quota.observe(change, &for_quotas.connections.queue));
         sync_loop
     }
 
@@ -233,7 +228,6 @@ impl<W: Workload> SyncLoop<W> {
 
     async fn sync(&self, key: ObjectKey) -> Outcome {
         let Some(owner) = self.owners.get(&key) else {
-            self.quota.forget(&key);
             return Outcome::done();
         };
         let tracked = self.track(&owner);
@@ -252,16 +246,11 @@ impl<W: Workload> SyncLoop<W> {
             return Outcome::skipped();
         };
         match self.workload.standing(&owner) {
-            Standing::Active => {
-                self.quota.begin(&key);
-                let synced = self.observe_plan_apply(&owner, &tracked).await;
-                return self.conclude(&key, &tracked.state, synced);
-            }
+            Standing::Active => return self.observe_plan_apply(&owner, &tracked).await,
             Standing::Finished => self.workload.finished(&owner),
             Standing::Foreign => {}
         }
         self.tracked.lock().remove(&owner.meta.uid);
-        self.quota.forget(&key);
         Outcome::done()
     }
 
@@ -278,10 +267,10 @@ impl<W: Workload> SyncLoop<W> {
         false
     }
 
-    async fn observe_plan_apply(&self, owner: &OwnerOf<W>, tracked: &TrackedOwner<W>) -> Synced {
+    async fn observe_plan_apply(&self, owner: &OwnerOf<W>, tracked: &TrackedOwner<W>) -> Outcome {
         let mut memory = tracked.memory.lock().await;
         let now = self.clock.time();
-        let context = SyncContext::begin(&self.connections, &owner.meta, &tracked.state, now);
+        let context = SyncContext::begin(&self.connections, &owner.meta, &tracked.state, &tracked.waker, now);
         tracked.state.drop_used_spare_names();
 
         let view = self.view(owner, tracked);
@@ -289,7 +278,7 @@ impl<W: Workload> SyncLoop<W> {
         tracked.state.term.lock().drop_unread_departures();
         let synced = self.workload.apply(&context, owner, plan, &mut memory).await;
         context.end(synced.error.as_ref());
-        synced
+        self.conclude(&context, synced)
     }
 
     fn view<'a>(&'a self, owner: &'a OwnerOf<W>, tracked: &'a TrackedOwner<W>) -> View<'a> {
@@ -301,24 +290,27 @@ impl<W: Workload> SyncLoop<W> {
         }
     }
 
-    fn conclude(&self, key: &ObjectKey, state: &OwnerState, synced: Synced) -> Outcome {
-        let logged_hold = &mut state.term.lock().logged_hold;
-        if synced.hold != *logged_hold
+    fn conclude(&self, context: &SyncContext, synced: Synced) -> Outcome {
+        let mut term = context.state.term.lock();
+        if synced.hold != term.logged_hold
             && let Some(hold) = &synced.hold
         {
-            info!(kind = self.connections.resource.kind(), object = %key, "{hold}");
+            context.log(hold);
         }
-        *logged_hold = synced.hold;
+        term.logged_hold = synced.hold;
 
         let refusal = synced.error.as_ref().and_then(SyncError::api);
-        if refusal.is_some_and(ApiError::is_quota) {
-            self.quota.refuse(key, &self.connections.queue);
-        } else {
-            self.quota.forget(key);
-        }
-        let outcome = match &synced.error {
-            Some(error) if !refusal.is_some_and(ApiError::is_namespace_terminating) => Outcome::from(error),
-            _ => Outcome::done(),
+        let outcome = match (refusal, term.quotas.remaining_wait()) {
+            (Some(refusal), _) if refusal.is_namespace_terminating() => Outcome::done(),
+            // The line wakes the owner, so there is nothing to retry.
+            (Some(refusal), Some(wait)) if refusal.is_quota() => {
+                if context.tally.lock().quota_refusals > 0 {
+                    let kind = context.resource.kind();
+                    warn!(kind, object = %context.owner.key, error = %refusal, "waiting for room in a quota");
+                }
+                Outcome::done().wake_after(wait)
+            }
+            _ => synced.error.as_ref().map_or_else(Outcome::done, Outcome::from),
         };
         match synced.wake_at {
             Some(time) => outcome.wake_after(time.since(self.clock.time())),
@@ -347,19 +339,26 @@ impl<W: Workload> SyncLoop<W> {
 
     async fn run_until_term_ends(&self) {
         self.forget_earlier_terms();
-        let Connections {
-            resource,
-            queue,
-            workers,
-            ..
-        } = &self.connections;
-        let workers = run_workers_for(Some(resource.kind()), queue, *workers, self.term.ending(), |key| {
+        let _places = LeavesQuotaLines(self);
+        let kind = Some(self.connections.resource.kind());
+        let workers = run_workers_for(kind, &self.connections.dispatcher, self.term.ending(), |key| {
             self.sync(key)
         });
         tokio::select! {
             biased;
             () = self.wake_all_now_and_then() => {}
             () = workers => {}
+        }
+    }
+}
+
+/// Dropped at the end of a term, when owners that nobody syncs must not keep a quota's room from other controllers'.
+struct LeavesQuotaLines<'a, W: Workload>(&'a SyncLoop<W>);
+
+impl<W: Workload> Drop for LeavesQuotaLines<'_, W> {
+    fn drop(&mut self) {
+        for tracked in self.0.tracked.lock().values() {
+            tracked.state.term.lock().quotas = QuotaPlaces::default();
         }
     }
 }

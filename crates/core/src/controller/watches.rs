@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use oarsman_queue::WorkQueue;
+use oarsman_queue::{Priority, WorkQueue};
 
 use super::environment::Environment;
 use super::ownership::Membership;
@@ -79,6 +79,13 @@ impl OwnerWaker {
     pub fn wake(&self, key: &ObjectKey) {
         if self.term.is_planning() && self.owners.contains(key) {
             self.queue.add(key.clone());
+        }
+    }
+
+    /// The same, behind all fresh changes. For a reason that concerns many owners at once.
+    pub fn wake_as_backlog(&self, key: &ObjectKey) {
+        if self.term.is_planning() && self.owners.contains(key) {
+            self.queue.add_as(key.clone(), Priority::Backlog);
         }
     }
 }

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tracing::{debug, error, warn};
 
+use super::dispatcher::{Dispatcher, Turn};
 use crate::api::ApiError;
 
 /// An outage is no fault of the key's, so it earns no growing delay that would outlast the outage.
@@ -107,42 +108,54 @@ where
     F: Fn(K) -> Fut,
     Fut: Future<Output = Outcome>,
 {
-    run_workers_for(None, queue, workers, stop, sync).await;
+    run_dispatched(&Dispatcher::fixed(queue, workers), stop, sync).await;
+}
+
+/// As [`run_workers`], with a [`Dispatcher`] to say how many keys are synced at once.
+pub async fn run_dispatched<K, F, Fut>(dispatcher: &Dispatcher<K>, stop: impl Future<Output = ()>, sync: F)
+where
+    K: Key + Display,
+    F: Fn(K) -> Fut,
+    Fut: Future<Output = Outcome>,
+{
+    run_workers_for(None, dispatcher, stop, sync).await;
 }
 
 /// Logs `kind` beside each key.
-pub(crate) async fn run_workers_for<K: Key + Display, Fut: Future<Output = Outcome>>(
+pub(super) async fn run_workers_for<K: Key + Display, Fut: Future<Output = Outcome>>(
     kind: Option<&str>,
-    queue: &WorkQueue<K>,
-    workers: usize,
+    dispatcher: &Dispatcher<K>,
     stop: impl Future<Output = ()>,
     sync: impl Fn(K) -> Fut,
 ) {
-    let stop = stop.shared();
     let retries = Mutex::new(HashMap::new());
-    let worker = || async {
-        loop {
-            let item = tokio::select! {
-                biased;
-                () = stop.clone() => None,
-                item = queue.get() => item,
-            };
-            let Some(item) = item else { return };
-            let started = Instant::now();
-            let attempt = AssertUnwindSafe(async { sync(item.key().clone()).await })
-                .catch_unwind()
-                .await;
-            let outcome = attempt.unwrap_or_else(|_| {
-                error!(kind, object = %item.key(), "the sync panicked; this is a bug");
-                Outcome::failed("panicked")
-            });
-            requeue(kind, queue, &mut retries.lock(), item.key(), started, outcome);
-            drop(item);
-            // A sync that made no request never yielded, and caches share this task.
-            tokio::task::coop::consume_budget().await;
-        }
+    let work = async |turn: Turn<K>| {
+        let key = turn.key();
+        let started = Instant::now();
+        let attempt = AssertUnwindSafe(async { sync(key.clone()).await }).catch_unwind().await;
+        let outcome = attempt.unwrap_or_else(|_| {
+            error!(kind, object = %key, "the sync panicked; this is a bug");
+            Outcome::failed("panicked")
+        });
+        requeue(kind, dispatcher.queue(), &mut retries.lock(), key, started, outcome);
     };
-    run_all((0..workers.max(1)).map(|_| worker())).await;
+    let mut stop = std::pin::pin!(stop);
+    let mut syncs = FuturesUnordered::new();
+    loop {
+        // A sync that makes no request never yields, and caches share this task.
+        tokio::task::coop::consume_budget().await;
+        // The syncs come first, so that a new one has made its first request before the dispatcher is asked again.
+        tokio::select! {
+            biased;
+            Some(()) = syncs.next() => {}
+            () = &mut stop => break,
+            turn = dispatcher.next() => match turn {
+                Some(turn) => syncs.push(work(turn)),
+                None => break,
+            },
+        }
+    }
+    syncs.collect::<()>().await;
 }
 
 /// Unlike `join_all`, this polls only the futures that were woken. A manager is one task with dozens of idle ones.

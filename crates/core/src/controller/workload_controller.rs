@@ -9,11 +9,13 @@ use prometheus_client::registry::Registry;
 
 use super::context::Connections;
 use super::contract::{Controller, Explanations, ToExplain};
+use super::dispatcher::Dispatcher;
 use super::environment::{Common, Environment};
 use super::explanation::Explanation;
 use super::forecast::Forecast;
 use super::owner_state::OwnerState;
 use super::permission::Permission;
+use super::quota::QuotaLines;
 use super::standing::Standing;
 use super::sync_loop::SyncLoop;
 use super::term::Service;
@@ -21,7 +23,7 @@ use super::view::View;
 use super::watches::Watches;
 use super::workload::{OwnerOf, Workload};
 use crate::api::{ApiError, Client, Clock, Random};
-use crate::object::{ObjectKey, Time};
+use crate::object::{ObjectKey, ResourceType, Time};
 
 /// Retries and the backlog give way to fresh changes for this long, and then get every other turn.
 const AGEING: Duration = Duration::from_secs(10);
@@ -32,7 +34,7 @@ type MakeWorkload<W> = Box<dyn Fn(&mut Watches<W>) -> W + Send + Sync>;
 #[must_use]
 pub struct WorkloadController<W: Workload> {
     make: MakeWorkload<W>,
-    workers: usize,
+    workers: Option<usize>,
     /// The first and the longest delay, if not the queue's defaults.
     retry_delays: Option<(Duration, Duration)>,
     permissions: Vec<Permission>,
@@ -40,21 +42,21 @@ pub struct WorkloadController<W: Workload> {
 }
 
 impl<W: Workload> WorkloadController<W> {
-    /// A controller with five workers. `make` is called once to run it, and once for each `explain`.
+    /// A controller that syncs as many owners at once as it can serve. `make` is called once to run it, and once for each `explain`.
     pub fn new(make: impl Fn(&mut Watches<W>) -> W + Send + Sync + 'static) -> Self {
         Self {
             make: Box::new(make),
-            workers: 5,
+            workers: None,
             retry_delays: None,
             permissions: Vec::new(),
             replaces: None,
         }
     }
 
-    /// How many owners are synced at once.
-    pub fn workers(self, workers: usize) -> Self {
+    /// Syncs at most this many owners at once, which lets one slow namespace hold up the others.
+    pub fn workers(self, workers: impl Into<Option<usize>>) -> Self {
         Self {
-            workers: workers.max(1),
+            workers: workers.into(),
             ..self
         }
     }
@@ -111,9 +113,7 @@ impl<W: Workload> WorkloadController<W> {
             Some((first, longest)) => env.queue(&self.name(), Exponential::new(first, longest)),
             None => env.queue(&self.name(), default_limiter()),
         };
-        let queue = queue
-            .with_groups(|owner: &ObjectKey| owner.namespace.clone())
-            .with_priorities(AGEING);
+        let queue = queue.with_priorities(AGEING);
         Watches {
             owners: env.cache(&W::resource()),
             env,
@@ -152,8 +152,9 @@ impl<W: Workload> Controller for WorkloadController<W> {
             client: env.client.clone(),
             recorder: env.recorder.clone(),
             random: env.random.clone(),
+            dispatcher: Dispatcher::by_namespace(&queue, ObjectKey::namespace, &env.client, self.workers),
             queue,
-            workers: self.workers,
+            quotas: quota_lines(env),
         };
         let sync_loop = SyncLoop::install(env, workload, owners, connections, beside, self.replaces);
         for subscribe in subscriptions {
@@ -170,6 +171,16 @@ impl<W: Workload> Controller for WorkloadController<W> {
     ) -> BoxFuture<'a, Result<Explanations, ApiError>> {
         Box::pin(self.explain_all(client, objects, now))
     }
+}
+
+fn quota_lines(env: &mut Environment) -> QuotaLines {
+    let quotas = env.optional_cache(&ResourceType::RESOURCE_QUOTA);
+    env.shared(|_| {
+        let lines = QuotaLines::default();
+        let for_quotas = lines.clone();
+        quotas.subscribe(move |change| for_quotas.observe(change));
+        lines
+    })
 }
 
 fn explain_one<W: Workload>(workload: &W, owner: &OwnerOf<W>, now: Time) -> Explanation {

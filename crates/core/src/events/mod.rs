@@ -1,9 +1,9 @@
 //! Events on objects. Recording only queues: no sync ever waits for an event's write.
 
 mod correlator;
+mod outbox;
 mod stored;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,11 +15,11 @@ use tokio::time::sleep;
 use tracing::{debug, warn};
 
 use self::correlator::{Correlator, Series};
+use self::outbox::{Loss, Outbox};
 pub use self::stored::StoredEvent;
 use crate::api::{ApiClient, ApiError, Client, Clock, Priority, Random, Request};
 use crate::object::{Meta, ObjectKey, ResourceType, Str, Time};
 
-const BUFFER: usize = 1000;
 const TRIES: u32 = 12;
 /// The most that the server accepts in `reportingInstance`.
 const LONGEST_INSTANCE: usize = 128;
@@ -83,9 +83,8 @@ struct Shared {
 
 struct State {
     correlator: Correlator,
-    /// The front one stays while it is being sent.
-    buffer: VecDeque<Arc<Event>>,
-    /// Drops since the buffer was last empty.
+    outbox: Outbox<Arc<Event>>,
+    /// Drops since the outbox was last empty.
     overflow: u64,
 }
 
@@ -115,7 +114,7 @@ impl Recorder {
     ) -> Self {
         let state = Mutex::new(State {
             correlator: Correlator::new(),
-            buffer: VecDeque::new(),
+            outbox: Outbox::new(),
             overflow: 0,
         });
         Self(Arc::new(Shared {
@@ -137,30 +136,30 @@ impl Recorder {
         let Some((series, message)) = state.correlator.admit(&subject.uid, kind, reason, message.into(), time) else {
             return;
         };
-        if state.buffer.len() >= BUFFER {
-            state.overflow += 1;
-            self.0.dropped.inc();
-            return;
-        }
-        state.buffer.push_back(Arc::new(Event {
+        let namespace = subject.key.namespace.clone();
+        let event = Event {
             subject,
             kind,
             reason: reason.into(),
             message,
             series,
             time,
-        }));
+        };
+        if state.outbox.push(&namespace, Arc::new(event)) == Loss::One {
+            state.overflow += 1;
+            self.0.dropped.inc();
+        }
         self.0.changed.notify_waiters();
     }
 
     /// Sends events, one at a time, for ever. A manager does this for its controllers.
     pub async fn run(self) {
         loop {
-            let event = self.wait_for(|state| state.buffer.front().cloned()).await;
+            let event = self.wait_for(|state| state.outbox.next().cloned()).await;
             self.deliver(&event).await;
             let mut state = self.0.state.lock();
-            state.buffer.pop_front();
-            if state.buffer.is_empty() {
+            state.outbox.advance();
+            if state.outbox.is_empty() {
                 self.0.changed.notify_waiters();
                 if let dropped @ 1.. = std::mem::take(&mut state.overflow) {
                     warn!(
@@ -174,7 +173,7 @@ impl Recorder {
 
     /// Completes when nothing is left to send.
     pub async fn flushed(&self) {
-        self.wait_for(|state| state.buffer.is_empty().then_some(())).await;
+        self.wait_for(|state| state.outbox.is_empty().then_some(())).await;
     }
 
     async fn wait_for<T>(&self, found: impl Fn(&State) -> Option<T>) -> T {

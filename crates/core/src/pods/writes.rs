@@ -6,7 +6,7 @@ use super::draft::PodDraft;
 use super::pod::Pod;
 use crate::api::{ApiError, Request, Verb};
 use crate::cache::Cache;
-use crate::controller::{Started, SyncContext, SyncError, slow_start};
+use crate::controller::{Started, SyncContext, SyncError};
 use crate::events::EventType;
 use crate::object::{ObjectKey, plural};
 
@@ -29,7 +29,7 @@ pub async fn create(context: &SyncContext<'_>, cache: &Cache<Pod>, draft: &PodDr
     }
 }
 
-/// Creates `count` like pods by [`slow_start`]. If other owners wait for a worker, it leaves some to the next sync.
+/// Creates `count` like pods by [slow start](SyncContext::slow_start). If others wait for their turn, it leaves some to the next sync.
 pub async fn create_many(
     context: &SyncContext<'_>,
     cache: &Cache<Pod>,
@@ -37,7 +37,9 @@ pub async fn create_many(
     count: usize,
 ) -> Started<SyncError> {
     let creates = (0..count).map(|_| create(context, cache, draft)).collect();
-    let started = slow_start(creates, |_| if context.must_yield() { 0 } else { count }).await;
+    let started = context
+        .slow_start(creates, |_| if context.must_yield() { 0 } else { count })
+        .await;
     if started.succeeded > 0 {
         context.log(format_args!("created {}", plural(started.succeeded, "pod")));
     }

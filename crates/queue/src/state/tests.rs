@@ -155,7 +155,7 @@ fn compare(mut state: State<u8>, mut model: Model, steps: Vec<Step>) -> TestCase
                 model.add_timer(Entry { key, priority, time });
             }
             Step::Take => {
-                prop_assert_eq!(state.take(at(now)).map(|taken| taken.0), model.take(now));
+                prop_assert_eq!(state.take(at(now), |_| true).map(|taken| taken.0), model.take(now));
                 prop_assert_eq!(state.len(), model.waiting.len());
             }
             Step::Done(key) if model.working.contains(&key) => {

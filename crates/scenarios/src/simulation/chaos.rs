@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use oarsman_backend_fake::{FakeServer, FaultHandle, Faults, Kubelet};
-use oarsman_core::{Manager, ObjectKey, Registry};
+use oarsman_core::{ObjectKey, Registry};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
@@ -14,7 +14,8 @@ use tokio::time::{Instant, sleep};
 use super::Report;
 use super::draw::{self, KINDS, pick};
 use super::invariants::Checker;
-use crate::fake_stage::with_all_controllers;
+use super::neighbours;
+use crate::fake_stage::paced_manager;
 use crate::prelude::*;
 
 const STEPS: u32 = 30;
@@ -62,7 +63,7 @@ pub async fn run(seed: u64) -> Report {
         stalls: Vec::new(),
     };
     chaos.rage().await;
-    let converged = chaos.calm().await;
+    let converged = chaos.beside_sick_namespaces().await.and(chaos.calm().await);
     let invalid = chaos.faults.log().into_iter().find_map(|one| {
         one.error
             .filter(|error| matches!(error, ApiError::Invalid(_)) && one.request.subresource.is_some())
@@ -78,15 +79,15 @@ pub async fn run(seed: u64) -> Report {
     }
 }
 
-async fn run_controllers(server: FakeServer, faults: Faults, crash: Arc<Notify>, mut rng: Rng) {
+async fn run_controllers(server: FakeServer, faults: Faults, crash: Arc<Notify>, mut rng: Rng) -> Result<()> {
     loop {
-        let manager = Manager::new(faults.wrap(server.as_user("oarsman")))
+        let manager = paced_manager(faults.wrap(server.as_user("oarsman")))?
             .clock(server.clock())
             .seed(rng.u64(..));
         tokio::select! {
             biased;
             () = crash.notified() => sleep(Duration::from_millis(rng.u64(..3000))).await,
-            () = with_all_controllers(manager).build(&mut Registry::default()).run(std::future::pending()) => {}
+            () = manager.build(&mut Registry::default()).run(std::future::pending()) => {}
         }
     }
 }
@@ -126,7 +127,8 @@ impl Chaos {
                 ),
                 6..10 => ("lost-reply", Fault::LoseReply),
                 10..12 => ("lost-request", Fault::LoseRequest),
-                12..15 => ("delay", Fault::Delay(Duration::from_millis(rng.u64(..500)))),
+                12 => ("hang", Fault::Hang(SECOND * rng.u32(1..=10))),
+                13..15 => ("delay", Fault::Delay(Duration::from_millis(rng.u64(..500)))),
                 _ => {
                     // The controllers die just before this request, and so between any two.
                     crash.notify_one();
@@ -269,6 +271,18 @@ impl Chaos {
             ));
             self.checker.lock().note("edit:squeeze");
         }
+    }
+
+    /// In one seed of four.
+    async fn beside_sick_namespaces(&mut self) -> Result<()> {
+        if self.rng.u32(..4) > 0 {
+            return Ok(());
+        }
+        self.end_stalls(Instant::now() + SECOND * 60);
+        // Watches and lists that have failed are tried again by then.
+        sleep(SECOND * 60).await;
+        self.checker.lock().note("checked:healthy-namespace");
+        neighbours::check(&self.server, &self.faults, &mut self.rng).await
     }
 
     async fn calm(&mut self) -> Result<()> {

@@ -4,6 +4,7 @@ mod chaos;
 mod draw;
 mod invariants;
 mod job_invariants;
+mod neighbours;
 mod set_invariants;
 mod step;
 
@@ -18,14 +19,14 @@ pub type Coverage = BTreeMap<String, u64>;
 
 /// What a run of many seeds must have met at least once.
 const EXPECTED: &str = "fault:refused fault:lost-reply fault:lost-request fault:delay fault:crash fault:lagging-watch \
-    fault:dropped-watch fault:expired-watch fault:eviction fault:pod-deletion fault:quota \
+    fault:dropped-watch fault:expired-watch fault:eviction fault:pod-deletion fault:quota fault:hang \
     edit:scale edit:roll edit:suspend edit:delete edit:recreate edit:retention edit:squeeze edit:abandon \
     policy:Indexed policy:work-queue policy:backoffLimitPerIndex policy:podFailurePolicy policy:successPolicy \
     policy:podReplacementPolicy policy:OrderedReady policy:Parallel policy:maxUnavailable policy:OnDelete policy:Recreate \
     verdict:CompletionsReached verdict:SuccessPolicy verdict:BackoffLimitExceeded verdict:DeadlineExceeded \
     verdict:PodFailurePolicy verdict:FailedIndexes verdict:MaxFailedIndexesExceeded \
     event:PendingTimeout event:ReplacedStuckPod event:PodsRejected event:FailedRemoveFinalizer \
-    checked:rollout-budget checked:claim-deletion checked:failed-pod-deletion";
+    checked:healthy-namespace checked:rollout-budget checked:claim-deletion checked:failed-pod-deletion";
 
 pub struct Report {
     pub coverage: Coverage,

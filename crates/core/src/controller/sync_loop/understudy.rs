@@ -6,6 +6,7 @@ use futures::future::BoxFuture;
 
 use super::{SyncLoop, TrackedOwner};
 use crate::cache::{Cache, Cached, Change, Watched};
+use crate::controller::dispatcher::Dispatcher;
 use crate::controller::forecast::{Action, Forecast, Write};
 use crate::controller::rehearsal::{Onlooker, Pace, Seen, Understudy};
 use crate::controller::standing::Standing;
@@ -33,7 +34,8 @@ impl<W: Workload> Understudy for SyncLoop<W> {
             self.forget_earlier_terms();
             let kind = Some(self.connections.resource.kind());
             let never = std::future::pending();
-            let worker = run_workers_for(kind, &self.connections.queue, 1, never, |key| self.review(key));
+            let one_at_a_time = Dispatcher::fixed(&self.connections.queue, 1);
+            let worker = run_workers_for(kind, &one_at_a_time, never, |key| self.review(key));
             tokio::join!(biased; self.wake_all_now_and_then(), worker);
         })
     }

@@ -1,0 +1,256 @@
+//! The requests in flight, and whether a namespace may add one. A plain state machine: time is an argument.
+//!
+//! A request that has had no reply for a moment is taken to be parked at a webhook, where it costs the server little.
+//! So few requests may be young, and many more parked. Part of both is kept for namespaces that have almost none.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use oarsman_core::object::Str;
+use tokio::time::Instant;
+
+const YOUTH: Duration = Duration::from_millis(250);
+const MOST_YOUNG: usize = 64;
+const SHARED_YOUNG: usize = 48;
+/// Each is a connection, so this stays well below the usual limit of 1,024 open files.
+const MOST: usize = 512;
+const SHARED: usize = 384;
+/// A namespace with fewer in flight may go beyond what is shared.
+const FEW: usize = 4;
+/// What one namespace may have until slow requests of its own succeed, each of which earns another. It is less than
+/// the seats that the server's flow control gives a controller by default, since a hanging request keeps its seat.
+const FIRST_SHARE: usize = 64;
+const EARNINGS_LAST: Duration = Duration::from_secs(15);
+const NARROWEST: usize = 4;
+const RECOVERY_PER_SECOND: usize = 4;
+
+#[derive(Default)]
+pub(super) struct Window {
+    in_flight: usize,
+    /// Only namespaces with a request in flight are in it.
+    by_namespace: HashMap<Str, usize>,
+    /// When each was sent, by its number.
+    young: BTreeMap<u64, Instant>,
+    sent: u64,
+    earnings: HashMap<Str, Earnings>,
+    narrowing: Option<Narrowing>,
+}
+
+/// One request in flight.
+pub(super) struct Seat {
+    namespace: Str,
+    number: u64,
+}
+
+/// How a request ended, as far as the window cares.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Ending {
+    Success,
+    Timeout,
+    /// The server itself answered 429.
+    Overload,
+    Other,
+}
+
+struct Earnings {
+    seats: usize,
+    last: Instant,
+}
+
+struct Narrowing {
+    limit: usize,
+    at: Instant,
+    /// Requests up to this number were sent before it, so their 429s are no news.
+    last_sent: u64,
+}
+
+impl Window {
+    /// Call this before asking for room.
+    pub fn advance_to(&mut self, now: Instant) {
+        while let Some(oldest) = self.young.first_entry()
+            && now - *oldest.get() >= YOUTH
+        {
+            oldest.remove();
+        }
+    }
+
+    /// When room may appear without any reply.
+    pub fn next_change(&self) -> Option<Instant> {
+        self.young.values().next().map(|sent| *sent + YOUTH)
+    }
+
+    /// Whether there is room for a namespace's only request.
+    pub fn has_any_room(&self, now: Instant) -> bool {
+        self.in_flight < MOST && self.young.len() < MOST_YOUNG.min(self.limit(now))
+    }
+
+    pub fn has_room_for(&self, namespace: &str, now: Instant) -> bool {
+        let Some(own) = self.by_namespace.get(namespace).copied() else {
+            return self.has_any_room(now);
+        };
+        if !self.has_any_room(now) || self.in_flight >= self.limit(now) {
+            return false;
+        }
+        let earnings = self.earnings.get(namespace).filter(|earnings| earnings.last_at(now));
+        let share = FIRST_SHARE + earnings.map_or(0, |earnings| earnings.seats);
+        own < FEW || own < share && self.in_flight < SHARED && self.young.len() < SHARED_YOUNG
+    }
+
+    pub fn begin(&mut self, namespace: Str, now: Instant) -> Seat {
+        self.sent += 1;
+        self.in_flight += 1;
+        self.young.insert(self.sent, now);
+        *self.by_namespace.entry(namespace.clone()).or_default() += 1;
+        Seat {
+            namespace,
+            number: self.sent,
+        }
+    }
+
+    pub fn end(&mut self, seat: Seat, ending: Ending, now: Instant) {
+        self.advance_to(now);
+        let was_parked = self.young.remove(&seat.number).is_none();
+        match ending {
+            Ending::Success if was_parked => self.earn(&seat.namespace, now),
+            Ending::Timeout => drop(self.earnings.remove(&seat.namespace)),
+            Ending::Overload => self.narrow(&seat, now),
+            Ending::Success | Ending::Other => {}
+        }
+        self.in_flight -= 1;
+        if let Some(own) = self.by_namespace.get_mut(&seat.namespace) {
+            *own -= 1;
+            if *own == 0 {
+                self.by_namespace.remove(&seat.namespace);
+            }
+        }
+    }
+
+    fn limit(&self, now: Instant) -> usize {
+        let Some(narrowing) = &self.narrowing else {
+            return MOST;
+        };
+        let seconds = usize::try_from((now - narrowing.at).as_secs()).unwrap_or(MOST);
+        MOST.min(narrowing.limit + seconds.min(MOST) * RECOVERY_PER_SECOND)
+    }
+
+    fn narrow(&mut self, refused: &Seat, now: Instant) {
+        if self
+            .narrowing
+            .as_ref()
+            .is_some_and(|last| refused.number <= last.last_sent)
+        {
+            return;
+        }
+        self.narrowing = Some(Narrowing {
+            limit: NARROWEST.max(self.in_flight.min(self.limit(now)) / 2),
+            at: now,
+            last_sent: self.sent,
+        });
+    }
+
+    fn earn(&mut self, namespace: &Str, now: Instant) {
+        if let Some(earnings) = self.earnings.get_mut(namespace)
+            && earnings.last_at(now)
+        {
+            earnings.seats = SHARED.min(earnings.seats + 1);
+            earnings.last = now;
+            return;
+        }
+        self.earnings.retain(|_, earnings| earnings.last_at(now));
+        self.earnings
+            .insert(namespace.clone(), Earnings { seats: 1, last: now });
+    }
+}
+
+impl Earnings {
+    fn last_at(&self, now: Instant) -> bool {
+        now - self.last < EARNINGS_LAST
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Bench {
+        window: Window,
+        now: Instant,
+    }
+
+    impl Bench {
+        fn new() -> Self {
+            Self {
+                window: Window::default(),
+                now: Instant::now(),
+            }
+        }
+
+        fn fill_now(&mut self, namespace: &str) -> Vec<Seat> {
+            let mut seats = Vec::new();
+            while self.window.has_room_for(namespace, self.now) {
+                seats.push(self.window.begin(namespace.into(), self.now));
+            }
+            seats
+        }
+
+        /// Sends all that the namespace may, and lets it get old.
+        fn fill(&mut self, namespace: &str) -> Vec<Seat> {
+            let mut seats = Vec::new();
+            while self.window.has_room_for(namespace, self.now) {
+                seats.extend(self.fill_now(namespace));
+                self.now += YOUTH;
+                self.window.advance_to(self.now);
+            }
+            seats
+        }
+
+        fn end(&mut self, seats: Vec<Seat>, ending: Ending) {
+            for seat in seats {
+                self.window.end(seat, ending, self.now);
+            }
+        }
+    }
+
+    #[test]
+    fn a_busy_namespace_leaves_young_requests_for_another() {
+        let mut bench = Bench::new();
+        assert_eq!([bench.fill_now("busy").len(), bench.fill_now("quiet").len()], [48, 4]);
+    }
+
+    #[test]
+    fn thirty_hanging_namespaces_leave_room_for_another() {
+        let mut bench = Bench::new();
+        for sick in 0..30 {
+            bench.fill(&sick.to_string());
+        }
+        assert_eq!(bench.fill_now("healthy").len(), 4);
+    }
+
+    #[test]
+    fn slow_successes_widen_a_share_and_a_timeout_resets_it() {
+        let mut bench = Bench::new();
+        for (expected, ending) in [
+            (64, Ending::Success),
+            (128, Ending::Success),
+            (256, Ending::Success),
+            (384, Ending::Timeout),
+            (64, Ending::Other),
+        ] {
+            let seats = bench.fill("slow");
+            assert_eq!(seats.len(), expected);
+            bench.end(seats, ending);
+        }
+    }
+
+    #[test]
+    fn a_wave_of_429s_halves_the_window_once_and_time_reopens_it() {
+        let mut bench = Bench::new();
+        for expected in [48, 24, 12, 6, 4, 4] {
+            let seats = bench.fill_now("a");
+            assert_eq!(seats.len(), expected);
+            bench.end(seats, Ending::Overload);
+        }
+        bench.now += Duration::from_secs(11);
+        assert_eq!(bench.fill_now("a").len(), 48);
+    }
+}
