@@ -70,6 +70,8 @@ pub fn insist_on(findings: &[Finding], remedy: &str) -> Result<Vec<String>> {
         match need.permission.optional {
             // The election says so itself, once for all its Leases.
             Some(RENEWED_BY_PATCH) => {}
+            // So does an optional cache.
+            Some(_) if need.permission.verbs == ["list", "watch"] => {}
             Some(loss) => notes.push(format!("this credential may not {verbs} {need}, so {loss}")),
             None => lacking.push(format!("{verbs} {need}")),
         }
@@ -119,9 +121,16 @@ pub async fn review(client: &Client, with_repeats: Vec<Need>) -> Result<Vec<Find
 }
 
 fn in_namespace(permissions: Vec<Permission>, namespace: &str) -> impl Iterator<Item = Need> {
-    permissions.into_iter().map(move |permission| Need {
-        permission,
-        place: ObjectKey::new(namespace, ""),
+    permissions.into_iter().map(move |permission| {
+        let namespace = if permission.resource.is_namespaced() {
+            namespace
+        } else {
+            ""
+        };
+        Need {
+            permission,
+            place: ObjectKey::new(namespace, ""),
+        }
     })
 }
 

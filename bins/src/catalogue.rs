@@ -24,7 +24,7 @@ type HandBack = for<'a> fn(&'a Client, &'a str) -> BoxFuture<'a, Result<Vec<Obje
 /// The Job controller.
 pub const JOB: LinkedController = LinkedController {
     kind: Kind::Job,
-    hand_back: None,
+    hand_back: Some(|client, namespace| Box::pin(oarsman_job::remove_conditions(client, namespace))),
     make: |workers, managed_by| {
         let mut controller = JobController::new();
         if let Some(syncs) = workers.concurrent_job_syncs {

@@ -3,30 +3,40 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use oarsman_core::Client;
 use oarsman_core::object::plural;
+use oarsman_core::{ApiError, Client};
 
 use crate::cli::HandBackArgs;
 use crate::cluster::Cluster;
 use crate::{LinkedController, print};
 
 pub async fn hand_back(args: &HandBackArgs, linked: &[LinkedController]) -> Result<ExitCode> {
-    let Some(remove) = linked.iter().find_map(|one| one.hand_back) else {
-        print("This controller leaves nothing to remove. For StatefulSets, use `oarsman hand-back`.\n");
+    if linked.iter().all(|one| one.hand_back.is_none()) {
+        print("This controller leaves nothing to remove. For Jobs and StatefulSets, use `oarsman hand-back`.\n");
         return Ok(ExitCode::SUCCESS);
-    };
+    }
     let cluster = Cluster::reach(&args.connection).await?;
     let client = Client::new(cluster.backend.clone());
     let namespace = args.namespace.as_deref().unwrap_or_default();
-    let sets = remove(&client, namespace)
-        .await
-        .map_err(|error| cluster.advise(error))?;
-    for set in &sets {
-        print(&format!("statefulset {set}\n"));
+    let mut counts = Vec::new();
+    for one in linked.iter().rev() {
+        let Some(remove) = one.hand_back else { continue };
+        let changed = match remove(&client, namespace).await {
+            // A credential that was made for 0.1.0's hand-back covers StatefulSets alone.
+            Err(error @ ApiError::Forbidden(_)) if !counts.is_empty() => {
+                print(&format!("Skipped {}: {error}\n", one.kind.resource().plural()));
+                continue;
+            }
+            result => result.map_err(|error| cluster.advise(error))?,
+        };
+        for key in &changed {
+            print(&format!("{} {key}\n", one.kind.name()));
+        }
+        counts.push(plural(changed.len(), one.kind.resource().kind()));
     }
     print(&format!(
         "Removed oarsman's conditions from {}. A running oarsman would add them again.\n",
-        plural(sets.len(), "StatefulSet")
+        counts.join(" and ")
     ));
     Ok(ExitCode::SUCCESS)
 }

@@ -119,7 +119,7 @@ impl Routes {
         let mut query: HashMap<_, _> = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())
             .into_owned()
             .collect();
-        let key = if key.namespace().is_empty() {
+        let key = if key.namespace().is_empty() && resource.is_namespaced() {
             ObjectKey::new(&*self.namespace, key.name())
         } else {
             key
@@ -266,6 +266,7 @@ fn address(path: &str) -> Option<(ResourceType, ObjectKey, Option<Subresource>)>
         R::STATEFUL_SET,
         R::REPLICA_SET,
         R::CONTROLLER_REVISION,
+        R::cluster_scoped("v1", "Node", "nodes"),
     ];
     let resource = known
         .into_iter()

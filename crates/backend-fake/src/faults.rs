@@ -34,6 +34,8 @@ pub enum Fault {
     Hang(Duration),
     /// The caller gets no reply, and the server handles it only just before the caller's next request of that verb.
     Straggle,
+    /// The server gets this body in place of the request's, as behind a mutating webhook.
+    Rewrite(Bytes),
 }
 
 /// A request and what its sender was told.
@@ -189,6 +191,11 @@ impl<C: ApiClient> Faulty<C> {
             Some(Fault::Delay(delay)) => {
                 sleep(delay).await;
                 return self.inner.send(request).await;
+            }
+            Some(Fault::Rewrite(body)) => {
+                let mut rewritten = request;
+                rewritten.body = body;
+                return self.inner.send(rewritten).await;
             }
             Some(Fault::Hold(time)) => return self.hold(request, time).await,
             Some(Fault::Hang(time)) => {

@@ -46,6 +46,8 @@ pub enum Fate {
     Pending,
     /// Its status is left to the test. The kubelet only stops it when it is deleted.
     Manual,
+    /// It is ready while it runs, and is then evicted.
+    Evict,
 }
 
 /// A pod's fate and its timing.
@@ -258,6 +260,7 @@ impl Kubelet {
             Fate::Unready => return self.report(pod, PodState::Unready).await,
             Fate::Fail(_) if pod.restarts => return self.crash(pod, u32::MAX).await,
             Fate::Ready => (PodState::Unready, PodState::Ready),
+            Fate::Evict => (PodState::Ready, PodState::Evicted),
             Fate::Succeed => (PodState::Ready, PodState::Succeeded),
             Fate::Fail(code) => (PodState::Ready, PodState::Failed(code)),
         };

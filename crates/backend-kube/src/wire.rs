@@ -12,6 +12,7 @@ use serde_json::{Map, Value, json};
 
 const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const PROTOBUF: &str = "application/vnd.kubernetes.protobuf,application/json";
 const UNSAFE_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
@@ -58,6 +59,7 @@ pub(crate) fn request(request: &Request, patience: Duration) -> Http {
     };
     let accept = match (request.reply, matches!(request.verb, Verb::List(_))) {
         (Reply::Metadata, false) => METADATA,
+        (Reply::Metadata, true) => METADATA_LIST,
         (Reply::Protobuf, true) => PROTOBUF,
         _ => JSON,
     };
@@ -93,18 +95,12 @@ pub(crate) fn watch(request: &WatchRequest, length: Duration) -> Http {
         query.append_pair("fieldSelector", &format!("metadata.name={}", request.key.name()));
     }
     let uri = format!("{}?{}", collection(&request.resource, &request.key), query.finish());
-    finish(
-        head(
-            Method::GET,
-            &uri,
-            if request.reply == Reply::Protobuf {
-                PROTOBUF
-            } else {
-                JSON
-            },
-        ),
-        Body::empty(),
-    )
+    let accept = match request.reply {
+        Reply::Protobuf => PROTOBUF,
+        Reply::Metadata => METADATA,
+        _ => JSON,
+    };
+    finish(head(Method::GET, &uri, accept), Body::empty())
 }
 
 pub(crate) fn get(path: &str) -> Http {

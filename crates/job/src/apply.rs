@@ -6,10 +6,11 @@ use std::sync::Arc;
 use oarsman_core::cache::Cache;
 use oarsman_core::controller::{OwnershipPatches, SyncContext, SyncError, Urgency};
 use oarsman_core::object::{Str, Version, counter, format_duration, plural};
-use oarsman_core::pods::{self, Pod, PodDraft, name_some};
+use oarsman_core::pods::{self, Damper, FailureCondition, Pod, PodDraft, Setback, name_some};
 use oarsman_core::{ApiError, EventType};
 
 use crate::accounting::count_released;
+use crate::crashes::{self, CONTAINER_FAILED};
 use crate::draft;
 use crate::job::{Job, Status};
 use crate::memory::Memory;
@@ -30,7 +31,7 @@ pub struct Apply<'a> {
     /// The plan's status, with the results of the writes so far.
     status: Status,
     /// The first failure among the pod writes, none of which keeps the status from being written.
-    error: Option<SyncError>,
+    setback: Option<Setback>,
 }
 
 impl<'a> Apply<'a> {
@@ -49,7 +50,7 @@ impl<'a> Apply<'a> {
             metrics,
             stored: job.status.clone(),
             status: plan.status.clone(),
-            error: None,
+            setback: None,
         }
     }
 
@@ -74,7 +75,18 @@ impl<'a> Apply<'a> {
             }
             other => other?,
         }
-        self.error.map_or(Ok(()), Err)
+        self.setback.map_or(Ok(()), |setback| Err(setback.error))
+    }
+
+    /// Ends a sync that got no further than `error`. The counters stay as they are, since the members are in doubt.
+    pub async fn report_alone(&self, error: SyncError, memory: &mut Memory) -> SyncError {
+        let setback = Setback::new("FailedSync", error);
+        let mut status = self.stored.clone();
+        let condition = &mut memory.failure_condition;
+        condition.update(&mut status.conditions, Some(&setback), None, self.context.now);
+        // The first error is the one to report, and the retry writes this again.
+        let _ = self.context.write_status(&self.stored, &status, Urgency::Now).await;
+        setback.error
     }
 
     /// Fails only if a status write does.
@@ -83,7 +95,7 @@ impl<'a> Apply<'a> {
         let outcome = plan.verdict.as_ref().map(|verdict| verdict.outcome);
         self.remove_surplus().await;
         self.delete_timed_out().await;
-        self.create().await;
+        self.create(&mut memory.damper).await;
 
         // The verdict and the lists are stored first: stopping pods and removing finalizers destroys the evidence.
         if !plan.recorded.untrack.is_empty() || !plan.stop.is_empty() {
@@ -91,6 +103,9 @@ impl<'a> Apply<'a> {
             self.metrics.policy_applied(&plan.recorded.actions);
         }
         if outcome == Some(Outcome::Failure) {
+            for crash in crashes::describe(&plan.stop) {
+                self.context.vital_event(EventType::Warning, CONTAINER_FAILED, crash);
+            }
             self.delete(&plan.stop).await;
         }
         let untracked = self.untrack_recorded(memory).await;
@@ -103,6 +118,7 @@ impl<'a> Apply<'a> {
             self.delete(&free.cloned().collect::<Vec<_>>()).await;
         }
 
+        self.update_failure(memory);
         let all_are_counted = untracked.len() == plan.recorded.untrack.len() && !plan.leaves_tracked;
         if let Some(verdict) = &plan.verdict
             && all_are_counted
@@ -118,6 +134,16 @@ impl<'a> Apply<'a> {
         }
         memory.started = self.status.start_time;
         self.write_status().await
+    }
+
+    fn update_failure(&mut self, memory: &mut Memory) {
+        let planned = memory
+            .finalizer_failure()
+            .or_else(|| self.plan.damping.clone().map(Into::into));
+        // A refused finalizer is told of in the same words while it waits for its retry.
+        let setback = self.setback.as_ref().filter(|setback| setback.reason != "FailedUpdate");
+        let condition = &mut memory.failure_condition;
+        condition.update(&mut self.status.conditions, setback, planned, self.context.now);
     }
 
     async fn remove_surplus(&mut self) {
@@ -165,7 +191,7 @@ impl<'a> Apply<'a> {
 
     /// Moves the pods that were deleted from `active` to `terminating`, and returns them.
     fn note_deletions(&mut self, pods: &[Arc<Pod>], results: Vec<Result<(), SyncError>>) -> Vec<Arc<Pod>> {
-        let deleted = self.note_results(pods, results);
+        let deleted = self.note_results("FailedDelete", pods, results);
         if !deleted.is_empty() {
             self.context.log(format_args!("deleted {}", name_some(&deleted)));
             let count = counter(deleted.len());
@@ -178,34 +204,38 @@ impl<'a> Apply<'a> {
     }
 
     /// Keeps the first error, and returns the pods whose writes succeeded.
-    fn note_results(&mut self, pods: &[Arc<Pod>], results: Vec<Result<(), SyncError>>) -> Vec<Arc<Pod>> {
+    fn note_results(
+        &mut self,
+        reason: &'static str,
+        pods: &[Arc<Pod>],
+        results: Vec<Result<(), SyncError>>,
+    ) -> Vec<Arc<Pod>> {
         let mut succeeded = Vec::new();
         for (pod, result) in pods.iter().zip(results) {
             match result {
                 Ok(()) => succeeded.push(pod.clone()),
-                Err(error) => self.note_error(error),
+                Err(error) => self.note_error(reason, error),
             }
         }
         succeeded
     }
 
-    fn note_error(&mut self, error: SyncError) {
-        self.error.get_or_insert(error);
+    fn note_error(&mut self, reason: &'static str, error: SyncError) {
+        self.setback.get_or_insert(Setback::new(reason, error));
     }
 
-    async fn create(&mut self) {
+    async fn create(&mut self, damper: &mut Damper) {
         let pods = &self.plan.scaling.create;
         if pods.is_empty() {
             return;
         }
         let common = match draft::common(self.job) {
             Ok(common) => common,
-            Err(error) => return self.note_error(error.into()),
+            Err(error) => return self.note_error("FailedCreate", error.into()),
         };
         let creates = pods.iter().map(|pod| self.create_one(&common, *pod)).collect();
-        let started = self
-            .context
-            .slow_start(creates, |_| if self.context.must_yield() { 0 } else { pods.len() })
+        let started = damper
+            .slow_start(self.context, self.pods, &self.job.spec, creates)
             .await;
         if started.succeeded > 0 {
             self.context
@@ -213,7 +243,7 @@ impl<'a> Apply<'a> {
         }
         self.status.active = self.status.active.saturating_add(counter(started.succeeded));
         if let Some(error) = started.error {
-            self.note_error(error);
+            self.note_error("FailedCreate", error);
         }
     }
 
@@ -232,15 +262,14 @@ impl<'a> Apply<'a> {
             .send_all(pods.iter().map(|pod| self.untrack(pod, None)).collect())
             .await;
         for (pod, result) in pods.iter().zip(&results) {
-            if result
-                .as_ref()
-                .is_err_and(|error| !error.api().is_some_and(ApiError::is_outage))
-            {
-                memory.finalizer_refused(pod, self.context.now);
+            match result {
+                Ok(()) => drop(memory.refusals.remove(&pod.meta.uid)),
+                Err(error) if error.api().is_some_and(ApiError::is_outage) => {}
+                Err(error) => memory.finalizer_refused(pod, error, self.context.now),
             }
         }
         let released: HashSet<_> = self
-            .note_results(pods, results)
+            .note_results("FailedUpdate", pods, results)
             .iter()
             .map(|pod| pod.meta.uid.clone())
             .collect();
@@ -297,6 +326,7 @@ impl<'a> Apply<'a> {
             self.context.log(message);
             self.context.event(kind, reason, message);
         };
+        FailureCondition::announce(self.context, &before.conditions, &after.conditions);
         match (before.is_suspended(), after.is_suspended()) {
             (false, true) => event(EventType::Normal, "Suspended", "Job suspended"),
             (true, false) => event(EventType::Normal, "Resumed", "Job resumed"),

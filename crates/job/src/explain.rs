@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use oarsman_core::controller::Explanation;
 use oarsman_core::object::{Time, plural};
-use oarsman_core::pods::{Phase, Pod, first_reason, name_some};
+use oarsman_core::pods::{FailureCondition, Overdue, Phase, Pod, first_reason, name_some};
 
+use crate::crashes;
 use crate::hold::Hold;
 use crate::job::{BUILT_IN, Job, OPTIONS};
 use crate::older_server::StatusLimits;
@@ -23,7 +24,7 @@ pub fn explain(job: &Job, snapshot: &Snapshot, plan: Plan, now: Time) -> Explana
         let mut explanation = Explanation::new(format!("{}: {}", last.kind, last.message));
         if last.kind == Outcome::Failure.terminal() {
             explanation.stuck = true;
-            explanation.failures = failures(job, &plan);
+            explanation.failures = failures(job, snapshot, &plan);
         }
         return explanation;
     }
@@ -38,7 +39,7 @@ pub fn explain(job: &Job, snapshot: &Snapshot, plan: Plan, now: Time) -> Explana
     ));
     explanation.next = next_steps(job, &plan, now);
     explanation.until = plan.wake_at;
-    explanation.failures = failures(job, &plan);
+    explanation.failures = failures(job, snapshot, &plan);
     explanation.stuck = plan.pods.members.iter().any(|pod| pod.is_stuck());
 
     if let Some(message) = standing_refusal(snapshot, &plan) {
@@ -54,10 +55,12 @@ pub fn explain(job: &Job, snapshot: &Snapshot, plan: Plan, now: Time) -> Explana
         explanation.caveat = caveat(job, &plan).map(str::to_owned);
     }
 
+    FailureCondition::explain(&status.conditions, &mut explanation);
+
     let complaints = plan
         .warnings
         .into_iter()
-        .filter(|warning| warning.reason == INVALID_ANNOTATION);
+        .filter(|warning| [INVALID_ANNOTATION, Overdue::REASON].contains(&warning.reason));
     explanation.warnings = complaints.map(|warning| warning.message).collect();
     explanation
         .warnings
@@ -100,14 +103,23 @@ fn next_steps(job: &Job, plan: &Plan, now: Time) -> Vec<String> {
     next
 }
 
+fn failures(job: &Job, snapshot: &Snapshot, plan: &Plan) -> Vec<String> {
+    let mut lines = crashes::describe(&plan.pods.members);
+    if lines.is_empty() {
+        lines.clone_from(&snapshot.recorded_crashes);
+    }
+    lines.extend(failed_pods(plan));
+    if lines.is_empty() && job.status.failed > 0 {
+        lines.push("the failed pods have been deleted, and their exit codes with them".into());
+    }
+    lines
+}
+
 /// The failed pods that remain, grouped by their cause, the commonest first.
-fn failures(job: &Job, plan: &Plan) -> Vec<String> {
+fn failed_pods(plan: &Plan) -> Vec<String> {
     let mut by_cause: BTreeMap<String, Vec<Arc<Pod>>> = BTreeMap::new();
     for pod in plan.pods.news.iter().filter(|pod| pod.phase == Phase::Failed) {
         by_cause.entry(cause_of_failure(pod)).or_default().push(pod.clone());
-    }
-    if by_cause.is_empty() && job.status.failed > 0 {
-        return vec!["the failed pods have been deleted, and their exit codes with them".into()];
     }
     let mut groups: Vec<_> = by_cause.into_iter().collect();
     groups.sort_by_key(|(_, pods)| Reverse(pods.len()));

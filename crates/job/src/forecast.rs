@@ -6,7 +6,7 @@ use std::time::Duration;
 use oarsman_core::ResourceType;
 use oarsman_core::controller::{Action, Difference, Forecast, Upstream, Write};
 use oarsman_core::object::{Time, counter, doubled};
-use oarsman_core::pods::{Phase, Pod};
+use oarsman_core::pods::{Phase, Pod, Waste};
 
 use crate::hold::Hold;
 use crate::job::{BACKOFF_BASE, BACKOFF_MAX, Job, Status};
@@ -48,6 +48,14 @@ const REMOVED_PODS_IGNORED: Difference = Difference::new(
 const FIRST_LISTING_STANDS: Difference = Difference::new(
     "first-listing-stands",
     "a pod that changes its phase while it is being counted is counted once, and does not wedge the Job",
+);
+const DISRUPTIONS_FREE: Difference = Difference::new(
+    "disruptions-free",
+    "a disrupted pod that the failure policy ignores is replaced with no back-off",
+);
+const TERMINATING_TIMEOUT: Difference = Difference::new(
+    "terminating-timeout",
+    "a pod that stays Terminating is counted as failed and replaced, as oarsman/terminating-timeout asks",
 );
 
 /// Upstream's back-off, stated apart from the plan's so that a mistake in that one shows.
@@ -99,6 +107,12 @@ pub fn forecast(job: &Job, plan: &Plan, now: Time) -> Forecast {
     if has_listed_pod_that_changed(job, plan) {
         forecast.depart(&FIRST_LISTING_STANDS);
     }
+    if plan.has_given_up_on_pods {
+        forecast.depart(&TERMINATING_TIMEOUT);
+    }
+    if plan.damping.is_some() {
+        forecast.forgo(Action::Create, &Waste::DIFFERENCE);
+    }
     forecast
 }
 
@@ -126,7 +140,7 @@ fn upstreams_back_off(job: &Job, plan: &Plan) -> Option<Time> {
     if job.spec.backoff_limit_per_index.is_some() {
         return None;
     }
-    let streak = plan.streak?;
+    let streak = plan.upstreams_streak?;
     Some(
         streak.last_ended
             + doubled(
@@ -143,11 +157,13 @@ fn add_creates(forecast: &mut Forecast, job: &Job, plan: &Plan, upstream_waits_u
         .any(|name| job.annotations.get(name).is_some());
     let has_missed_failures = job.spec.backoff_limit_per_index.is_none()
         && job.status.succeeded == 0
-        && job.status.failed > counter(plan.streak.map_or(0, |streak| streak.failures as usize));
+        && job.status.failed > counter(plan.upstreams_streak.map_or(0, |streak| streak.failures as usize));
     let upstream = if is_annotated && upstream_waits_until.is_some() {
         Upstream::MayNot(&BACK_OFF_ANNOTATIONS)
     } else if is_annotated && has_failures(job, plan) {
         Upstream::Unless(&BACK_OFF_ANNOTATIONS)
+    } else if has_excused_a_pod(job, plan, upstream_waits_until) {
+        Upstream::MayNot(&DISRUPTIONS_FREE)
     } else if has_missed_failures {
         Upstream::Unless(&REBUILT_BACK_OFF)
     } else {
@@ -162,6 +178,14 @@ fn add_creates(forecast: &mut Forecast, job: &Job, plan: &Plan, upstream_waits_u
     if is_annotated && matches!(plan.hold, Some(Hold::BackOff { .. } | Hold::IndexBackOff { .. })) {
         forecast.forgo(Action::Create, &BACK_OFF_ANNOTATIONS);
     }
+}
+
+/// Whether upstream may be in a back-off for a pod that earns none from us.
+fn has_excused_a_pod(job: &Job, plan: &Plan, upstream_waits_until: Option<Time>) -> bool {
+    let awaits_retry = |pod: &Arc<Pod>| pod.is_tracked() && job.spec.counts_as_failed(pod) && job.spec.excuses(pod);
+    let has_longer_streak =
+        plan.upstreams_streak.map(|streak| streak.failures) > plan.streak.map(|streak| streak.failures);
+    upstream_waits_until.is_some() && has_longer_streak || plan.pods.members.iter().any(awaits_retry)
 }
 
 /// Only a restart makes upstream create a pod well before its own back-off has ended.
@@ -296,7 +320,7 @@ fn ended(status: &Status) -> (i32, i32) {
 }
 
 fn has_failures(job: &Job, plan: &Plan) -> bool {
-    plan.streak.is_some() || job.status.failed > 0
+    plan.upstreams_streak.is_some() || job.status.failed > 0
 }
 
 fn tracked(pods: &[Arc<Pod>]) -> Vec<Arc<Pod>> {

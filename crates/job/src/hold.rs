@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use oarsman_core::object::{Time, plural};
-use oarsman_core::pods::{Pod, name_some};
+use oarsman_core::pods::{Damping, Pod, name_some};
 
 use crate::outcome::Outcome;
 
@@ -21,6 +21,10 @@ pub enum Hold {
         index: u32,
         until: Time,
     },
+    Damped {
+        damping: Damping,
+        until: Time,
+    },
     /// Under `podReplacementPolicy: Failed`.
     Replacing(Vec<Arc<Pod>>),
     Stopping(Outcome, Vec<Arc<Pod>>),
@@ -33,9 +37,10 @@ pub enum Hold {
 impl Hold {
     pub fn until(&self) -> Option<Time> {
         match self {
-            Self::BackOff { until, .. } | Self::IndexBackOff { until, .. } | Self::FinalizerRefused { until, .. } => {
-                Some(*until)
-            }
+            Self::BackOff { until, .. }
+            | Self::IndexBackOff { until, .. }
+            | Self::Damped { until, .. }
+            | Self::FinalizerRefused { until, .. } => Some(*until),
             _ => None,
         }
     }
@@ -55,6 +60,7 @@ impl fmt::Display for Hold {
                 )
             }
             Self::IndexBackOff { index, .. } => write!(f, "waiting out the back-off of index {index}"),
+            Self::Damped { damping, .. } => damping.fmt(f),
             Self::Replacing(pods) => write!(
                 f,
                 "waiting for {} to stop before starting replacements",

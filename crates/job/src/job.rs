@@ -21,7 +21,8 @@ pub const SUSPENDED: &str = "Suspended";
 pub const BACKOFF_BASE: &str = "oarsman/backoff-base";
 pub const BACKOFF_MAX: &str = "oarsman/backoff-max";
 const PENDING_TIMEOUT: &str = "oarsman/pending-timeout";
-pub const OPTIONS: &[&str] = &[BACKOFF_BASE, BACKOFF_MAX, PENDING_TIMEOUT];
+const TERMINATING_TIMEOUT: &str = "oarsman/terminating-timeout";
+pub const OPTIONS: &[&str] = &[BACKOFF_BASE, BACKOFF_MAX, PENDING_TIMEOUT, TERMINATING_TIMEOUT];
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -100,6 +101,7 @@ pub struct Options {
     pub backoff_base: Duration,
     pub backoff_max: Duration,
     pub pending_timeout: Option<Duration>,
+    pub terminating_timeout: Option<Duration>,
     pub complaints: Vec<String>,
 }
 
@@ -136,6 +138,12 @@ impl Spec {
 
     pub fn counts_as_failed(&self, pod: &Pod) -> bool {
         pod.phase == Phase::Failed || pod.is_terminating() && self.replacement() == Replacement::TerminatingOrFailed
+    }
+
+    /// Whether the pod was disrupted, and the failure policy ignores that. Such an end earns no back-off.
+    pub fn excuses(&self, pod: &Pod) -> bool {
+        let policy = self.pod_failure_policy.as_ref();
+        pod.phase != Phase::Succeeded && policy.is_some_and(|policy| policy.ignores_as_disrupted(pod))
     }
 
     pub fn manager(&self) -> &str {
@@ -195,6 +203,7 @@ impl Options {
         let mut duration = |name| job.option(name, parse_duration, &mut complaints);
         let backoff_base = duration(BACKOFF_BASE).unwrap_or(Duration::from_secs(10));
         let backoff_max = duration(BACKOFF_MAX).unwrap_or(backoff_base.max(Duration::from_secs(600)));
+        let terminating_timeout = duration(TERMINATING_TIMEOUT);
         let positive = |text: &str| {
             Some(parse_duration(text)?)
                 .filter(|limit| !limit.is_zero())
@@ -205,6 +214,7 @@ impl Options {
             backoff_base,
             backoff_max,
             pending_timeout,
+            terminating_timeout,
             complaints,
         }
     }

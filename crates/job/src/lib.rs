@@ -28,9 +28,12 @@
 mod accounting;
 mod apply;
 mod controller;
+mod crashes;
 mod draft;
 mod explain;
 mod forecast;
+mod goal;
+mod hand_back;
 mod hold;
 mod indexes;
 mod job;
@@ -44,8 +47,10 @@ mod plan;
 mod policy;
 mod refusals;
 mod scaling;
+mod terminating;
 mod tracking;
 mod verdict;
 mod workload;
 
 pub use controller::JobController;
+pub use hand_back::remove_conditions;

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use oarsman_core::controller::Ownership;
+use oarsman_core::controller::{Ownership, SyncError};
 use oarsman_core::object::{Str, Time, doubled};
-use oarsman_core::pods::{Phase, Pod};
+use oarsman_core::pods::{Damper, Failure, FailureCondition, Phase, Pod};
 
 use crate::job::{Job, Spec};
 use crate::older_server::StatusLimits;
@@ -19,6 +19,10 @@ const LONGEST_FINALIZER_RETRY: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub struct Memory {
     pub streak: Option<FailureStreak>,
+    /// The streak as upstream would have it, with the disruptions that the failure policy ignores.
+    pub upstreams_streak: Option<FailureStreak>,
+    pub damper: Damper,
+    pub failure_condition: FailureCondition,
     /// The message for a pod that matched a `FailJob` rule although it had lost the finalizer.
     pub untracked_fail_job: Option<String>,
     /// A start time whose write was put off.
@@ -43,6 +47,8 @@ pub struct FailureStreak {
 pub struct FinalizerRefusal {
     times: u32,
     pub retry_at: Time,
+    /// In the server's words, unless they said nothing about the pod.
+    pub cause: Option<String>,
 }
 
 impl Memory {
@@ -54,8 +60,11 @@ impl Memory {
             .map(|pod| &**pod)
             .filter(|pod| pod.is_terminal() && !pod.is_tracked() && pod.meta.deleted.is_none())
             .collect();
-        let newly_ended = self.newly_ended(&job.spec, &pods.members, &untracked);
-        self.extend_streak(&newly_ended);
+        let mut newly_ended = self.newly_ended(&job.spec, &pods.members, &untracked);
+        extend_streak(&mut self.upstreams_streak, &newly_ended);
+        newly_ended.retain(|pod| !job.spec.excuses(pod));
+        extend_streak(&mut self.streak, &newly_ended);
+        self.damper.learn(&job.spec, pods, &job.status.conditions, now);
 
         if let Some(policy) = &job.spec.pod_failure_policy
             && self.untracked_fail_job.is_none()
@@ -68,10 +77,19 @@ impl Memory {
             .retain(|uid, _| pods.members.iter().any(|pod| pod.meta.uid == *uid && pod.is_tracked()));
     }
 
-    pub fn finalizer_refused(&mut self, pod: &Pod, now: Time) {
+    pub fn finalizer_refused(&mut self, pod: &Pod, error: &SyncError, now: Time) {
         let refusal = self.refusals.entry(pod.meta.uid.clone()).or_default();
         refusal.retry_at = now + doubled(FIRST_FINALIZER_RETRY, refusal.times, LONGEST_FINALIZER_RETRY);
         refusal.times = refusal.times.saturating_add(1);
+        if !error.is_transient() {
+            refusal.cause = Some(format!("cannot remove the finalizer of pod {}: {error}", pod.name()));
+        }
+    }
+
+    /// It lasts from one retry to the next.
+    pub fn finalizer_failure(&self) -> Option<Failure> {
+        let cause = self.refusals.values().find_map(|refusal| refusal.cause.as_ref())?;
+        Some(Failure::new("FailedUpdate", cause))
     }
 
     /// After a restart that is every ended pod that remains, so that the streak is rebuilt from them.
@@ -94,24 +112,6 @@ impl Memory {
         ended
     }
 
-    fn extend_streak(&mut self, ended: &[&Pod]) {
-        let last_success = ended
-            .iter()
-            .filter(|pod| pod.phase == Phase::Succeeded)
-            .map(|pod| pod.finished)
-            .max();
-        if last_success.is_some() {
-            self.streak = None;
-        }
-        for pod in ended {
-            if pod.phase != Phase::Succeeded && Some(pod.finished) > last_success {
-                let streak = self.streak.get_or_insert_default();
-                streak.failures = streak.failures.saturating_add(1);
-                streak.last_ended = streak.last_ended.max(pod.finished);
-            }
-        }
-    }
-
     fn advance_pending_clocks(&mut self, members: &[Arc<Pod>], now: Time) {
         let before = std::mem::take(&mut self.pending);
         for pod in members {
@@ -120,6 +120,24 @@ impl Memory {
                 self.pending
                     .insert(uid.clone(), PendingClock::advance(before.get(uid), pending, now));
             }
+        }
+    }
+}
+
+fn extend_streak(streak: &mut Option<FailureStreak>, ended: &[&Pod]) {
+    let last_success = ended
+        .iter()
+        .filter(|pod| pod.phase == Phase::Succeeded)
+        .map(|pod| pod.finished)
+        .max();
+    if last_success.is_some() {
+        *streak = None;
+    }
+    for pod in ended {
+        if pod.phase != Phase::Succeeded && Some(pod.finished) > last_success {
+            let streak = streak.get_or_insert_default();
+            streak.failures = streak.failures.saturating_add(1);
+            streak.last_ended = streak.last_ended.max(pod.finished);
         }
     }
 }

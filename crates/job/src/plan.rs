@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use oarsman_core::controller::{Candidates, Membership, Ownership};
 use oarsman_core::events::StoredEvent;
-use oarsman_core::object::{ConditionStatus, Time, seconds};
-use oarsman_core::pods::Pod;
+use oarsman_core::object::{ConditionStatus, Time, format_duration, length, seconds};
+use oarsman_core::pods::{Damping, FailureCondition, Overdue, Pod};
 
 use crate::accounting::{Recorded, Tally};
 use crate::hold::Hold;
@@ -17,12 +17,15 @@ use crate::memory::{FailureStreak, Memory};
 use crate::older_server::StatusLimits;
 use crate::outcome::Outcome;
 use crate::scaling::{Scaling, scale};
+use crate::terminating::give_up_on;
+use crate::tracking::JobPod;
 use crate::verdict::Verdict;
 
 pub struct Snapshot {
     pub pods: Candidates<Pod>,
-    /// Only `explain` has this.
+    /// Only `explain` has this, and the next.
     pub last_refusal: Option<Arc<StoredEvent>>,
+    pub recorded_crashes: Vec<String>,
 }
 
 pub struct Plan {
@@ -45,6 +48,12 @@ pub struct Plan {
     pub replacing: Replacing,
     /// The failures that the back-off knows of.
     pub streak: Option<FailureStreak>,
+    /// Those that upstream's back-off would know of.
+    pub upstreams_streak: Option<FailureStreak>,
+    /// Whether `oarsman/terminating-timeout` has made a pod count as failed.
+    pub has_given_up_on_pods: bool,
+    /// Why creation is slowed. Unlike the hold, it lasts while a probe runs.
+    pub damping: Option<Damping>,
     pub hold: Option<Hold>,
     pub wake_at: Option<Time>,
 }
@@ -73,15 +82,21 @@ pub fn membership(job: &Job, pod: &Pod) -> Membership {
 }
 
 pub fn plan(job: &Job, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> Plan {
-    let pods = Ownership::plan(&job.meta, &snapshot.pods, |pod| membership(job, pod));
-    memory.learn(job, &pods, now);
+    let mut pods = Ownership::plan(&job.meta, &snapshot.pods, |pod| membership(job, pod));
     let options = Options::of(job);
+    let mut warnings = warnings(job, &options);
+    let mut timers = Vec::new();
+    let mut given_up = Vec::new();
+    if let Some(limit) = options.terminating_timeout {
+        given_up = give_up_on(&mut pods.members, limit, now, &mut timers);
+        warnings.extend(timeout_warnings(&given_up, limit));
+    }
+    memory.learn(job, &pods, now);
     let tally = Tally::new(job, &pods.members);
     let mut status = running_state(job, memory, now);
     let deadline = deadline(job, &status);
     let verdict = Verdict::reach(job, &tally, memory, deadline, now);
 
-    let mut timers = Vec::new();
     let mut timed_out = Vec::new();
     let mut stop = Vec::new();
     let scaling = if let Some(verdict) = &verdict {
@@ -106,8 +121,26 @@ pub fn plan(job: &Job, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> P
     let mut recorded = tally.record(job, verdict.as_ref().map(|verdict| verdict.outcome), &mut status);
     let refused = put_off_refused(&mut recorded.untrack, memory, now);
     timers.extend(scaling.hold.iter().chain(&refused).filter_map(Hold::until));
+    if matches!(scaling.hold, Some(Hold::Replacing(_) | Hold::Stopping(..))) {
+        let overdue = Overdue::among(&tally.terminating, now);
+        timers.extend(overdue.next);
+        warnings.extend(overdue.warnings.into_iter().map(|message| Warning {
+            reason: Overdue::REASON,
+            message,
+        }));
+    }
+    memory.damper.deleting(&job.spec, &scaling.remove, now);
+    timers.extend(memory.damper.next_acquittal());
+    let is_running = verdict.is_none() && !job.spec.suspend && job.meta.deleted.is_none();
+    let mut damping = None;
+    if is_running {
+        damping = memory.damper.damping(&tally.active, length(job.spec.parallelism));
+    }
     Plan {
-        warnings: warnings(job, &options),
+        damping,
+        has_given_up_on_pods: !given_up.is_empty(),
+        upstreams_streak: memory.upstreams_streak,
+        warnings,
         is_understood: job.spec.completion_mode != Mode::Unknown,
         hold: scaling.hold.clone().or(refused),
         leaves_tracked: recorded.untrack.len() < tally.tracked.len(),
@@ -148,6 +181,18 @@ fn warnings(job: &Job, options: &Options) -> Vec<Warning> {
         });
     }
     warnings
+}
+
+/// Once a pod has been counted it needs no more warning, even from the next leader.
+fn timeout_warnings(given_up: &[Arc<Pod>], limit: Duration) -> impl Iterator<Item = Warning> {
+    given_up.iter().filter(|pod| pod.is_tracked()).map(move |pod| Warning {
+        reason: "TerminatingTimeout",
+        message: format!(
+            "Pod {} is still terminating {} after its deletion time, and is taken to have failed",
+            pod.name(),
+            format_duration(limit)
+        ),
+    })
 }
 
 /// A verdict freezes the `Suspended` condition, and with it the start time.
@@ -264,6 +309,7 @@ pub fn finish(job: &Job, verdict: &Verdict, limits: StatusLimits, status: &mut S
     if !never_ran || limits.fixed_start_time {
         status.start_time.get_or_insert(now.whole_seconds());
     }
+    FailureCondition::remove(&mut status.conditions);
     verdict.write(verdict.outcome.terminal(), status, now);
     if verdict.outcome == Outcome::Success {
         // Our clock may be behind the previous leader's.

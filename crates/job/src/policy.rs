@@ -70,6 +70,12 @@ impl FailurePolicy {
         (found.action == Action::FailJob).then(|| found.message(pod))
     }
 
+    /// Whether the pod was disrupted, and an `Ignore` rule matches it. A crash that such a rule matches is no disruption.
+    pub fn ignores_as_disrupted(&self, pod: &Pod) -> bool {
+        pod.conditions.get("DisruptionTarget") == Some("True")
+            && self.judge(pod).is_some_and(|found| found.action == Action::Ignore)
+    }
+
     pub fn judge<'a>(&'a self, pod: &'a Pod) -> Option<Match<'a>> {
         let mut known = self
             .rules

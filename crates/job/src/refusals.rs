@@ -1,4 +1,4 @@
-//! Refused pod creates, read from events for `explain`. A Job's status does not show them.
+//! Refused pod creates, read from events for `explain`. Under upstream, a Job's status does not show them.
 
 use std::sync::Arc;
 

@@ -31,7 +31,7 @@ pub struct NewPod {
     pub ignored_failures: u32,
 }
 
-pub fn scale(job: &Job, tally: &Tally, memory: &Memory, options: &Options, now: Time) -> Scaling {
+pub fn scale(job: &Job, tally: &Tally, memory: &mut Memory, options: &Options, now: Time) -> Scaling {
     let spec = &job.spec;
     let holding = |hold| Scaling {
         hold: Some(hold),
@@ -55,6 +55,8 @@ pub fn scale(job: &Job, tally: &Tally, memory: &Memory, options: &Options, now: 
         None => length(spec.parallelism),
     };
     let remove = surplus(spec, &tally.active, wanted);
+    let missing = wanted.saturating_sub(tally.active.len() - remove.len());
+    let allowance = memory.damper.allow(missing, now);
     if !remove.is_empty() {
         return Scaling {
             remove,
@@ -67,8 +69,7 @@ pub fn scale(job: &Job, tally: &Tally, memory: &Memory, options: &Options, now: 
     } else {
         &[]
     };
-    let missing = wanted.saturating_sub(tally.active.len());
-    let free = missing.saturating_sub(stopping.len()).min(BURST);
+    let free = allowance.pods.min(missing.saturating_sub(stopping.len())).min(BURST);
     let mut scaling = match back_off(spec, memory, options, now) {
         Some(hold) if free > 0 => holding(hold),
         _ if spec.is_indexed() => next_indexes(spec, tally, stopping, free, options, now),
@@ -77,6 +78,11 @@ pub fn scale(job: &Job, tally: &Tally, memory: &Memory, options: &Options, now: 
             ..Scaling::default()
         },
     };
+    if let Some(until) = allowance.more_at
+        && let Some(damping) = memory.damper.damping(&tally.active, wanted)
+    {
+        scaling.hold.get_or_insert(Hold::Damped { damping, until });
+    }
     if spec.parallelism == 0 {
         scaling.hold = Some(Hold::NoParallelism);
     } else if missing > 0 && !stopping.is_empty() {
@@ -117,7 +123,7 @@ fn next_indexes(
         };
         if let Some(last) = tally.retries.get(&index) {
             let until = last.finished + options.backoff(last.attempts().saturating_add(1));
-            if now < until {
+            if now < until && !spec.excuses(last) {
                 if scaling
                     .hold
                     .as_ref()

@@ -13,7 +13,9 @@ use oarsman_core::pods::Pod;
 use oarsman_core::{ObjectKey, ResourceType};
 
 use crate::apply::Apply;
+use crate::crashes;
 use crate::forecast;
+use crate::hold::Hold;
 use crate::job::{BUILT_IN, Job, OPTIONS, Spec, Status};
 use crate::memory::Memory;
 use crate::metrics::Metrics;
@@ -87,6 +89,7 @@ impl Workload for Jobs {
         Snapshot {
             pods: view.children(&self.pods, Settled::Skip),
             last_refusal: last_refusal(&self.events, &job.meta),
+            recorded_crashes: crashes::recorded(&self.events, &job.meta),
         }
     }
 
@@ -97,7 +100,7 @@ impl Workload for Jobs {
     async fn apply(&self, context: &SyncContext<'_>, job: &Job, plan: Plan, memory: &mut Memory) -> Synced {
         let apply = Apply::new(context, &self.pods, job, &plan, &self.metrics);
         if let Err(error) = apply.settle_ownership(&self.patches).await {
-            return Synced::from(Err(error));
+            return Synced::from(Err(apply.report_alone(error, memory).await));
         }
         if plan.pods.is_adopting() {
             return Synced::default();
@@ -110,10 +113,12 @@ impl Workload for Jobs {
         }
         let result = apply.run(memory).await;
         self.metrics.synced(job, &plan, &result, context.elapsed());
+        // A suspended Job says so in a condition, and a queue may hold thousands.
+        let hold = plan.hold.filter(|hold| *hold != Hold::Suspended);
         Synced::from(result)
             .wake_at(plan.wake_at)
             .wake_at(context.creates_in_doubt_until())
-            .holding(plan.hold)
+            .holding(hold)
     }
 
     fn explain(job: &Job, snapshot: &Snapshot, plan: Plan, now: Time) -> Explanation {

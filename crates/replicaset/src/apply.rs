@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
+use oarsman_core::ApiError;
 use oarsman_core::cache::Cache;
-use oarsman_core::controller::{SyncContext, SyncError, Synced, Urgency};
-use oarsman_core::object::{Condition, ConditionStatus, Time, plural};
-use oarsman_core::pods::{self, Pod, PodDraft, name_some};
-use oarsman_core::{ApiError, EventType};
+use oarsman_core::controller::{OwnershipPatches, SyncContext, SyncError, Synced, Urgency};
+use oarsman_core::object::{Condition, ConditionStatus, Time, length, plural};
+use oarsman_core::pods::{self, Damper, Failure, FailureCondition, Pod, PodDraft, REPLICA_FAILURE, Waste, name_some};
 
 use crate::hold::Hold;
 use crate::metrics::Metrics;
-use crate::plan::{Plan, Scaling, rejection};
-use crate::rejections::{Allowance, Rejections};
-use crate::set::{PODS_REJECTED, REPLICA_FAILURE, ReplicaSet, Status};
+use crate::plan::{Plan, Scaling};
+use crate::set::{ReplicaSet, Status};
 use crate::terminating::TerminatingField;
 
 pub struct Apply<'a> {
@@ -24,63 +23,71 @@ pub struct Apply<'a> {
 }
 
 impl Apply<'_> {
-    pub async fn run(&self, mut plan: Plan, memory: &mut Rejections) -> Synced {
+    pub async fn run(&self, mut plan: Plan, damper: &mut Damper) -> Synced {
+        let settled = plan
+            .pods
+            .apply(self.context, self.pods, &OwnershipPatches::default())
+            .await;
+        if let Err(error) = &settled {
+            return self.report_alone(error.clone()).await;
+        }
+        if plan.pods.is_adopting() {
+            return Synced::default();
+        }
+        for complaint in &plan.complaints {
+            self.context.warn_once("InvalidAnnotation", complaint);
+        }
+        if plan.held_back > 0 {
+            self.metrics.held.inc();
+        }
         let scaled = match &plan.scaling {
             Scaling::Nothing => Ok(()),
-            Scaling::Create(count) => self.create(*count, &mut plan, memory).await,
-            Scaling::AwaitProbe => {
-                self.metrics.held.inc();
-                Ok(())
-            }
+            Scaling::Create(count) => self.create(*count, &mut plan, damper).await,
             Scaling::Delete { pods, age_ratios } => {
-                memory.deleting(pods, self.context.now);
                 for ratio in age_ratios {
                     self.metrics.age_ratios.observe(*ratio);
                 }
                 self.delete(pods).await
             }
         };
-        set_failure(&mut plan, scaled.as_ref().err(), self.context.now);
+        let failure = failure(&plan, scaled.as_ref().err());
+        if !scaled.as_ref().is_err_and(SyncError::is_transient) {
+            set_failure(&mut plan.status, failure, self.context.now);
+        }
         let stored = self.write_status_and_prune(&plan).await;
         // Waiting for `minReadySeconds` is too ordinary to log.
         let hold = plan.hold.filter(|hold| !matches!(hold, Hold::MinReady(_)));
         Synced::from(scaled.and(stored)).wake_at(plan.wake_at).holding(hold)
     }
 
-    /// Along the way, `memory` takes in what became of the earlier pods, so that a wave of rejections ends it.
-    async fn create(&self, count: usize, plan: &mut Plan, memory: &mut Rejections) -> Result<(), SyncError> {
+    /// Ends a sync that got no further than `error`. The counters stay as they are, since the members are in doubt.
+    async fn report_alone(&self, error: SyncError) -> Synced {
+        if !error.is_transient() {
+            let mut status = self.set.status.clone();
+            set_failure(
+                &mut status,
+                Some(Failure::new("FailedSync", error.to_string())),
+                self.context.now,
+            );
+            // The first error is the one to report, and the retry writes this again.
+            let _ = self.context.write_status(&self.set.status, &status, Urgency::Now).await;
+        }
+        Err(error).into()
+    }
+
+    async fn create(&self, count: usize, plan: &mut Plan, damper: &mut Damper) -> Result<(), SyncError> {
         let context = self.context;
-        let draft = PodDraft::new(&self.set.spec.template, &self.set.meta)?;
-        let now = || context.now + context.elapsed();
-        let mut told_of = 0;
-        let allowance = |created: usize| {
-            memory.created(created - told_of, now());
-            told_of = created;
-            self.metrics
-                .rejected
-                .inc_by(memory.absorb(&context.later_news(self.pods), now()) as u64);
-            match memory.allowance(now()) {
-                Allowance::Pods(_) if context.must_yield() => 0,
-                Allowance::Pods(allowed) => allowed,
-                Allowance::NoneUntil(next_probe) => {
-                    plan.wake_at = plan.wake_at.into_iter().chain([next_probe]).min();
-                    self.metrics.held.inc();
-                    0
-                }
-            }
-        };
-        let started = self
-            .context
-            .slow_start(
-                (0..count).map(|_| pods::create(context, self.pods, &draft)).collect(),
-                allowance,
-            )
-            .await;
-        memory.created(started.succeeded - told_of, now());
+        let spec = &self.set.spec;
+        let draft = PodDraft::new(&spec.template, &self.set.meta)?;
+        let creates = (0..count).map(|_| pods::create(context, self.pods, &draft)).collect();
+        let started = damper.slow_start(context, self.pods, spec, creates).await;
         if started.succeeded > 0 {
             context.log(format_args!("created {}", plural(started.succeeded, "pod")));
         }
-        plan.hold = rejection(self.set, &plan.pods.members, memory).or(plan.hold.take());
+        // Rejections may have come in meanwhile.
+        if let Some(damping) = damper.damping(&plan.pods.members, length(spec.replicas)) {
+            plan.hold = Some(Hold::Damped(damping));
+        }
         started.into_result()
     }
 
@@ -123,49 +130,32 @@ impl Apply<'_> {
             return Ok(());
         }
         self.context.write_status(old, new, urgency(self.set, new)).await?;
-        let rejected = |status: &Status| {
-            status
-                .conditions
-                .get(REPLICA_FAILURE)
-                .is_some_and(|failure| failure.reason == PODS_REJECTED)
-        };
-        if let Some(hold) = &plan.hold
-            && rejected(new)
-            && !rejected(old)
-        {
-            self.context
-                .event(EventType::Warning, PODS_REJECTED, format!("Creation is slowed, {hold}"));
-        }
+        FailureCondition::announce(self.context, &old.conditions, &new.conditions);
         Ok(())
     }
 }
 
-/// While its cause lasts, the condition stays as first written.
-fn set_failure(plan: &mut Plan, error: Option<&SyncError>, now: Time) {
-    if error.is_some_and(SyncError::is_transient) {
-        return;
-    }
+fn failure(plan: &Plan, error: Option<&SyncError>) -> Option<Failure> {
     let refusal = error.filter(|error| !error.api().is_some_and(ApiError::is_namespace_terminating));
-    let (reason, message) = match (refusal, &plan.hold) {
+    match (refusal, &plan.hold) {
         (Some(error), _) if matches!(plan.scaling, Scaling::Delete { .. }) => {
-            ("FailedDelete", format!("unable to delete pods: {error}"))
+            Some(Failure::new("FailedDelete", format!("unable to delete pods: {error}")))
         }
-        (Some(error), _) => ("FailedCreate", error.to_string()),
-        (None, Some(Hold::Rejected(cause))) => (PODS_REJECTED, cause.clone()),
-        (None, _) => return plan.status.conditions.remove(REPLICA_FAILURE),
+        (Some(error), _) => Some(Failure::new("FailedCreate", error.to_string())),
+        (None, Some(Hold::Damped(damping))) => Some(damping.clone().into()),
+        (None, _) => None,
+    }
+}
+
+/// As under upstream, the condition stays as first written while the server goes on refusing. A Deployment copies it.
+fn set_failure(status: &mut Status, failure: Option<Failure>, now: Time) {
+    let Some(Failure { reason, message, .. }) = failure else {
+        return status.conditions.remove(REPLICA_FAILURE);
     };
-    let conditions = &mut plan.status.conditions;
-    if conditions
-        .get(REPLICA_FAILURE)
-        .is_none_or(|old| (old.reason == PODS_REJECTED) != (reason == PODS_REJECTED))
-    {
-        conditions.set(Condition::new(
-            REPLICA_FAILURE,
-            ConditionStatus::True,
-            reason,
-            message,
-            now,
-        ));
+    let stored = status.conditions.get(REPLICA_FAILURE);
+    if stored.is_none_or(|stored| Waste::of_reason(&stored.reason) != Waste::of_reason(reason)) {
+        let condition = Condition::new(REPLICA_FAILURE, ConditionStatus::True, reason, message, now);
+        status.conditions.set(condition);
     }
 }
 

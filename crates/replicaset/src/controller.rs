@@ -6,6 +6,7 @@ use oarsman_core::controller::{Environment, Explanations, Permission, Service, T
 use oarsman_core::object::Time;
 use oarsman_core::{ApiError, BoxFuture, Client, Controller, ResourceType};
 
+use crate::spread::Node;
 use crate::workload::ReplicaSets;
 
 /// Keeps each ReplicaSet at its number of pods.
@@ -31,6 +32,7 @@ impl ReplicaSetController {
             .workers(self.workers)
             .replaces(self.name())
             .needs(Permission::to_manage(ResourceType::POD))
+            .needs(Node::permission())
     }
 }
 

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use oarsman_core::controller::Explanation;
 use oarsman_core::object::plural;
-use oarsman_core::pods::{Pod, first_reason, name_some};
+use oarsman_core::pods::{FailureCondition, Pod, first_reason, name_some};
 
 use crate::hold::Hold;
 use crate::plan::{Plan, Scaling};
-use crate::set::{KEEP_FAILED_PODS, PODS_REJECTED, REPLICA_FAILURE, ReplicaSet};
+use crate::set::{KEEP_FAILED_PODS, ReplicaSet};
 
 pub fn explain(set: &ReplicaSet, plan: Plan) -> Explanation {
     let mut explanation = Explanation::new(format!(
@@ -19,12 +19,12 @@ pub fn explain(set: &ReplicaSet, plan: Plan) -> Explanation {
     match &plan.scaling {
         Scaling::Create(count) => explanation.next.push(format!("create {}", plural(*count, "pod"))),
         Scaling::Delete { pods, .. } => explanation.next.push(format!("delete {}", name_some(pods))),
-        Scaling::Nothing | Scaling::AwaitProbe => {}
+        Scaling::Nothing => {}
     }
     if !plan.prune.is_empty() {
         explanation
             .next
-            .push(format!("delete the failed {}", name_some(&plan.prune)));
+            .push(format!("delete the ended {}", name_some(&plan.prune)));
     }
 
     explanation.waiting = plan
@@ -32,23 +32,14 @@ pub fn explain(set: &ReplicaSet, plan: Plan) -> Explanation {
         .as_ref()
         .map(Hold::to_string)
         .or_else(|| unready_pods(&plan.pods.members));
-    if let Some(failure) = set.status.conditions.get_true(REPLICA_FAILURE)
-        && failure.reason != PODS_REJECTED
-    {
-        explanation.waiting = Some(format!(
-            "waiting for the API server to stop refusing: {}",
-            failure.message
-        ));
-        explanation.caveat = Some("Only a running controller knows when it tries again".into());
-    }
-    if matches!(plan.hold, Some(Hold::Rejected(_))) {
+    let is_damped = matches!(plan.hold, Some(Hold::Damped(_)));
+    explanation.stuck = is_damped || plan.pods.members.iter().any(|pod| pod.is_stuck());
+    FailureCondition::explain(&set.status.conditions, &mut explanation);
+    if is_damped {
         let caveat = "Only a running oarsman knows when the next probe is due; upstream replaces each pod at once";
         explanation.caveat = Some(caveat.into());
     }
     explanation.until = plan.wake_at;
-    explanation.stuck = set.status.conditions.get_true(REPLICA_FAILURE).is_some()
-        || matches!(plan.hold, Some(Hold::Rejected(_)))
-        || plan.pods.members.iter().any(|pod| pod.is_stuck());
     explanation.warnings = plan.complaints;
     explanation
         .warnings

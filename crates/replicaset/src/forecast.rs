@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use oarsman_core::ResourceType;
 use oarsman_core::controller::{Action, Difference, Forecast, Upstream, Write};
-use oarsman_core::pods::Pod;
+use oarsman_core::pods::{Pod, Waste};
 
 use crate::hold::Hold;
 use crate::plan::{Plan, Scaling};
@@ -19,7 +19,7 @@ const REJECTED_PODS: Difference = Difference::new(
 );
 const KEEP_FAILED_PODS: Difference = Difference::new(
     "keep-failed-pods",
-    "failed pods are deleted, as oarsman/keep-failed-pods asks",
+    "ended pods are deleted, as oarsman/keep-failed-pods asks",
 );
 
 pub fn forecast(set: &ReplicaSet, plan: &Plan) -> Forecast {
@@ -29,14 +29,20 @@ pub fn forecast(set: &ReplicaSet, plan: &Plan) -> Forecast {
         return forecast;
     }
     forecast.wake_at = plan.wake_at;
-    let is_damped = matches!(plan.hold, Some(Hold::Rejected(_))) || plan.scaling == Scaling::AwaitProbe;
+    let difference = match &plan.hold {
+        Some(Hold::Damped(damping)) if damping.waste != Waste::Rejected => Some(&Waste::DIFFERENCE),
+        Some(Hold::Damped(_)) => Some(&REJECTED_PODS),
+        _ => (plan.held_back > 0).then_some(&REJECTED_PODS),
+    };
+    if let Some(difference) = difference {
+        forecast.forgo(Action::Create, difference);
+    }
     match &plan.scaling {
-        Scaling::Nothing => {}
-        Scaling::Create(count) if !is_damped => {
+        Scaling::Create(count) if difference.is_none() => {
             forecast.add_many(Write::to_child(Action::Create, POD, ""), *count, Upstream::Tries);
         }
         // A probe is due only because none has been sent.
-        Scaling::Create(_) | Scaling::AwaitProbe => forecast.forgo(Action::Create, &REJECTED_PODS),
+        Scaling::Create(_) | Scaling::Nothing => {}
         Scaling::Delete { pods, .. } => add_deletes(&mut forecast, pods, &plan.pods.members),
     }
     forecast.add_each(Action::Delete, POD, &plan.prune, Upstream::MayNot(&KEEP_FAILED_PODS));

@@ -3,13 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use oarsman_core::pods::{Pod, name_some};
+use oarsman_core::pods::{Damping, Pod, name_some};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Hold {
     Deleted,
-    /// With the kubelet's reason.
-    Rejected(String),
+    Damped(Damping),
     MinReady(Vec<Arc<Pod>>),
 }
 
@@ -17,12 +16,7 @@ impl fmt::Display for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Deleted => f.write_str("waiting for the garbage collector, since the ReplicaSet is being deleted"),
-            Self::Rejected(cause) => {
-                write!(
-                    f,
-                    "waiting between single probes, since the kubelet rejects the pods: {cause}"
-                )
-            }
+            Self::Damped(damping) => damping.fmt(f),
             Self::MinReady(pods) => write!(f, "waiting for {} to stay ready for minReadySeconds", name_some(pods)),
         }
     }

@@ -31,8 +31,8 @@ mod hold;
 mod metrics;
 mod plan;
 mod ranking;
-mod rejections;
 mod set;
+mod spread;
 mod terminating;
 mod workload;
 

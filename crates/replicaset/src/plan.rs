@@ -5,40 +5,37 @@ use std::sync::Arc;
 
 use oarsman_core::controller::{BURST, Candidates, Membership, Ownership};
 use oarsman_core::object::{Time, counter, length, seconds};
-use oarsman_core::pods::{Phase, Pod};
+use oarsman_core::pods::{Damper, Pod};
 
 use crate::hold::Hold;
-use crate::ranking::rank;
-use crate::rejections::{Allowance, Rejections};
+use crate::ranking::{Surroundings, choose};
 use crate::set::{KEEP_FAILED_PODS, ReplicaSet, Status};
 
 pub struct Snapshot {
     pub pods: Candidates<Pod>,
-    /// The active pods of the whole Deployment. Empty unless a scale-down has to choose among pods.
-    pub related: Vec<Arc<Pod>>,
+    /// Empty unless a scale-down has to choose among pods.
+    pub around: Surroundings,
 }
 
 pub struct Plan {
     pub pods: Ownership<Pod>,
     pub scaling: Scaling,
-    /// Failed pods beyond those to keep.
+    /// Ended pods beyond those to keep.
     pub prune: Vec<Arc<Pod>>,
     /// Counts the pods as they were before this sync. `ReplicaFailure` is still as stored.
     pub status: Status,
     pub hold: Option<Hold>,
     pub wake_at: Option<Time>,
     pub complaints: Vec<String>,
-    /// How many pods the kubelet has rejected since the last sync.
-    pub newly_rejected: usize,
+    /// Missing pods that have to wait, since creating them would not help.
+    pub held_back: usize,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Scaling {
     Nothing,
-    /// Up to this many. `apply` stops early if rejections come in meanwhile.
+    /// Up to this many. `apply` stops early if the first turn out to be wasted.
     Create(usize),
-    /// Pods are missing, but the kubelet rejects them and the next probe is not due.
-    AwaitProbe,
     Delete {
         pods: Vec<Arc<Pod>>,
         /// For each ready pod that was chosen among others, its age over that of the youngest ready pod.
@@ -62,9 +59,9 @@ pub fn membership(set: &ReplicaSet, pod: &Pod) -> Membership {
     }
 }
 
-pub fn plan(set: &ReplicaSet, snapshot: &Snapshot, memory: &mut Rejections, now: Time) -> Plan {
+pub fn plan(set: &ReplicaSet, snapshot: &Snapshot, damper: &mut Damper, now: Time) -> Plan {
     let pods = Ownership::plan(&set.meta, &snapshot.pods, |pod| membership(set, pod));
-    let newly_rejected = memory.learn(set, &pods, now);
+    damper.learn(&set.spec, &pods, &set.status.conditions, now);
     let active: Vec<_> = pods.members.iter().filter(|pod| pod.is_active()).cloned().collect();
     let min_ready = seconds(set.spec.min_ready_seconds);
     let maturing: Vec<_> = active
@@ -72,37 +69,42 @@ pub fn plan(set: &ReplicaSet, snapshot: &Snapshot, memory: &mut Rejections, now:
         .filter(|pod| pod.ready && !pod.is_available(min_ready, now))
         .cloned()
         .collect();
+    let wanted = length(set.spec.replicas);
+    let missing = wanted.saturating_sub(active.len());
+    let allowance = damper.allow(missing, now);
+    let maturities = maturing.iter().filter_map(|pod| pod.available_at(min_ready));
+    let damped = damper.damping(&active, wanted).map(Hold::Damped);
     let mut complaints = Vec::new();
     let mut plan = Plan {
         scaling: Scaling::Nothing,
-        prune: excess_failed(set, &pods.members, &mut complaints),
+        prune: excess_ended(set, &pods.members, &mut complaints),
         status: status(set, &pods.members, &active, now),
-        wake_at: maturing.iter().filter_map(|pod| pod.available_at(min_ready)).min(),
-        hold: rejection(set, &active, memory).or((!maturing.is_empty()).then_some(Hold::MinReady(maturing))),
+        wake_at: maturities.chain(damper.next_acquittal()).min(),
+        hold: damped.or((!maturing.is_empty()).then_some(Hold::MinReady(maturing))),
+        held_back: 0,
         pods,
         complaints,
-        newly_rejected,
     };
 
-    let wanted = length(set.spec.replicas);
     if set.meta.deleted.is_some() {
         plan.hold = Some(Hold::Deleted);
         plan.prune.clear();
     } else if active.len() > wanted {
-        plan.scaling = scale_down(active, wanted, &snapshot.related, now);
-    } else if active.len() < wanted {
-        plan.scaling = match memory.allowance(now) {
-            Allowance::Pods(_) => Scaling::Create((wanted - active.len()).min(BURST)),
-            Allowance::NoneUntil(next_probe) => {
-                plan.wake_at = plan.wake_at.into_iter().chain([next_probe]).min();
-                Scaling::AwaitProbe
-            }
-        };
+        plan.scaling = scale_down(active, wanted, &snapshot.around, now);
+    } else if missing > 0 {
+        plan.held_back = missing - allowance.pods;
+        plan.wake_at = plan.wake_at.into_iter().chain(allowance.more_at).min();
+        if allowance.pods > 0 {
+            plan.scaling = Scaling::Create(allowance.pods.min(BURST));
+        }
+    }
+    if let Scaling::Delete { pods, .. } = &plan.scaling {
+        damper.deleting(&set.spec, pods, now);
     }
     plan
 }
 
-fn scale_down(active: Vec<Arc<Pod>>, wanted: usize, related: &[Arc<Pod>], now: Time) -> Scaling {
+fn scale_down(active: Vec<Arc<Pod>>, wanted: usize, around: &Surroundings, now: Time) -> Scaling {
     let surplus = (active.len() - wanted).min(BURST);
     if surplus == active.len() {
         return Scaling::Delete {
@@ -112,24 +114,13 @@ fn scale_down(active: Vec<Arc<Pod>>, wanted: usize, related: &[Arc<Pod>], now: T
     }
     let age_if_ready = |pod: &Arc<Pod>| pod.ready.then(|| now.since(pod.meta.created).as_millis());
     let youngest = active.iter().filter_map(age_if_ready).min().unwrap_or(0).max(1);
-    let mut pods = rank(active, related, now);
-    pods.truncate(surplus);
+    let pods = choose(active, surplus, around, now);
     let age_ratios = pods
         .iter()
         .filter_map(age_if_ready)
         .map(|age| (age / youngest) as f64)
         .collect();
     Scaling::Delete { pods, age_ratios }
-}
-
-/// The hold for rejected pods. It lasts between probes too, until enough pods are accepted.
-pub fn rejection(set: &ReplicaSet, pods: &[Arc<Pod>], memory: &Rejections) -> Option<Hold> {
-    let cause = memory.cause()?;
-    let accepted = pods
-        .iter()
-        .filter(|pod| pod.is_active() && memory.is_accepted(pod))
-        .count();
-    (accepted < length(set.spec.replicas)).then(|| Hold::Rejected(cause.to_owned()))
 }
 
 fn status(set: &ReplicaSet, pods: &[Arc<Pod>], active: &[Arc<Pod>], now: Time) -> Status {
@@ -151,7 +142,8 @@ fn status(set: &ReplicaSet, pods: &[Arc<Pod>], active: &[Arc<Pod>], now: Time) -
     }
 }
 
-fn excess_failed(set: &ReplicaSet, pods: &[Arc<Pod>], complaints: &mut Vec<String>) -> Vec<Arc<Pod>> {
+/// A pod that a node's shutdown ends can be Succeeded, and is of no more use than a failed one.
+fn excess_ended(set: &ReplicaSet, pods: &[Arc<Pod>], complaints: &mut Vec<String>) -> Vec<Arc<Pod>> {
     let parse = |text: &str| {
         text.parse::<usize>()
             .map_err(|_| format!("{text:?} is not a count such as 0 or 3"))
@@ -159,17 +151,18 @@ fn excess_failed(set: &ReplicaSet, pods: &[Arc<Pod>], complaints: &mut Vec<Strin
     let Some(keep) = set.option(KEEP_FAILED_PODS, parse, complaints) else {
         return Vec::new();
     };
-    let mut failed: Vec<_> = pods
+    let mut ended: Vec<_> = pods
         .iter()
-        .filter(|pod| pod.phase == Phase::Failed && pod.meta.deleted.is_none())
+        .filter(|pod| pod.is_terminal() && pod.meta.deleted.is_none())
         .collect();
-    failed.sort_by_key(|pod| Reverse((pod.meta.created, pod.meta.version)));
-    failed.into_iter().skip(keep).take(BURST).cloned().collect()
+    ended.sort_by_key(|pod| Reverse((pod.meta.created, pod.meta.version)));
+    ended.into_iter().skip(keep).take(BURST).cloned().collect()
 }
 
 #[cfg(test)]
 mod tests {
     use oarsman_core::fixture::{self, NOW, pod};
+    use oarsman_core::pods::Phase;
     use serde_json::json;
 
     use super::*;
@@ -186,16 +179,16 @@ mod tests {
         ]);
         let snapshot = Snapshot {
             pods,
-            related: Vec::new(),
+            around: Surroundings::default(),
         };
         for (replicas, create, delete) in [(0, 0, 2), (1, 0, 1), (2, 0, 0), (3, 1, 0), (i32::MAX, 500, 0)] {
             let spec = json!({"replicas": replicas, "minReadySeconds": 7, "selector": {}, "template": {}});
             let set = fixture::decode(&json!({"metadata": {}, "spec": spec}));
-            let plan = plan(&set, &snapshot, &mut Rejections::default(), NOW);
+            let plan = plan(&set, &snapshot, &mut Damper::default(), NOW);
             let writes = match &plan.scaling {
                 Scaling::Create(count) => (*count, 0),
                 Scaling::Delete { pods, .. } => (0, pods.len()),
-                Scaling::Nothing | Scaling::AwaitProbe => (0, 0),
+                Scaling::Nothing => (0, 0),
             };
             assert_eq!(writes, (create, delete));
             assert_eq!(plan.wake_at, Some(NOW + seconds(7)));

@@ -2,12 +2,11 @@
 
 use oarsman_core::controller::Owner;
 use oarsman_core::object::{Conditions, Selector, Template, is_zero};
+use oarsman_core::pods::{Goal, Pod, Worth};
 use serde::{Deserialize, Serialize};
 
 pub type ReplicaSet = Owner<Spec, Status>;
 
-pub const REPLICA_FAILURE: &str = "ReplicaFailure";
-pub const PODS_REJECTED: &str = "PodsRejected";
 pub const KEEP_FAILED_PODS: &str = "oarsman/keep-failed-pods";
 
 #[derive(Debug, Deserialize)]
@@ -35,4 +34,17 @@ pub struct Status {
     pub observed_generation: i64,
     #[serde(skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
+}
+
+impl Goal for Spec {
+    fn recipe(&self) -> u64 {
+        self.template.fingerprint()
+    }
+
+    fn worth(&self, pod: &Pod) -> Worth {
+        if !self.selector.matches(&pod.meta.labels) {
+            return Worth::UNSELECTED;
+        }
+        if pod.is_active() { Worth::Counts } else { Worth::Lost }
+    }
 }

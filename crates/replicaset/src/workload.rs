@@ -6,18 +6,17 @@ use std::time::Duration;
 use oarsman_core::ResourceType;
 use oarsman_core::cache::Cache;
 use oarsman_core::controller::{
-    Explanation, Forecast, Membership, OwnershipPatches, Settled, SyncContext, Synced, View, Watches, Workload,
-    batch_for,
+    Explanation, Forecast, Membership, Settled, SyncContext, Synced, View, Watches, Workload, batch_for,
 };
 use oarsman_core::object::{Time, length};
-use oarsman_core::pods::Pod;
+use oarsman_core::pods::{Damper, Pod};
 
 use crate::apply::Apply;
 use crate::metrics::Metrics;
 use crate::plan::{self, Plan, Snapshot};
-use crate::ranking::DELETION_COST;
-use crate::rejections::Rejections;
+use crate::ranking::{DELETION_COST, Surroundings};
 use crate::set::{KEEP_FAILED_PODS, ReplicaSet, Spec, Status};
+use crate::spread::{Node, spreads};
 use crate::terminating::TerminatingField;
 
 /// A sync passes over every pod, so a large set's events are batched: this long for each replica.
@@ -27,6 +26,8 @@ const LONGEST_BATCH: Duration = Duration::from_millis(500);
 pub struct ReplicaSets {
     sets: Cache<ReplicaSet>,
     pods: Cache<Pod>,
+    /// Empty without permission to watch them.
+    nodes: Cache<Node>,
     metrics: Metrics,
     terminating: Arc<TerminatingField>,
 }
@@ -39,8 +40,18 @@ impl ReplicaSets {
         Self {
             sets: watches.owners.clone(),
             pods,
+            nodes: watches.env.optional_cache(&Node::permission()),
             metrics: watches.env.shared(|env| Metrics::register(env.registry)),
             terminating: TerminatingField::follow(&watches.owners, &watches.waker()),
+        }
+    }
+
+    fn surroundings(&self, set: &ReplicaSet, active: &[Arc<Pod>]) -> Surroundings {
+        let related = self.related_pods(set);
+        let neighbours = if related.is_empty() { active } else { &related };
+        Surroundings {
+            spreads: spreads(&set.spec.template, neighbours, &self.nodes),
+            related,
         }
     }
 
@@ -69,7 +80,7 @@ impl Workload for ReplicaSets {
     type Status = Status;
     type Snapshot = Snapshot;
     type Plan = Plan;
-    type Memory = Rejections;
+    type Memory = Damper;
 
     const SELECTOR_CAN_CHANGE: bool = false;
     const OPTIONS: &'static [&'static str] = &[KEEP_FAILED_PODS];
@@ -85,41 +96,31 @@ impl Workload for ReplicaSets {
             Settled::Skip
         };
         let pods = view.children(&self.pods, settled);
-        let active = pods
-            .iter()
-            .filter(|pod| pod.is_active() && plan::membership(set, pod) == Membership::Member)
-            .count();
-        let may_be_ranked = set.spec.replicas > 0 && active > length(set.spec.replicas);
-        let related = if may_be_ranked {
-            self.related_pods(set)
-        } else {
-            Vec::new()
-        };
-        Snapshot { pods, related }
+        let is_active = |pod: &&Arc<Pod>| pod.is_active() && plan::membership(set, pod) == Membership::Member;
+        let has_choice = set.spec.replicas > 0 && pods.iter().filter(is_active).count() > length(set.spec.replicas);
+        let mut around = Surroundings::default();
+        if has_choice {
+            let active: Vec<_> = pods.iter().filter(is_active).cloned().collect();
+            around = self.surroundings(set, &active);
+        }
+        Snapshot { pods, around }
     }
 
-    fn plan(set: &ReplicaSet, snapshot: &Snapshot, memory: &mut Rejections, now: Time) -> Plan {
-        plan::plan(set, snapshot, memory, now)
+    fn plan(set: &ReplicaSet, snapshot: &Snapshot, damper: &mut Damper, now: Time) -> Plan {
+        plan::plan(set, snapshot, damper, now)
     }
 
-    async fn apply(&self, context: &SyncContext<'_>, set: &ReplicaSet, plan: Plan, memory: &mut Rejections) -> Synced {
-        self.metrics.rejected.inc_by(plan.newly_rejected as u64);
-        let settled = plan.pods.apply(context, &self.pods, &OwnershipPatches::default()).await;
-        if settled.is_err() || plan.pods.is_adopting() {
-            return settled.into();
-        }
-        for complaint in &plan.complaints {
-            context.warn_once("InvalidAnnotation", complaint);
-        }
-        Apply {
+    async fn apply(&self, context: &SyncContext<'_>, set: &ReplicaSet, plan: Plan, damper: &mut Damper) -> Synced {
+        let apply = Apply {
             context,
             set,
             pods: &self.pods,
             metrics: &self.metrics,
             terminating: &self.terminating,
-        }
-        .run(plan, memory)
-        .await
+        };
+        let synced = apply.run(plan, damper).await;
+        self.metrics.rejected.inc_by(damper.take_rejected() as u64);
+        synced
     }
 
     fn explain(set: &ReplicaSet, _: &Snapshot, plan: Plan, _: Time) -> Explanation {

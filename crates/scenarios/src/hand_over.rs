@@ -2,7 +2,7 @@
 
 use crate::Program;
 use crate::prelude::*;
-use crate::statefulset::{by_image, rolled_out, running};
+use crate::statefulset::{add_a_claim_template, by_image, hold_two_of_three, long_named_set, rolled_out, running};
 
 scenarios![
     both_write_the_same_revision.ours().needs(Need::Upstream),
@@ -14,6 +14,13 @@ scenarios![
     a_job_changes_hands_between_the_steps_of_counting
         .ours()
         .needs(Need::Upstream),
+    a_shortened_revision_changes_hands.ours().needs(Need::Upstream),
+    a_held_partition_changes_hands.ours().needs(Need::Upstream),
+    a_rollout_onto_new_claims_changes_hands.ours().needs(Need::Upstream),
+    a_job_with_a_failure_condition_changes_hands
+        .ours()
+        .needs(Need::Upstream),
+    a_job_that_gave_up_on_a_pod_changes_hands.ours().needs(Need::Upstream),
     a_second_controller_is_reported.ours().needs(Need::Upstream),
 ];
 
@@ -176,6 +183,90 @@ async fn a_job_changes_hands_between_the_steps_of_counting(w: &World<'_>) -> Res
     }
     w.condition("Complete", "CompletionsReached").await?;
     ensure!(w.read(|v| v.w().count("succeeded") == 3 && v.created().len() == 3));
+    Ok(())
+}
+
+/// Upstream comes first, and leaves a revision whose name no pod can carry.
+async fn a_shortened_revision_changes_hands(w: &World<'_>) -> Result<()> {
+    w.kubelet(by_image);
+    w.launch(Program::Upstream).await?;
+    let set = w.create(long_named_set(57)).await?;
+    w.event("FailedCreate", "63").await?;
+    for (program, replicas) in [
+        (Program::Subject, 2),
+        (Program::Upstream, 3),
+        (Program::Subject, 4),
+        (Program::Upstream, 5),
+    ] {
+        w.kill();
+        w.launch(program).await?;
+        w.patch(&set, json!({"spec": {"replicas": replicas}})).await?;
+        w.until("every pod is updated", |v| {
+            v.get("StatefulSet", set.name()).count("updatedReplicas") == replicas
+        })
+        .await?;
+    }
+    w.stays(2, "no restart and no revision", |v| {
+        v.deleted().is_empty() && v.names("ControllerRevision").len() == 2
+    })
+    .await
+}
+
+async fn a_held_partition_changes_hands(w: &World<'_>) -> Result<()> {
+    hold_two_of_three(w).await?;
+    w.scale(0).await?;
+    running(w, &[]).await?;
+    w.kill();
+    w.scale(3).await?;
+    hand_to(w, Program::Upstream).await?;
+    running(w, &["v1", "v1", "v2"]).await?;
+    hand_to(w, Program::Subject).await?;
+    w.stays(2, "no restart and no revision", |v| {
+        v.deleted().len() == 4 && v.names("ControllerRevision").len() == 2
+    })
+    .await
+}
+
+async fn a_rollout_onto_new_claims_changes_hands(w: &World<'_>) -> Result<()> {
+    add_a_claim_template(w, Fate::Manual).await?;
+    w.until("the first is back", |v| v.created().len() == 3).await?;
+    hand_to(w, Program::Upstream).await?;
+    w.report(&w.pod("w-1").await?, PodState::Ready).await?;
+    w.stays(3, "no restart", |v| v.deleted() == ["w-1"]).await?;
+    w.kubelet(by_image);
+    hand_to(w, Program::Subject).await?;
+    w.until("the rollout goes on", |v| v.created().len() == 4).await
+}
+
+async fn a_job_with_a_failure_condition_changes_hands(w: &World<'_>) -> Result<()> {
+    w.kubelet(|_| Fate::Succeed);
+    w.limit_pods(0).await?;
+    w.start(job(json!({}))).await?;
+    w.condition("ReplicaFailure", "FailedCreate").await?;
+    w.kill();
+    w.limit_pods(1).await?;
+    w.launch(Program::Upstream).await?;
+    w.condition("Complete", "CompletionsReached").await?;
+    oarsman_job::remove_conditions(&w.client, &w.namespace).await?;
+    w.until("the condition has gone", |v| !v.w().has("ReplicaFailure"))
+        .await
+}
+
+async fn a_job_that_gave_up_on_a_pod_changes_hands(w: &World<'_>) -> Result<()> {
+    w.slow_stopping(Fate::Manual);
+    let spec = json!({"podReplacementPolicy": "Failed", "template": {"spec": {"terminationGracePeriodSeconds": 1}}});
+    w.start(annotated(job(spec), json!({"oarsman/terminating-timeout": "1s"})))
+        .await?;
+    let lost = w.active(1).await?.remove(0);
+    w.delete(&lost).await?;
+    w.status(json!({"failed": 1, "active": 1})).await?;
+    w.kill();
+    w.launch(Program::Upstream).await?;
+    w.status(json!({"terminating": 1})).await?;
+    w.finish_stopping(&lost, PodState::Failed(137)).await?;
+    w.report_all(&w.active(1).await?, PodState::Succeeded).await?;
+    w.condition("Complete", "CompletionsReached").await?;
+    ensure!(w.read(|v| v.w().count("failed") == 1 && v.created().len() == 2));
     Ok(())
 }
 

@@ -20,11 +20,13 @@ pub mod objects;
 mod operator;
 mod reconciler;
 mod replicaset;
+mod reports;
 mod scenario;
 pub mod simulation;
 mod statefulset;
 pub mod tenants;
 mod view;
+mod webhook;
 mod world;
 
 pub use fake_stage::FakeStage;
@@ -38,6 +40,7 @@ pub fn all() -> Vec<Scenario> {
         job::all(),
         replicaset::all(),
         statefulset::all(),
+        reports::all(),
         hand_over::all(),
         reconciler::all(),
     ]

@@ -102,7 +102,7 @@ pub fn resource_of(object: &Value) -> ResourceType {
     let [api_version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default());
     let plural = format!("{}s", kind.to_lowercase());
     match kind {
-        "Namespace" | "CustomResourceDefinition" | "ValidatingWebhookConfiguration" => {
+        "Namespace" | "Node" | "CustomResourceDefinition" | "ValidatingWebhookConfiguration" => {
             ResourceType::cluster_scoped(api_version, kind, &plural)
         }
         _ => ResourceType::namespaced(api_version, kind, &plural),

@@ -6,17 +6,17 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use oarsman_core::cache::Cache;
 use oarsman_core::controller::{SyncContext, SyncError};
-use oarsman_core::pods::Pod;
+use oarsman_core::pods::{Damper, Pod, Setback};
 use oarsman_core::{ApiError, EventType, Request, ResourceType};
 use serde_json::json;
 
 use crate::claims::Claim;
 use crate::draft::pod_json;
+use crate::goal::SetGoal;
 use crate::plan::PodWork;
 use crate::retention::OwnerFix;
 use crate::revision::Blueprint;
 use crate::set::{INDEX_LABEL, NAME_LABEL, StatefulSet, Status, pod_name, revision_of};
-use crate::status::Setback;
 use crate::step::{Action, Round, Step};
 
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +31,7 @@ pub struct Apply<'a> {
     pub pods: &'a Cache<Pod>,
     pub set: &'a StatefulSet,
     pub claims: &'a Cache<Claim>,
+    pub goal: SetGoal<'a>,
 }
 
 impl Apply<'_> {
@@ -105,6 +106,10 @@ impl Apply<'_> {
                 continue;
             };
             if may_yield && self.context.must_yield() {
+                break;
+            }
+            if Damper::has_just_made_a_stray(self.context, self.pods, &self.goal) {
+                self.context.again();
                 break;
             }
             // Slow repairs that keep failing must not use up every turn.

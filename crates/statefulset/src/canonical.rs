@@ -5,6 +5,9 @@ use std::fmt::Write;
 use oarsman_core::object::{drop_nulls, fnv1};
 use serde_json::{Value, json};
 
+const LONGEST_LABEL: usize = 63;
+const LONGEST_HASH: usize = 10;
+
 /// The `data` of a revision of `template`, given as the API server serves it.
 pub fn data_of(template: &str) -> String {
     // The text has been parsed once already. If it is nested too deeply to parse again, no pod can be made of it.
@@ -32,8 +35,31 @@ pub fn hash(data: &str, collisions: i32) -> String {
         .collect()
 }
 
+/// A pod has its revision's name as a label. Where upstream's name would be too long for that, the set's is cut short.
 pub fn name(set: &str, hash: &str) -> String {
-    format!("{}-{hash}", &set[..set.floor_char_boundary(223)])
+    let whole = format!("{set}-{hash}");
+    if fits_a_label(&whole) {
+        return whole;
+    }
+    format!("{}-{hash}", short_name(set))
+}
+
+pub fn fits_a_label(name: &str) -> bool {
+    name.len() <= LONGEST_LABEL
+}
+
+/// What the names of all the set's revisions begin with.
+pub fn name_prefix(set: &str) -> String {
+    match short_name(set) {
+        whole if whole == set => format!("{whole}-"),
+        short => short.into(),
+    }
+}
+
+/// As much of a set's name as fits beside any hash.
+fn short_name(set: &str) -> &str {
+    let end = set.floor_char_boundary(LONGEST_LABEL - 1 - LONGEST_HASH);
+    set[..end].trim_end_matches(['.', '-'])
 }
 
 /// What Go's encoder makes of a decoded map: sorted keys, HTML escapes, and every number a 64-bit float.

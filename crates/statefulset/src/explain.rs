@@ -1,13 +1,12 @@
 //! A plan in plain words.
 
 use oarsman_core::controller::Explanation;
-use oarsman_core::pods::name_some;
+use oarsman_core::pods::{Damping, REPLICA_FAILURE, name_some};
 
 use crate::history::{HistoryPlan, RevisionStep};
 use crate::hold::Hold;
 use crate::plan::{Plan, PodWork};
 use crate::set::{REPLACE_STUCK_PODS, StatefulSet, pod_name};
-use crate::status::REPLICA_FAILURE;
 use crate::step::{Action, Step};
 
 /// Steps named one by one before the rest are counted.
@@ -30,6 +29,7 @@ pub fn explain(set: &StatefulSet, plan: Plan) -> Explanation {
     explanation.next.extend(pod_steps(set, &work, &status.update_revision));
 
     let condition = set.status.conditions.get_true(REPLICA_FAILURE);
+    let damping = Damping::stored(&set.status.conditions).map(|damping| damping.to_string());
     let failure = condition.map(|failure| format!("waiting to try again: {}", failure.message));
     let hold = work.hold.as_ref().map(Hold::to_string);
     // With writes to make, what stands in the way is their refusal.
@@ -41,9 +41,9 @@ pub fn explain(set: &StatefulSet, plan: Plan) -> Explanation {
     let unrepairable = unrepairable_pod(set, &work);
     explanation.stuck = unrepairable.is_some()
         || condition.is_some()
-        || matches!(work.hold, Some(Hold::Ended(_) | Hold::Failing(_)))
+        || matches!(work.hold, Some(Hold::Ended(_) | Hold::Damped(_)))
         || pods.members.iter().any(|pod| pod.is_stuck());
-    explanation.waiting = unrepairable.or(reason);
+    explanation.waiting = unrepairable.or(damping).or(reason);
 
     if matches!(history.step, RevisionStep::Ask(_)) {
         explanation.caveat = Some("If the server says that the template has changed, a rollout follows".into());
@@ -51,7 +51,9 @@ pub fn explain(set: &StatefulSet, plan: Plan) -> Explanation {
         explanation.caveat = Some("Only a running controller knows how long repeated failures make it wait".into());
     }
     explanation.until = work.wake_at;
-    explanation.warnings = work.complaints;
+    explanation.warnings.extend(work.shared_claim());
+    explanation.warnings.extend(work.overdue);
+    explanation.warnings.extend(work.complaints);
     explanation
         .warnings
         .extend(set.misplaced_options(&[REPLACE_STUCK_PODS], &set.spec.template));

@@ -2,10 +2,12 @@
 
 use oarsman_core::ResourceType;
 use oarsman_core::controller::{Action, Difference, Forecast, Upstream, Write};
-use oarsman_core::pods::Pod;
+use oarsman_core::object::Time;
+use oarsman_core::pods::{Pod, Waste};
 
 use crate::history::RevisionStep;
 use crate::hold::Hold;
+use crate::ordinals::PodsByOrdinal;
 use crate::plan::{Plan, PodWork, Snapshot};
 use crate::set::{Retention, StatefulSet, Status, Strategy, pod_name, revision_of};
 use crate::step::{self, Step};
@@ -47,12 +49,46 @@ const REVISION_CATCHES_UP: Difference = Difference::new(
     "revision-catches-up",
     "under OnDelete, currentRevision catches up once every pod is updated",
 );
+const ONE_DOWN_AT_A_TIME: Difference = Difference::new(
+    "one-down-at-a-time",
+    "a Parallel rollout takes no healthy pod while another is down",
+);
+const SHARED_CLAIMS: Difference = Difference::new(
+    "shared-claims",
+    "a claim that two sets have a right to is owned by neither, so deleting one set loses no data of the other",
+);
+const PARTITION_HOLDS: Difference = Difference::new(
+    "partition-holds",
+    "pods below a partition return on the revision that they had, whatever became of the status",
+);
+const NEW_CLAIM_TEMPLATES: Difference = Difference::new(
+    "new-claim-templates",
+    "a set that is made again with another claim template rolls its pods onto the new claims",
+);
+const SHORT_REVISION_NAMES: Difference = Difference::new(
+    "short-revision-names",
+    "a revision's name is cut short where it would not fit into a label, so the set gets its pods",
+);
+const RESTORED_REVISIONS: Difference = Difference::new(
+    "restored-revisions",
+    "a restored revision that the server refuses to patch is used as it is, so the set goes on working",
+);
 
 /// `is_taken` says whether a pod of that name exists, whoever's it is.
 pub fn forecast(set: &StatefulSet, snapshot: &Snapshot, plan: &Plan, is_taken: impl Fn(&str) -> bool) -> Forecast {
     let mut forecast = Forecast::default();
     plan.pods.foretell(&mut forecast, POD);
-    plan.history.ownership.foretell(&mut forecast, REVISION);
+    if plan.history.ownership.is_adopting() {
+        // Upstream gets no further if the server refuses, and records no event.
+        let adoptions = &plan.history.ownership.adopt;
+        forecast.add_each(
+            Action::Adopt,
+            REVISION,
+            adoptions,
+            Upstream::Unless(&RESTORED_REVISIONS),
+        );
+        return forecast;
+    }
     if plan.pods.is_adopting() {
         return forecast;
     }
@@ -63,12 +99,62 @@ pub fn forecast(set: &StatefulSet, snapshot: &Snapshot, plan: &Plan, is_taken: i
     for step in &plan.work.steps {
         add_step(&mut forecast, set, step, &is_taken);
     }
-    if plan.failure.is_some() || matches!(plan.work.hold, Some(Hold::Failing(_))) {
-        forecast.forgo(Action::Delete, &FAILING_PODS);
-        forecast.forgo(Action::Create, &FAILING_PODS);
+    if let Some(difference) = damping(plan) {
+        forecast.forgo(Action::Delete, difference);
+        forecast.forgo(Action::Create, difference);
+    }
+    let is_rolling = plan.status.updated_replicas < plan.status.replicas;
+    if is_rolling && plan.unavailable > 0 && !set.spec.is_ordered() && set.spec.max_unavailable().is_none() {
+        forecast.forgo(Action::Delete, &ONE_DOWN_AT_A_TIME);
     }
     add_status(&mut forecast, set, plan);
+    if let Some(difference) = departure(set, snapshot, plan) {
+        forecast.depart(difference);
+    }
+    add_counts(&mut forecast, set, plan);
     forecast
+}
+
+fn damping(plan: &Plan) -> Option<&'static Difference> {
+    let waste = match (&plan.work.hold, &plan.failure) {
+        (Some(Hold::Damped(damping)), _) => damping.waste,
+        (_, Some(failure)) => Waste::of_reason(failure.reason)?,
+        _ => return None,
+    };
+    match waste {
+        Waste::Rejected | Waste::Failing => Some(&FAILING_PODS),
+        _ => Some(&Waste::DIFFERENCE),
+    }
+}
+
+/// A state in which upstream is stuck, or takes another way altogether.
+fn departure(set: &StatefulSet, snapshot: &Snapshot, plan: &Plan) -> Option<&'static Difference> {
+    let revisions = &plan.history.revisions;
+    let upstreams_current = match &*set.status.current_revision {
+        "" => &revisions.update.name,
+        stored => stored,
+    };
+    let returns_on_another = |step: &Step| {
+        let is_held = set.spec.held_range().contains(&step.ordinal);
+        is_held && matches!(&step.action, step::Action::Create(revision) if revision.name != upstreams_current)
+    };
+    let pods = PodsByOrdinal::new(set, revisions, &plan.pods.members, Time::default());
+    if !revisions.update.name.starts_with(set.meta.name()) && !is_stored(snapshot, plan) {
+        Some(&SHORT_REVISION_NAMES)
+    } else if pods.all().any(|pod| pods.has_outdated_claims(pod)) {
+        Some(&NEW_CLAIM_TEMPLATES)
+    } else {
+        plan.work
+            .steps
+            .iter()
+            .any(returns_on_another)
+            .then_some(&PARTITION_HOLDS)
+    }
+}
+
+fn is_stored(snapshot: &Snapshot, plan: &Plan) -> bool {
+    let name = &plan.history.revisions.update.name;
+    snapshot.revisions.iter().any(|revision| revision.meta.name() == name)
 }
 
 /// A hand-over restarts no pod only if both controllers give a template the same revision.
@@ -122,9 +208,14 @@ fn add_claim_owners(forecast: &mut Forecast, work: &PodWork) {
         .iter()
         .chain(&work.condemned_claims)
         .chain(&work.claims);
+    let difference = if work.shared.is_some() {
+        &SHARED_CLAIMS
+    } else {
+        &CLAIMS_AT_ONCE
+    };
     for fix in fixes {
         let write = Write::to_child(Action::Update, CLAIM, fix.claim.meta.name());
-        forecast.add(write, Upstream::MayNot(&CLAIMS_AT_ONCE));
+        forecast.add(write, Upstream::MayNot(difference));
     }
 }
 
@@ -138,7 +229,7 @@ fn add_deletes(forecast: &mut Forecast, set: &StatefulSet, work: &PodWork) {
     for pod in &work.outdated {
         let upstream = if work.out_of_turn {
             Upstream::MayNot(&STUCK_PODS)
-        } else if !pod.ready && set.spec.max_unavailable().is_some() {
+        } else if !pod.ready {
             Upstream::MayNot(&BROKEN_PODS_FIRST)
         } else {
             Upstream::Tries
@@ -181,7 +272,8 @@ fn add_step(forecast: &mut Forecast, set: &StatefulSet, step: &Step, is_taken: i
     }
 }
 
-fn add_status(forecast: &mut Forecast, set: &StatefulSet, plan: &Plan) {
+/// What upstream keeps true even where it takes another way, and so shows whether it runs.
+fn add_counts(forecast: &mut Forecast, set: &StatefulSet, plan: &Plan) {
     let stored = &set.status;
     let planned = &plan.status;
     // Upstream writes no status if it is refused the revision.
@@ -189,7 +281,6 @@ fn add_status(forecast: &mut Forecast, set: &StatefulSet, plan: &Plan) {
         RevisionStep::Keep => Upstream::Always,
         _ => Upstream::Tries,
     };
-    forecast.add_milestones(&milestones(stored), &milestones(planned), Upstream::Tries);
     forecast.add_status(
         "observedGeneration",
         stored.observed_generation,
@@ -198,6 +289,12 @@ fn add_status(forecast: &mut Forecast, set: &StatefulSet, plan: &Plan) {
     );
     forecast.add_status("replicas", stored.replicas, planned.replicas, promptly);
     forecast.add_status("readyReplicas", stored.ready_replicas, planned.ready_replicas, promptly);
+}
+
+fn add_status(forecast: &mut Forecast, set: &StatefulSet, plan: &Plan) {
+    let stored = &set.status;
+    let planned = &plan.status;
+    forecast.add_milestones(&milestones(stored), &milestones(planned), Upstream::Tries);
     forecast.add_status(
         "availableReplicas",
         stored.available_replicas,
@@ -212,6 +309,8 @@ fn add_status(forecast: &mut Forecast, set: &StatefulSet, plan: &Plan) {
     );
     let catching_up = if set.spec.update_strategy.kind == Strategy::OnDelete {
         Upstream::MayNot(&REVISION_CATCHES_UP)
+    } else if !set.spec.held_range().is_empty() {
+        Upstream::Unless(&PARTITION_HOLDS)
     } else {
         Upstream::Tries
     };

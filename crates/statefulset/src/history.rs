@@ -2,17 +2,30 @@
 //!
 //! A false "the template changed" restarts someone's database, so a new revision is the last resort.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use oarsman_core::controller::{Candidates, Membership, Ownership};
+use oarsman_core::object::Str;
 use oarsman_core::pods::Pod;
 
 use crate::canonical;
 use crate::equivalence::Lookalike;
+use crate::partition::{self, HeldPods};
 use crate::revision::{Blueprint, Revision, Revisions};
 use crate::set::{StatefulSet, revision_of};
 
 const DEFAULT_HISTORY_LIMIT: i32 = 10;
+
+/// What the controller remembers about a set's revisions.
+#[derive(Default)]
+pub struct HistoryMemory {
+    pub template: Option<KnownTemplate>,
+    pub held: HeldPods,
+    /// The UIDs of the revisions that the server refuses to patch. It does if their data is not in the bytes that it
+    /// would write itself, as after a restore. They are used as they are.
+    pub unpatchable: BTreeSet<Str>,
+}
 
 /// What has been worked out about the set's present template.
 pub struct KnownTemplate {
@@ -39,6 +52,8 @@ pub struct HistoryPlan {
     pub revisions: Revisions,
     /// The oldest revisions that nothing uses, beyond `revisionHistoryLimit`.
     pub expired: Vec<Arc<Revision>>,
+    /// Those that should gain the [label](partition::HELD_LABEL) if they lack it, and lose it if they have it.
+    pub relabel: Vec<Arc<Revision>>,
 }
 
 /// How the set's template becomes the newest revision.
@@ -67,20 +82,25 @@ pub fn plan(
     candidates: &Candidates<Revision>,
     namesakes: &[Arc<Revision>],
     pods: &[Arc<Pod>],
-    known: &mut Option<KnownTemplate>,
+    memory: &mut HistoryMemory,
 ) -> HistoryPlan {
-    let known = KnownTemplate::refresh(known, set);
-    let ownership = Ownership::plan(&set.meta, candidates, |revision| membership(set, revision));
+    let known = KnownTemplate::refresh(&mut memory.template, set);
+    let is_patchable = |revision: &Arc<Revision>| !memory.unpatchable.contains(&revision.meta.uid);
+    let mut ownership = Ownership::plan(&set.meta, candidates, |revision| membership(set, revision));
+    ownership.adopt.retain(is_patchable);
     let mut history: Vec<_> = candidates
         .iter()
         .filter(|one| membership(set, one) == Membership::Member)
         .cloned()
         .collect();
     history.sort_by(|a, b| (a.number, a.meta.created, a.meta.name()).cmp(&(b.number, b.meta.created, b.meta.name())));
+    // No pod can be made of a revision whose name is too long for its label.
+    let mut usable = history.clone();
+    usable.retain(|revision| canonical::fits_a_label(revision.meta.name()));
 
-    let holder = find_holder(set, known, &history);
+    let holder = find_holder(set, known, &usable);
     let doubts = if known.holder == Holder::NotAsked {
-        doubts(set, &known.data, holder, &history, pods)
+        doubts(set, &known.data, holder, &usable, pods)
     } else {
         Vec::new()
     };
@@ -88,7 +108,7 @@ pub fn plan(
     let next_number = history.last().map_or(1, |newest| newest.number.saturating_add(1));
     let mut collisions = set.status.collision_count.unwrap_or(0);
 
-    let kept = holder.filter(|revision| doubts.is_empty() && is_newest(revision));
+    let kept = holder.filter(|revision| doubts.is_empty() && (is_newest(revision) || !is_patchable(revision)));
     let (name, step) = if let Some(revision) = kept {
         (revision.meta.name().into(), RevisionStep::Keep)
     } else if set.meta.deleted.is_some() {
@@ -116,24 +136,49 @@ pub fn plan(
         name,
         data: known.data.clone(),
     };
-    let current = match history
-        .iter()
-        .find(|revision| revision.meta.name() == set.status.current_revision)
-    {
-        Some(revision) if revision.meta.name() != update.name => revision.blueprint(),
-        _ => update.clone(),
-    };
-    let revisions = Revisions {
-        current,
-        update,
-        collisions,
-    };
+    let revisions = revisions(set, &usable, update, collisions, &memory.held);
+    let expired = expired(set, &history, &revisions, pods);
+    let mut relabel = mislabelled(set, &history, &revisions);
+    relabel.retain(|revision| is_patchable(revision) && !expired.iter().any(|other| Arc::ptr_eq(other, revision)));
     HistoryPlan {
         ownership,
         step,
-        expired: expired(set, &history, &revisions, pods),
         revisions,
+        expired,
+        relabel,
     }
+}
+
+fn revisions(
+    set: &StatefulSet,
+    history: &[Arc<Revision>],
+    update: Blueprint,
+    collisions: i32,
+    held: &HeldPods,
+) -> Revisions {
+    let held = held.old_revisions(history, &update.name);
+    let current = partition::current_revision(set, history, &held, &update.name);
+    let names = history.iter().map(|revision| revision.meta.name().to_owned());
+    Revisions {
+        current: current.map_or_else(|| update.clone(), |revision| revision.blueprint()),
+        held: held
+            .iter()
+            .map(|(ordinal, revision)| (*ordinal, revision.blueprint()))
+            .collect(),
+        names: names.chain([update.name.clone()]).collect(),
+        update,
+        collisions,
+    }
+}
+
+fn mislabelled(set: &StatefulSet, history: &[Arc<Revision>], revisions: &Revisions) -> Vec<Arc<Revision>> {
+    if set.meta.deleted.is_some() {
+        return Vec::new();
+    }
+    let is_holding = !set.spec.held_range().is_empty() && revisions.current.name != revisions.update.name;
+    let is_held = |revision: &Revision| is_holding && revision.meta.name() == revisions.current.name;
+    let wrong = history.iter().filter(|one| one.is_labelled_held() != is_held(one));
+    wrong.cloned().collect()
 }
 
 impl KnownTemplate {
@@ -222,9 +267,12 @@ fn free_hash(set: &StatefulSet, data: &str, namesakes: &[Arc<Revision>], collisi
     loop {
         let hash = canonical::hash(data, *collisions);
         let name = canonical::name(set.meta.name(), &hash);
+        // Sets whose names were cut short can come to one name with one template.
+        let is_shortened = !name.starts_with(set.meta.name());
+        let is_anothers = |other: &Revision| *other.data != *data || is_shortened && other.meta.controller.is_some();
         let is_taken = namesakes
             .iter()
-            .any(|other| other.meta.name() == name && *other.data != *data);
+            .any(|other| other.meta.name() == name && is_anothers(other));
         if !is_taken || *collisions == i32::MAX {
             return hash;
         }
@@ -246,6 +294,7 @@ fn expired(
     let is_used = |name: &str| {
         name == revisions.current.name
             || name == revisions.update.name
+            || revisions.held.values().any(|held| held.name == name)
             || pods.iter().any(|pod| revision_of(pod) == name)
     };
     let mut unused: Vec<_> = history
@@ -316,7 +365,7 @@ mod tests {
                     &fixture::owned(history),
                     &[],
                     &[],
-                    &mut None
+                    &mut HistoryMemory::default()
                 )),
                 expected
             );
@@ -329,7 +378,7 @@ mod tests {
         let mut pod = fixture::pod("s-0", Phase::Running);
         pod.meta.labels = Decoder::default().labels([(REVISION_LABEL, "0")]);
         let pods = [Arc::new(pod)];
-        let mut known = None;
+        let mut known = HistoryMemory::default();
         assert_eq!(
             describe(&plan(&set("0", 1), &history, &[], &pods, &mut known)),
             "ask about 0"
@@ -338,7 +387,7 @@ mod tests {
             (Holder::Revision("0".into()), "keep 0"),
             (Holder::NoLookalike, "create"),
         ] {
-            known.as_mut().unwrap().holder = answer;
+            known.template.as_mut().unwrap().holder = answer;
             assert_eq!(
                 describe(&plan(&set("0", 1), &history, &[], &pods, &mut known)),
                 expected
@@ -348,12 +397,25 @@ mod tests {
 
     #[test]
     fn a_name_that_another_template_has_is_passed_over() {
-        let first_choice = plan(&set("", 1), &fixture::owned([]), &[], &[], &mut None)
-            .revisions
-            .update
-            .name;
+        let first_choice = plan(
+            &set("", 1),
+            &fixture::owned([]),
+            &[],
+            &[],
+            &mut HistoryMemory::default(),
+        )
+        .revisions
+        .update
+        .name;
         let squatter = Arc::new(revision(&first_choice, &json!({"spec": {"other": 1}})));
-        let revisions = plan(&set("", 1), &fixture::owned([]), &[squatter], &[], &mut None).revisions;
+        let revisions = plan(
+            &set("", 1),
+            &fixture::owned([]),
+            &[squatter],
+            &[],
+            &mut HistoryMemory::default(),
+        )
+        .revisions;
         assert_eq!(revisions.collisions, 1);
         assert_ne!(revisions.update.name, first_choice);
     }

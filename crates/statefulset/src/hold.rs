@@ -3,9 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use oarsman_core::pods::{Pod, name_some};
-
-use crate::failures::Failure;
+use oarsman_core::pods::{Damping, Pod, name_some};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Hold {
@@ -17,7 +15,7 @@ pub enum Hold {
     MinReady(Arc<Pod>),
     /// Outside the range, so nothing replaces it, and it blocks an ordered scale-down from below.
     Ended(Arc<Pod>),
-    Failing(Failure),
+    Damped(Damping),
     OldClaim(String),
     OnDelete(Vec<Arc<Pod>>),
     Recreating(Vec<Arc<Pod>>),
@@ -41,15 +39,7 @@ impl fmt::Display for Hold {
                     pod.name()
                 )
             }
-            Self::Failing(failure) => {
-                write!(
-                    f,
-                    "waiting before replacing pod {}, which failed {} times in a row: {}",
-                    failure.pod.name(),
-                    failure.count,
-                    failure.cause()
-                )
-            }
+            Self::Damped(damping) => damping.fmt(f),
             Self::OldClaim(claim) => write!(f, "waiting for the old claim {claim} to be deleted"),
             Self::OnDelete(pods) => {
                 write!(

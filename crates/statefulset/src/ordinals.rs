@@ -49,7 +49,23 @@ impl<'a> PodsByOrdinal<'a> {
     }
 
     pub fn is_outdated(&self, pod: &Pod) -> bool {
-        revision_of(pod) != self.revisions.update.name
+        revision_of(pod) != self.revisions.update.name || self.has_outdated_claims(pod)
+    }
+
+    /// Claim templates are in no revision, and change only when a set is made again over its pods.
+    pub fn has_outdated_claims(&self, pod: &Pod) -> bool {
+        let is_inherited = pod.meta.created <= self.set.meta.created;
+        // The volumes of a pod in this phase may not have been readable.
+        is_inherited && pod.phase != Phase::Unknown && self.unmounted_volume(pod).is_some()
+    }
+
+    /// The first claim template whose claim the pod does not have.
+    pub fn unmounted_volume(&self, pod: &Pod) -> Option<&'a str> {
+        let ordinal = ordinal_of(pod)?;
+        let name = self.set.meta.name();
+        let mut templates = self.set.spec.volume_claim_templates.iter();
+        let unmounted = templates.find(|one| pod.claims.get(one.volume()) != Some(&one.claim_name(name, ordinal)))?;
+        Some(unmounted.volume())
     }
 
     /// Ordinals in range whose pod is missing or not available.

@@ -11,17 +11,18 @@ use std::sync::Arc;
 
 use oarsman_core::controller::{Candidates, Membership, Ownership};
 use oarsman_core::object::Time;
-use oarsman_core::pods::Pod;
+use oarsman_core::pods::{Damper, Failure, FailureCondition, Overdue, Pod};
 pub use pod_work::PodWork;
 
 use crate::claims::{Claim, Claims};
-use crate::failures::Failures;
 use crate::gauges::Series;
-use crate::history::{self, HistoryPlan, KnownTemplate};
+use crate::goal::SetGoal;
+use crate::history::{self, HistoryMemory, HistoryPlan};
 use crate::ordinals::PodsByOrdinal;
 use crate::revision::Revision;
 use crate::set::{StatefulSet, Status, ordinal_of, split_ordinal};
-use crate::status::{self, FailureCause};
+use crate::sharing::Namesakes;
+use crate::status;
 
 pub struct Snapshot {
     pub pods: Candidates<Pod>,
@@ -32,14 +33,14 @@ pub struct Snapshot {
     pub claims: Claims,
     /// The claims whose controller is the set.
     pub owned_claims: Vec<Arc<Claim>>,
+    pub namesakes: Namesakes,
 }
 
 #[derive(Default)]
 pub struct Memory {
-    pub template: Option<KnownTemplate>,
-    failures: Failures,
-    /// When `ReplicaFailure` last got a new message.
-    pub failure_described: Time,
+    pub history: HistoryMemory,
+    damper: Damper,
+    pub failure_condition: FailureCondition,
     pub series: Option<Series>,
 }
 
@@ -50,7 +51,7 @@ pub struct Plan {
     /// Counts the pods as they are before this sync's writes. `ReplicaFailure` is still as stored.
     pub status: Status,
     /// What `ReplicaFailure` should say, unless a write fails.
-    pub failure: Option<FailureCause>,
+    pub failure: Option<Failure>,
     /// Ordinals in range whose pod is missing or not available.
     pub unavailable: usize,
 }
@@ -70,19 +71,40 @@ pub fn membership(set: &StatefulSet, pod: &Pod) -> Membership {
 
 pub fn plan(set: &StatefulSet, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> Plan {
     let pods = Ownership::plan(&set.meta, &snapshot.pods, |pod| membership(set, pod));
+    memory.history.held.learn(set, &pods);
     let history = history::plan(
         set,
         &snapshot.revisions,
         &snapshot.namesake_revisions,
         &pods.members,
-        &mut memory.template,
+        &mut memory.history,
     );
-    memory.failures.learn(set, &history.revisions.update.name, &pods, now);
+    let goal = SetGoal {
+        set,
+        revisions: &history.revisions,
+    };
+    let damper = &mut memory.damper;
+    damper.learn(&goal, &pods, &set.status.conditions, now);
     let by_ordinal = PodsByOrdinal::new(set, &history.revisions, &pods.members, now);
+    let mut work = pod_work::plan(
+        &by_ordinal,
+        &snapshot.claims,
+        &snapshot.owned_claims,
+        &snapshot.namesakes,
+        damper,
+    );
+    damper.deleting(&goal, &work.condemned, now);
+    damper.deleting(&goal, &work.outdated, now);
+    work.wake_at = work.wake_at.into_iter().chain(damper.next_acquittal()).min();
+    let damping = damper.damping(&pods.members, set.spec.range().len());
+    let overflow = set
+        .spec
+        .ordinal_overflow()
+        .map(|message| Failure::new("FailedCreate", message));
     Plan {
-        work: pod_work::plan(&by_ordinal, &snapshot.claims, &snapshot.owned_claims, &memory.failures),
+        work,
         status: status::status(&by_ordinal),
-        failure: status::failure_cause(&by_ordinal, &memory.failures),
+        failure: damping.map(Failure::from).or(overflow),
         unavailable: by_ordinal.unavailable(),
         pods,
         history,
@@ -99,6 +121,13 @@ impl Plan {
             .map(|complaint| ("InvalidAnnotation", complaint.clone()))
             .collect();
         warnings.extend(set.spec.ordinal_overflow().map(|message| ("FailedCreate", message)));
+        warnings.extend(self.work.shared_claim().map(|message| ("SharedClaim", message)));
+        warnings.extend(
+            self.work
+                .overdue
+                .iter()
+                .map(|message| (Overdue::REASON, message.clone())),
+        );
         for claim in &self.work.conflicts {
             // Word for word, misspelling included, since alerts may match on upstream's text.
             let message = format!(

@@ -9,6 +9,7 @@ use oarsman_core::pods::Pod;
 use crate::claims::Claim;
 use crate::ordinals::PodsByOrdinal;
 use crate::set::{Retention, StatefulSet, pod_name, split_ordinal};
+use crate::sharing::Namesakes;
 
 /// The owner references that a claim should have instead of its present ones.
 #[derive(Debug)]
@@ -101,10 +102,11 @@ pub fn owner_fix(
     })
 }
 
-/// Under `whenDeleted: Retain`, frees a claim that the set still owns and that no pod's fix would reach.
-pub fn disown(pods: &PodsByOrdinal, claim: &Arc<Claim>) -> Option<OwnerFix> {
+/// Frees a claim that the set should not own, and that no pod's fix would reach.
+pub fn disown(pods: &PodsByOrdinal, claim: &Arc<Claim>, namesakes: &Namesakes) -> Option<OwnerFix> {
     let set = pods.set;
-    if set.spec.retention.when_deleted == Retention::Delete || claim.meta.deleted.is_some() {
+    let should_own = set.spec.retention.when_deleted == Retention::Delete && namesakes.rival_for(set, claim).is_none();
+    if should_own || claim.meta.deleted.is_some() {
         return None;
     }
     let name = claim.meta.name();

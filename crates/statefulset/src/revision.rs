@@ -1,5 +1,6 @@
 //! ControllerRevisions: the templates that a set has had.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use oarsman_core::cache::Cached;
@@ -22,12 +23,16 @@ pub struct Blueprint {
     pub data: Arc<str>,
 }
 
-/// The two revisions that pods are made from.
+/// The revisions that pods are made from.
 pub struct Revisions {
     /// For the pods that a rollout has not reached.
     pub current: Blueprint,
     /// The set's template.
     pub update: Blueprint,
+    /// By ordinal, the old revision that the last pod had, for those below the partition.
+    pub held: BTreeMap<u32, Blueprint>,
+    /// Of all the set's revisions.
+    pub names: Vec<String>,
     /// How many names were taken by other revisions. It goes into the hash.
     pub collisions: i32,
 }

@@ -1,6 +1,8 @@
 //! Sends the writes, and asks the questions, that a plan has about revisions.
 
 use std::collections::BTreeMap;
+use std::slice;
+use std::sync::Arc;
 
 use oarsman_core::cache::{self, Cache};
 use oarsman_core::controller::{OwnershipPatches, SyncContext, SyncError};
@@ -8,7 +10,8 @@ use oarsman_core::object::Decoder;
 use oarsman_core::{ApiClient, ApiError, Request};
 use serde_json::json;
 
-use crate::history::{Doubt, HistoryPlan, Holder, KnownTemplate, RevisionStep};
+use crate::history::{Doubt, HistoryMemory, HistoryPlan, Holder, RevisionStep};
+use crate::partition::HELD_LABEL;
 use crate::revision::{Blueprint, Revision};
 use crate::set::StatefulSet;
 
@@ -27,16 +30,24 @@ pub enum Progress {
 
 impl RevisionWriter<'_> {
     /// Makes the set's template its newest revision.
-    pub async fn settle(&self, plan: &HistoryPlan, known: &mut Option<KnownTemplate>) -> Result<Progress, SyncError> {
-        plan.ownership
+    pub async fn settle(&self, plan: &HistoryPlan, memory: &mut HistoryMemory) -> Result<Progress, SyncError> {
+        let ownership = &plan.ownership;
+        if let Err(error) = ownership
             .apply(self.context, self.cache, &OwnershipPatches::default())
-            .await?;
+            .await
+        {
+            return self.do_without_patches(&ownership.adopt, error, memory);
+        }
         let update = &plan.revisions.update;
         let mut holder = Holder::Revision(update.name.clone());
         let mut progress = Progress::GoOn;
         match &plan.step {
             RevisionStep::Keep => {}
-            RevisionStep::Renumber(revision, number) => self.renumber(revision, *number).await?,
+            RevisionStep::Renumber(revision, number) => {
+                if let Err(error) = self.renumber(revision, *number).await {
+                    return self.do_without_patches(slice::from_ref(revision), error.into(), memory);
+                }
+            }
             RevisionStep::Create { number, hash } => self.create(update, *number, hash).await?,
             RevisionStep::Ask(doubts) => {
                 holder = self.ask(doubts).await?;
@@ -44,17 +55,46 @@ impl RevisionWriter<'_> {
                 self.context.again();
             }
         }
-        if let Some(known) = known {
+        if let Some(known) = &mut memory.template {
             known.holder = holder;
         }
         Ok(progress)
     }
 
-    pub async fn trim(&self, plan: &HistoryPlan) -> Result<(), ApiError> {
+    /// The writes that no pod waits for.
+    pub async fn tidy(&self, plan: &HistoryPlan, memory: &mut HistoryMemory) -> Result<(), SyncError> {
+        for revision in &plan.relabel {
+            let value = (!revision.is_labelled_held()).then_some("true");
+            let patch = json!({"metadata": {"uid": revision.meta.uid, "labels": {HELD_LABEL: value}}});
+            let request = Request::merge_patch(self.cache.resource(), &revision.meta.key, &patch);
+            if let Err(error) = self.context.change(self.cache, &revision.meta, request).await {
+                self.do_without_patches(slice::from_ref(revision), error.into(), memory)?;
+            }
+        }
         for revision in &plan.expired {
             self.context.delete(self.cache, &revision.meta).await?;
         }
         Ok(())
+    }
+
+    /// If a patch of one of `revisions` has failed as invalid, they are used as they are from now on.
+    fn do_without_patches(
+        &self,
+        revisions: &[Arc<Revision>],
+        error: SyncError,
+        memory: &mut HistoryMemory,
+    ) -> Result<Progress, SyncError> {
+        if !matches!(error.api(), Some(ApiError::Invalid(_))) {
+            return Err(error);
+        }
+        memory
+            .unpatchable
+            .extend(revisions.iter().map(|revision| revision.meta.uid.clone()));
+        // The server's own message quotes the whole template.
+        let message = "The server refuses to patch a revision, as it does one that was restored in other bytes; it is used as it is";
+        self.context.warn_once("UnpatchableRevision", message);
+        self.context.again();
+        Ok(Progress::PlanAgain)
     }
 
     async fn ask(&self, doubts: &[Doubt]) -> Result<Holder, ApiError> {

@@ -139,15 +139,17 @@ impl Spec {
         })
     }
 
-    /// The ordinals that an update reaches. The partition counts from the start of the range.
+    /// The ordinals that an update reaches.
     pub fn updated_range(&self) -> Range<u32> {
-        let partition = self
-            .update_strategy
-            .rolling_update
-            .as_ref()
-            .map_or(0, |rolling| rolling.partition);
-        let range = self.range();
-        range.start.saturating_add(partition).min(range.end)..range.end
+        let end = self.range().end;
+        self.held_range().end.min(end)..end
+    }
+
+    /// The ordinals below the partition, whatever the replicas. It counts from the start of the range.
+    pub fn held_range(&self) -> Range<u32> {
+        let rolling = self.update_strategy.rolling_update.as_ref();
+        let start = self.ordinals.start;
+        start..start.saturating_add(rolling.map_or(0, |rolling| rolling.partition))
     }
 
     pub fn is_ordered(&self) -> bool {

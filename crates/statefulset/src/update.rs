@@ -12,17 +12,6 @@ use crate::ordinals::PodsByOrdinal;
 pub fn rolling(pods: &PodsByOrdinal) -> Vec<Arc<Pod>> {
     let spec = &pods.set.spec;
     let replaceable = |pod: &Pod| pods.is_outdated(pod) && pod.meta.deleted.is_none();
-    let Some(most) = spec.max_unavailable() else {
-        // One at a time from the top. The first pod that is missing, or updated but unavailable, ends the scan.
-        let from_top = spec
-            .updated_range()
-            .rev()
-            .map_while(|ordinal| pods.in_range.get(&ordinal).copied());
-        let first = from_top
-            .into_iter()
-            .find(|pod| replaceable(pod) || !pods.is_available(pod));
-        return first.filter(|pod| replaceable(pod)).into_iter().cloned().collect();
-    };
     // A pod that is down already costs nothing to replace, and would otherwise use up the budget for ever.
     let outdated = pods
         .in_range
@@ -30,8 +19,8 @@ pub fn rolling(pods: &PodsByOrdinal) -> Vec<Arc<Pod>> {
         .rev()
         .map(|(_, pod)| *pod)
         .filter(|pod| replaceable(pod));
-    let (up, down): (Vec<_>, Vec<_>) = outdated.partition(|pod| pods.is_available(pod));
-    let budget = most.saturating_sub(pods.unavailable());
+    let (up, down): (Vec<_>, Vec<_>) = outdated.partition(|pod| PodsByOrdinal::is_ready(pod));
+    let budget = spec.max_unavailable().unwrap_or(1).saturating_sub(pods.unavailable());
     down.into_iter()
         .chain(up.into_iter().take(budget))
         .take(BURST)

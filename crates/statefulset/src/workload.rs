@@ -4,29 +4,32 @@ use std::time::Duration;
 
 use oarsman_core::cache::{Cache, Change};
 use oarsman_core::controller::{
-    Candidates, Explanation, Forecast, OwnerWaker, OwnershipPatches, Settled, SyncContext, SyncError, Synced, View,
-    Watches, Workload, batch_for,
+    Candidates, Explanation, Forecast, OwnerWaker, OwnershipPatches, Settled, SyncContext, SyncError, Synced, Urgency,
+    View, Watches, Workload, batch_for,
 };
 use oarsman_core::object::Time;
-use oarsman_core::pods::Pod;
-use oarsman_core::{ObjectKey, ResourceType};
+use oarsman_core::pods::{FailureCondition, Pod, Setback, Waste};
+use oarsman_core::{ApiError, ObjectKey, ResourceType};
 
 use crate::apply::Apply;
 use crate::canonical;
 use crate::claims::{Claim, Claims};
 use crate::forecast;
 use crate::gauges::Gauges;
+use crate::goal::SetGoal;
 use crate::plan::{self, Memory, Plan, Snapshot};
 use crate::revision::Revision;
 use crate::revision_writes::{Progress, RevisionWriter};
 use crate::set::{Management, REPLACE_STUCK_PODS, Spec, StatefulSet, Status, split_ordinal};
-use crate::status::{set_failure, urgency};
+use crate::sharing::{Namesakes, possible_namesakes, sets_named_in};
+use crate::status::urgency;
 
 /// A sync passes over every pod, so a large Parallel set's events are batched: this long for each replica.
 const BATCH_PER_POD: Duration = Duration::from_micros(100);
 const LONGEST_BATCH: Duration = Duration::from_millis(500);
 
 pub struct StatefulSets {
+    sets: Cache<StatefulSet>,
     pods: Cache<Pod>,
     revisions: Cache<Revision>,
     claims: Cache<Claim>,
@@ -36,6 +39,7 @@ pub struct StatefulSets {
 impl StatefulSets {
     pub fn new(watches: &mut Watches<Self>) -> Self {
         let sets = Self {
+            sets: watches.owners.clone(),
             pods: watches.children(&ResourceType::POD, plan::membership),
             revisions: watches.env.cache(&ResourceType::CONTROLLER_REVISION),
             claims: watches.env.cache(&ResourceType::PERSISTENT_VOLUME_CLAIM),
@@ -51,13 +55,21 @@ impl StatefulSets {
     fn wake_by_name(&self, waker: &OwnerWaker) {
         let for_claims = waker.clone();
         self.claims.subscribe(move |change| {
-            // A claim is `<template>-<set>-<ordinal>`, and both names may contain dashes.
             let key = &change.object().meta.key;
             let Some((stem, _)) = split_ordinal(key.name()) else {
                 return;
             };
-            for (dash, _) in stem.match_indices('-') {
-                for_claims.wake(&key.sibling(&stem[dash + 1..]));
+            for set in sets_named_in(stem, key) {
+                for_claims.wake(&set);
+            }
+        });
+        let for_sets = waker.clone();
+        self.sets.subscribe(move |change| {
+            if matches!(change, Change::Updated { old, new } if old.meta.generation == new.meta.generation) {
+                return;
+            }
+            for namesake in possible_namesakes(change.object()) {
+                for_sets.wake(&namesake);
             }
         });
         let for_revisions = waker.clone();
@@ -65,6 +77,10 @@ impl StatefulSets {
             let revision = &change.object().meta;
             if matches!(change, Change::Removed(_)) || revision.controller.is_none() {
                 wake_namesake(&for_revisions, &revision.key);
+            }
+            // Its name may have been cut short.
+            if let (Change::Removed(_), Some(set)) = (change, &revision.controller) {
+                for_revisions.wake(&revision.key.sibling(set.name.clone()));
             }
         });
         let for_pods = waker.clone();
@@ -94,9 +110,20 @@ impl StatefulSets {
             cache: &self.revisions,
             set,
         }
-        .settle(&plan.history, &mut memory.template)
+        .settle(&plan.history, &mut memory.history)
         .await
     }
+}
+
+/// Ends a sync that got no further than `error`. The rest of the status stays as it is, since the plan is in doubt.
+async fn report_alone(context: &SyncContext<'_>, set: &StatefulSet, error: SyncError, memory: &mut Memory) -> Synced {
+    let setback = Setback::new("FailedSync", error);
+    let mut status = set.status.clone();
+    let condition = &mut memory.failure_condition;
+    condition.update(&mut status.conditions, Some(&setback), None, context.now);
+    // The first error is the one to report, and the retry writes this again.
+    let _ = context.write_status(&set.status, &status, Urgency::Now).await;
+    Err(setback.error).into()
 }
 
 /// Wakes the set after which an object `<set>-<suffix>` is named.
@@ -138,9 +165,10 @@ impl Workload for StatefulSets {
             ),
             namesake_revisions: self
                 .revisions
-                .with_prefix(namespace, &canonical::name(set.meta.name(), "")),
+                .with_prefix(namespace, &canonical::name_prefix(set.meta.name())),
             claims,
             owned_claims: self.claims.owned_by(&set.meta.uid),
+            namesakes: Namesakes::of(set, &self.sets),
         }
     }
 
@@ -151,7 +179,8 @@ impl Workload for StatefulSets {
     async fn apply(&self, context: &SyncContext<'_>, set: &StatefulSet, plan: Plan, memory: &mut Memory) -> Synced {
         match self.prepare(context, set, &plan, memory).await {
             Ok(Progress::GoOn) => {}
-            stopped => return stopped.map(drop).into(),
+            Ok(Progress::PlanAgain) => return Synced::default(),
+            Err(error) => return report_alone(context, set, error, memory).await,
         }
         self.gauges.update(&mut memory.series, set, plan.unavailable);
         for (reason, message) in plan.warnings(set) {
@@ -164,27 +193,36 @@ impl Workload for StatefulSets {
             set,
             pods: &self.pods,
             claims: &self.claims,
+            goal: SetGoal {
+                set,
+                revisions: &plan.history.revisions,
+            },
         };
         let setback = apply.run(&plan.work, &mut status).await.err();
-        set_failure(
-            &mut status,
-            setback.as_ref(),
+        let condition = &mut memory.failure_condition;
+        // If pods of ours that never counted have the names, they are the cause to tell of.
+        let is_name_taken = |setback: &Setback| matches!(setback.error.api(), Some(ApiError::AlreadyExists(_)));
+        let has_strays = plan.failure.as_ref().is_some_and(|failure| failure.reason == Waste::NotCounted.reason());
+        condition.update(
+            &mut status.conditions,
+            setback.as_ref().filter(|setback| !(has_strays && is_name_taken(setback))),
             plan.failure.clone(),
-            &mut memory.failure_described,
             context.now,
         );
         let written = context.write_status(&set.status, &status, urgency(set, &status)).await;
-        let trimmed = RevisionWriter {
+        if written.is_ok() {
+            FailureCondition::announce(context, &set.status.conditions, &status.conditions);
+        }
+        let revisions = RevisionWriter {
             context,
             cache: &self.revisions,
             set,
-        }
-        .trim(&plan.history)
-        .await;
+        };
+        let tidied = revisions.tidy(&plan.history, &mut memory.history).await;
 
         let result = match setback {
             Some(setback) => Err(setback.error),
-            None => written.and(trimmed).map_err(SyncError::from),
+            None => written.map_err(SyncError::from).and(tidied),
         };
         Synced::from(result).wake_at(plan.work.wake_at).holding(plan.work.hold)
     }

@@ -106,6 +106,10 @@ replicaset:
     - apiGroups: [""]
       resources: [resourcequotas]
       verbs: [list, watch]
+    # Optional: a scale-down keeps a template's topology spread. Only metadata is read.
+    - apiGroups: [""]
+      resources: [nodes]
+      verbs: [list, watch]
   shadow:
     - apiGroups: [apps]
       resources: [replicasets]

@@ -138,7 +138,7 @@ pub struct WatchRequest {
     /// Changes after this `resourceVersion` are sent. Without one, existing objects come first, as additions,
     /// which a server on an older etcd refuses.
     pub since: Option<String>,
-    /// How each object is read. `Metadata` gets whole objects too.
+    /// How each object is read. A backend may give whole objects for `Metadata`.
     pub reply: Reply,
     /// Asks for a bookmark within a few seconds. The watch may end soon after, and a backend may ignore this.
     pub early_bookmark: bool,

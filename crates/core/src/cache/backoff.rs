@@ -36,6 +36,8 @@ pub(super) struct WatchBackoff {
     last_watch: LastWatch,
     /// The failure last logged, and when.
     logged: Option<(String, Instant)>,
+    /// What is lost without permission to watch, if one can do without.
+    loss: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -49,6 +51,13 @@ enum LastWatch {
 }
 
 impl WatchBackoff {
+    pub fn new(loss: Option<&'static str>) -> Self {
+        Self {
+            loss,
+            ..Self::default()
+        }
+    }
+
     /// A list has ended, or an event has come.
     pub fn progressed(&self) {
         *self.record.lock() = None;
@@ -75,7 +84,7 @@ impl WatchBackoff {
         self.progressed();
         *self = Self {
             record: self.record.clone(),
-            ..Self::default()
+            ..Self::new(self.loss)
         };
     }
 
@@ -97,7 +106,11 @@ impl WatchBackoff {
             .as_ref()
             .is_some_and(|(last, at)| *last == message && *at >= failing.since);
         if !is_repeat {
-            warn!(resource = resource.plural(), %error, "cannot watch; trying again until it works");
+            if let (ApiError::Forbidden(_), Some(loss)) = (error, self.loss) {
+                warn!("this credential may not list, watch {}, so {loss}", resource.plural());
+            } else {
+                warn!(resource = resource.plural(), %error, "cannot watch; trying again until it works");
+            }
             self.logged = Some((message, now));
         }
 

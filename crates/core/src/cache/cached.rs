@@ -11,6 +11,9 @@ pub trait Cached: Send + Sync + Sized + 'static {
     /// Whether lists and watches ask for protobuf, for [`decode_protobuf`](Self::decode_protobuf).
     const READS_PROTOBUF: bool = false;
 
+    /// Whether lists and watches may leave out all but the metadata.
+    const READS_ONLY_METADATA: bool = false;
+
     /// Reads a whole object. One that cannot be read is logged, and left out of the cache.
     fn decode(json: &[u8], decoder: &mut Decoder) -> Result<Self, serde_json::Error>;
 

@@ -163,7 +163,7 @@ impl<T: Cached> Cache<T> {
 
 /// The reflector's side.
 impl<T: Cached> Cache<T> {
-    fn decoder(&self) -> Decoder {
+    pub(crate) fn decoder(&self) -> Decoder {
         Decoder::keeping_annotations(&self.0.kept_annotations.lock())
     }
 

@@ -35,6 +35,8 @@ pub(crate) struct Scope {
     pub label_selector: Option<String>,
     /// Keeps its changes in order with those of other caches, at the cost of a delay.
     pub sequencer: Option<Sequencer>,
+    /// What is lost without permission to watch, if one can do without.
+    pub loss: Option<&'static str>,
 }
 
 /// A reflector, whatever its cache holds.
@@ -94,6 +96,8 @@ impl<T: Cached> Feed for Reflector<T> {
 impl<T: Cached> Reflector<T> {
     const REPLY: Reply = if T::READS_PROTOBUF {
         Reply::Protobuf
+    } else if T::READS_ONLY_METADATA {
+        Reply::Metadata
     } else {
         Reply::Full
     };
@@ -101,9 +105,9 @@ impl<T: Cached> Reflector<T> {
     pub fn new(cache: Cache<T>, scope: Scope) -> Self {
         Self {
             cache,
+            backoff: WatchBackoff::new(scope.loss),
             scope,
             decoder: Decoder::default(),
-            backoff: WatchBackoff::default(),
             list: 0,
             version: Version::default(),
             had_outage: false,

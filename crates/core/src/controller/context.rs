@@ -10,17 +10,18 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::dispatcher::Dispatcher;
-use super::ledger::Target;
+use super::ledger::{Stored, Target};
 use super::owner_state::OwnerState;
 use super::quota::QuotaLines;
 use super::synced::SyncError;
 use crate::api::{ApiClient, ApiError, Client, Random, Request};
 use crate::cache::{Cache, Cached, Group, Part, Waker, Watched};
-use crate::events::{EventType, Recorder, Subject};
+use crate::events::{Budget, EventType, Recorder, Subject};
 use crate::object::{Decoder, Meta, ObjectKey, OwnerRef, ResourceType, Time, Version};
 
 /// How long a sync keeps creating children while other owners wait for their turn.
 const TURN: Duration = Duration::from_secs(1);
+const WARNINGS_REMEMBERED: usize = 1000;
 
 /// What all syncs of one controller act through.
 pub(super) struct Connections {
@@ -32,6 +33,13 @@ pub(super) struct Connections {
     pub queue: WorkQueue<ObjectKey>,
     pub dispatcher: Dispatcher<ObjectKey>,
     pub quotas: QuotaLines,
+}
+
+impl Connections {
+    pub fn vital_event(&self, owner: &Meta, kind: EventType, reason: &str, message: String) {
+        let subject = Subject::new(&self.resource, owner);
+        self.recorder.record_from(Budget::Vital, subject, kind, reason, message);
+    }
 }
 
 /// What [`Workload::apply`](super::Workload::apply) writes, records and logs through, for one sync of one owner.
@@ -73,12 +81,28 @@ impl SyncContext<'_> {
         }
         let request = Request::create(kind, key, body);
         let result = self.send(Target::new(cache.watched(), key.clone()), request).await;
-        let places = &mut self.state.term.lock().quotas;
-        match &result {
-            Ok(_) => places.admitted(kind, self.now + self.elapsed()),
-            Err(error) => places.refused(&self.connections.quotas, self.owner, kind, error, self.waker),
+        let mut term = self.state.term.lock();
+        let stored = result.inspect_err(|error| {
+            let lines = &self.connections.quotas;
+            term.quotas.refused(lines, self.owner, kind, error, self.waker);
+        })?;
+        term.quotas.admitted(kind, self.now + self.elapsed());
+        let Some(stored) = stored else { return Ok(()) };
+        // Only the arrival of its own child wakes an owner, and admission may have made this one nobody's.
+        if stored.meta.controller.is_none_or(|controller| controller.uid != self.owner.uid) {
+            self.again();
         }
-        result.map(drop)
+        if let Ok(child) = T::decode(&stored.json, &mut cache.decoder()) {
+            term.progress(&cache.watched()).created.push(Arc::new(child));
+        }
+        Ok(())
+    }
+
+    /// What this sync has created so far, in the form of [`Ownership::created`](super::Ownership::created).
+    pub fn created<T: Cached>(&self, cache: &Cache<T>) -> Vec<Arc<T>> {
+        let mut term = self.state.term.lock();
+        let created = term.progress(&cache.watched()).created.iter();
+        created.filter_map(|child| child.clone().downcast().ok()).collect()
     }
 
     /// Sends a patch, a replacement or a delete of `object`. Returns its new metadata, except from a delete.
@@ -88,7 +112,8 @@ impl SyncContext<'_> {
         object: &Meta,
         request: Request,
     ) -> Result<Option<Meta>, ApiError> {
-        self.send(Target::existing(cache.watched(), object), request).await
+        let stored = self.send(Target::existing(cache.watched(), object), request).await?;
+        Ok(stored.map(|stored| stored.meta))
     }
 
     /// Deletes this very object, never a namesake. Its own finalizers decide what becomes of its dependents.
@@ -124,6 +149,11 @@ impl SyncContext<'_> {
             .record(Subject::new(self.resource, self.owner), kind, reason, message);
     }
 
+    /// The same, for an event that names a cause. A flood of ordinary events about the owner cannot crowd it out.
+    pub fn vital_event(&self, kind: EventType, reason: &str, message: impl Into<String>) {
+        self.connections.vital_event(self.owner, kind, reason, message.into());
+    }
+
     /// Logs a line at the level `info`.
     pub fn log(&self, line: impl Display) {
         tracing::info!(kind = self.resource.kind(), object = %self.owner.key, "{line}");
@@ -147,7 +177,10 @@ impl SyncContext<'_> {
         let warned = &mut self.state.term.lock().warned;
         if !warned.iter().any(|other| other == message) {
             tracing::warn!(kind = self.resource.kind(), object = %self.owner.key, "{message}");
-            self.event(EventType::Warning, reason, message);
+            self.vital_event(EventType::Warning, reason, message);
+            if warned.len() == WARNINGS_REMEMBERED {
+                warned.remove(0);
+            }
             warned.push(message.to_owned());
         }
     }
@@ -248,7 +281,7 @@ impl<'a> SyncContext<'a> {
         Ok(Decoder::default().meta(&body)?)
     }
 
-    pub(super) async fn send(&self, target: Target, request: Request) -> Result<Option<Meta>, ApiError> {
+    pub(super) async fn send(&self, target: Target, request: Request) -> Result<Option<Stored>, ApiError> {
         // Boxed, since a sync holds hundreds of these futures before it starts any.
         let result = Box::pin(self.state.ledger.send(self.client(), target, request)).await;
         let mut tally = self.tally.lock();

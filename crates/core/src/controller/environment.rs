@@ -14,6 +14,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::health::Health;
+use super::permission::Permission;
 use super::rehearsal::Understudy;
 use super::term::Term;
 use crate::api::{ApiError, Client, Clock, Random};
@@ -57,7 +58,7 @@ pub struct Environment<'a> {
 pub(super) struct CachesInUse {
     /// Its syncs read these, so they must be fresh before a term begins.
     pub required: Vec<Arc<dyn Watched>>,
-    /// These only wake it. They are started with the others, and nothing waits for them.
+    /// It can do without these. They are started with the others, and nothing waits for them.
     pub optional: Vec<Arc<dyn Watched>>,
 }
 
@@ -96,6 +97,8 @@ pub(super) struct Common {
 enum Purpose {
     Syncing,
     Waking,
+    /// A plan reads it if it can.
+    Advising,
     Explaining,
 }
 
@@ -124,6 +127,7 @@ impl Common {
                 namespace,
                 label_selector: None,
                 sequencer: None,
+                loss: None,
             },
             feeds: Vec::new(),
             recorders: Vec::new(),
@@ -199,7 +203,7 @@ impl Common {
             match purpose {
                 Purpose::Syncing => feed.list_once().await?,
                 // The answer is still useful to someone who may not read these.
-                Purpose::Explaining => feed.list_once().await.unwrap_or_default(),
+                Purpose::Advising | Purpose::Explaining => feed.list_once().await.unwrap_or_default(),
                 Purpose::Waking => {}
             }
         }
@@ -271,6 +275,7 @@ impl Environment<'_> {
             namespace: namespace.unwrap_or(own.namespace),
             label_selector: Some(label_selector),
             sequencer: None,
+            loss: None,
         };
         let (cache, failures) = self.common.new_cache(resource.clone(), scope, Purpose::Waking);
         self.common.monitor(resource, &failures);
@@ -280,8 +285,10 @@ impl Environment<'_> {
 
     /// A cache that only `explain` fills, if it may. In a running controller it stays empty.
     pub fn cache_for_explain<T: Cached>(&mut self, resource: &ResourceType) -> Cache<T> {
-        let scope = self.common.scope_of(resource);
-        self.common.new_cache(resource.clone(), scope, Purpose::Explaining).0
+        self.shared_as(format!("for explain {resource:?}"), |env| {
+            let scope = env.common.scope_of(resource);
+            env.common.new_cache(resource.clone(), scope, Purpose::Explaining).0
+        })
     }
 
     /// A queue with the `workqueue_*` metrics, whose stuck workers fail the health check.
@@ -311,11 +318,16 @@ impl Environment<'_> {
         self.shared_as(String::new(), make)
     }
 
-    /// A shared cache that neither a term nor the health checks depend on, so that its permission is optional.
-    pub(super) fn optional_cache<T: Cached>(&mut self, resource: &ResourceType) -> Cache<T> {
+    /// A shared cache of the resource of an [optional](Permission::or_else) permission. Neither a term nor the health
+    /// checks depend on it. Without the permission it stays empty, and the log says once what is lost.
+    pub fn optional_cache<T: Cached>(&mut self, permission: &Permission) -> Cache<T> {
+        let resource = &permission.resource;
         let cache: Cache<T> = self.shared_as(format!("optional {resource:?}"), |env| {
-            let scope = env.common.scope_of(resource);
-            env.common.new_cache(resource.clone(), scope, Purpose::Waking).0
+            let scope = Scope {
+                loss: permission.optional,
+                ..env.common.scope_of(resource)
+            };
+            env.common.new_cache(resource.clone(), scope, Purpose::Advising).0
         });
         self.caches.optional.push(cache.watched());
         cache

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::concurrently::concurrently;
@@ -38,6 +39,13 @@ struct Existing {
     finalizers: Finalizers,
 }
 
+/// What the server has stored, as far as its metadata goes.
+#[derive(Debug)]
+pub(super) struct Stored {
+    pub meta: Meta,
+    pub json: Bytes,
+}
+
 struct Unseen {
     cache: Arc<dyn Watched>,
     expected: Expectation,
@@ -46,18 +54,18 @@ struct Unseen {
 }
 
 impl Ledger {
-    /// Sends the write and enters what the cache must show. Returns the object's metadata, except from a delete.
-    pub async fn send(&self, client: &Client, target: Target, request: Request) -> Result<Option<Meta>, ApiError> {
+    /// Sends the write and enters what the cache must show. Returns what was stored, except from a delete.
+    pub async fn send(&self, client: &Client, target: Target, request: Request) -> Result<Option<Stored>, ApiError> {
         let is_delete = request.verb == Verb::Delete;
         let doubt = self.enter_doubt(target.clone());
         let result = match client.send(request.metadata_only()).await {
             Ok(_) if is_delete => Ok(None),
-            Ok(body) => decode(&body).map(Some),
+            Ok(json) => decode(&json).map(|meta| Some(Stored { meta, json })),
             Err(error) => Err(error),
         };
         let expected = match &result {
             Err(error) if error.may_have_applied() => return result,
-            Ok(Some(reply)) => target.shown_as(reply),
+            Ok(Some(reply)) => target.shown_as(&reply.meta),
             Ok(None) => target.in_state(ObjectState::Terminating),
             Err(ApiError::NotFound(_)) => target.in_state(ObjectState::Gone),
             Err(_) => Vec::new(),

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use super::ledger::Ledger;
 use super::pacing::Pacer;
 use super::quota::QuotaPlaces;
+use super::silence::Silence;
 use crate::api::Request;
 use crate::cache::{Cursor, Watched};
 use crate::object::{Meta, ObjectKey, Time, Version};
@@ -33,6 +34,7 @@ pub(super) struct TermState {
     /// The messages of the warnings that are given only once.
     pub warned: Vec<String>,
     pub logged_hold: Option<String>,
+    pub silence: Silence,
     pub quotas: QuotaPlaces,
 }
 
@@ -47,6 +49,8 @@ pub(super) struct ChildProgress {
     pub generation: i64,
     /// Children that went since the last plan.
     pub departed: Vec<Arc<dyn Any + Send + Sync>>,
+    /// Children that were created since the last plan.
+    pub created: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
 /// A generated name whose create got no clear answer. It may yet be stored, so the next create must use it.
@@ -98,16 +102,18 @@ impl TermState {
                 claimed: Cursor::default(),
                 generation: 0,
                 departed: Vec::new(),
+                created: Vec::new(),
             });
         }
         &mut self.children[position]
     }
 
-    /// Keeps departures from piling up for a cache whose children `observe` never asks for.
-    pub fn drop_unread_departures(&mut self) {
+    /// Keeps departures and creates from piling up for a cache whose children `observe` never asks for.
+    pub fn drop_unread_news(&mut self) {
         for progress in &mut self.children {
             if progress.seen == Cursor::default() {
                 progress.departed.clear();
+                progress.created.clear();
             }
         }
     }

@@ -34,6 +34,7 @@ pub struct Candidates<C> {
     pub(super) news: Vec<Arc<C>>,
     /// Orphans, and owned objects that `owned` may lack, whose membership has yet to be acted on.
     pub(super) unclaimed: Vec<Arc<C>>,
+    pub(super) created: Vec<Arc<C>>,
 }
 
 /// An owner's children of one kind, and the writes that make their owner references right.
@@ -44,6 +45,9 @@ pub struct Ownership<C> {
     pub members: Vec<Arc<C>>,
     /// Members that changed or went since the last sync, settled or not. After a restart, all that it controls.
     pub news: Vec<Arc<C>>,
+    /// What it created since the last plan, members or not, with only the metadata that the server stored. It stays
+    /// empty for a type that cannot be decoded from that.
+    pub created: Vec<Arc<C>>,
     /// Orphans that belong to it.
     pub adopt: Vec<Arc<C>>,
     /// Objects that it controls and that no longer belong to it.
@@ -69,6 +73,7 @@ impl<C: Cached> Candidates<C> {
             news: owned.clone(),
             owned,
             unclaimed: orphans,
+            created: Vec::new(),
         }
     }
 
@@ -112,22 +117,18 @@ impl<C: Cached> Ownership<C> {
             .filter(|child| membership(child) == Membership::Member)
             .cloned()
             .collect();
-        let strangers = strangers.into_values().collect();
+        let mut release: Vec<_> = strangers.into_values().collect();
+        let mut abandon = Vec::new();
         if owner.deleted.is_some() {
-            return Self {
-                members,
-                news,
-                adopt,
-                release: Vec::new(),
-                abandon: strangers,
-            };
+            abandon.append(&mut release);
         }
         Self {
             members,
             news,
+            created: candidates.created.clone(),
             adopt,
-            release: strangers,
-            abandon: Vec::new(),
+            release,
+            abandon,
         }
     }
 
@@ -245,8 +246,7 @@ async fn release<C: Cached>(
         Err(ApiError::NotFound(_)) => {}
         // Either the name has passed to another object, or an admission policy refuses. Neither holds up the sync.
         Err(error @ ApiError::Invalid(_)) => {
-            let kind = context.resource.kind();
-            tracing::warn!(kind, object = %context.owner.key, %error, "cannot release {described}");
+            context.warn_once("FailedRelease", &format!("cannot release {described}: {error}"));
             context.again_after(RELEASE_RETRY);
         }
         Err(error) => return Err(error),

@@ -58,8 +58,12 @@ impl Permission {
             // Admission asks for this before a child may block its owner's deletion.
             Self::on(owner.clone(), &["update"]).part("finalizers"),
             Self::on(ResourceType::EVENT, &["create", "patch"]),
-            Self::on(ResourceType::RESOURCE_QUOTA, &["list", "watch"])
-                .or_else("a workload refused by quota waits for its retry delay"),
+            Self::to_watch_quotas(),
         ]
+    }
+
+    pub(super) fn to_watch_quotas() -> Self {
+        Self::on(ResourceType::RESOURCE_QUOTA, &["list", "watch"])
+            .or_else("a workload refused by quota waits for its retry delay")
     }
 }

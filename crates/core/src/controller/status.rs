@@ -47,8 +47,8 @@ impl SyncContext<'_> {
         let known = std::mem::replace(&mut *self.state.own_status_up_to.lock(), Version::MAX);
         match self.send(target, request).await {
             Ok(Some(written)) => {
-                *self.version.lock() = written.version;
-                *self.state.own_status_up_to.lock() = written.version;
+                *self.version.lock() = written.meta.version;
+                *self.state.own_status_up_to.lock() = written.meta.version;
             }
             Ok(None) => {}
             Err(error) => {

@@ -21,15 +21,16 @@ use super::ownership::Membership;
 use super::quota::QuotaPlaces;
 use super::rehearsal::{Onlooker, Pace};
 use super::rival::RivalAlarm;
+use super::silence::{Obstacle, Report};
 use super::standing::Standing;
 use super::synced::{SyncError, Synced};
 use super::term::{Service, Term};
 use super::view::View;
 use super::worker::{Outcome, run_workers_for};
 use super::workload::{OwnerOf, Workload};
-use crate::api::Clock;
+use crate::api::{ApiError, Clock};
 use crate::cache::{Cache, Cached, Change, Waker, Watched};
-use crate::object::{Meta, ObjectKey, Str};
+use crate::object::{Meta, ObjectKey, ResourceType, Str};
 
 /// Every owner is synced once in one to two of these, in case a wake-up was lost.
 pub const RESYNC: Duration = Duration::from_secs(12 * 3600);
@@ -232,11 +233,18 @@ impl<W: Workload> SyncLoop<W> {
         };
         let tracked = self.track(&owner);
         if let Err(error) = tracked.state.ledger.resolve_doubts(&self.connections.client).await {
+            self.note_failure(&owner.meta, &tracked.state, Some(&error.clone().into()));
             return Outcome::from(&error);
         }
-        if !self.caches_are_current(&key, &tracked) {
-            return Outcome::skipped();
+        if let Some(stale) = self.stale_cache(&key, &tracked) {
+            let cause = format!(
+                "the watch of {} is behind, and no sync runs until it has caught up",
+                stale.plural()
+            );
+            let report_after = self.note_obstacle(&owner.meta, &tracked.state, Obstacle::StaleCache, Some(cause));
+            return Outcome::skipped().wake_after_some(report_after);
         }
+        tracked.state.term.lock().silence.passed(Obstacle::StaleCache);
         // Read again, after the ledger: the other way round, a write could land in between.
         let Some(owner) = self
             .owners
@@ -254,17 +262,47 @@ impl<W: Workload> SyncLoop<W> {
         Outcome::done()
     }
 
-    /// If they are not, the owner is woken when they may be.
-    fn caches_are_current(&self, key: &ObjectKey, tracked: &TrackedOwner<W>) -> bool {
-        if self.caches.iter().any(|cache| cache.is_cut_off(key, &tracked.waker)) {
-            return false;
+    /// A resource whose cache is not current. If there is one, the owner is woken when it may be.
+    fn stale_cache(&self, key: &ObjectKey, tracked: &TrackedOwner<W>) -> Option<ResourceType> {
+        if let Some(cut_off) = self.caches.iter().find(|cache| cache.is_cut_off(key, &tracked.waker)) {
+            return Some(cut_off.resource().clone());
         }
-        let Some(behind) = tracked.state.ledger.cache_behind(&tracked.waker) else {
-            return true;
-        };
+        let behind = tracked.state.ledger.cache_behind(&tracked.waker)?;
         let labels = [("group", behind.group().into()), ("resource", behind.plural().into())];
         self.stale_skips.get_or_create(&labels).inc();
-        false
+        Some(behind)
+    }
+
+    /// Records an event once `obstacle` has had some cause for long enough. Returns how long that will still take.
+    fn note_obstacle(
+        &self,
+        owner: &Meta,
+        state: &OwnerState,
+        obstacle: Obstacle,
+        cause: Option<String>,
+    ) -> Option<Duration> {
+        let silence = &mut state.term.lock().silence;
+        let Some(cause) = cause else {
+            silence.passed(obstacle);
+            return None;
+        };
+        match silence.met(obstacle, &cause, Instant::now()) {
+            Report::After(remaining) => return Some(remaining),
+            Report::Now => {
+                let (kind, reason) = obstacle.event();
+                self.connections.vital_event(owner, kind, reason, cause);
+            }
+            Report::Made => {}
+        }
+        None
+    }
+
+    /// A failed sync is retried anyway, so this needs no wake-up. A quota's refusal is a wait in line, and no failure.
+    fn note_failure(&self, owner: &Meta, state: &OwnerState, error: Option<&SyncError>) {
+        let is_no_failure =
+            |error: &ApiError| *error == ApiError::Fenced || error.is_namespace_terminating() || error.is_quota();
+        let failure = error.filter(|error| !error.api().is_some_and(is_no_failure));
+        self.note_obstacle(owner, state, Obstacle::Failures, failure.map(SyncError::to_string));
     }
 
     async fn observe_plan_apply(&self, owner: &OwnerOf<W>, tracked: &TrackedOwner<W>) -> Outcome {
@@ -275,7 +313,7 @@ impl<W: Workload> SyncLoop<W> {
 
         let view = self.view(owner, tracked);
         let plan = W::plan(owner, &self.workload.observe(owner, &view), &mut memory, now);
-        tracked.state.term.lock().drop_unread_departures();
+        tracked.state.term.lock().drop_unread_news();
         let synced = self.workload.apply(&context, owner, plan, &mut memory).await;
         context.end(synced.error.as_ref());
         self.conclude(&context, synced)
@@ -291,6 +329,11 @@ impl<W: Workload> SyncLoop<W> {
     }
 
     fn conclude(&self, context: &SyncContext, synced: Synced) -> Outcome {
+        self.note_failure(context.owner, context.state, synced.error.as_ref());
+        let mut report_after = None;
+        if synced.error.is_none() {
+            report_after = self.note_obstacle(context.owner, context.state, Obstacle::Hold, synced.hold.clone());
+        }
         let mut term = context.state.term.lock();
         if synced.hold != term.logged_hold
             && let Some(hold) = &synced.hold
@@ -312,10 +355,8 @@ impl<W: Workload> SyncLoop<W> {
             }
             _ => synced.error.as_ref().map_or_else(Outcome::done, Outcome::from),
         };
-        match synced.wake_at {
-            Some(time) => outcome.wake_after(time.since(self.clock.time())),
-            None => outcome,
-        }
+        let wake_after = synced.wake_at.map(|time| time.since(self.clock.time()));
+        outcome.wake_after_some(wake_after).wake_after_some(report_after)
     }
 
     /// Another leader may have acted in between.

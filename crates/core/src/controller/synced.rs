@@ -37,7 +37,8 @@ impl Synced {
         self
     }
 
-    /// Says why the controller is holding back. It is logged whenever it changes.
+    /// Says why the controller is holding back. It is logged whenever it changes, and becomes a `Waiting` event
+    /// if it lasts.
     pub fn holding(mut self, reason: Option<impl Display>) -> Self {
         self.hold = reason.map(|reason| reason.to_string());
         self

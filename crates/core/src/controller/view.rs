@@ -51,11 +51,13 @@ impl View<'_> {
 
         let departed = progress.departed.drain(..).filter_map(|child| child.downcast().ok());
         let news = departed.chain(changed).collect();
+        let created = std::mem::take(&mut progress.created);
         progress.seen = cache.cursor();
         Candidates {
             owned: self.owned(cache, parts, Cursor::default()),
             news,
             unclaimed,
+            created: created.into_iter().filter_map(|child| child.downcast().ok()).collect(),
         }
     }
 

@@ -69,6 +69,13 @@ impl Outcome {
         self
     }
 
+    pub(super) fn wake_after_some(self, delay: Option<Duration>) -> Self {
+        match delay {
+            Some(delay) => self.wake_after(delay),
+            None => self,
+        }
+    }
+
     /// Whether the sync failed.
     pub fn is_failure(&self) -> bool {
         !matches!(self.result, Ending::Done | Ending::Skipped)

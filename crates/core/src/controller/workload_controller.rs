@@ -16,6 +16,7 @@ use super::forecast::Forecast;
 use super::owner_state::OwnerState;
 use super::permission::Permission;
 use super::quota::QuotaLines;
+use super::silence::add_reported_failure;
 use super::standing::Standing;
 use super::sync_loop::SyncLoop;
 use super::term::Service;
@@ -94,16 +95,21 @@ impl<W: Workload> WorkloadController<W> {
             Random::seeded(0),
             &mut registry,
         );
-        let (workload, owners) = {
+        let (workload, owners, events) = {
             let mut env = common.environment(self.name(), client.clone(), client.clone(), &mut registry);
+            let events = env.cache_for_explain(&ResourceType::EVENT);
             let mut watches = self.watches(&mut env);
-            ((self.make)(&mut watches), watches.owners)
+            ((self.make)(&mut watches), watches.owners, events)
         };
         common.list_once().await?;
 
         let mut explanations = Explanations::new();
         for owner in owners.all() {
-            explanations.insert(owner.meta.key.clone(), explain_one(&workload, &owner, now));
+            let mut explanation = explain_one(&workload, &owner, now);
+            if explanation.standing == Standing::Active {
+                add_reported_failure(&mut explanation, &owner, &events, now);
+            }
+            explanations.insert(owner.meta.key.clone(), explanation);
         }
         Ok(explanations)
     }
@@ -174,7 +180,7 @@ impl<W: Workload> Controller for WorkloadController<W> {
 }
 
 fn quota_lines(env: &mut Environment) -> QuotaLines {
-    let quotas = env.optional_cache(&ResourceType::RESOURCE_QUOTA);
+    let quotas = env.optional_cache(&Permission::to_watch_quotas());
     env.shared(|_| {
         let lines = QuotaLines::default();
         let for_quotas = lines.clone();

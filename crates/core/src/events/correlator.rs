@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use lru::LruCache;
 
-use super::EventType;
+use super::{Budget, EventType};
 use crate::object::Time;
 
 const ENTRIES: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
@@ -55,6 +55,7 @@ impl Correlator {
     pub fn admit(
         &mut self,
         uid: &str,
+        budget: Budget,
         kind: EventType,
         reason: &str,
         message: String,
@@ -75,7 +76,7 @@ impl Correlator {
         });
         series.count = series.count.saturating_add(1);
 
-        let full_at = self.budgets.get_or_insert_mut(hash((uid, kind)), || now);
+        let full_at = self.budgets.get_or_insert_mut(hash((uid, budget, kind)), || now);
         let after = (*full_at).max(now) + SPAM_REFILL;
         (after.since(now) <= SPAM_REFILL * SPAM_BURST).then(|| {
             *full_at = after;
@@ -115,6 +116,7 @@ mod tests {
     fn admit(correlator: &mut Correlator, message: u32, second: i64) -> Option<(Series, String)> {
         correlator.admit(
             "uid",
+            Budget::Ordinary,
             EventType::Normal,
             "Reason",
             message.to_string(),

@@ -34,6 +34,13 @@ pub enum EventType {
     Warning,
 }
 
+/// An object may have only so many events of a type in a while. Each budget is counted by itself.
+#[derive(Clone, Copy, Hash)]
+pub(crate) enum Budget {
+    Ordinary,
+    Vital,
+}
+
 /// The object that an event is about.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -131,9 +138,16 @@ impl Recorder {
 
     /// Queues an event. `reason` is one word in CamelCase.
     pub fn record(&self, subject: Subject, kind: EventType, reason: &str, message: impl Into<String>) {
+        self.record_from(Budget::Ordinary, subject, kind, reason, message.into());
+    }
+
+    pub(crate) fn record_from(&self, budget: Budget, subject: Subject, kind: EventType, reason: &str, message: String) {
         let time = self.0.clock.time();
         let mut state = self.0.state.lock();
-        let Some((series, message)) = state.correlator.admit(&subject.uid, kind, reason, message.into(), time) else {
+        let Some((series, message)) = state
+            .correlator
+            .admit(&subject.uid, budget, kind, reason, message, time)
+        else {
             return;
         };
         let namespace = subject.key.namespace.clone();

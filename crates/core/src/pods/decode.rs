@@ -4,12 +4,15 @@ use std::time::Duration;
 
 use tracing::warn;
 
-use super::pod::{Pending, Phase, Pod};
+use super::pod::{Crash, Pending, Phase, Pod};
 use super::wire::{Condition, ContainerStatus, RawPod, Run, Spec, State, Status};
 use crate::api::ApiError;
 use crate::cache::Cached;
 use crate::object::protobuf::Message;
 use crate::object::{Decoder, Meta, RawMeta, Time, length};
+
+/// The bytes that are kept of each end of a text from a container. A log's tail is as telling as a message's head.
+const KEPT_END: usize = 200;
 
 impl Cached for Pod {
     const READS_PROTOBUF: bool = true;
@@ -98,7 +101,24 @@ impl<'a> RawPod<'a> {
             explanation: self.explanation().map(|text| decoder.str(&text)),
             exit_reason: self.exit_reason().map(|reason| decoder.str(reason)),
             pending: (status.phase == Phase::Pending && !has_started).then(|| Box::new(self.pending())),
+            last_crash: self.last_crash(decoder).map(Box::new),
         }
+    }
+
+    fn last_crash(&self, decoder: &mut Decoder) -> Option<Crash> {
+        if matches!(self.status.phase, Phase::Succeeded | Phase::Failed) {
+            return None;
+        }
+        let crashes = self
+            .all_containers()
+            .filter_map(|container| Some((container, container.ended_runs().find(|run| run.exit_code != 0)?)));
+        let (container, run) = crashes.max_by_key(|(_, run)| run.finished_at)?;
+        Some(Crash {
+            container: decoder.str(&container.name),
+            code: run.exit_code,
+            reason: decoder.str(&short_line(&run.reason)),
+            message: decoder.str(&short_line(&run.message)),
+        })
     }
 
     fn finished(&self) -> Time {
@@ -225,4 +245,14 @@ impl Run<'_> {
     fn started(&self) -> Option<Time> {
         self.started_at.filter(|time| *time > Time::default())
     }
+}
+
+fn short_line(text: &str) -> String {
+    let line = text.trim().replace(char::is_control, " ");
+    if line.len() <= 2 * KEPT_END {
+        return line;
+    }
+    let head = &line[..line.floor_char_boundary(KEPT_END)];
+    let tail = &line[line.ceil_char_boundary(line.len() - KEPT_END)..];
+    format!("{head} … {tail}")
 }

@@ -1,5 +1,6 @@
 //! The slim view of a pod: only what some controller reads.
 
+use std::fmt;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -44,6 +45,22 @@ pub struct Pod {
     pub exit_reason: Option<Str>,
     /// Not for a pod that has run and is Pending again, as after its node has rebooted.
     pub pending: Option<Box<Pending>>,
+    /// The latest run of a container that ended badly. Kept only until the pod itself has ended.
+    pub last_crash: Option<Box<Crash>>,
+}
+
+/// A run of a container that ended with a code other than 0. Its message is the user's, so it must not be logged.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Crash {
+    /// The container's name.
+    pub container: Str,
+    /// Its exit code.
+    pub code: i32,
+    /// The runtime's word for it, such as `OOMKilled`. It can be empty.
+    pub reason: Str,
+    /// Its termination message on one line, without its middle if it is long. It can be empty.
+    pub message: Str,
 }
 
 /// Where a Pending pod's time has gone.
@@ -106,6 +123,11 @@ impl Pod {
         self.phase == Phase::Failed && !self.has_run && (self.meta.deleted.is_none() || self.explanation.is_some())
     }
 
+    /// A running pod that is deleted often ends as Failed too, through no fault of its own.
+    pub(super) fn has_failed_by_itself(&self) -> bool {
+        self.phase == Phase::Failed && (self.meta.deleted.is_none() || self.is_rejected())
+    }
+
     /// Whether the kubelet or the scheduler reports an obstacle to its running, and not just a step on the way.
     pub fn is_stuck(&self) -> bool {
         let is_starting = |why: &str| {
@@ -130,5 +152,18 @@ impl Pod {
     /// Whether it has been ready for `min_ready`.
     pub fn is_available(&self, min_ready: Duration, now: Time) -> bool {
         self.available_at(min_ready).is_some_and(|at| at <= now)
+    }
+}
+
+impl fmt::Display for Crash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "container {} last exited with {}", self.container, self.code)?;
+        if !self.reason.is_empty() {
+            write!(f, " ({})", self.reason)?;
+        }
+        if !self.message.is_empty() {
+            write!(f, ": {}", self.message)?;
+        }
+        Ok(())
     }
 }

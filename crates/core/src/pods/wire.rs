@@ -55,6 +55,7 @@ wire! {
     struct Run {
         1 exit_code: i32,
         3 reason: Text<'a>,
+        4 message: Text<'a>,
         5 started_at: Option<Time>,
         6 finished_at: Option<Time>,
     }

@@ -34,6 +34,7 @@ fn check(job: &Job, pods: impl IntoIterator<Item = Pod>) -> Plan {
         &Snapshot {
             pods: fixture::owned(pods),
             last_refusal: None,
+            recorded_crashes: Vec::new(),
         },
         &mut Memory::default(),
         NOW,

@@ -1,7 +1,7 @@
 //! One seed: a time of edits and faults, and then calm, in which everything must converge.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -14,9 +14,10 @@ use tokio::time::{Instant, sleep};
 use super::Report;
 use super::draw::{self, KINDS, pick};
 use super::invariants::Checker;
-use super::neighbours;
+use super::{neighbours, silence, storms};
 use crate::fake_stage::paced_manager;
 use crate::prelude::*;
+use crate::reports::evicting;
 
 const STEPS: u32 = 30;
 const SECOND: Duration = Duration::from_secs(1);
@@ -29,6 +30,8 @@ struct Chaos {
     crash: Arc<Notify>,
     /// The share of pods, in percent, that something is wrong with.
     trouble: Arc<AtomicU32>,
+    /// Whether the pods of one namespace are evicted.
+    is_stormy: Arc<AtomicBool>,
     stalls: Vec<(ResourceType, Instant, FaultHandle)>,
 }
 
@@ -45,7 +48,13 @@ pub async fn run(seed: u64) -> Report {
     let mut fates = rng.fork();
     let share = trouble.clone();
     let kubelet = Kubelet::new(server.as_user("kubelet"), server.clock());
-    tokio::spawn(kubelet.run(move |pod| draw::script(&mut fates, pod, share.load(Ordering::Relaxed))));
+    let is_stormy = Arc::new(AtomicBool::new(true));
+    let is_evicting = is_stormy.clone();
+    tokio::spawn(kubelet.run(move |pod| match pod.text("/metadata/namespace") {
+        storms::EVICTED if is_evicting.load(Ordering::Relaxed) => evicting(),
+        "j" | "s" | "r" => draw::script(&mut fates, pod, share.load(Ordering::Relaxed)),
+        _ => draw::script(&mut fates, pod, 0),
+    }));
     tokio::spawn(run_controllers(
         server.clone(),
         faults.clone(),
@@ -60,10 +69,11 @@ pub async fn run(seed: u64) -> Report {
         checker,
         crash,
         trouble,
+        is_stormy,
         stalls: Vec::new(),
     };
     chaos.rage().await;
-    let converged = chaos.beside_sick_namespaces().await.and(chaos.calm().await);
+    let converged = chaos.lasting_trouble().await.and(chaos.calm().await);
     let invalid = chaos.faults.log().into_iter().find_map(|one| {
         one.error
             .filter(|error| matches!(error, ApiError::Invalid(_)) && one.request.subresource.is_some())
@@ -217,7 +227,7 @@ impl Chaos {
                 "edit:retention",
                 json!({"persistentVolumeClaimRetentionPolicy": draw::retention(&mut self.rng)["persistentVolumeClaimRetentionPolicy"]}),
             ),
-            _ => ("edit:scale", json!({"replicas": size})),
+            _ => ("edit:scale", json!({"replicas": self.rng.u32(..6)})),
         };
         self.send(&Request::merge_patch(resource, &key, &json!({"spec": spec})));
         name
@@ -273,21 +283,30 @@ impl Chaos {
         }
     }
 
-    /// In one seed of four.
-    async fn beside_sick_namespaces(&mut self) -> Result<()> {
-        if self.rng.u32(..4) > 0 {
-            return Ok(());
-        }
+    /// One kind of trouble that lasts for minutes, in a namespace of its own.
+    async fn lasting_trouble(&mut self) -> Result<()> {
         self.end_stalls(Instant::now() + SECOND * 60);
         // Watches and lists that have failed are tried again by then.
         sleep(SECOND * 60).await;
-        self.checker.lock().note("checked:healthy-namespace");
-        neighbours::check(&self.server, &self.faults, &mut self.rng).await
+        let Self {
+            server, faults, rng, ..
+        } = self;
+        let note = match rng.u32(..4) {
+            0 => neighbours::check(server, faults, rng)
+                .await
+                .map(|()| "checked:healthy-namespace"),
+            1 => storms::check(server, faults, rng).await,
+            2 => silence::check(server, faults, rng).await.map(|()| "checked:silence"),
+            _ => silence::check_holds(server).await.map(|()| "checked:holds"),
+        };
+        self.checker.lock().note(note?);
+        Ok(())
     }
 
     async fn calm(&mut self) -> Result<()> {
         self.end_stalls(Instant::now() + SECOND * 60);
         self.trouble.store(0, Ordering::Relaxed);
+        self.is_stormy.store(false, Ordering::Relaxed);
         for namespace in &["j", "r"] {
             self.limit(namespace, 100);
         }

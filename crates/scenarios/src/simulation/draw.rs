@@ -66,6 +66,7 @@ fn any_stateful_set(rng: &mut Rng) -> Value {
         0 => json!({"type": "OnDelete"}),
         1 => json!({"type": "Recreate"}),
         2..5 => json!({"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": rng.u32(1..3)}}),
+        5 => json!({"type": "RollingUpdate", "rollingUpdate": {"partition": rng.u32(1..4)}}),
         _ => Value::Null,
     };
     let spec = json!({"podManagementPolicy": pick(rng, &["OrderedReady", "Parallel"]), "updateStrategy": strategy, "revisionHistoryLimit": rng.u32(..3)});

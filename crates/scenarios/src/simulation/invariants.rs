@@ -7,7 +7,7 @@ use oarsman_backend_fake::Write;
 
 use super::Coverage;
 use super::job_invariants::Jobs;
-use super::set_invariants::Sets;
+use super::set_invariants::{Sets, ordinal, partition};
 use super::step::{Step, Store};
 use crate::prelude::*;
 
@@ -85,6 +85,10 @@ impl Checker {
                 ["/completionMode", "/podManagementPolicy", "/updateStrategy/type"].map(|pointer| spec.text(pointer));
             let derived = [
                 ("work-queue", after["kind"] == "Job" && spec["completions"].is_null()),
+                (
+                    "partition",
+                    spec["updateStrategy"]["rollingUpdate"]["partition"].as_i64() > Some(0),
+                ),
                 ("podReplacementPolicy", spec["podReplacementPolicy"] == "Failed"),
                 (
                     "maxUnavailable",
@@ -126,7 +130,10 @@ impl Checker {
                         counts.iter().all(|count| spec["replicas"] == *count) && !object.has("ReplicaFailure"),
                         "not at its replicas: {what}"
                     );
-                    let updated = pods.iter().all(|pod| pod.image() == spec["template"].image());
+                    let is_held = |pod: &Value| ordinal(pod) < partition(object);
+                    let updated = pods
+                        .iter()
+                        .all(|pod| pod.image() == spec["template"].image() || is_held(pod));
                     ensure!(
                         updated || kind == "ReplicaSet" || spec["updateStrategy"]["type"] == "OnDelete",
                         "not rolled out: {what}"

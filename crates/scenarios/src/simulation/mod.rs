@@ -6,7 +6,9 @@ mod invariants;
 mod job_invariants;
 mod neighbours;
 mod set_invariants;
+mod silence;
 mod step;
+mod storms;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -26,6 +28,7 @@ const EXPECTED: &str = "fault:refused fault:lost-reply fault:lost-request fault:
     verdict:CompletionsReached verdict:SuccessPolicy verdict:BackoffLimitExceeded verdict:DeadlineExceeded \
     verdict:PodFailurePolicy verdict:FailedIndexes verdict:MaxFailedIndexesExceeded \
     event:PendingTimeout event:ReplacedStuckPod event:PodsRejected event:FailedRemoveFinalizer \
+    fault:mangling-webhook fault:evicting-node policy:partition checked:silence checked:partition \
     checked:healthy-namespace checked:rollout-budget checked:claim-deletion checked:failed-pod-deletion";
 
 pub struct Report {

@@ -46,7 +46,7 @@ pub async fn check(server: &FakeServer, faults: &Faults, rng: &mut Rng) -> Resul
     Ok(())
 }
 
-fn create(server: &FakeServer, namespace: &str, workload: &Value) -> Result<Value> {
+pub fn create(server: &FakeServer, namespace: &str, workload: &Value) -> Result<Value> {
     let key = ObjectKey::new(namespace, workload.name());
     let created = server.handle(&Request::create(&resource_of(workload), &key, workload.to_string()))?;
     Ok(serde_json::from_slice(&created)?)

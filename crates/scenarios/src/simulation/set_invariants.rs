@@ -1,4 +1,4 @@
-//! Ordered sets keep their order, rollouts their budget, and claims their retention.
+//! Ordered sets keep their order, rollouts their budget and their partition, and claims their retention.
 //!
 //! A controller acts on what its caches have shown it, so each rule is about what it could have known.
 
@@ -19,6 +19,8 @@ pub struct Sets {
     sets: HashMap<String, History>,
     ready_since: HashMap<String, SystemTime>,
     ever_ready: HashSet<i64>,
+    /// By ordinal, since when no pod of it has been ready.
+    down_since: HashMap<i64, SystemTime>,
 }
 
 #[derive(Default)]
@@ -28,9 +30,17 @@ struct History {
     ever_deletes: HashSet<&'static str>,
     /// Ordinals whose ready pod an update has deleted, and that have had no ready pod since.
     taken_down: BTreeSet<i64>,
+    /// By ordinal below the partition, the image of the last pod that the set made after it had stored a revision.
+    held: HashMap<i64, String>,
 }
 
-fn ordinal(object: &Value) -> i64 {
+pub fn partition(set: &Value) -> i64 {
+    set["spec"]["updateStrategy"]["rollingUpdate"]["partition"]
+        .as_i64()
+        .unwrap_or(0)
+}
+
+pub fn ordinal(object: &Value) -> i64 {
     object
         .name()
         .rsplit('-')
@@ -88,8 +98,33 @@ impl Sets {
                 "created before a lower pod was ready"
             );
         }
+        if after.has("Ready") && after.is_active() {
+            self.down_since.remove(&ordinal(after));
+        } else {
+            let pod = if after.is_null() { before } else { after };
+            self.down_since.entry(ordinal(pod)).or_insert(step.write.time);
+        }
+        if step.is_ours(&Verb::Create, POD) {
+            self.check_partition(step, notes)?;
+        }
         if step.is_ours(&Verb::Delete, POD) && before.is_active() {
             self.check_pod_deletion(step, notes)?;
+        }
+        Ok(())
+    }
+
+    fn check_partition(&mut self, step: &Step, notes: &mut Vec<&'static str>) -> Result<()> {
+        let pod = step.after;
+        let set = step.store.owner_of(pod);
+        let Some(history) = self.sets.get_mut(set.uid()) else {
+            return Ok(());
+        };
+        if ordinal(pod) >= partition(set) || set.text("/status/currentRevision").is_empty() {
+            return Ok(());
+        }
+        if let Some(earlier) = history.held.insert(ordinal(pod), pod.image().into()) {
+            notes.push("checked:partition");
+            ensure!(earlier == pod.image(), "a pod below the partition had {earlier}");
         }
         Ok(())
     }
@@ -115,15 +150,11 @@ impl Sets {
             && long_ago(self.ready_since.get(pod.uid()).copied())
             && long_ago(self.lagged_until)
             && self.pod_stalls == 0;
-        // Without maxUnavailable, a Parallel update ignores the health of lower pods, as upstream's does.
-        let budget = strategy["rollingUpdate"]["maxUnavailable"]
-            .as_u64()
-            .or(ordered.then_some(1));
-        if let Some(budget) = budget
-            && known_ready
-            && !may_be_condemned
-            && strategy["type"] == "RollingUpdate"
-        {
+        let budget = strategy["rollingUpdate"]["maxUnavailable"].as_u64().unwrap_or(1);
+        if known_ready && !may_be_condemned && strategy["type"] == "RollingUpdate" {
+            let is_known_down = |other: &i64| self.down_since.get(other).is_some_and(|since| long_ago(Some(*since)));
+            let down = (0..history.fewest_replicas.unwrap_or(0)).filter(is_known_down).count();
+            ensure!((down as u64) < budget, "a healthy pod goes while {down} are down");
             notes.push("checked:rollout-budget");
             history.taken_down.retain(|down| Some(*down) < history.fewest_replicas);
             history.taken_down.insert(ordinal(pod));

@@ -48,3 +48,35 @@ pub async fn rolled_out(w: &World<'_>) -> Result<()> {
     })
     .await
 }
+
+/// Part of a set's spec.
+pub fn partition(partition: u32) -> Value {
+    json!({"updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"partition": partition}}})
+}
+
+/// Runs a set of three whose partition holds two on `v1`, while the third is on `v2`.
+pub async fn hold_two_of_three(w: &World<'_>) -> Result<()> {
+    w.kubelet(by_image);
+    w.start(stateful_set(3, partition(2))).await?;
+    running(w, &["v1"; 3]).await?;
+    w.edit(image("v2")).await?;
+    running(w, &["v1", "v1", "v2"]).await
+}
+
+/// A set of two, whose name has this many characters.
+pub fn long_named_set(length: usize) -> Value {
+    named(stateful_set(2, json!({})), &"w".repeat(length))
+}
+
+/// Runs a set of two, and makes it again over its pods with the claim template `data`.
+pub async fn add_a_claim_template(w: &World<'_>, kubelet: Fate) -> Result<()> {
+    w.kubelet(by_image);
+    let set = w.start(stateful_set(2, json!({}))).await?;
+    running(w, &["v1"; 2]).await?;
+    w.delete_with(&set, Propagation::Orphan).await?;
+    w.until("the set has gone", |v| v.w().is_null()).await?;
+    w.kubelet(move |_| kubelet);
+    w.create(stateful_set(2, with_claims("Retain", "Retain")))
+        .await
+        .map(drop)
+}

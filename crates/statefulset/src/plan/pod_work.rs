@@ -1,20 +1,21 @@
 //! The writes to a set's pods and claims, in phases.
 
 use std::ops::ControlFlow::{self, Break, Continue};
+use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
 use oarsman_core::controller::BURST;
 use oarsman_core::object::{Time, length, parse_duration};
-use oarsman_core::pods::{Phase, Pod};
+use oarsman_core::pods::{Damper, Overdue, Phase, Pod};
 
 use crate::claims::{Claim, Claims};
-use crate::failures::Failures;
 use crate::hold::Hold;
 use crate::ordinals::PodsByOrdinal;
 use crate::retention::{ClaimOwner, OwnerFix, disown, owner_fix};
 use crate::revision::Blueprint;
-use crate::set::{NAME_LABEL, REPLACE_STUCK_PODS, Retention, StatefulSet, Strategy, pod_name};
+use crate::set::{NAME_LABEL, REPLACE_STUCK_PODS, Retention, StatefulSet, Strategy, ordinal_of, pod_name};
+use crate::sharing::Namesakes;
 use crate::step::{Action, Step};
 use crate::update;
 
@@ -37,6 +38,10 @@ pub struct PodWork {
     pub wake_at: Option<Time>,
     /// Claims whose retention cannot be managed.
     pub conflicts: Vec<String>,
+    /// The first claim that another set has a right to, and that set's name.
+    pub shared: Option<(String, String)>,
+    /// About the pods that it waits for, and that should have stopped by now.
+    pub overdue: Vec<String>,
     pub complaints: Vec<String>,
 }
 
@@ -44,7 +49,8 @@ struct Planner<'a> {
     set: &'a StatefulSet,
     pods: &'a PodsByOrdinal<'a>,
     claims: &'a Claims,
-    failures: &'a Failures,
+    namesakes: &'a Namesakes,
+    damper: &'a Damper,
     stuck_after: Option<Duration>,
     /// Whether the phases got as far as the scale-down.
     reached_scale_down: bool,
@@ -52,7 +58,13 @@ struct Planner<'a> {
 }
 
 /// `owned` are the claims whose controller is the set.
-pub fn plan(pods: &PodsByOrdinal, claims: &Claims, owned: &[Arc<Claim>], failures: &Failures) -> PodWork {
+pub fn plan(
+    pods: &PodsByOrdinal,
+    claims: &Claims,
+    owned: &[Arc<Claim>],
+    namesakes: &Namesakes,
+    damper: &Damper,
+) -> PodWork {
     let set = pods.set;
     let mut work = PodWork {
         wake_at: pods.next_available(),
@@ -69,19 +81,31 @@ pub fn plan(pods: &PodsByOrdinal, claims: &Claims, owned: &[Arc<Claim>], failure
         set,
         pods,
         claims,
-        failures,
+        namesakes,
+        damper,
         stuck_after,
         reached_scale_down: false,
         work,
     };
     let _ = planner.plan_pods();
     planner.replace_stuck();
+    planner.spare_pods_that_would_not_return();
+    planner.note_overdue();
     planner.fix_claim_owners();
     planner
         .work
         .freed_claims
-        .extend(owned.iter().filter_map(|claim| disown(pods, claim)));
+        .extend(owned.iter().filter_map(|claim| disown(pods, claim, namesakes)));
     planner.work
+}
+
+impl PodWork {
+    pub fn shared_claim(&self) -> Option<String> {
+        let (claim, rival) = self.shared.as_ref()?;
+        Some(format!(
+            "The claim {claim} belongs to the StatefulSet {rival} too, so no retention policy deletes it; rename one of the sets"
+        ))
+    }
 }
 
 impl Planner<'_> {
@@ -145,6 +169,11 @@ impl Planner<'_> {
                 break;
             }
         }
+        if self.damper.is_probing() {
+            let creates = self.work.steps.extract_if(.., |step| matches!(step.action, Action::Create(_)));
+            let probe = creates.min_by_key(|step| step.ordinal);
+            self.work.steps.extend(probe);
+        }
         self.work.steps.sort_by_key(|step| step.round(spec));
         Continue(())
     }
@@ -165,7 +194,7 @@ impl Planner<'_> {
                     claim: going.meta.name().into(),
                 },
             );
-        } else if self.wait_out_failures(ordinal).is_continue() {
+        } else if self.wait_out_damping(ordinal).is_continue() {
             self.step_with_claims(ordinal, Action::Create(self.revision_for(ordinal)));
         }
     }
@@ -173,7 +202,7 @@ impl Planner<'_> {
     fn revision_for(&self, ordinal: u32) -> Blueprint {
         let revisions = self.pods.revisions;
         if self.stays_on_current_revision(ordinal) {
-            revisions.current.clone()
+            revisions.held.get(&ordinal).unwrap_or(&revisions.current).clone()
         } else {
             revisions.update.clone()
         }
@@ -199,14 +228,17 @@ impl Planner<'_> {
         let is_deleted = pod.meta.deleted.is_some();
         if pod.is_terminal() && !is_deleted {
             // The wait comes before the delete, so that the failed pod can be inspected.
-            self.wait_out_failures(ordinal)?;
+            self.wait_out_damping(ordinal)?;
             self.step(ordinal, Action::Delete(pod.clone()));
             return Break(());
         }
         let hold = self.pods.hold_for(pod);
         let is_repairable = !is_deleted && (hold.is_none() || !self.set.spec.is_ordered());
-        if is_repairable && let Some(volume) = self.unmounted_volume(ordinal, pod) {
-            self.step_with_claims(ordinal, Action::CannotRepair { volume });
+        if is_repairable
+            && !self.pods.has_outdated_claims(pod)
+            && let Some(volume) = self.pods.unmounted_volume(pod)
+        {
+            self.step_with_claims(ordinal, Action::CannotRepair { volume: volume.into() });
             return Break(());
         }
         if is_repairable && pod.meta.labels.get(NAME_LABEL) != Some(pod.name()) {
@@ -217,13 +249,6 @@ impl Planner<'_> {
         let Some(hold) = hold else { return Continue(()) };
         self.hold(hold);
         Break(())
-    }
-
-    fn unmounted_volume(&self, ordinal: u32, pod: &Pod) -> Option<String> {
-        let name = self.set.meta.name();
-        let mut templates = self.set.spec.volume_claim_templates.iter();
-        let unmounted = templates.find(|one| pod.claims.get(one.volume()) != Some(&one.claim_name(name, ordinal)))?;
-        Some(unmounted.volume().into())
     }
 
     /// Under `OrderedReady` one pod goes at a time, and the update waits until all have gone.
@@ -300,6 +325,26 @@ impl Planner<'_> {
         }
     }
 
+    /// While replacements have to wait, a rollout would only leave the set without pods.
+    fn spare_pods_that_would_not_return(&mut self) {
+        let mut outdated = std::mem::take(&mut self.work.outdated);
+        outdated.retain(|pod| ordinal_of(pod).is_none_or(|ordinal| self.wait_out_damping(ordinal).is_continue()));
+        self.work.outdated = outdated;
+    }
+
+    fn note_overdue(&mut self) {
+        let awaited = match &self.work.hold {
+            Some(Hold::Terminating(pod)) => slice::from_ref(pod),
+            Some(Hold::Recreating(pods)) => pods,
+            _ => return,
+        };
+        let overdue = Overdue::among(awaited, self.pods.now);
+        self.work.overdue = overdue.warnings;
+        if let Some(next) = overdue.next {
+            self.wake_at(next);
+        }
+    }
+
     /// This does not wait for blocked pods, so that a change to `Retain` protects their claims at once.
     fn fix_claim_owners(&mut self) {
         let pods = self.pods;
@@ -320,7 +365,11 @@ impl Planner<'_> {
         if claim.meta.deleted.is_some() || is_forfeit {
             return;
         }
-        let owner = ClaimOwner::of(set, ordinal);
+        let mut owner = ClaimOwner::of(set, ordinal);
+        if let Some(rival) = self.namesakes.rival_for(set, &claim) {
+            owner = ClaimOwner::Nobody;
+            self.work.shared.get_or_insert((claim.meta.name().into(), rival.into()));
+        }
         let waits_its_turn = owner == ClaimOwner::Pod
             && !self.reached_scale_down
             && !self.work.condemned.iter().any(|other| Arc::ptr_eq(other, pod));
@@ -341,13 +390,13 @@ impl Planner<'_> {
         }
     }
 
-    /// Breaks while the ordinal's pods have failed too lately for another.
-    fn wait_out_failures(&mut self, ordinal: u32) -> ControlFlow<()> {
-        let Some(failure) = self.failures.delaying(ordinal, self.pods.now) else {
+    /// Breaks while another pod of this ordinal would be wasted too soon after the last.
+    fn wait_out_damping(&mut self, ordinal: u32) -> ControlFlow<()> {
+        let Some((damping, until)) = self.damper.delay_of(ordinal, self.pods.now) else {
             return Continue(());
         };
-        self.wake_at(failure.until);
-        self.hold(Hold::Failing(failure.clone()));
+        self.wake_at(until);
+        self.hold(Hold::Damped(damping));
         Break(())
     }
 

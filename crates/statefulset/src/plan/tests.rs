@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use oarsman_core::fixture::{self, NOW};
 use oarsman_core::object::Decoder;
 use oarsman_core::pods::Phase;
@@ -38,13 +40,16 @@ fn plan_for(changes: Value, pods: &str) -> PodWork {
     let revisions = Revisions {
         current,
         update,
+        held: BTreeMap::new(),
+        names: Vec::new(),
         collisions: 0,
     };
     pod_work::plan(
         &PodsByOrdinal::new(&set, &revisions, &pods, NOW),
         &Claims::default(),
         &[],
-        &Failures::default(),
+        &Namesakes::default(),
+        &Damper::default(),
     )
 }
 
@@ -95,7 +100,9 @@ fn an_ordered_set_takes_one_step_at_a_time() {
 fn a_parallel_set_deletes_condemned_pods_before_it_creates() {
     for (pods, writes) in [
         ("n--NN", "-4 -3 +1new +2new"),
-        ("oOO", "-2"),
+        ("oOO", "-0"),
+        ("nOO", ""),
+        ("OOO", "-2"),
         ("OoN", "-1"),
         ("OOn", ""),
         ("OO-", "+2new"),
@@ -156,7 +163,7 @@ fn a_stuck_pod_is_replaced_only_while_the_updated_ones_are_available() {
 #[test]
 fn the_hold_names_the_pod_that_is_in_the_way() {
     for (policy, pods, words) in [
-        ("Parallel", "oOn", "waiting for pod s-2 to become ready"),
+        ("Parallel", "nOn", "waiting for pod s-2 to become ready"),
         ("Parallel", "nNn", "waiting for pod s-0 to become ready"),
         (
             "OrderedReady",

@@ -144,7 +144,7 @@ impl<W: Workload> SyncLoop<W> {
 
         let mut term = tracked.state.term.lock();
         term.pacer.sync_started(tokio::time::Instant::now());
-        term.drop_unread_departures();
+        term.drop_unread_news();
         // What nobody has adopted or released yet must be offered to the next plan again.
         let changes_ownership = |write: &Write| matches!(write.action, Action::Adopt | Action::Release);
         if !forecast.wanted.keys().any(changes_ownership) {

@@ -1,14 +1,13 @@
-//! Slows creation to a trickle of probes while the kubelet rejects the set's pods.
+//! Slows creation to a trickle of probes while the kubelet rejects an owner's interchangeable pods.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use oarsman_core::controller::Ownership;
-use oarsman_core::object::{Str, Time};
-use oarsman_core::pods::{Phase, Pod};
-
-use crate::set::{PODS_REJECTED, REPLICA_FAILURE, ReplicaSet};
+use super::waste::{Allowance, Damping, REPLICA_FAILURE, Waste};
+use crate::controller::Ownership;
+use crate::object::{Conditions, Str, Time};
+use crate::pods::pod::{Phase, Pod};
 
 /// How far back rejections and acceptances count.
 const WINDOW: Duration = Duration::from_secs(300);
@@ -20,8 +19,8 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Rejections {
-    /// `None` before the first sync.
-    template: Option<TemplateEra>,
+    /// Pods that were created before this are of an earlier template, and do not count.
+    template_since: Time,
     /// By UID. Kept here, since failed pods may be collected at once.
     fates: BTreeMap<Str, Known>,
     /// The kubelet's words, unless a pod has been accepted since.
@@ -29,13 +28,6 @@ pub struct Rejections {
     /// A pod that had a start time was rejected after all, so only a started container proves acceptance.
     wary: bool,
     throttle: Option<Throttle>,
-}
-
-/// Only the pods of the present template count.
-#[derive(Clone, Copy)]
-struct TemplateEra {
-    fingerprint: u64,
-    since: Time,
 }
 
 #[derive(Clone, Copy)]
@@ -64,54 +56,27 @@ struct Throttle {
     next_probe: Time,
 }
 
-/// How many pods may be created.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Allowance {
-    Pods(usize),
-    /// With the time of the next probe.
-    NoneUntil(Time),
-}
-
 impl Rejections {
-    /// Begins a sync. Returns how many rejections are new.
-    pub fn learn(&mut self, set: &ReplicaSet, pods: &Ownership<Pod>, now: Time) -> usize {
-        let fingerprint = set.spec.template.fingerprint();
-        let has_restarted = self.template.is_none();
-        match self.template {
-            None => {
-                self.template = Some(TemplateEra {
-                    fingerprint,
-                    since: Time::default(),
-                });
-            }
-            Some(era) if era.fingerprint != fingerprint => self.start_over(fingerprint, pods, now),
-            Some(_) => {}
-        }
-        let rejected = self.absorb(&pods.news, now);
-        let condition = set
-            .status
-            .conditions
-            .get_true(REPLICA_FAILURE)
-            .filter(|condition| condition.reason == PODS_REJECTED);
-        if let Some(condition) = condition
-            && has_restarted
-        {
-            // The intervals double, so the next is about as long as all before it.
-            let age = now.since(condition.last_transition_time.unwrap_or(now));
-            let interval = age.clamp(FIRST_INTERVAL, LONGEST_INTERVAL);
-            // The last probe may have been a whole interval ago, and start times may have proved false.
-            self.throttle = Some(Throttle {
-                interval,
-                ..Throttle::new(now)
-            });
-            self.wary = true;
-            self.latest = Some(condition.message.as_str().into());
-        }
-        rejected
+    /// Goes on with the probes that the owner's conditions tell of, after a restart.
+    pub fn resume(&mut self, stored: &Conditions, now: Time) {
+        let condition = stored.get_true(REPLICA_FAILURE);
+        let Some(condition) = condition.filter(|condition| condition.reason == Waste::Rejected.reason()) else {
+            return;
+        };
+        // The intervals double, so the next is about as long as all before it.
+        let age = now.since(condition.last_transition_time.unwrap_or(now));
+        let interval = age.clamp(FIRST_INTERVAL, LONGEST_INTERVAL);
+        // The last probe may have been a whole interval ago, and start times may have proved false.
+        self.throttle = Some(Throttle {
+            interval,
+            ..Throttle::new(now)
+        });
+        self.wary = true;
+        self.latest = Some(condition.message.as_str().into());
     }
 
-    /// A new template may be the cure, so what became of the old one's pods no longer counts.
-    fn start_over(&mut self, fingerprint: u64, pods: &Ownership<Pod>, now: Time) {
+    /// Makes what became of all pods so far count for nothing.
+    pub fn start_over(&mut self, pods: &Ownership<Pod>, now: Time) {
         let earlier = pods
             .members
             .iter()
@@ -129,7 +94,7 @@ impl Rejections {
                 )
             })
             .collect();
-        // The era begins after the last old pod by the server's clock, which may be behind ours.
+        // The new template begins after the last old pod by the server's clock, which may be behind ours.
         let rejections = self
             .fates
             .values()
@@ -142,22 +107,21 @@ impl Rejections {
             .chain(rejections)
             .max()
             .unwrap_or_default();
-        let era = TemplateEra {
-            fingerprint,
-            since: last_old_pod.min(now.whole_seconds()),
-        };
         *self = Self {
-            template: Some(era),
+            template_since: last_old_pod.min(now.whole_seconds()),
             fates,
             ..Self::default()
         };
     }
 
-    /// Takes in pods that changed. Seeing the same state twice does no harm.
+    /// Takes in pods that changed. Seeing the same state twice does no harm. Returns how many
+    /// rejections are new.
     pub fn absorb(&mut self, news: &[Arc<Pod>], now: Time) -> usize {
         self.fates.retain(|_, known| now.since(known.at) < WINDOW);
-        let since = self.template.map(|era| era.since);
-        let mut news: Vec<_> = news.iter().filter(|pod| Some(pod.meta.created) >= since).collect();
+        let mut news: Vec<_> = news
+            .iter()
+            .filter(|pod| pod.meta.created >= self.template_since)
+            .collect();
         news.sort_by_key(|pod| admitted(pod));
         let rejected = news
             .into_iter()
@@ -227,11 +191,11 @@ impl Rejections {
 
     pub fn allowance(&self, now: Time) -> Allowance {
         match &self.throttle {
-            None => Allowance::Pods(usize::MAX),
+            None => Allowance::ANY,
             Some(throttle) if throttle.credit == 0 && now < throttle.next_probe => {
-                Allowance::NoneUntil(throttle.next_probe)
+                Allowance::none_until(throttle.next_probe)
             }
-            Some(throttle) => Allowance::Pods(throttle.credit.max(1)),
+            Some(throttle) => Allowance::up_to(throttle.credit.max(1)),
         }
     }
 
@@ -261,17 +225,16 @@ impl Rejections {
         }
     }
 
-    pub fn is_accepted(&self, pod: &Pod) -> bool {
+    fn is_accepted(&self, pod: &Pod) -> bool {
         pod.start_time.is_some() && pod.phase != Phase::Failed && (pod.has_run || !self.wary)
     }
 
-    /// The kubelet's reason, while creation is slowed and the last word was a rejection.
-    pub fn cause(&self) -> Option<&str> {
-        if self.throttle.is_some() {
-            self.latest.as_deref()
-        } else {
-            None
-        }
+    /// It lasts while creation is slowed and the last word was a rejection, until `wanted` pods are accepted.
+    pub fn damping(&self, pods: &[Arc<Pod>], wanted: usize) -> Option<Damping> {
+        self.throttle.as_ref()?;
+        let cause = self.latest.as_deref()?;
+        let accepted = pods.iter().filter(|pod| pod.is_active() && self.is_accepted(pod));
+        (accepted.count() < wanted).then(|| Damping::new(Waste::Rejected, cause))
     }
 }
 
@@ -293,9 +256,8 @@ fn admitted(pod: &Pod) -> Time {
 
 #[cfg(test)]
 mod tests {
-    use oarsman_core::fixture::{self, NOW};
-
     use super::*;
+    use crate::fixture::{self, NOW};
 
     fn pods(prefix: &str, count: usize, phase: Phase, has_run: bool) -> Vec<Arc<Pod>> {
         let pod = |number| {
@@ -324,7 +286,7 @@ mod tests {
             ];
             memory.absorb(&news.concat(), NOW);
             assert_eq!(
-                matches!(memory.allowance(NOW), Allowance::NoneUntil(_)),
+                memory.allowance(NOW).pods == 0,
                 slowed,
                 "{rejected} rejected, {accepted} accepted"
             );
@@ -342,9 +304,9 @@ mod tests {
         };
         memory.deleting(&pods("surplus", 1, Phase::Running, true), NOW);
         memory.absorb(&[ended("collected", NOW - WINDOW), ended("surplus0", NOW)], NOW);
-        assert!(matches!(memory.allowance(NOW), Allowance::NoneUntil(_)));
+        assert_eq!(memory.allowance(NOW).pods, 0);
         memory.absorb(&[ended("evicted", NOW)], NOW);
-        assert_eq!(memory.allowance(NOW), Allowance::Pods(1));
+        assert_eq!(memory.allowance(NOW), Allowance::up_to(1));
     }
 
     #[test]
@@ -352,9 +314,12 @@ mod tests {
         let mut memory = Rejections::default();
         memory.absorb(&pods("r", 50, Phase::Failed, false), NOW);
         memory.absorb(&pods("probe", 1, Phase::Pending, false), NOW);
-        assert_eq!((memory.allowance(NOW), memory.cause()), (Allowance::Pods(2), None));
+        assert_eq!(
+            (memory.allowance(NOW), memory.damping(&[], 1)),
+            (Allowance::up_to(2), None)
+        );
         memory.absorb(&pods("probe", 1, Phase::Failed, false), NOW);
         memory.absorb(&pods("next", 1, Phase::Pending, false), NOW);
-        assert_eq!(memory.allowance(NOW), Allowance::NoneUntil(NOW + FIRST_INTERVAL));
+        assert_eq!(memory.allowance(NOW), Allowance::none_until(NOW + FIRST_INTERVAL));
     }
 }

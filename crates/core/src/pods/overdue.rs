@@ -1,0 +1,51 @@
+//! Pods that stay Terminating after their deletion time, as they do on a lost node.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::pod::Pod;
+use crate::object::Time;
+
+/// How long after its deletion time a kubelet may need to report that a pod has stopped.
+const SLACK: Duration = Duration::from_secs(15);
+const NAMED: usize = 5;
+
+/// Of the pods that an owner waits for, those that should have stopped by now.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Overdue {
+    /// A sentence for each of the first few, for [`warn_once`](crate::controller::SyncContext::warn_once).
+    pub warnings: Vec<String>,
+    /// When the next will be overdue.
+    pub next: Option<Time>,
+}
+
+impl Overdue {
+    /// The reason of its warnings.
+    pub const REASON: &str = "PodStuckTerminating";
+
+    /// Looks among `pods` for those that are terminating.
+    pub fn among(pods: &[Arc<Pod>], now: Time) -> Self {
+        let mut late = Vec::new();
+        let mut next = None;
+        for pod in pods {
+            let Some(deleted) = pod.meta.deleted else { continue };
+            if deleted + SLACK <= now {
+                late.push(pod);
+            } else {
+                next = next.into_iter().chain([deleted + SLACK]).min();
+            }
+        }
+        late.sort_by_key(|pod| (pod.meta.deleted, pod.name()));
+        let warnings = late.into_iter().take(NAMED).map(|pod| describe(pod)).collect();
+        Self { warnings, next }
+    }
+}
+
+fn describe(pod: &Pod) -> String {
+    let why = match &pod.node {
+        Some(node) if !pod.is_terminal() => format!("its node {node} may be lost"),
+        _ => "a finalizer may hold it".into(),
+    };
+    format!("Pod {} is still terminating after its deletion time; {why}", pod.name())
+}

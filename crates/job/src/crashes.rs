@@ -1,0 +1,35 @@
+//! Why containers that restart in place last failed. A failing Job deletes their pods, so an event keeps the evidence.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use oarsman_core::cache::Cache;
+use oarsman_core::events::StoredEvent;
+use oarsman_core::object::Meta;
+use oarsman_core::pods::Pod;
+
+/// The reason of those events.
+pub const CONTAINER_FAILED: &str = "ContainerFailed";
+const NAMED: usize = 3;
+
+/// A sentence for each of the few `pods` that have restarted most. It quotes the container, so it must not be logged.
+pub fn describe(pods: &[Arc<Pod>]) -> Vec<String> {
+    let mut crashed: Vec<_> = pods
+        .iter()
+        .filter_map(|pod| Some((pod, pod.last_crash.as_ref()?)))
+        .collect();
+    crashed.sort_by_key(|(pod, _)| (Reverse(pod.total_restarts), pod.name()));
+    crashed
+        .into_iter()
+        .take(NAMED)
+        .map(|(pod, crash)| format!("pod {}: {crash}", pod.name()))
+        .collect()
+}
+
+/// The sentences that events have kept.
+pub fn recorded(events: &Cache<StoredEvent>, job: &Meta) -> Vec<String> {
+    let mut events = events.owned_by(&job.uid);
+    events.retain(|event| event.reason == CONTAINER_FAILED);
+    events.sort_by_key(|event| Reverse(event.time));
+    events.iter().take(NAMED).map(|event| event.message.clone()).collect()
+}

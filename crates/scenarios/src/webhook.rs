@@ -1,0 +1,40 @@
+//! Mutating webhooks that spoil new pods.
+
+use crate::prelude::*;
+
+/// What a webhook does to each new pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mangling {
+    ReplaceLabels,
+    /// The pod then shows in nothing that its owner watches.
+    ReplaceLabelsAndOwner,
+    DropAnnotations,
+    DropFinalizers,
+    DropRevisionLabel,
+}
+
+impl Mangling {
+    /// The fault that does this to `request`, if that creates a pod.
+    pub fn of(self, request: &Request) -> Option<Fault> {
+        if request.verb != Verb::Create || request.resource != *POD {
+            return None;
+        }
+        let mut pod: Value = serde_json::from_slice(&request.body).ok()?;
+        let metadata = pod["metadata"].as_object_mut()?;
+        match self {
+            Self::ReplaceLabels => metadata.insert("labels".into(), json!({"mangled": "yes"})),
+            Self::ReplaceLabelsAndOwner => {
+                metadata.insert("labels".into(), json!({"mangled": "yes"}));
+                metadata.remove("finalizers");
+                metadata.remove("ownerReferences")
+            }
+            Self::DropAnnotations => metadata.remove("annotations"),
+            Self::DropFinalizers => metadata.remove("finalizers"),
+            Self::DropRevisionLabel => metadata
+                .get_mut("labels")?
+                .as_object_mut()?
+                .remove("controller-revision-hash"),
+        };
+        Some(Fault::Rewrite(pod.to_string().into()))
+    }
+}

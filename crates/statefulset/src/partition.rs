@@ -1,0 +1,74 @@
+//! The revisions that a partition holds its pods on.
+//!
+//! `status.currentRevision` normally says. Where the status has been lost or has moved on, the pods below the partition
+//! do, and where those have gone too, a label on the revision.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use oarsman_core::controller::Ownership;
+use oarsman_core::pods::Pod;
+
+use crate::revision::Revision;
+use crate::set::{StatefulSet, ordinal_of, revision_of};
+
+/// On the revision that a partition holds, for as long as that is not the update revision.
+pub const HELD_LABEL: &str = "oarsman/held-by-partition";
+
+/// The revision of the last pod of each ordinal below the partition, even if the set has since been scaled below it.
+#[derive(Default)]
+pub struct HeldPods(BTreeMap<u32, String>);
+
+impl HeldPods {
+    pub fn learn(&mut self, set: &StatefulSet, pods: &Ownership<Pod>) {
+        let held = set.spec.held_range();
+        self.0.retain(|ordinal, _| held.contains(ordinal));
+        if held.is_empty() {
+            return;
+        }
+        for pod in pods.news.iter().chain(&pods.members) {
+            if let Some(ordinal) = ordinal_of(pod).filter(|ordinal| held.contains(ordinal)) {
+                self.0.insert(ordinal, revision_of(pod).into());
+            }
+        }
+    }
+
+    /// By ordinal, those that are still in `history`, and are not the `update` revision.
+    pub fn old_revisions<'a>(&self, history: &'a [Arc<Revision>], update: &str) -> BTreeMap<u32, &'a Arc<Revision>> {
+        let old = self.0.iter().filter(|(_, name)| *name != update);
+        old.filter_map(|(ordinal, name)| Some((*ordinal, history.iter().find(|one| one.meta.name() == name)?)))
+            .collect()
+    }
+}
+
+/// The current revision, unless that is the `update` revision. `held` are the old revisions below the partition.
+pub fn current_revision<'a>(
+    set: &StatefulSet,
+    history: &'a [Arc<Revision>],
+    held: &BTreeMap<u32, &'a Arc<Revision>>,
+    update: &str,
+) -> Option<&'a Arc<Revision>> {
+    let stored = history
+        .iter()
+        .find(|one| one.meta.name() == set.status.current_revision);
+    if let Some(stored) = stored.filter(|stored| stored.meta.name() != update) {
+        return Some(stored);
+    }
+    if let Some(lowest) = held.values().next() {
+        return Some(lowest);
+    }
+    // Upstream leaves the label behind when it finishes a rollout, so a stored revision outranks it.
+    if stored.is_some() || set.spec.held_range().is_empty() {
+        return None;
+    }
+    history
+        .iter()
+        .rev()
+        .find(|one| one.is_labelled_held() && one.meta.name() != update)
+}
+
+impl Revision {
+    pub fn is_labelled_held(&self) -> bool {
+        self.meta.labels.get(HELD_LABEL).is_some()
+    }
+}
