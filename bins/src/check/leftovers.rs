@@ -35,8 +35,11 @@ pub fn of_controller(signs: &Signs, rival: &Rival) -> Vec<Line> {
         )));
     }
     let mut writers = active.filter_map(|(_, one)| one.status_writer.as_ref());
-    if signs.kind == Kind::Statefulset && writers.any(|writer| writer.is_ours()) {
-        lines.push(Grade::Note.line("once oarsman has stopped, run `oarsman hand-back` to remove its conditions"));
+    let has_own_conditions = matches!(signs.kind, Kind::Job | Kind::Statefulset);
+    if has_own_conditions && writers.any(|writer| writer.is_ours()) {
+        lines.push(Grade::Note.line(format!(
+            "once oarsman has stopped, run `oarsman hand-back` to remove its conditions from each {name}"
+        )));
     }
     lines
 }

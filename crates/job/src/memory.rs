@@ -15,6 +15,8 @@ use crate::tracking::JobPod;
 
 const FIRST_FINALIZER_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_FINALIZER_RETRY: Duration = Duration::from_secs(60);
+/// A conflict or a 429 says nothing about a pod, until more than this many have come in a row.
+const ROUTINE_REFUSALS: u32 = 4;
 
 #[derive(Default)]
 pub struct Memory {
@@ -47,7 +49,7 @@ pub struct FailureStreak {
 pub struct FinalizerRefusal {
     times: u32,
     pub retry_at: Time,
-    /// In the server's words, unless they said nothing about the pod.
+    /// In the server's words, once the refusals are more than routine.
     pub cause: Option<String>,
 }
 
@@ -81,7 +83,7 @@ impl Memory {
         let refusal = self.refusals.entry(pod.meta.uid.clone()).or_default();
         refusal.retry_at = now + doubled(FIRST_FINALIZER_RETRY, refusal.times, LONGEST_FINALIZER_RETRY);
         refusal.times = refusal.times.saturating_add(1);
-        if !error.is_transient() {
+        if !error.is_transient() || refusal.times > ROUTINE_REFUSALS {
             refusal.cause = Some(format!("cannot remove the finalizer of pod {}: {error}", pod.name()));
         }
     }

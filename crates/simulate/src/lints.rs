@@ -9,10 +9,11 @@ use crate::outline::CompletionMode;
 use crate::script::{PREFIX, directives};
 
 /// The opt-in annotations, and the kind that reads each.
-const OPTIONS: [(&str, Kind); 5] = [
+const OPTIONS: [(&str, Kind); 6] = [
     ("oarsman/backoff-base", Kind::Job),
     ("oarsman/backoff-max", Kind::Job),
     ("oarsman/pending-timeout", Kind::Job),
+    ("oarsman/terminating-timeout", Kind::Job),
     ("oarsman/replace-stuck-pods-after", Kind::StatefulSet),
     ("oarsman/keep-failed-pods", Kind::ReplicaSet),
 ];

@@ -202,10 +202,15 @@ impl Workload for StatefulSets {
         let condition = &mut memory.failure_condition;
         // If pods of ours that never counted have the names, they are the cause to tell of.
         let is_name_taken = |setback: &Setback| matches!(setback.error.api(), Some(ApiError::AlreadyExists(_)));
-        let has_strays = plan.failure.as_ref().is_some_and(|failure| failure.reason == Waste::NotCounted.reason());
+        let has_strays = plan
+            .failure
+            .as_ref()
+            .is_some_and(|failure| failure.reason == Waste::NotCounted.reason());
         condition.update(
             &mut status.conditions,
-            setback.as_ref().filter(|setback| !(has_strays && is_name_taken(setback))),
+            setback
+                .as_ref()
+                .filter(|setback| !(has_strays && is_name_taken(setback))),
             plan.failure.clone(),
             context.now,
         );

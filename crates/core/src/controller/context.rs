@@ -89,7 +89,11 @@ impl SyncContext<'_> {
         term.quotas.admitted(kind, self.now + self.elapsed());
         let Some(stored) = stored else { return Ok(()) };
         // Only the arrival of its own child wakes an owner, and admission may have made this one nobody's.
-        if stored.meta.controller.is_none_or(|controller| controller.uid != self.owner.uid) {
+        if stored
+            .meta
+            .controller
+            .is_none_or(|controller| controller.uid != self.owner.uid)
+        {
             self.again();
         }
         if let Ok(child) = T::decode(&stored.json, &mut cache.decoder()) {

@@ -77,9 +77,13 @@ impl Jobs {
             })
         };
         let exit_code = &pod["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"];
-        let ignored = *exit_code == IGNORED && !job["spec"]["podFailurePolicy"].is_null();
+        let rule = &job["spec"]["podFailurePolicy"]["rules"][0];
+        let ignored = *exit_code == IGNORED && !rule["onExitCodes"].is_null()
+            || pod.has("DisruptionTarget") && !rule["onPodConditions"].is_null();
         let indexed_success =
             pod["status"]["phase"] == "Succeeded" && (in_set("completedIndexes") || in_set("failedIndexes"));
-        self.ever_listed.contains(pod.uid()) || let_go || ignored || indexed_success
+        let is_mangled = pod["metadata"]["labels"]["app"].is_null()
+            || job["spec"]["completionMode"] == "Indexed" && pod.index().is_none();
+        self.ever_listed.contains(pod.uid()) || is_mangled || let_go || ignored || indexed_success
     }
 }

@@ -170,7 +170,10 @@ impl Planner<'_> {
             }
         }
         if self.damper.is_probing() {
-            let creates = self.work.steps.extract_if(.., |step| matches!(step.action, Action::Create(_)));
+            let creates = self
+                .work
+                .steps
+                .extract_if(.., |step| matches!(step.action, Action::Create(_)));
             let probe = creates.min_by_key(|step| step.ordinal);
             self.work.steps.extend(probe);
         }
