@@ -2,6 +2,7 @@
 //!
 //! A Job with a verdict stops its pods, and one without scales them. Either way, pods that have ended are recorded.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use oarsman_core::pods::{Damping, FailureCondition, Overdue, Pod};
 
 use crate::accounting::{Recorded, Tally};
 use crate::hold::Hold;
-use crate::job::{Job, Mode, Options, SUSPENDED, Status, Uncounted};
+use crate::job::{Job, Mode, Options, Replacement, SUSPENDED, Status, Uncounted};
 use crate::memory::{FailureStreak, Memory};
 use crate::older_server::StatusLimits;
 use crate::outcome::Outcome;
@@ -91,6 +92,7 @@ pub fn plan(job: &Job, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> P
         given_up = give_up_on(&mut pods.members, limit, now, &mut timers);
         warnings.extend(timeout_warnings(&given_up, limit));
     }
+    warnings.extend(untracked_warning(&pods.created));
     memory.learn(job, &pods, now);
     let tally = Tally::new(job, &pods.members);
     let mut status = running_state(job, memory, now);
@@ -121,7 +123,7 @@ pub fn plan(job: &Job, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> P
     let mut recorded = tally.record(job, verdict.as_ref().map(|verdict| verdict.outcome), &mut status);
     let refused = put_off_refused(&mut recorded.untrack, memory, now);
     timers.extend(scaling.hold.iter().chain(&refused).filter_map(Hold::until));
-    if matches!(scaling.hold, Some(Hold::Replacing(_) | Hold::Stopping(..))) {
+    if verdict.is_some() || job.spec.replacement() == Replacement::Failed {
         let overdue = Overdue::among(&tally.terminating, now);
         timers.extend(overdue.next);
         warnings.extend(overdue.warnings.into_iter().map(|message| Warning {
@@ -129,6 +131,10 @@ pub fn plan(job: &Job, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> P
             message,
         }));
     }
+    let duplicates = duplicates(job, &tally.active, &scaling.remove);
+    memory
+        .damper
+        .discarding(&duplicates, "has the completion index of another pod", now);
     memory.damper.deleting(&job.spec, &scaling.remove, now);
     timers.extend(memory.damper.next_acquittal());
     let is_running = verdict.is_none() && !job.spec.suspend && job.meta.deleted.is_none();
@@ -181,6 +187,28 @@ fn warnings(job: &Job, options: &Options) -> Vec<Warning> {
         });
     }
     warnings
+}
+
+/// Those of the pods to `remove` whose index another active pod has too.
+fn duplicates(job: &Job, active: &[Arc<Pod>], remove: &[Arc<Pod>]) -> Vec<Arc<Pod>> {
+    if remove.is_empty() || job.spec.completion_mode != Mode::Indexed {
+        return Vec::new();
+    }
+    let mut pods_by_index = HashMap::<_, usize>::new();
+    for pod in active {
+        *pods_by_index.entry(pod.index()).or_default() += 1;
+    }
+    let is_shared = |pod: &&Arc<Pod>| pods_by_index.get(&pod.index()) > Some(&1);
+    remove.iter().filter(is_shared).cloned().collect()
+}
+
+/// A pod that runs for long is no storm, but without the finalizer its work would be repeated in silence.
+fn untracked_warning(created: &[Arc<Pod>]) -> Option<Warning> {
+    created.iter().any(|pod| !pod.is_tracked()).then(|| Warning {
+        reason: "PodsNotCounted",
+        message: "New pods lack the tracking finalizer, so their end is not counted; a mutating webhook may remove it"
+            .into(),
+    })
 }
 
 /// Once a pod has been counted it needs no more warning, even from the next leader.

@@ -11,6 +11,8 @@ pub enum Mangling {
     DropAnnotations,
     DropFinalizers,
     DropRevisionLabel,
+    /// Each pod of an Indexed Job then looks like a second one for index 0.
+    PinIndex,
 }
 
 impl Mangling {
@@ -29,6 +31,7 @@ impl Mangling {
                 metadata.remove("ownerReferences")
             }
             Self::DropAnnotations => metadata.remove("annotations"),
+            Self::PinIndex => metadata.insert("annotations".into(), json!({INDEX: "0"})),
             Self::DropFinalizers => metadata.remove("finalizers"),
             Self::DropRevisionLabel => metadata
                 .get_mut("labels")?

@@ -156,7 +156,7 @@ fn revisions(
     collisions: i32,
     held: &HeldPods,
 ) -> Revisions {
-    let held = held.old_revisions(history, &update.name);
+    let held = held.revisions(history);
     let current = partition::current_revision(set, history, &held, &update.name);
     let names = history.iter().map(|revision| revision.meta.name().to_owned());
     Revisions {

@@ -33,15 +33,16 @@ impl HeldPods {
         }
     }
 
-    /// By ordinal, those that are still in `history`, and are not the `update` revision.
-    pub fn old_revisions<'a>(&self, history: &'a [Arc<Revision>], update: &str) -> BTreeMap<u32, &'a Arc<Revision>> {
-        let old = self.0.iter().filter(|(_, name)| *name != update);
-        old.filter_map(|(ordinal, name)| Some((*ordinal, history.iter().find(|one| one.meta.name() == name)?)))
+    /// By ordinal, those that are still in `history`.
+    pub fn revisions<'a>(&self, history: &'a [Arc<Revision>]) -> BTreeMap<u32, &'a Arc<Revision>> {
+        let find = |name: &str| history.iter().find(|one| one.meta.name() == name);
+        let held = self.0.iter();
+        held.filter_map(|(ordinal, name)| Some((*ordinal, find(name)?)))
             .collect()
     }
 }
 
-/// The current revision, unless that is the `update` revision. `held` are the old revisions below the partition.
+/// The current revision, unless that is the `update` revision. `held` are the revisions below the partition.
 pub fn current_revision<'a>(
     set: &StatefulSet,
     history: &'a [Arc<Revision>],
@@ -55,7 +56,7 @@ pub fn current_revision<'a>(
         return Some(stored);
     }
     if let Some(lowest) = held.values().next() {
-        return Some(lowest);
+        return (lowest.meta.name() != update).then_some(*lowest);
     }
     // Upstream leaves the label behind when it finishes a rollout, so a stored revision outranks it.
     if stored.is_some() || set.spec.held_range().is_empty() {

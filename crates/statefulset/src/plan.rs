@@ -94,7 +94,7 @@ pub fn plan(set: &StatefulSet, snapshot: &Snapshot, memory: &mut Memory, now: Ti
         damper,
     );
     damper.deleting(&goal, &work.condemned, now);
-    damper.deleting(&goal, &work.outdated, now);
+    damper.discarding(&work.outdated, "is not on the revision that it was made for", now);
     work.wake_at = work.wake_at.into_iter().chain(damper.next_acquittal()).min();
     let damping = damper.damping(&pods.members, set.spec.range().len());
     let overflow = set

@@ -29,7 +29,7 @@ pub struct Revisions {
     pub current: Blueprint,
     /// The set's template.
     pub update: Blueprint,
-    /// By ordinal, the old revision that the last pod had, for those below the partition.
+    /// By ordinal, the revision that the last pod had, for those below the partition.
     pub held: BTreeMap<u32, Blueprint>,
     /// Of all the set's revisions.
     pub names: Vec<String>,

@@ -19,13 +19,26 @@ pub fn rolling(pods: &PodsByOrdinal) -> Vec<Arc<Pod>> {
         .rev()
         .map(|(_, pod)| *pod)
         .filter(|pod| replaceable(pod));
-    let (up, down): (Vec<_>, Vec<_>) = outdated.partition(|pod| PodsByOrdinal::is_ready(pod));
+    let (up, mut down): (Vec<_>, Vec<_>) = outdated.partition(|pod| PodsByOrdinal::is_ready(pod));
+    if spec.max_unavailable().is_none() {
+        // One at a time even so: a pod that is down for a moment must not follow another onto a broken revision.
+        down.retain(|pod| !pod.is_terminal());
+        down.truncate(usize::from(!is_replacing_one(pods)));
+    }
     let budget = spec.max_unavailable().unwrap_or(1).saturating_sub(pods.unavailable());
     down.into_iter()
         .chain(up.into_iter().take(budget))
         .take(BURST)
         .cloned()
         .collect()
+}
+
+/// Whether some pod is missing, is stopping, or is on the update revision and not yet available.
+fn is_replacing_one(pods: &PodsByOrdinal) -> bool {
+    let range = pods.set.spec.updated_range();
+    let is_on_its_way = |pod: &Pod| pod.meta.deleted.is_some() || !pods.is_outdated(pod) && !pods.is_available(pod);
+    let present = pods.in_range.range(range.clone());
+    present.filter(|(_, pod)| !is_on_its_way(pod)).count() < range.len()
 }
 
 /// The highest updated pod that an unfinished rollout waits for.

@@ -10,7 +10,9 @@ use crate::cache::Cache;
 use crate::events::{EventType, StoredEvent};
 use crate::object::Time;
 
-/// A failing sync is retried at least this often, so an older event is of a failure that has ended.
+/// A failure that lasts is reported again at the first sync after this long.
+const REMINDER: Duration = Duration::from_secs(180);
+/// A failing sync is retried within 1,000 s, so an older event than this is of a failure that has ended.
 const LONGEST_RETRY: Duration = Duration::from_secs(1200);
 
 /// What keeps an owner from getting further.
@@ -52,6 +54,11 @@ impl Obstacle {
         }
     }
 
+    /// How soon it is reported again while it lasts. `explain` finds a hold by itself, and the others only in events.
+    pub fn reminder(self) -> Option<Duration> {
+        (self != Self::Hold).then_some(REMINDER)
+    }
+
     fn patience(self) -> Duration {
         match self {
             Self::Hold | Self::StaleCache => Duration::from_secs(45),
@@ -73,10 +80,14 @@ impl Silence {
             });
             return Report::After(obstacle.patience());
         };
+        let mut interval = obstacle.patience();
         if spell.reported.as_deref() == Some(cause) {
-            return Report::Made;
+            let Some(reminder) = obstacle.reminder() else {
+                return Report::Made;
+            };
+            interval = reminder;
         }
-        let remaining = obstacle.patience().saturating_sub(now - spell.since);
+        let remaining = interval.saturating_sub(now - spell.since);
         if !remaining.is_zero() {
             return Report::After(remaining);
         }
@@ -122,7 +133,7 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn each_cause_is_reported_once_however_often_the_causes_change() {
+    async fn a_hold_is_reported_once_and_a_failure_while_it_lasts() {
         let start = Instant::now();
         let mut silence = Silence::default();
         let mut met = |second, cause| silence.met(Obstacle::Hold, cause, start + Duration::from_secs(second));
@@ -131,6 +142,17 @@ mod tests {
         assert_eq!(met(45, "c"), Report::Now);
         assert_eq!(met(50, "d"), Report::After(Duration::from_secs(40)));
         assert_eq!(met(999, "c"), Report::Made);
+        for (second, expected) in [
+            (15, Report::Now),
+            (20, Report::After(REMINDER / 36 * 35)),
+            (195, Report::Now),
+        ] {
+            silence.met(Obstacle::Failures, "a", start);
+            assert_eq!(
+                silence.met(Obstacle::Failures, "a", start + Duration::from_secs(second)),
+                expected
+            );
+        }
         silence.passed(Obstacle::Hold);
         assert_ne!(silence.met(Obstacle::Hold, "c", start), Report::Made);
     }

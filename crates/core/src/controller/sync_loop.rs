@@ -291,6 +291,7 @@ impl<W: Workload> SyncLoop<W> {
             Report::Now => {
                 let (kind, reason) = obstacle.event();
                 self.connections.vital_event(owner, kind, reason, cause);
+                return obstacle.reminder();
             }
             Report::Made => {}
         }

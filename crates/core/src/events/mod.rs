@@ -7,6 +7,8 @@ mod stored;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use serde_json::json;
@@ -166,22 +168,36 @@ impl Recorder {
         self.0.changed.notify_waiters();
     }
 
-    /// Sends events, one at a time, for ever. A manager does this for its controllers.
+    /// Sends events for ever, one at a time for each namespace. A manager does this for its controllers.
     pub async fn run(self) {
+        let mut deliveries = FuturesUnordered::new();
         loop {
-            let event = self.wait_for(|state| state.outbox.next().cloned()).await;
-            self.deliver(&event).await;
-            let mut state = self.0.state.lock();
-            state.outbox.advance();
-            if state.outbox.is_empty() {
-                self.0.changed.notify_waiters();
-                if let dropped @ 1.. = std::mem::take(&mut state.overflow) {
-                    warn!(
-                        component = self.0.component,
-                        dropped, "dropped events: they came faster than they could be sent"
-                    );
+            tokio::select! {
+                biased;
+                Some(namespace) = deliveries.next() => self.note_sent(&namespace),
+                (namespace, event) = self.wait_for(|state| state.outbox.take()) => {
+                    let recorder = &self;
+                    deliveries.push(async move {
+                        recorder.deliver(&event).await;
+                        namespace
+                    });
                 }
             }
+        }
+    }
+
+    fn note_sent(&self, namespace: &Str) {
+        let mut state = self.0.state.lock();
+        state.outbox.sent(namespace);
+        if !state.outbox.is_empty() {
+            return;
+        }
+        self.0.changed.notify_waiters();
+        if let dropped @ 1.. = std::mem::take(&mut state.overflow) {
+            warn!(
+                component = self.0.component,
+                dropped, "dropped events: they came faster than they could be sent"
+            );
         }
     }
 
@@ -190,10 +206,10 @@ impl Recorder {
         self.wait_for(|state| state.outbox.is_empty().then_some(())).await;
     }
 
-    async fn wait_for<T>(&self, found: impl Fn(&State) -> Option<T>) -> T {
+    async fn wait_for<T>(&self, found: impl Fn(&mut State) -> Option<T>) -> T {
         loop {
             let changed = self.0.changed.notified();
-            if let Some(found) = found(&self.0.state.lock()) {
+            if let Some(found) = found(&mut self.0.state.lock()) {
                 return found;
             }
             changed.await;

@@ -5,11 +5,15 @@ use std::collections::VecDeque;
 use crate::object::Str;
 
 const CAPACITY: usize = 1000;
+/// More than the namespaces whose requests may hang at once.
+const MOST_AT_ONCE: usize = 40;
 
 pub(super) struct Outbox<E> {
-    /// None is empty. The first event of the first line is the one being sent.
+    /// None is empty.
     lines: VecDeque<(Str, VecDeque<E>)>,
     len: usize,
+    /// The namespaces of which an event is being sent. One at a time keeps each namespace's events in order.
+    sending: Vec<Str>,
 }
 
 /// Whether taking an event in cost one, be it that or another.
@@ -24,11 +28,12 @@ impl<E> Outbox<E> {
         Self {
             lines: VecDeque::new(),
             len: 0,
+            sending: Vec::new(),
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.len == 0
+        self.len == 0 && self.sending.is_empty()
     }
 
     pub fn push(&mut self, namespace: &Str, event: E) -> Loss {
@@ -40,7 +45,6 @@ impl<E> Outbox<E> {
             self.len += 1;
             return Loss::None;
         }
-        // Of equally long lines this is the last, so the event being sent stays.
         if let Some((_, longest)) = self.lines.iter_mut().max_by_key(|(_, line)| line.len()) {
             longest.pop_back();
         }
@@ -48,20 +52,24 @@ impl<E> Outbox<E> {
         Loss::One
     }
 
-    pub fn next(&self) -> Option<&E> {
-        self.lines.front()?.1.front()
+    /// The next event of the namespace whose turn it is. Call [`sent`](Self::sent) when it has been dealt with.
+    pub fn take(&mut self) -> Option<(Str, E)> {
+        if self.sending.len() == MOST_AT_ONCE {
+            return None;
+        }
+        let position = self.lines.iter().position(|(name, _)| !self.sending.contains(name))?;
+        let (namespace, mut line) = self.lines.remove(position)?;
+        let event = line.pop_front()?;
+        self.len -= 1;
+        self.sending.push(namespace.clone());
+        if !line.is_empty() {
+            self.lines.push_back((namespace.clone(), line));
+        }
+        Some((namespace, event))
     }
 
-    /// Removes the [`next`](Self::next) event, and gives another namespace its turn.
-    pub fn advance(&mut self) {
-        let Some((namespace, mut line)) = self.lines.pop_front() else {
-            return;
-        };
-        line.pop_front();
-        self.len -= 1;
-        if !line.is_empty() {
-            self.lines.push_back((namespace, line));
-        }
+    pub fn sent(&mut self, namespace: &Str) {
+        self.sending.retain(|other| other != namespace);
     }
 }
 
@@ -77,7 +85,12 @@ mod tests {
         }
         assert_eq!(outbox.push(&"quiet".into(), "news"), Loss::One);
         assert_eq!(outbox.push(&"busy".into(), "flood"), Loss::One);
-        outbox.advance();
-        assert_eq!((outbox.next(), outbox.len), (Some(&"news"), CAPACITY - 1));
+        let taken = [outbox.take(), outbox.take(), outbox.take()];
+        assert_eq!(
+            taken.map(|one| one.map(|(_, event)| event)),
+            [Some("flood"), Some("news"), None]
+        );
+        outbox.sent(&"busy".into());
+        assert!(outbox.take().is_some());
     }
 }

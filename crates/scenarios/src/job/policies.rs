@@ -78,9 +78,10 @@ async fn ignored_failures_do_not_count_and_others_do(w: &World<'_>) -> Result<()
     .await?;
     let pods = w.active(4).await?;
     for (pod, state) in pods.iter().zip([
-        PodState::Evicted,
         PodState::Failed(2),
         PodState::Failed(3),
+        // The back-off from those two keeps this one from being replaced.
+        PodState::Evicted,
         PodState::Succeeded,
     ]) {
         w.report(pod, state).await?;

@@ -9,6 +9,9 @@ scenarios![
         "it starts at the top whatever is down"
     ),
     pods_that_are_only_maturing_go_one_at_a_time.ours(),
+    pods_that_are_down_go_one_at_a_time_and_return_updated.ours(),
+    a_reverted_canary_does_not_spread.ours(),
+    an_updated_pod_below_a_raised_partition_returns_updated.ours(),
     a_partition_holds_through_a_scale_to_zero.upstream_fails("running", "it takes no pods for a finished rollout"),
     a_partition_holds_when_the_pods_and_the_status_are_lost.ours(),
     a_partition_holds_for_a_set_that_is_made_again.ours(),
@@ -44,6 +47,34 @@ async fn pods_that_are_only_maturing_go_one_at_a_time(w: &World<'_>) -> Result<(
     w.edit(image("broken")).await?;
     w.until("a pod goes", |v| !v.deleted().is_empty()).await?;
     w.stays(3, "the others stay", |v| v.deleted() == ["w-2"]).await
+}
+
+async fn pods_that_are_down_go_one_at_a_time_and_return_updated(w: &World<'_>) -> Result<()> {
+    w.kubelet(|_| Fate::Unready);
+    w.start(parallel_set(3, json!({"updateStrategy": {"type": "RollingUpdate"}})))
+        .await?;
+    w.status(json!({"currentReplicas": 3})).await?;
+    w.report(&w.pod("w-2").await?, PodState::Ready).await?;
+    w.status(json!({"readyReplicas": 1})).await?;
+    w.edit(image("v2")).await?;
+    w.until("a pod is updated", |v| v.pod("w-1").image() == "v2").await?;
+    w.stays(3, "the others stay", |v| v.deleted() == ["w-1"]).await
+}
+
+async fn a_reverted_canary_does_not_spread(w: &World<'_>) -> Result<()> {
+    hold_two_of_three(w).await?;
+    w.edit(merged(partition(3), image("v1"))).await?;
+    scale_to_zero(w).await?;
+    w.scale(3).await?;
+    running(w, &["v1", "v1", "v2"]).await
+}
+
+async fn an_updated_pod_below_a_raised_partition_returns_updated(w: &World<'_>) -> Result<()> {
+    hold_two_of_three(w).await?;
+    w.edit(partition(3)).await?;
+    scale_to_zero(w).await?;
+    w.scale(3).await?;
+    running(w, &["v1", "v1", "v2"]).await
 }
 
 async fn scale_to_zero(w: &World<'_>) -> Result<()> {

@@ -12,6 +12,9 @@ scenarios![
     a_set_whose_pods_lose_their_revision_is_not_rolled_for_ever.ours(),
     an_indexed_job_whose_pods_lose_their_index_backs_off.ours(),
     a_job_whose_successes_are_never_counted_backs_off.ours(),
+    an_indexed_job_whose_pods_all_get_one_index_backs_off.ours(),
+    a_job_whose_long_pods_lose_the_finalizer_says_so.ours(),
+    a_set_that_is_scaled_back_from_a_spoilt_pod_is_healthy.ours(),
     pods_that_are_evicted_at_once_are_replaced_ever_more_slowly
         .upstream_fails("under 10 pods", "it replaces each evicted pod at once"),
     a_stateful_sets_evicted_pods_are_damped_too.ours(),
@@ -67,6 +70,27 @@ async fn a_set_whose_pods_lose_their_revision_is_not_rolled_for_ever(w: &World<'
 async fn an_indexed_job_whose_pods_lose_their_index_backs_off(w: &World<'_>) -> Result<()> {
     survive(w, Mangling::DropAnnotations, indexed_job(30, json!({})), "index").await?;
     w.status(json!({"active": 30})).await
+}
+
+async fn an_indexed_job_whose_pods_all_get_one_index_backs_off(w: &World<'_>) -> Result<()> {
+    survive(w, Mangling::PinIndex, indexed_job(2, json!({})), "index").await
+}
+
+async fn a_job_whose_long_pods_lose_the_finalizer_says_so(w: &World<'_>) -> Result<()> {
+    let _webhook = w.faults.inject(|request| Mangling::DropFinalizers.of(request));
+    w.start(job(json!({}))).await?;
+    w.event("PodsNotCounted", "finalizer").await
+}
+
+async fn a_set_that_is_scaled_back_from_a_spoilt_pod_is_healthy(w: &World<'_>) -> Result<()> {
+    w.kubelet(|_| Fate::Ready);
+    w.start(stateful_set(1, json!({}))).await?;
+    w.status(json!({"readyReplicas": 1})).await?;
+    let _webhook = w.faults.inject(|request| Mangling::ReplaceLabels.of(request));
+    w.scale(2).await?;
+    w.event("PodsNotCounted", "labels").await?;
+    w.scale(1).await?;
+    w.until("the condition goes", |v| !v.w().has("ReplicaFailure")).await
 }
 
 async fn a_job_whose_successes_are_never_counted_backs_off(w: &World<'_>) -> Result<()> {

@@ -67,6 +67,7 @@ fn any_stateful_set(rng: &mut Rng) -> Value {
         1 => json!({"type": "Recreate"}),
         2..5 => json!({"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": rng.u32(1..3)}}),
         5 => json!({"type": "RollingUpdate", "rollingUpdate": {"partition": rng.u32(1..4)}}),
+        6 => json!({"type": "RollingUpdate"}),
         _ => Value::Null,
     };
     let spec = json!({"podManagementPolicy": pick(rng, &["OrderedReady", "Parallel"]), "updateStrategy": strategy, "revisionHistoryLimit": rng.u32(..3)});

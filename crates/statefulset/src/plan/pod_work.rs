@@ -1,7 +1,6 @@
 //! The writes to a set's pods and claims, in phases.
 
 use std::ops::ControlFlow::{self, Break, Continue};
-use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -219,8 +218,8 @@ impl Planner<'_> {
         if spec.update_strategy.rolling_update.is_some() {
             return !spec.updated_range().contains(&ordinal);
         }
-        // A stuck pod would otherwise return on the revision that it was stuck on.
-        if self.stuck_after.is_some() {
+        // A pod that is replaced out of turn would otherwise return on the revision that it was deleted for.
+        if self.stuck_after.is_some() || !spec.is_ordered() {
             return false;
         }
         ((ordinal - spec.range().start) as usize) < length(self.set.status.current_replicas)
@@ -237,8 +236,9 @@ impl Planner<'_> {
         }
         let hold = self.pods.hold_for(pod);
         let is_repairable = !is_deleted && (hold.is_none() || !self.set.spec.is_ordered());
+        let is_replaced_anyway = self.pods.has_outdated_claims(pod) && self.set.spec.updated_range().contains(&ordinal);
         if is_repairable
-            && !self.pods.has_outdated_claims(pod)
+            && !is_replaced_anyway
             && let Some(volume) = self.pods.unmounted_volume(pod)
         {
             self.step_with_claims(ordinal, Action::CannotRepair { volume: volume.into() });
@@ -336,12 +336,15 @@ impl Planner<'_> {
     }
 
     fn note_overdue(&mut self) {
-        let awaited = match &self.work.hold {
-            Some(Hold::Terminating(pod)) => slice::from_ref(pod),
-            Some(Hold::Recreating(pods)) => pods,
-            _ => return,
-        };
-        let overdue = Overdue::among(awaited, self.pods.now);
+        let pods = self.pods;
+        let spec = &self.set.spec;
+        let mut awaited: Vec<_> = pods.in_range.values().copied().collect();
+        if spec.is_ordered() || spec.update_strategy.kind == Strategy::Recreate {
+            awaited.extend(pods.condemned.values());
+        }
+        awaited.retain(|pod| pod.meta.deleted.is_some());
+        let awaited: Vec<_> = awaited.into_iter().cloned().collect();
+        let overdue = Overdue::among(&awaited, pods.now);
         self.work.overdue = overdue.warnings;
         if let Some(next) = overdue.next {
             self.wake_at(next);

@@ -69,6 +69,12 @@ impl Damper {
             Places::Numbered(range) => {
                 self.repeats.learn(goal, &range, pods, now);
                 self.trials.keep_places(&range);
+                let fills_a_place = |pod: &&Arc<Pod>| {
+                    goal.place_of(pod).is_some_and(|place| range.contains(&place)) && goal.worth(pod) == Worth::Counts
+                };
+                if self.is_probing() && pods.members.iter().filter(fills_a_place).count() == range.len() {
+                    self.strays = Strays::default();
+                }
             }
             Places::WithOwnBackOff => {}
         }
@@ -79,6 +85,14 @@ impl Damper {
         self.trials.pass_over(pods, now);
         if goal.places() == Places::Interchangeable {
             self.rejections.deleting(pods, now);
+        }
+    }
+
+    /// Names pods that the plan deletes as unfit. Those that were only just created were a waste. `flaw` follows a pod's
+    /// name in a sentence. Call it before [`deleting`](Self::deleting).
+    pub fn discarding(&mut self, pods: &[Arc<Pod>], flaw: &str, now: Time) {
+        for pod in pods {
+            self.trials.convict(&pod.meta.uid, Waste::NotCounted, flaw, now);
         }
     }
 

@@ -209,7 +209,7 @@ impl Trials {
     }
 
     /// `what_happened` follows the pod's name in a sentence.
-    fn convict(&mut self, uid: &Str, waste: Waste, what_happened: &str, now: Time) {
+    pub fn convict(&mut self, uid: &Str, waste: Waste, what_happened: &str, now: Time) {
         let Some(trial) = self.close(uid, now) else { return };
         self.ends = self.ends.saturating_add(1);
         let record = Record {
