@@ -1,12 +1,15 @@
 //! The controllers that a binary can have. Each is reached only through its constant, so the others are not linked.
 
 use anyhow::{Result, bail};
+use oarsman_core::object::Zone;
 use oarsman_core::{ApiError, BoxFuture, Client, Controller, ObjectKey};
+use oarsman_cronjob::CronJobController;
+use oarsman_deployment::DeploymentController;
 use oarsman_job::JobController;
 use oarsman_replicaset::ReplicaSetController;
 use oarsman_statefulset::StatefulSetController;
 
-use crate::cli::{Selection, Workers};
+use crate::cli::{CronZone, Selection, Workers};
 use crate::kind::Kind;
 use crate::upstream_flags::ControllerChoice;
 
@@ -14,9 +17,16 @@ use crate::upstream_flags::ControllerChoice;
 #[derive(Clone, Copy)]
 pub struct LinkedController {
     pub(crate) kind: Kind,
-    pub(crate) make: fn(&Workers, Option<&str>) -> Box<dyn Controller>,
+    pub(crate) make: fn(&Tuning) -> Box<dyn Controller>,
     /// Removes what upstream would keep for ever from a namespace's objects, and names those that it changed.
     pub(crate) hand_back: Option<HandBack>,
+}
+
+/// The flags that concern single controllers.
+pub(crate) struct Tuning<'a> {
+    workers: &'a Workers,
+    managed_by: Option<&'a str>,
+    cron_zone: &'a Zone,
 }
 
 type HandBack = for<'a> fn(&'a Client, &'a str) -> BoxFuture<'a, Result<Vec<ObjectKey>, ApiError>>;
@@ -25,12 +35,12 @@ type HandBack = for<'a> fn(&'a Client, &'a str) -> BoxFuture<'a, Result<Vec<Obje
 pub const JOB: LinkedController = LinkedController {
     kind: Kind::Job,
     hand_back: Some(|client, namespace| Box::pin(oarsman_job::remove_conditions(client, namespace))),
-    make: |workers, managed_by| {
+    make: |tuning| {
         let mut controller = JobController::new();
-        if let Some(syncs) = workers.concurrent_job_syncs {
+        if let Some(syncs) = tuning.workers.concurrent_job_syncs {
             controller = controller.workers(syncs.get());
         }
-        if let Some(name) = managed_by {
+        if let Some(name) = tuning.managed_by {
             controller = controller.managed_by(name);
         }
         Box::new(controller)
@@ -41,7 +51,7 @@ pub const JOB: LinkedController = LinkedController {
 pub const STATEFUL_SET: LinkedController = LinkedController {
     kind: Kind::Statefulset,
     hand_back: Some(|client, namespace| Box::pin(oarsman_statefulset::remove_conditions(client, namespace))),
-    make: |workers, _| match workers.concurrent_statefulset_syncs {
+    make: |tuning| match tuning.workers.concurrent_statefulset_syncs {
         Some(syncs) => Box::new(StatefulSetController::new().workers(syncs.get())),
         None => Box::new(StatefulSetController::new()),
     },
@@ -51,9 +61,32 @@ pub const STATEFUL_SET: LinkedController = LinkedController {
 pub const REPLICA_SET: LinkedController = LinkedController {
     kind: Kind::Replicaset,
     hand_back: None,
-    make: |workers, _| match workers.concurrent_replicaset_syncs {
+    make: |tuning| match tuning.workers.concurrent_replicaset_syncs {
         Some(syncs) => Box::new(ReplicaSetController::new().workers(syncs.get())),
         None => Box::new(ReplicaSetController::new()),
+    },
+};
+
+/// The Deployment controller.
+pub const DEPLOYMENT: LinkedController = LinkedController {
+    kind: Kind::Deployment,
+    hand_back: None,
+    make: |tuning| match tuning.workers.concurrent_deployment_syncs {
+        Some(syncs) => Box::new(DeploymentController::new().workers(syncs.get())),
+        None => Box::new(DeploymentController::new()),
+    },
+};
+
+/// The CronJob controller.
+pub const CRON_JOB: LinkedController = LinkedController {
+    kind: Kind::Cronjob,
+    hand_back: None,
+    make: |tuning| {
+        let mut controller = CronJobController::new().default_zone(tuning.cron_zone.clone());
+        if let Some(syncs) = tuning.workers.concurrent_cron_job_syncs {
+            controller = controller.workers(syncs.get());
+        }
+        Box::new(controller)
     },
 };
 
@@ -67,8 +100,12 @@ impl Kind {
 }
 
 impl LinkedController {
-    pub(crate) fn with_defaults(&self) -> Box<dyn Controller> {
-        (self.make)(&Workers::default(), None)
+    pub(crate) fn with_defaults(&self, cron: &CronZone) -> Box<dyn Controller> {
+        (self.make)(&Tuning {
+            workers: &Workers::default(),
+            managed_by: None,
+            cron_zone: &cron.cron_time_zone,
+        })
     }
 }
 
@@ -78,10 +115,12 @@ impl Selection {
         linked: &[LinkedController],
         workers: &Workers,
     ) -> Result<Vec<(Kind, Box<dyn Controller>)>> {
-        let defaults = match self.job_managed_by {
-            Some(_) => vec![Kind::Job],
-            None => linked.iter().map(|one| one.kind).collect(),
-        };
+        let mut defaults: Vec<_> = linked.iter().map(|one| one.kind).collect();
+        if self.job_managed_by.is_some() {
+            defaults = vec![Kind::Job];
+        } else if linked.len() > 1 {
+            defaults.retain(|kind| !kind.is_opt_in());
+        }
         let kinds = ControllerChoice::resolve(&self.controllers, &defaults);
         if kinds.is_empty() {
             bail!("--controllers leaves nothing to run; it names the controllers that oarsman runs, not upstream");
@@ -89,9 +128,14 @@ impl Selection {
         if self.job_managed_by.is_some() && kinds != [Kind::Job] {
             bail!("--job-managed-by runs the Job controller alone; drop --controllers, or set it to job");
         }
+        let tuning = Tuning {
+            workers,
+            managed_by: self.job_managed_by.as_deref(),
+            cron_zone: &self.cron.cron_time_zone,
+        };
         kinds
             .into_iter()
-            .map(|kind| Ok((kind, (kind.find(linked)?.make)(workers, self.job_managed_by.as_deref()))))
+            .map(|kind| Ok((kind, (kind.find(linked)?.make)(&tuning))))
             .collect()
     }
 }

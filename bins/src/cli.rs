@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
-use oarsman_core::object::parse_duration;
+use oarsman_core::object::{Zone, parse_duration};
 use oarsman_simulate::Fates;
 
 use crate::upstream_flags::{ControllerChoice, boolean};
@@ -13,7 +13,7 @@ use crate::upstream_flags::{ControllerChoice, boolean};
 /// Upstream logs what it does to each object from this verbosity on.
 const DEBUG_VERBOSITY: u32 = 4;
 
-/// Kubernetes' Job, StatefulSet and ReplicaSet controllers
+/// Kubernetes' Job, StatefulSet, ReplicaSet, Deployment and CronJob controllers
 #[derive(Parser)]
 #[command(version, args_override_self = true)]
 pub struct Cli {
@@ -59,7 +59,8 @@ pub struct Connection {
 #[derive(Args)]
 #[command(next_help_heading = "What to manage")]
 pub struct Selection {
-    /// Any of job, statefulset and replicaset; `*` is all in this binary, and `-job` leaves one out [default: *]
+    /// Any of job, statefulset, replicaset, deployment and cronjob; `*` is the first three, or the only one in this binary,
+    /// and `-job` leaves one out [default: *]
     #[arg(long, value_delimiter = ',', value_name = "LIST", allow_hyphen_values = true, value_parser = ControllerChoice::parse)]
     pub controllers: Vec<ControllerChoice>,
     /// Manage this namespace alone [default: all]
@@ -68,6 +69,15 @@ pub struct Selection {
     /// Run only the Jobs whose spec.managedBy is NAME, such as oarsman/job; upstream can stay on
     #[arg(long, value_name = "NAME", value_parser = manager_name)]
     pub job_managed_by: Option<String>,
+    #[command(flatten)]
+    pub cron: CronZone,
+}
+
+#[derive(Args, Clone)]
+pub struct CronZone {
+    /// The zone of the CronJobs that name none; upstream uses that of its own process
+    #[arg(long, default_value = "UTC", value_name = "ZONE")]
+    pub cron_time_zone: Zone,
 }
 
 #[derive(Args)]
@@ -144,12 +154,15 @@ pub struct ShadowArgs {
     /// The form of the report
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     pub output: Format,
-    /// Any of job, statefulset and replicaset; `*` is all in this binary, and `-job` leaves one out [default: *]
+    /// Any of job, statefulset, replicaset, deployment and cronjob; `*` is the first three, or the only one in this binary,
+    /// and `-job` leaves one out [default: *]
     #[arg(long, value_delimiter = ',', value_name = "LIST", allow_hyphen_values = true, value_parser = ControllerChoice::parse)]
     pub controllers: Vec<ControllerChoice>,
     /// This namespace alone [default: all]
     #[arg(short, long, value_name = "NAME", value_parser = dns_name)]
     pub namespace: Option<String>,
+    #[command(flatten)]
+    pub cron: CronZone,
     #[command(flatten)]
     pub connection: Connection,
     /// Where to serve /metrics, /healthz and /readyz; 0 for nowhere
@@ -171,6 +184,12 @@ pub struct Workers {
     /// The most ReplicaSets synced at once [default: as many as can be served]
     #[arg(long, value_parser = workers, value_name = "N")]
     pub concurrent_replicaset_syncs: Option<NonZeroUsize>,
+    /// The most Deployments synced at once [default: as many as can be served]
+    #[arg(long, value_parser = workers, value_name = "N")]
+    pub concurrent_deployment_syncs: Option<NonZeroUsize>,
+    /// The most CronJobs synced at once [default: as many as can be served]
+    #[arg(long, value_parser = workers, value_name = "N")]
+    pub concurrent_cron_job_syncs: Option<NonZeroUsize>,
 }
 
 #[derive(Args)]
@@ -224,7 +243,7 @@ pub struct Logging {
 
 #[derive(Args)]
 pub struct ExplainArgs {
-    /// Such as job/train sts/db, rs web-5d4f web-77c9, or kinds alone: job, sts,rs or all
+    /// Such as deploy/web cj/backup, job a b, or kinds alone: job, sts,rs or all
     #[arg(value_name = "KIND[/NAME]", required_unless_present = "all_namespaces")]
     pub workloads: Vec<String>,
     /// Their namespace [default: the context's]
@@ -236,6 +255,8 @@ pub struct ExplainArgs {
     /// The form of the answer
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     pub output: Format,
+    #[command(flatten)]
+    pub cron: CronZone,
     #[command(flatten)]
     pub connection: Connection,
 }
@@ -270,9 +291,15 @@ pub struct SimulateArgs {
     /// From a pod's deletion until it has stopped
     #[arg(long, default_value = "1s", value_parser = parse_duration, value_name = "DURATION")]
     pub stop_time: Duration,
-    /// The most virtual time to simulate
-    #[arg(long = "for", default_value = "24h", value_parser = parse_duration, value_name = "DURATION")]
-    pub limit: Duration,
+    /// The most virtual time to simulate; CronJobs run for all of it [default: 24h, and three runs of each CronJob]
+    #[arg(long = "for", value_parser = parse_duration, value_name = "DURATION")]
+    pub limit: Option<Duration>,
+    /// When the simulation begins, such as 2026-10-24 or 2026-10-25T01:30+02:00; without an offset, in --cron-time-zone
+    /// [default: 2030-01-01 in UTC]
+    #[arg(long, value_name = "DATE")]
+    pub start: Option<String>,
+    #[command(flatten)]
+    pub cron: CronZone,
     /// Decides the pods' names; the same input and seed give the same output
     #[arg(long, default_value_t = 0, value_name = "N")]
     pub seed: u64,

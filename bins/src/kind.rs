@@ -11,6 +11,10 @@ pub enum Kind {
     Statefulset,
     #[value(aliases = ["replicaset-controller", "replicasets", "rs", "replicaset.apps", "replicasets.apps"])]
     Replicaset,
+    #[value(aliases = ["deployment-controller", "deployments", "deploy", "deployment.apps", "deployments.apps"])]
+    Deployment,
+    #[value(aliases = ["cronjob-controller", "cronjobs", "cj", "cronjob.batch", "cronjobs.batch"])]
+    Cronjob,
 }
 
 impl Kind {
@@ -19,7 +23,14 @@ impl Kind {
             Self::Job => ResourceType::JOB,
             Self::Statefulset => ResourceType::STATEFUL_SET,
             Self::Replicaset => ResourceType::REPLICA_SET,
+            Self::Deployment => ResourceType::DEPLOYMENT,
+            Self::Cronjob => ResourceType::CRON_JOB,
         }
+    }
+
+    /// Whether its controller runs only when it is named.
+    pub fn is_opt_in(self) -> bool {
+        matches!(self, Self::Deployment | Self::Cronjob)
     }
 
     pub fn name(self) -> String {

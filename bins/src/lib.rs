@@ -1,5 +1,5 @@
 //! The `oarsman` binaries. This library only lets them share code, and is outside semver: to embed a controller, use
-//! `oarsman-job`, `oarsman-statefulset` or `oarsman-replicaset`.
+//! its own crate, such as `oarsman-job`.
 
 mod access;
 mod catalogue;
@@ -24,7 +24,7 @@ use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
 #[doc(hidden)]
-pub use catalogue::{JOB, LinkedController, REPLICA_SET, STATEFUL_SET};
+pub use catalogue::{CRON_JOB, DEPLOYMENT, JOB, LinkedController, REPLICA_SET, STATEFUL_SET};
 use clap::{CommandFactory, FromArgMatches};
 use cli::{Cli, Command};
 

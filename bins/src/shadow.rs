@@ -35,6 +35,7 @@ pub async fn shadow(args: &ShadowArgs, linked: &[LinkedController]) -> Result<Ex
         controllers: args.controllers.clone(),
         namespace: args.namespace.clone(),
         job_managed_by: None,
+        cron: args.cron.clone(),
     };
     let controllers = selection.controllers(linked, &Workers::default())?;
     let namespace = args.namespace.as_deref().unwrap_or_default();

@@ -32,7 +32,7 @@ impl ControllerChoice {
             Ok(kind) if is_off => Ok(Self::Off(kind)),
             Ok(kind) => Ok(Self::On(kind)),
             Err(_) if !is_upstreams_controller(name) => {
-                Err("expected job, statefulset, replicaset, one of those after `-`, or `*`".into())
+                Err("expected job, statefulset, replicaset, deployment, cronjob, one of those after `-`, or `*`".into())
             }
             Err(_) if is_off => Ok(Self::OtherOff),
             Err(_) => Err("that controller of kube-controller-manager has no meaning here; remove it".into()),
@@ -131,10 +131,11 @@ mod tests {
                 &[Kind::Job, Kind::Replicaset],
             ),
             ("--controllers=-job", &[]),
+            ("--controllers=*,-job,-rs,cronjob", &[Kind::Statefulset, Kind::Cronjob]),
         ] {
             let choices = run(flags).unwrap().target.selection.controllers;
             assert_eq!(
-                ControllerChoice::resolve(&choices, Kind::value_variants()),
+                ControllerChoice::resolve(&choices, &Kind::value_variants()[..3]),
                 expected,
                 "{flags}"
             );

@@ -3,8 +3,11 @@
 # managed-by: runs only the Jobs that name it in spec.managedBy, beside an untouched control plane.
 mode: shadow
 
-# For shadow and replace. managed-by runs the Job controller alone.
+# For shadow and replace. managed-by runs the Job controller alone. Add deployment and cronjob for those too.
 controllers: [job, statefulset, replicaset]
+
+# The zone of the CronJobs that name none, if kube-controller-manager does not run in UTC. Such as Europe/Berlin.
+cronTimeZone: ""
 
 # Work on this namespace alone. The roles stay cluster-wide.
 watchNamespace: ""

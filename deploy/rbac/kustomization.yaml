@@ -5,3 +5,6 @@ resources:
   - job
   - statefulset
   - replicaset
+  # For the controllers that run only when --controllers names them:
+  # - deployment
+  # - cronjob

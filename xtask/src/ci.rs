@@ -7,12 +7,14 @@ use xshell::{Shell, cmd};
 
 use crate::tools::{KUBERNETES_VERSION, Programs, cargo, helm, target};
 
-const LIBRARIES: [&str; 9] = [
+const LIBRARIES: [&str; 11] = [
     "queue",
     "core",
     "job",
     "statefulset",
     "replicaset",
+    "deployment",
+    "cronjob",
     "reconciler",
     "backend-kube",
     "backend-fake",

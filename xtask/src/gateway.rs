@@ -148,6 +148,7 @@ impl Routes {
             Method::POST => Verb::Create,
             Method::PUT => Verb::Replace,
             Method::PATCH if header(CONTENT_TYPE) == PatchKind::Merge.content_type() => Verb::Patch(PatchKind::Merge),
+            Method::PATCH if header(CONTENT_TYPE) == PatchKind::Json.content_type() => Verb::Patch(PatchKind::Json),
             Method::PATCH => Verb::Patch(PatchKind::Strategic),
             _ => Verb::Delete,
         };
@@ -248,7 +249,7 @@ fn protobuf_frame(kind: &str, object: &[u8]) -> Vec<u8> {
     [&(event.len() as u32).to_be_bytes()[..], &event].concat()
 }
 
-/// `None` for a path that is not one of the resources that the three controllers use.
+/// `None` for a path that is not one of the resources that the controllers use.
 fn address(path: &str) -> Option<(ResourceType, ObjectKey, Option<Subresource>)> {
     use ResourceType as R;
     let segments: Vec<_> = path.trim_matches('/').split('/').collect();
@@ -265,6 +266,8 @@ fn address(path: &str) -> Option<(ResourceType, ObjectKey, Option<Subresource>)>
         R::JOB,
         R::STATEFUL_SET,
         R::REPLICA_SET,
+        R::DEPLOYMENT,
+        R::CRON_JOB,
         R::CONTROLLER_REVISION,
         R::cluster_scoped("v1", "Node", "nodes"),
     ];

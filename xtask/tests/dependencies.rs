@@ -30,6 +30,8 @@ fn libraries_depend_on_core_and_only_the_kube_backend_on_http() {
         "job",
         "statefulset",
         "replicaset",
+        "deployment",
+        "cronjob",
         "reconciler",
         "backend-fake",
         "backend-kube",

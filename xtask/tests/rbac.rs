@@ -6,6 +6,8 @@ use std::path::Path;
 use oarsman_core::Controller;
 use oarsman_core::controller::Permission;
 use oarsman_core::controller::shadow::Shadow;
+use oarsman_cronjob::CronJobController;
+use oarsman_deployment::DeploymentController;
 use oarsman_job::JobController;
 use oarsman_replicaset::ReplicaSetController;
 use oarsman_statefulset::StatefulSetController;
@@ -41,11 +43,13 @@ struct ChartRules {
     shadow: Vec<Rule>,
 }
 
-fn controllers() -> [Box<dyn Controller>; 3] {
+fn controllers() -> [Box<dyn Controller>; 5] {
     [
         Box::new(JobController::new()),
         Box::new(StatefulSetController::new()),
         Box::new(ReplicaSetController::new()),
+        Box::new(DeploymentController::new()),
+        Box::new(CronJobController::new()),
     ]
 }
 
@@ -99,7 +103,11 @@ fn the_kustomize_folders_grant_what_is_declared() {
         let permissions = controller.permissions();
         let run = cluster_role(&format!("rbac/{name}/roles.yaml"), &format!("oarsman-{name}"));
         assert_eq!(run, declared(&permissions), "{name}");
-        let shadow = cluster_role("shadow/roles.yaml", &format!("oarsman-shadow-{name}"));
+        let file = match name.as_str() {
+            "deployment" | "cronjob" => "shadow/opt-in-roles.yaml",
+            _ => "shadow/roles.yaml",
+        };
+        let shadow = cluster_role(file, &format!("oarsman-shadow-{name}"));
         assert_eq!(shadow, declared(&Shadow::permissions(&permissions)), "{name}");
     }
 }

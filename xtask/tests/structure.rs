@@ -193,7 +193,9 @@ fn core_names_no_controllers_kind_finalizer_or_annotation() {
         "ReplicaSet",
         "REPLICA_SET",
         "Deployment",
+        "DEPLOYMENT",
         "CronJob",
+        "CRON_JOB",
     ];
     let core = Crate::read(&root().join("crates/core"));
     for (path, module) in &core.0 {

@@ -1,5 +1,14 @@
 //! All three controllers.
 
 fn main() -> std::process::ExitCode {
-    oarsman::main("oarsman", &[oarsman::JOB, oarsman::STATEFUL_SET, oarsman::REPLICA_SET])
+    oarsman::main(
+        "oarsman",
+        &[
+            oarsman::JOB,
+            oarsman::STATEFUL_SET,
+            oarsman::REPLICA_SET,
+            oarsman::DEPLOYMENT,
+            oarsman::CRON_JOB,
+        ],
+    )
 }

@@ -150,6 +150,9 @@ impl Checker<'_> {
         }
         let workloads = self.plan_workloads(kind, controller).await;
         let direction = self.report.direction;
+        if direction == Direction::ToOarsman {
+            self.report.lines.extend(doubts(kind, &workloads));
+        }
         if let Some(name) = &self.target.selection.job_managed_by {
             if direction == Direction::ToOarsman {
                 self.report
@@ -231,6 +234,25 @@ impl Checker<'_> {
             });
         }
     }
+}
+
+/// Many workloads usually have one cause, so only the first few are named.
+fn doubts(kind: Kind, workloads: &Explanations) -> Vec<Line> {
+    const NAMED: usize = 5;
+    let name = kind.name();
+    let mut lines = Vec::new();
+    for (key, workload) in workloads {
+        for doubt in &workload.doubts {
+            lines.push(Grade::Unsure.line(format!("{name} {key}: {doubt}")));
+        }
+    }
+    if lines.len() > NAMED {
+        let more = lines.split_off(NAMED).len();
+        lines.push(Grade::Unsure.line(format!(
+            "{more} more like these; `oarsman explain {name} -A` shows them"
+        )));
+    }
+    lines
 }
 
 fn server(cluster: &Cluster) -> Line {

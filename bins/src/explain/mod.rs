@@ -37,7 +37,7 @@ pub async fn explain(args: &ExplainArgs, linked: &[LinkedController]) -> Result<
     let request = Request::parse(&args.workloads, &every_kind)?;
     let mut controllers = Vec::new();
     for kind in request.kinds() {
-        controllers.push((kind, kind.find(linked)?.with_defaults()));
+        controllers.push((kind, kind.find(linked)?.with_defaults(&args.cron)));
     }
     if args.all_namespaces && matches!(request, Request::Names(_)) {
         bail!("a name needs its namespace; use -n in place of -A, or give the kind alone");
@@ -54,9 +54,20 @@ pub async fn explain(args: &ExplainArgs, linked: &[LinkedController]) -> Result<
         request: &request,
         survey: Survey::take(&cluster.client(), Clock::system().time()).await.ok(),
     };
-    let looks = controllers
-        .iter()
-        .map(|(kind, controller)| explainer.look_at(*kind, &**controller));
+    let is_for_everything = args.workloads.is_empty() || args.workloads == ["all"];
+    let looks = controllers.iter().map(async |(kind, controller)| {
+        match explainer.look_at(*kind, &**controller).await {
+            // A credential with the roles of the three default controllers may not read these.
+            Err(ApiError::Forbidden(_)) if is_for_everything && kind.is_opt_in() && linked.len() > 1 => {
+                eprintln!(
+                    "Skipped {}, which this credential may not read.",
+                    kind.resource().plural()
+                );
+                Ok((Explanations::new(), InCharge::Unknown))
+            }
+            found => found,
+        }
+    });
     let found = try_join_all(looks).await.map_err(|error| cluster.advise(error))?;
 
     let now = Clock::system().time();

@@ -51,12 +51,14 @@ fn fold_by(entries: &[Entry], period: u64, label: Label) -> Vec<Line> {
     let mut files_applied = 0;
     for entry in entries {
         files_applied += usize::from(entry.what == What::Applied);
+        // Each run's message has its own time, so over long periods the first stands for all.
+        let is_one_of_many_runs = entry.what == What::Run && period > 60;
         let period = entry.time.as_secs() / period;
         let likeness = (
             files_applied,
             period,
             workload_column(entry, label),
-            &entry.message,
+            (!is_one_of_many_runs).then_some(&entry.message),
             entry.object.as_ref().map(noun),
         );
         let position = *positions.entry(likeness).or_insert(groups.len());
@@ -85,6 +87,7 @@ fn words(group: &[&Entry]) -> String {
         (None, 1) => message.clone(),
         (None, count) => format!("{message} ({count} times)"),
         (Some(noun), 1) => format!("{noun} {} {message}", names.concat()),
+        (Some(noun), count) if first.what == What::Run => format!("{count} {noun}s, the first {message}"),
         (Some(noun), ..=NAMED) => format!("{noun}s {} {message}", names.join(", ")),
         (Some(noun), count) => format!("{count} {noun}s {message}"),
     };
@@ -107,5 +110,9 @@ fn workload_column(entry: &Entry, label: Label) -> String {
 }
 
 fn noun(object: &Named) -> &'static str {
-    if object.kind == "Pod" { "pod" } else { "claim" }
+    match object.kind.as_str() {
+        "Pod" => "pod",
+        "Job" => "job",
+        _ => "claim",
+    }
 }

@@ -5,7 +5,9 @@ mod report;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
+use indicatif::{ProgressBar, ProgressStyle};
+use oarsman_core::object::format_duration;
 use oarsman_simulate::{Settings, Simulation};
 
 use crate::cli::{Format, SimulateArgs};
@@ -13,21 +15,28 @@ use crate::{LinkedController, print};
 
 pub async fn simulate(args: &SimulateArgs, linked: &[LinkedController]) -> Result<ExitCode> {
     let linked = linked.to_vec();
-    let mut simulation = Simulation::new(move || linked.iter().map(LinkedController::with_defaults).collect());
+    let settings = args.settings()?;
+    let cron = args.cron.clone();
+    let mut simulation = Simulation::new(move || linked.iter().map(|one| one.with_defaults(&cron)).collect());
     for path in &args.paths {
         simulation.add_path(path)?;
     }
     let mut warnings = simulation.warnings();
-    for warning in &warnings {
-        eprintln!("{warning}");
-    }
+    warn(&warnings);
 
-    let run = simulation.run(&args.settings()).await?;
-    for file in &run.unapplied {
-        let warning = format!("Not applied, since the run had ended: {file}");
-        eprintln!("{warning}");
-        warnings.push(warning);
-    }
+    // It draws only on a terminal.
+    let spinner = ProgressBar::new_spinner().with_style(ProgressStyle::with_template("{spinner} {elapsed} {msg}")?);
+    let for_reports = spinner.clone();
+    simulation.on_progress(move |progress| {
+        let time = format_duration(progress.elapsed);
+        for_reports.set_message(format!("{time} simulated, {} pods so far", progress.pods_created));
+        for_reports.tick();
+    });
+    let run = simulation.run(&settings).await;
+    spinner.finish_and_clear();
+    let run = run?;
+    warn(&run.omissions);
+    warnings.extend(run.omissions.iter().cloned());
     print(&match args.output {
         Format::Text => report::text(&run),
         Format::Json => report::json(&run, &warnings),
@@ -39,8 +48,15 @@ pub async fn simulate(args: &SimulateArgs, linked: &[LinkedController]) -> Resul
     })
 }
 
+/// They hold names from the input, in which a control character must not steer the terminal.
+fn warn(warnings: &[String]) {
+    for warning in warnings {
+        eprintln!("{}", warning.replace(char::is_control, " "));
+    }
+}
+
 impl SimulateArgs {
-    fn settings(&self) -> Settings {
+    fn settings(&self) -> Result<Settings> {
         let mut settings = Settings::default();
         settings.pods.clone_from(&self.pods);
         settings.start_time = self.start_time;
@@ -48,6 +64,11 @@ impl SimulateArgs {
         settings.stop_time = self.stop_time;
         settings.limit = self.limit;
         settings.seed = self.seed;
-        settings
+        settings.cron_zone = self.cron.cron_time_zone.clone();
+        if let Some(text) = &self.start {
+            let start = settings.cron_zone.parse_time(text);
+            settings.start = Some(start.map_err(|cause| anyhow!("--start: {cause}"))?);
+        }
+        Ok(settings)
     }
 }

@@ -47,6 +47,16 @@ pub fn text(run: &Run) -> String {
         page.table(of_one_kind, usize::from(!has_namespaces));
     }
 
+    if !run.workloads.is_empty() {
+        page.line("", Style::Plain);
+    }
+    for workload in &run.workloads {
+        page.line(
+            &format!("{}: {}", title(&workload.name), workload.summary),
+            Style::Plain,
+        );
+    }
+
     let troubled: Vec<_> = run
         .workloads
         .iter()
@@ -148,7 +158,14 @@ fn row(workload: &Workload) -> Vec<Cell> {
             cell("COMPLETIONS", format!("{}/{}", counts.succeeded, counts.wanted)),
             cell("FAILED", counts.failed.to_string()),
         ],
-        "StatefulSet" => [ready, cell("UP-TO-DATE", counts.updated.to_string())],
+        "CronJob" => {
+            let runs = workload.runs.unwrap_or_default();
+            [
+                cell("RUNS COMPLETE", format!("{}/{}", runs.complete, runs.started)),
+                cell("FAILED", runs.failed.to_string()),
+            ]
+        }
+        "StatefulSet" | "Deployment" => [ready, cell("UP-TO-DATE", counts.updated.to_string())],
         _ => [ready, cell("CURRENT", counts.current.to_string())],
     });
     row
@@ -164,7 +181,11 @@ pub fn json(run: &Run, warnings: &[String]) -> String {
         })
     };
     let workload = |workload: &Workload| {
+        let figures = workload.figures;
         json!({
+            "seconds": figures.took.map(|took| took.as_secs()), "mostPods": figures.most_pods,
+            "mostPodsWithStopping": figures.most_with_stopping, "fewestAvailable": figures.fewest_available,
+            "runs": workload.runs, "summary": workload.summary,
             "kind": workload.name.kind, "namespace": workload.name.key.namespace(), "name": workload.name.key.name(),
             "result": format!("{:?}", workload.standing), "reason": workload.reason,
             "status": workload.status,

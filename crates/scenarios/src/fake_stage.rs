@@ -5,6 +5,8 @@ use futures::future::{BoxFuture, LocalBoxFuture};
 use oarsman_backend_fake::FakeServer;
 use oarsman_backend_kube::{Paced, RequestLimit};
 use oarsman_core::{ApiClient, Client, Clock, Manager, Registry};
+use oarsman_cronjob::CronJobController;
+use oarsman_deployment::DeploymentController;
 use oarsman_job::JobController;
 use oarsman_replicaset::ReplicaSetController;
 use oarsman_statefulset::StatefulSetController;
@@ -34,7 +36,9 @@ pub fn paced_manager(server: impl ApiClient) -> Result<Manager> {
     Ok(Manager::new(paced.with_limit(limit))
         .controller_with_client(JobController::new(), paced.with_limit(limit))
         .controller_with_client(StatefulSetController::new(), paced.with_limit(limit))
-        .controller_with_client(ReplicaSetController::new(), paced.with_limit(limit)))
+        .controller_with_client(ReplicaSetController::new(), paced.with_limit(limit))
+        .controller_with_client(DeploymentController::new(), paced.with_limit(limit))
+        .controller_with_client(CronJobController::new(), paced.with_limit(limit)))
 }
 
 impl Stage for FakeStage {
@@ -53,7 +57,9 @@ impl Stage for FakeStage {
                 .clock(self.clock())
                 .seed(seed);
             let manager = match launch.program {
-                Program::Subject => with_all_controllers(manager),
+                Program::Subject => with_all_controllers(manager)
+                    .controller(DeploymentController::new())
+                    .controller(CronJobController::new()),
                 Program::ManagedBy(name) => manager.controller(JobController::new().managed_by(name)),
                 Program::Upstream => bail!("upstream needs a real server"),
             };

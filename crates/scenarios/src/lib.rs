@@ -12,6 +12,8 @@ macro_rules! scenarios {
 }
 
 mod contract;
+mod cron_job;
+mod deployment;
 mod fake_stage;
 mod hand_over;
 mod job;
@@ -37,9 +39,12 @@ pub use world::World;
 pub fn all() -> Vec<Scenario> {
     [
         contract::all(),
+        contract::applications::all(),
         job::all(),
         replicaset::all(),
         statefulset::all(),
+        deployment::all(),
+        cron_job::all(),
         reports::all(),
         hand_over::all(),
         reconciler::all(),

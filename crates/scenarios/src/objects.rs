@@ -57,6 +57,20 @@ pub fn stateful_set(replicas: u32, spec: Value) -> Value {
     )
 }
 
+pub fn deployment(replicas: u32, spec: Value) -> Value {
+    merged(replica_set(replicas, spec), json!({"kind": "Deployment"}))
+}
+
+/// Part of a Deployment's spec.
+pub fn rolling(surge: u32, unavailable: u32) -> Value {
+    json!({"strategy": {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}})
+}
+
+pub fn cron_job(schedule: &str, spec: Value) -> Value {
+    let base = json!({"schedule": schedule, "jobTemplate": {"spec": job(json!({}))["spec"]}});
+    object(&ResourceType::CRON_JOB, "w", json!({"spec": merged(base, spec)}))
+}
+
 pub fn parallel_set(replicas: u32, spec: Value) -> Value {
     stateful_set(replicas, merged(json!({"podManagementPolicy": "Parallel"}), spec))
 }

@@ -15,6 +15,8 @@ pub struct View {
     pub pod_history: Vec<Value>,
     /// Likewise for the workload `w`.
     pub history: Vec<Value>,
+    /// Likewise for the ReplicaSets of other names.
+    pub set_history: Vec<Value>,
 }
 
 /// Questions about an object in JSON.
@@ -112,7 +114,7 @@ impl View {
 
     /// The workload under test.
     pub fn w(&self) -> &Value {
-        let mut found = ["Job", "StatefulSet", "ReplicaSet"]
+        let mut found = ["Job", "StatefulSet", "ReplicaSet", "Deployment", "CronJob"]
             .into_iter()
             .map(|kind| self.get(kind, "w"));
         found.find(|object| !object.is_null()).unwrap_or(&Value::Null)

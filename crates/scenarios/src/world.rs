@@ -23,7 +23,9 @@ use crate::{Launch, Object, Process, Program, Stage, View};
 
 /// Generous, since it only bounds how long a failing scenario takes.
 const PATIENCE: u64 = 60;
-const WATCHED: [ResourceType; 8] = [
+const WATCHED: [ResourceType; 10] = [
+    ResourceType::DEPLOYMENT,
+    ResourceType::CRON_JOB,
     ResourceType::POD,
     ResourceType::JOB,
     ResourceType::STATEFUL_SET,
@@ -133,6 +135,7 @@ impl<'a> World<'a> {
                 match kind.as_str() {
                     "Pod" => view.pod_history.push(object),
                     _ if object.name() == "w" => view.history.push(object),
+                    "ReplicaSet" => view.set_history.push(object),
                     _ => {}
                 }
                 self.changed.notify_waiters();

@@ -1,19 +1,14 @@
-//! Applies manifests to the fake server, and finds bad input before anything runs.
+//! Carries out the steps of a file on the fake server.
 
 use std::collections::BTreeMap;
 
 use oarsman_backend_fake::FakeServer;
-use oarsman_core::object::merge_diff;
-use oarsman_core::{ApiError, ObjectKey, Request, ResourceType};
+use oarsman_core::object::{Decoder, merge_diff};
+use oarsman_core::{ApiError, ObjectKey, Propagation, Request, ResourceType};
 
 use crate::error::Error;
-use crate::kind::Kind;
+use crate::helm::Step;
 use crate::manifest::Manifest;
-use crate::outline::PodManagement;
-
-const MOST_PODS: i64 = 200_000;
-/// Each step of a StatefulSet passes over all its pods, and an ordered set or a rollout takes a step for each.
-const MOST_IN_ORDER: i64 = 5_000;
 
 /// Applies manifests as kubectl does: a later one changes only what differs from the one before.
 #[derive(Default)]
@@ -22,7 +17,19 @@ pub struct Applier<'a> {
 }
 
 impl<'a> Applier<'a> {
-    pub fn apply(&mut self, server: &FakeServer, manifest: &'a Manifest) -> Result<(), Error> {
+    /// Returns the object's name, which the server may have generated.
+    pub fn take(&mut self, server: &FakeServer, step: &Step<'a>) -> Result<ObjectKey, Error> {
+        match step {
+            Step::Apply(manifest) => self.apply(server, manifest),
+            Step::Hook(manifest) => {
+                self.delete(server, manifest)?;
+                self.apply(server, manifest)
+            }
+            Step::Delete(manifest) => self.delete(server, manifest).map(|()| manifest.key.clone()),
+        }
+    }
+
+    fn apply(&mut self, server: &FakeServer, manifest: &'a Manifest) -> Result<ObjectKey, Error> {
         let Manifest {
             resource, key, body, ..
         } = manifest;
@@ -33,43 +40,20 @@ impl<'a> Applier<'a> {
             _ => Request::create(resource, key, body.to_string()),
         };
         match server.handle(&request) {
+            Ok(stored) => Ok(Decoder::default().meta(&stored).map_err(ApiError::from)?.key),
             // A claim that a StatefulSet has made in the meantime.
-            Ok(_) | Err(ApiError::AlreadyExists(_)) => Ok(()),
+            Err(ApiError::AlreadyExists(_)) => Ok(key.clone()),
             Err(error) => Err(manifest.refused(&error)),
         }
     }
-}
 
-/// Applies everything to a server without controllers, and checks the limits on size.
-pub fn rehearse<'a>(manifests: impl Iterator<Item = &'a Manifest>) -> Result<(), Error> {
-    let server = FakeServer::new();
-    let mut applier = Applier::default();
-    let mut sizes = BTreeMap::new();
-    let mut total = 0;
-    for (position, manifest) in manifests.enumerate() {
-        applier.apply(&server, manifest)?;
-        let spec = &manifest.outline.spec;
-        let (pods, field) = spec.size();
-        // A later manifest replaces the earlier one of its name, unless the name is generated.
-        let generated = manifest.key.name().is_empty().then_some(position);
-        let replaced = sizes
-            .insert((&manifest.resource, &manifest.key, generated), pods)
-            .unwrap_or(0);
-        total += pods - replaced;
-        if total > MOST_PODS {
-            return Err(manifest.fault(
-                field,
-                &format!("this makes {total} pods, and at most {MOST_PODS} can be simulated"),
-            ));
+    fn delete(&mut self, server: &FakeServer, manifest: &'a Manifest) -> Result<(), Error> {
+        let Manifest { resource, key, .. } = manifest;
+        self.applied.remove(&(resource, key));
+        if let Some(stored) = server.get(resource, key) {
+            let uid = stored["metadata"]["uid"].as_str().unwrap_or_default();
+            server.handle(&Request::delete(resource, key, uid, Propagation::Background))?;
         }
-        let is_ordered =
-            manifest.kind == Some(Kind::StatefulSet) && spec.pod_management_policy == PodManagement::OrderedReady;
-        if is_ordered && pods > MOST_IN_ORDER {
-            return Err(manifest.fault(
-                field,
-                &format!("an OrderedReady set of at most {MOST_IN_ORDER} pods can be simulated"),
-            ));
-        }
+        Ok(())
     }
-    Ok(())
 }

@@ -1,30 +1,34 @@
-//! Collects the input, applies each file once the one before has settled, and sums up how each workload ended.
+//! Collects the input, and sets up the server, the controllers and the kubelet that it runs on.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use oarsman_backend_fake::{FakeServer, Kubelet};
-use oarsman_core::controller::{Explanation, Explanations, ToExplain};
-use oarsman_core::{ApiError, Client, Controller, Manager, Registry};
+use oarsman_core::object::Time;
+use oarsman_core::{Controller, Manager, Registry};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
-use crate::applier::{Applier, rehearse};
+use crate::applier::Applier;
 use crate::error::Error;
+use crate::helm::{self, File, Origin};
 use crate::kind::Kind;
+use crate::limits::rehearse;
 use crate::manifest::{Manifest, Reading};
-use crate::run::{Entry, Named, Run, Standing, What, Workload};
+use crate::run::{Progress, Run};
 use crate::script::{Script, ScriptedPod};
 use crate::settings::Settings;
-use crate::settling::{Calm, Settling};
+use crate::settling::Settling;
+use crate::stage::Stage;
+use crate::summary::sum_up;
 use crate::timeline::Timeline;
-use crate::workload_state::WorkloadState;
 use crate::{files, lints, yaml};
+
+const WRITES_BETWEEN_REPORTS: u64 = 1000;
 
 type MakeControllers = Box<dyn Fn() -> Vec<Box<dyn Controller>> + Send + Sync>;
 
@@ -35,28 +39,33 @@ pub struct Simulation {
     kinds: Vec<Kind>,
     files: Vec<File>,
     warnings: Vec<String>,
-    skipped: BTreeSet<String>,
-}
-
-struct File {
-    name: String,
-    manifests: Vec<Manifest>,
+    skipped_kinds: BTreeSet<String>,
+    skipped_workloads: BTreeSet<String>,
+    report_progress: Arc<dyn Fn(Progress) + Send + Sync>,
 }
 
 impl Simulation {
-    /// `controllers` makes the controllers, and is called more than once. Workloads that none of them runs are skipped.
+    /// `controllers` makes the controllers, and is called more than once. Workloads that they cannot run are skipped.
     pub fn new(controllers: impl Fn() -> Vec<Box<dyn Controller>> + Send + Sync + 'static) -> Self {
-        let kinds = controllers()
+        let named: Vec<_> = controllers()
             .iter()
-            .filter_map(|controller| Kind::run_by(&controller.name()))
+            .filter_map(|one| Kind::named(&one.name()))
             .collect();
+        let gets_pods = |kind: &Kind| kind.child().is_none_or(|child| named.contains(&child));
         Self {
             controllers: Box::new(controllers),
-            kinds,
+            kinds: named.iter().copied().filter(gets_pods).collect(),
             files: Vec::new(),
             warnings: Vec::new(),
-            skipped: BTreeSet::new(),
+            skipped_kinds: BTreeSet::new(),
+            skipped_workloads: BTreeSet::new(),
+            report_progress: Arc::new(drop),
         }
+    }
+
+    /// Has `report` called now and then during a long run.
+    pub fn on_progress(&mut self, report: impl Fn(Progress) + Send + Sync + 'static) {
+        self.report_progress = Arc::new(report);
     }
 
     /// Adds a file, the YAML and JSON files below a folder, or standard input for `-`.
@@ -74,30 +83,44 @@ impl Simulation {
             line,
             cause,
         })?;
-        let mut manifests = Vec::new();
+        let mut file = File {
+            name: name.into(),
+            manifests: Vec::new(),
+            origin: Origin::of_text(name, text),
+        };
         for node in documents.into_iter().flat_map(yaml::Node::objects) {
+            file.origin.add(&node.value());
             match Manifest::read(name, node, &self.kinds)? {
+                Reading::Simulated(manifest) if helm::is_never_run(&manifest) => {
+                    let title = manifest.title();
+                    self.skipped_workloads
+                        .insert(format!("{title}, a hook that no install or upgrade runs"));
+                }
                 Reading::Simulated(manifest) => {
                     self.warnings.extend(lints::check(&manifest)?);
-                    manifests.push(*manifest);
+                    file.manifests.push(*manifest);
                 }
-                Reading::Skipped(kind) => _ = self.skipped.insert(kind),
+                Reading::Skipped(kind) => _ = self.skipped_kinds.insert(kind),
+                Reading::SkippedWorkload(title) => _ = self.skipped_workloads.insert(title),
             }
         }
-        if !manifests.is_empty() {
-            self.files.push(File {
-                name: name.into(),
-                manifests,
-            });
-        }
+        self.files.push(file);
         Ok(())
     }
 
     /// What the input asks for that will not be simulated, as lines for the user.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = self.warnings.clone();
-        if !self.skipped.is_empty() && !self.files.is_empty() {
-            let kinds: Vec<_> = self.skipped.iter().map(String::as_str).collect();
+        if self.is_empty() {
+            return warnings;
+        }
+        warnings.extend(
+            self.skipped_workloads
+                .iter()
+                .map(|title| format!("Not simulated: {title}")),
+        );
+        if !self.skipped_kinds.is_empty() {
+            let kinds: Vec<_> = self.skipped_kinds.iter().map(String::as_str).collect();
             warnings.push(format!("Skipped, since they are not simulated: {}", kinds.join(", ")));
         }
         warnings
@@ -105,73 +128,72 @@ impl Simulation {
 
     /// Checks the whole input, and then runs it. The same input and settings give the same result.
     pub async fn run(&self, settings: &Settings) -> Result<Run, Error> {
-        if self.files.is_empty() {
-            let kinds = self
-                .kinds
-                .iter()
-                .map(|kind| kind.resource().kind().to_owned())
-                .collect();
+        if self.is_empty() {
             return Err(Error::Empty {
-                kinds,
-                skipped: self.skipped.iter().cloned().collect(),
+                kinds: self.kinds.iter().map(|kind| kind.resource().kind().into()).collect(),
+                skipped: self
+                    .skipped_workloads
+                    .iter()
+                    .chain(&self.skipped_kinds)
+                    .cloned()
+                    .collect(),
             });
         }
-        rehearse(self.files.iter().flat_map(|file| &file.manifests))?;
+        let mut files: Vec<_> = self.files.iter().zip(helm::steps(&self.files)).collect();
+        files.retain(|(_, steps)| !steps.is_empty());
+        rehearse(files.iter().flat_map(|(_, steps)| steps))?;
 
-        let server = FakeServer::seeded(settings.seed);
-        let start = Instant::now();
-        let end = start + settings.limit;
-        let (timeline, written) = record(&server);
-        let cluster = self.start_cluster(&server, settings);
-        let mut settling = Settling::new(&timeline, &written, end);
-        let mut applier = Applier::default();
-        let mut calm = Calm::NothingMoves;
-        let mut unapplied = Vec::new();
-        for file in &self.files {
-            if calm == Calm::LimitReached {
-                unapplied.push(file.name.clone());
-                continue;
-            }
-            let message = format!("apply {}", file.name);
-            let entry = Entry {
-                time: start.elapsed(),
-                what: What::Applied,
-                workload: None,
-                object: None,
-                message,
-            };
-            timeline.lock().entries.push(entry);
-            for manifest in &file.manifests {
-                applier.apply(&server, manifest)?;
-                settling.allow_for(manifest, settings);
-            }
-            calm = settling.until_calm().await;
-            // The next file starts on a whole second, as the timeline shows it.
-            sleep_until((start + Duration::from_secs(start.elapsed().as_secs() + 1)).min(end)).await;
+        let mut server = FakeServer::seeded(settings.seed);
+        if let Some(start) = settings.start {
+            server = server.starting_at(start.into());
         }
+        let start = Instant::now();
+        let (timeline, written) = self.record(&server, settings);
+        let cluster = self.start_cluster(&server, settings);
+        let mut stage = Stage {
+            server: &server,
+            settings,
+            timeline: &timeline,
+            settling: Settling::new(&timeline, &written, start + settings.time_allowed()),
+            applier: Applier::default(),
+            start,
+            omissions: Vec::new(),
+        };
+        let unsettled = stage.play(&files).await?;
         drop(cluster);
 
         let elapsed = start.elapsed();
-        let timeline = std::mem::take(&mut *timeline.lock());
-        let unsettled = if calm == Calm::LimitReached {
-            Standing::Unfinished
-        } else {
-            Standing::Stuck
-        };
-        let workloads = self.sum_up(&server, &timeline, unsettled).await?;
+        let omissions = stage.omissions;
+        let blank = Timeline::new(Time::default(), settings.cron_zone.clone());
+        let timeline = std::mem::replace(&mut *timeline.lock(), blank);
+        let mut workloads = Vec::new();
+        for controller in (self.controllers)() {
+            workloads.extend(sum_up(&*controller, &server, &timeline, &unsettled).await?);
+        }
         Ok(Run {
             entries: timeline.entries,
             workloads,
             elapsed,
-            unapplied,
+            omissions,
         })
+    }
+
+    fn is_empty(&self) -> bool {
+        self.files.iter().all(|file| file.manifests.is_empty())
     }
 
     /// The controllers and the kubelet run until the result is dropped.
     fn start_cluster(&self, server: &FakeServer, settings: &Settings) -> JoinSet<()> {
         let mut manager = Manager::new(server.clone()).clock(server.clock()).seed(settings.seed);
+        // One that has nothing to do would still decode the sets or Jobs of others.
+        let is_needed = |kind: Kind| {
+            let mut manifests = self.files.iter().flat_map(|file| &file.manifests);
+            kind.child().is_none() || manifests.any(|manifest| manifest.kind == Some(kind))
+        };
         for controller in (self.controllers)() {
-            manager = manager.controller(controller);
+            if Kind::named(&controller.name()).is_none_or(is_needed) {
+                manager = manager.controller(controller);
+            }
         }
         let mut script = Script::new(settings.clone());
         let kubelet = Kubelet::new(server.clone(), server.clock());
@@ -181,75 +203,29 @@ impl Simulation {
         tasks
     }
 
-    async fn sum_up(
-        &self,
-        server: &FakeServer,
-        timeline: &Timeline,
-        unsettled: Standing,
-    ) -> Result<Vec<Workload>, ApiError> {
-        let client = Client::new(server.clone());
-        let now = server.clock().time();
-        let mut workloads = Vec::new();
-        for controller in (self.controllers)() {
-            let Some(kind) = Kind::run_by(&controller.name()) else {
-                continue;
-            };
-            let of_kind = || timeline.workloads.iter().filter(|((other, _), _)| *other == kind);
-            let has_unsettled = of_kind().any(|(_, state)| state.standing(kind).is_none());
-            let mut explanations = if has_unsettled {
-                controller.explain(&client, &ToExplain::All, now).await?
-            } else {
-                Explanations::new()
-            };
-            for ((_, key), state) in of_kind() {
-                let standing = state.standing(kind).unwrap_or(unsettled);
-                let stored = server.get(&kind.resource(), key).unwrap_or_default();
-                workloads.push(Workload {
-                    name: Named {
-                        kind: kind.resource().kind().into(),
-                        key: key.clone(),
-                    },
-                    standing,
-                    reason: reason(standing, state, explanations.remove(key).unwrap_or_default()),
-                    counts: state.counts(),
-                    status: serde_json::value::to_raw_value(&stored["status"])?,
+    /// A timeline that follows the server, and what is notified of each write.
+    fn record(&self, server: &FakeServer, settings: &Settings) -> (Arc<Mutex<Timeline>>, Arc<Notify>) {
+        let timeline = Arc::new(Mutex::new(Timeline::new(
+            server.clock().time(),
+            settings.cron_zone.clone(),
+        )));
+        let written = Arc::new(Notify::new());
+        let observer = timeline.clone();
+        let notifier = written.clone();
+        let report_progress = self.report_progress.clone();
+        let mut writes = 0;
+        server.on_write(move |write| {
+            let mut timeline = observer.lock();
+            timeline.observe(write);
+            notifier.notify_one();
+            writes += 1;
+            if writes % WRITES_BETWEEN_REPORTS == 0 {
+                report_progress(Progress {
+                    elapsed: timeline.elapsed(),
+                    pods_created: timeline.pods_created,
                 });
             }
-        }
-        Ok(workloads)
+        });
+        (timeline, written)
     }
-}
-
-/// A timeline that follows the server, and what is notified of each write.
-fn record(server: &FakeServer) -> (Arc<Mutex<Timeline>>, Arc<Notify>) {
-    let start = server.clock().now();
-    let timeline = Arc::new(Mutex::new(Timeline::default()));
-    let written = Arc::new(Notify::new());
-    let observer = timeline.clone();
-    let notifier = written.clone();
-    server.on_write(move |write| {
-        observer.lock().observe(write, start);
-        notifier.notify_one();
-    });
-    (timeline, written)
-}
-
-fn reason(standing: Standing, state: &WorkloadState, mut why: Explanation) -> Option<String> {
-    if standing.is_good() {
-        return None;
-    }
-    if standing == Standing::Failed {
-        return state
-            .true_conditions()
-            .last()
-            .map(|condition| condition.message.clone());
-    }
-    // The last warning then says whose Job it is.
-    if state.names_a_manager()
-        && let Some(foreign) = why.warnings.pop()
-    {
-        return Some(foreign);
-    }
-    let next = why.next.first().map(|next| format!("about to {next}"));
-    Some(why.waiting.or(next).unwrap_or(why.state))
 }

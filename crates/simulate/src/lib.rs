@@ -18,22 +18,29 @@
 //! ```
 
 mod applier;
+mod cron_runs;
 mod engine;
 mod error;
 mod files;
+mod helm;
 mod kind;
+mod limits;
 mod lints;
 mod manifest;
 mod outline;
+mod pod_figures;
+mod pod_news;
 mod run;
 mod script;
 mod settings;
 mod settling;
+mod stage;
+mod summary;
 mod timeline;
 mod workload_state;
 mod yaml;
 
 pub use engine::Simulation;
 pub use error::Error;
-pub use run::{Counts, Entry, Named, Run, Standing, What, Workload};
+pub use run::{Counts, Entry, Figures, Named, Progress, Run, Runs, Standing, What, Workload};
 pub use settings::{Fates, Settings};

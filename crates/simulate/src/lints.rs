@@ -9,13 +9,14 @@ use crate::outline::CompletionMode;
 use crate::script::{PREFIX, directives};
 
 /// The opt-in annotations, and the kind that reads each.
-const OPTIONS: [(&str, Kind); 6] = [
+const OPTIONS: [(&str, Kind); 7] = [
     ("oarsman/backoff-base", Kind::Job),
     ("oarsman/backoff-max", Kind::Job),
     ("oarsman/pending-timeout", Kind::Job),
     ("oarsman/terminating-timeout", Kind::Job),
     ("oarsman/replace-stuck-pods-after", Kind::StatefulSet),
     ("oarsman/keep-failed-pods", Kind::ReplicaSet),
+    ("oarsman/keep-failed-pods", Kind::Deployment),
 ];
 
 struct Linter<'a> {
@@ -57,37 +58,40 @@ impl Linter<'_> {
         const NO_SUCH_OPTION: &str = "ignored; this kind has no such option";
         let outline = &self.manifest.outline;
         let is_meant_as_option = |name: &&String| name.starts_with("oarsman/") && !name.starts_with(PREFIX);
-        let is_option = |name: &str| OPTIONS.contains(&(name, kind));
-
-        for directive in directives(&outline.metadata.annotations) {
-            self.warn(
-                &format!("metadata.annotations.{}", directive.annotation),
-                "ignored; it belongs on the pod template",
-            );
-        }
-        for name in outline.metadata.annotations.keys().filter(is_meant_as_option) {
-            if !is_option(name) {
-                self.warn(&format!("metadata.annotations.{name}"), NO_SUCH_OPTION);
+        let is_option = |name: &str, kind| OPTIONS.contains(&(name, kind));
+        let reader = if kind == Kind::CronJob { Kind::Job } else { kind };
+        let misplaced = if kind == Kind::CronJob {
+            "ignored; it belongs in the metadata of the jobTemplate"
+        } else {
+            "ignored; it belongs on the workload, not on its pod template"
+        };
+        let (pod_path, pod_metadata) = self.manifest.pod_metadata();
+        let places = [
+            ("metadata", &outline.metadata, Some(kind)),
+            ("spec.jobTemplate.metadata", &outline.job_metadata, Some(Kind::Job)),
+            (pod_path.as_str(), pod_metadata, None),
+        ];
+        for (path, metadata, read_by) in places {
+            if read_by.is_some() {
+                for directive in directives(&metadata.annotations) {
+                    let field = format!("{path}.annotations.{}", directive.annotation);
+                    self.warn(&field, "ignored; it belongs on the pod template");
+                }
             }
-        }
-        for name in outline
-            .spec
-            .template
-            .metadata
-            .annotations
-            .keys()
-            .filter(is_meant_as_option)
-        {
-            let why = if is_option(name) {
-                "ignored; it belongs on the workload, not on its pod template"
-            } else {
-                NO_SUCH_OPTION
-            };
-            self.warn(&format!("spec.template.metadata.annotations.{name}"), why);
+            for name in metadata.annotations.keys().filter(is_meant_as_option) {
+                if !read_by.is_some_and(|kind| is_option(name, kind)) {
+                    let why = if is_option(name, reader) {
+                        misplaced
+                    } else {
+                        NO_SUCH_OPTION
+                    };
+                    self.warn(&format!("{path}.annotations.{name}"), why);
+                }
+            }
         }
         if outline.spec.template.spec.active_deadline_seconds.is_some() {
             self.warn(
-                "spec.template.spec.activeDeadlineSeconds",
+                &format!("{}.template.spec.activeDeadlineSeconds", self.manifest.spec_path()),
                 "ignored; the kubelet's deadline for a pod is not simulated",
             );
         }

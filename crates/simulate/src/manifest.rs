@@ -1,7 +1,7 @@
 //! One object of the input: checked, and stripped of what a server had put into it.
 
-use k8s_openapi::api::apps::v1::{ReplicaSet, StatefulSet};
-use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet, StatefulSet};
+use k8s_openapi::api::batch::v1::{CronJob, Job};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, ResourceQuota};
 use oarsman_core::object::drop_nulls;
 use oarsman_core::{ApiError, ObjectKey, ResourceType};
@@ -22,6 +22,8 @@ pub struct Manifest {
     /// What is applied.
     pub body: Value,
     pub outline: Outline,
+    /// Of its pod template, in bytes of JSON.
+    pub template_size: u64,
     /// The paths of a workload's fields that its API type does not have.
     pub unknown_fields: Vec<String>,
     file: String,
@@ -32,6 +34,8 @@ pub enum Reading {
     Simulated(Box<Manifest>),
     /// With the name of its kind.
     Skipped(String),
+    /// Something that would have pods, such as `DaemonSet agent`.
+    SkippedWorkload(String),
 }
 
 type FieldError = serde_path_to_error::Error<serde_json::Error>;
@@ -39,7 +43,9 @@ type FieldError = serde_path_to_error::Error<serde_json::Error>;
 /// Decodes an object into its API type and encodes it again, which drops unknown fields.
 type RoundTrip = fn(&Value) -> Result<Value, FieldError>;
 
-const SIMULATED: [(ResourceType, RoundTrip); 6] = [
+const SIMULATED: [(ResourceType, RoundTrip); 8] = [
+    (ResourceType::DEPLOYMENT, round_trip::<Deployment>),
+    (ResourceType::CRON_JOB, round_trip::<CronJob>),
     (ResourceType::JOB, round_trip::<Job>),
     (ResourceType::STATEFUL_SET, round_trip::<StatefulSet>),
     (ResourceType::REPLICA_SET, round_trip::<ReplicaSet>),
@@ -75,6 +81,13 @@ impl Manifest {
             return Err(invalid(line, "a second `kind` in one document; is a `---` missing?"));
         }
         let Some((resource, round_trip)) = simulated(&kind_name, &api_version, kinds) else {
+            let templates = ["/spec/template/spec/containers", "/spec/jobTemplate"];
+            if templates.iter().any(|pointer| body.pointer(pointer).is_some()) {
+                return Ok(Reading::SkippedWorkload(format!(
+                    "{kind_name} {}",
+                    text("/metadata/name")
+                )));
+            }
             return Ok(Reading::Skipped(kind_name));
         };
         if resource == ResourceType::POD && has_controller(&body) {
@@ -86,8 +99,10 @@ impl Manifest {
             text("/metadata/name"),
         );
         strip(&mut body, &resource);
+        let template = body.pointer("/spec/template").or(body.pointer("/spec/jobTemplate"));
 
         let mut manifest = Self {
+            template_size: template.unwrap_or(&body).to_string().len() as u64,
             kind: Kind::of(&resource),
             resource,
             key,
@@ -109,20 +124,37 @@ impl Manifest {
         Ok(Reading::Simulated(Box::new(manifest)))
     }
 
-    /// The path to the metadata that its pods get, and that metadata.
-    pub fn pod_metadata(&self) -> (&'static str, &Metadata) {
+    /// The path to the spec that has the pod template.
+    pub fn spec_path(&self) -> &'static str {
         match self.kind {
-            Some(_) => ("spec.template.metadata", &self.outline.spec.template.metadata),
-            None => ("metadata", &self.outline.metadata),
+            Some(Kind::CronJob) => "spec.jobTemplate.spec",
+            _ => "spec",
         }
     }
 
+    /// The path to the metadata that its pods get, and that metadata.
+    pub fn pod_metadata(&self) -> (String, &Metadata) {
+        match self.kind {
+            Some(_) => (
+                format!("{}.template.metadata", self.spec_path()),
+                &self.outline.spec.template.metadata,
+            ),
+            None => ("metadata".into(), &self.outline.metadata),
+        }
+    }
+
+    /// Such as `Job migrate`.
+    pub fn title(&self) -> String {
+        format!("{} {}", self.resource.kind(), self.key.name())
+            .trim_end()
+            .into()
+    }
+
     pub fn fault(&self, field: &str, cause: &str) -> Error {
-        let object = format!("{} {}", self.resource.kind(), self.key.name());
         Error::Invalid {
             file: self.file.clone(),
             line: self.node.line_of(field),
-            cause: format!("{}: {field}: {cause}", object.trim_end()),
+            cause: format!("{}: {field}: {cause}", self.title()),
         }
     }
 
@@ -139,6 +171,7 @@ impl Manifest {
             find_unknown_fields(&self.body, &understood, "", &mut self.unknown_fields);
         }
         self.outline = serde_path_to_error::deserialize(&understood)?;
+        self.outline.lift_job_template();
         Ok(())
     }
 }
@@ -172,10 +205,16 @@ fn round_trip<T: DeserializeOwned + Serialize>(body: &Value) -> Result<Value, Fi
 fn strip(object: &mut Value, resource: &ResourceType) {
     drop_nulls(object);
     let generated_selector = *resource == ResourceType::JOB && object["spec"]["manualSelector"] != true;
-    let is_ours = object["spec"]["managedBy"]
-        .as_str()
+    let spec = if *resource == ResourceType::CRON_JOB {
+        "/spec/jobTemplate/spec"
+    } else {
+        "/spec"
+    };
+    let is_ours = object
+        .pointer(&format!("{spec}/managedBy"))
+        .and_then(Value::as_str)
         .is_some_and(|name| name.starts_with("oarsman/"));
-    let mut remove = |pointer, unwanted: &dyn Fn(&str) -> bool| {
+    let mut remove = |pointer: &str, unwanted: &dyn Fn(&str) -> bool| {
         if let Some(fields) = object.pointer_mut(pointer).and_then(Value::as_object_mut) {
             fields.retain(|field, _| !unwanted(field));
         }
@@ -185,8 +224,8 @@ fn strip(object: &mut Value, resource: &ResourceType) {
         !["name", "namespace", "generateName", "labels", "annotations"].contains(&field)
     });
     // Every pod gets a node, whichever scheduler it names.
-    remove("/spec/template/spec", &|field| field == "schedulerName");
-    remove("/spec", &|field| field == "managedBy" && is_ours);
+    remove(&format!("{spec}/template/spec"), &|field| field == "schedulerName");
+    remove(spec, &|field| field == "managedBy" && is_ours);
     if generated_selector {
         remove("/spec", &|field| field == "selector");
         remove("/spec/template/metadata/labels", &|label| {

@@ -8,7 +8,11 @@ use serde::Deserialize;
 #[serde(default)]
 pub struct Outline {
     pub metadata: Metadata,
+    /// For a CronJob, that of its Jobs.
     pub spec: Spec,
+    /// That of a CronJob's Jobs.
+    #[serde(skip)]
+    pub job_metadata: Metadata,
 }
 
 #[derive(Default, Deserialize)]
@@ -30,6 +34,8 @@ pub struct Spec {
     pub min_ready_seconds: Option<i64>,
     pub ordinals: Ordinals,
     pub template: Template,
+    job_template: Option<Box<Outline>>,
+    pub progress_deadline_seconds: Option<i64>,
     /// A ResourceQuota's limits.
     pub hard: BTreeMap<String, Limit>,
 }
@@ -76,18 +82,28 @@ pub enum Limit {
     Text(String),
 }
 
+impl Outline {
+    /// Lets a CronJob be read like one of its Jobs.
+    pub fn lift_job_template(&mut self) {
+        if let Some(job) = self.spec.job_template.take() {
+            self.spec = job.spec;
+            self.job_metadata = job.metadata;
+        }
+    }
+}
+
 impl Spec {
-    /// How many pods it asks for, and the field that says so.
+    /// How many pods it asks for, and its field that says so.
     pub fn size(&self) -> (i64, &'static str) {
         let fields = [
-            (self.replicas, "spec.replicas"),
-            (self.completions, "spec.completions"),
-            (self.parallelism, "spec.parallelism"),
+            (self.replicas, "replicas"),
+            (self.completions, "completions"),
+            (self.parallelism, "parallelism"),
         ];
         fields
             .into_iter()
             .find_map(|(count, field)| Some((count?, field)))
-            .unwrap_or((1, "spec.replicas"))
+            .unwrap_or((1, "replicas"))
     }
 }
 

@@ -16,8 +16,18 @@ pub struct Run {
     pub workloads: Vec<Workload>,
     /// In virtual time.
     pub elapsed: Duration,
-    /// The files that were not applied, since the run had ended.
-    pub unapplied: Vec<String>,
+    /// What was not applied or not run to its end, and why, as sentences.
+    pub omissions: Vec<String>,
+}
+
+/// How far a simulation has come.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    /// In virtual time.
+    pub elapsed: Duration,
+    /// Replacements included.
+    pub pods_created: usize,
 }
 
 /// One thing that happened.
@@ -28,7 +38,7 @@ pub struct Entry {
     pub time: Duration,
     /// What kind of thing.
     pub what: What,
-    /// The workload concerned.
+    /// The workload concerned. For the pods of a Deployment or a CronJob, it is that.
     pub workload: Option<Named>,
     /// The pod or claim concerned.
     pub object: Option<Named>,
@@ -60,12 +70,14 @@ pub enum What {
     Succeeded,
     /// A pod failed.
     Failed,
-    /// A pod or claim was deleted.
+    /// A pod, a claim or a workload was deleted.
     Deleted,
     /// A deleted pod has stopped.
     Stopped,
     /// A revision became the newest.
     Revision,
+    /// A CronJob started a Job.
+    Run,
     /// A workload's condition began to hold.
     Condition,
     /// A controller gave a warning that no condition repeats.
@@ -94,6 +106,12 @@ pub struct Workload {
     pub reason: Option<String>,
     /// Its pods, counted.
     pub counts: Counts,
+    /// What it took to get there.
+    pub figures: Figures,
+    /// Only for a CronJob.
+    pub runs: Option<Runs>,
+    /// Those in a sentence, with whatever else there is to know before a release.
+    pub summary: String,
     /// Its whole status, in JSON.
     pub status: Box<RawValue>,
 }
@@ -102,15 +120,15 @@ pub struct Workload {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Standing {
-    /// A Job that succeeded.
+    /// A Job that succeeded, or a CronJob whose runs did.
     Complete,
-    /// A set with all its pods available and as updated as it asks.
+    /// A set or a Deployment with all its pods available and as updated as it asks.
     Ready,
-    /// A Job that failed.
+    /// A Job that failed, or a CronJob with a run that failed or was replaced.
     Failed,
     /// It makes no progress.
     Stuck,
-    /// Time, or the limit on pods, ran out first.
+    /// Time, or the limit on work, ran out first.
     Unfinished,
 }
 
@@ -132,10 +150,42 @@ pub struct Counts {
     pub failed: i64,
 }
 
+/// A workload's pods over time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Figures {
+    /// From its last change until it had settled, if it has.
+    pub took: Option<Duration>,
+    /// The most pods at once that had neither ended nor been deleted.
+    pub most_pods: usize,
+    /// The same, with those that had been deleted and were still stopping.
+    pub most_with_stopping: usize,
+    /// The fewest pods that were available during a rollout, if it had one.
+    pub fewest_available: Option<usize>,
+}
+
+/// What became of a CronJob's slots.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Runs {
+    /// The Jobs that it started.
+    pub started: usize,
+    /// Those that succeeded.
+    pub complete: usize,
+    /// Those that failed.
+    pub failed: usize,
+    /// Those that were deleted for the next, under `Replace`.
+    pub replaced: usize,
+    /// Those that started while an earlier one ran.
+    pub overlaps: usize,
+    /// The slots that got no Job.
+    pub skips: usize,
+}
+
 impl Run {
     /// Whether every file was applied, and every workload completed or became ready.
     pub fn went_well(&self) -> bool {
-        self.unapplied.is_empty() && self.workloads.iter().all(|workload| workload.standing.is_good())
+        self.omissions.is_empty() && self.workloads.iter().all(|workload| workload.standing.is_good())
     }
 }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use oarsman_backend_fake::Fate;
+use oarsman_core::object::{Time, Zone};
 
 /// How a simulation is run.
 #[derive(Clone, Debug)]
@@ -16,8 +17,13 @@ pub struct Settings {
     pub run_time: Duration,
     /// From a pod's deletion until it has stopped.
     pub stop_time: Duration,
-    /// The most virtual time to simulate.
-    pub limit: Duration,
+    /// The most virtual time to simulate. CronJobs run for all of it. Without one each gets three slots, however long
+    /// that takes, and other workloads get a day.
+    pub limit: Option<Duration>,
+    /// The date and time at which it begins, in place of 2030-01-01.
+    pub start: Option<Time>,
+    /// The zone of the CronJobs that name none. Give their controller the same.
+    pub cron_zone: Zone,
     /// Decides the pods' names.
     pub seed: u64,
 }
@@ -33,9 +39,18 @@ impl Default for Settings {
             start_time: Duration::from_secs(1),
             run_time: Duration::from_secs(5),
             stop_time: Duration::from_secs(1),
-            limit: Duration::from_secs(24 * 3600),
+            limit: None,
+            start: None,
+            cron_zone: Zone::UTC,
             seed: 0,
         }
+    }
+}
+
+impl Settings {
+    /// How long workloads have to settle.
+    pub(crate) fn time_allowed(&self) -> Duration {
+        self.limit.unwrap_or(Duration::from_secs(24 * 3600))
     }
 }
 

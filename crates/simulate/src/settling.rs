@@ -8,14 +8,14 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
+use crate::kind::{Kind, WorkloadId};
+use crate::limits::MOST_WORK;
 use crate::manifest::Manifest;
 use crate::script::directives;
 use crate::settings::Settings;
-use crate::timeline::{Timeline, WorkloadId};
+use crate::timeline::{Change, Timeline, Tracked};
 use crate::workload_state::Milestone;
 
-/// Replacements included.
-const MOST_CREATIONS: usize = 500_000;
 /// Longer than any controller's retry delay.
 const LEAST_PATIENCE: Duration = Duration::from_secs(20 * 60);
 /// Even a settled workload gets this long to react, since a pod or a quota changes no generation.
@@ -26,17 +26,26 @@ const REACTION_TIME: Duration = Duration::from_millis(250);
 pub enum Calm {
     /// Every workload has settled or is stuck.
     NothingMoves,
-    /// Time, or the limit on pods, ran out.
+    /// Time, or the limit on work, ran out.
     LimitReached,
+}
+
+/// What a wait is for.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Awaited {
+    /// All but CronJobs, which are never done.
+    Workloads,
+    Hook(WorkloadId),
+    /// The Jobs that CronJobs have started.
+    Runs,
 }
 
 pub struct Settling<'a> {
     timeline: &'a Mutex<Timeline>,
     written: &'a Notify,
-    end: Instant,
+    pub end: Instant,
     /// How long no workload may reach a new milestone before the unsettled ones count as stuck.
     patience: Duration,
-    unsettled: BTreeSet<WorkloadId>,
 }
 
 impl<'a> Settling<'a> {
@@ -46,7 +55,6 @@ impl<'a> Settling<'a> {
             written,
             end,
             patience: LEAST_PATIENCE,
-            unsettled: BTreeSet::new(),
         }
     }
 
@@ -60,33 +68,49 @@ impl<'a> Settling<'a> {
         let life =
             (longest_phase.unwrap_or_default() * 3).max(settings.start_time + settings.run_time + settings.stop_time);
 
-        let timers = [outline.spec.active_deadline_seconds, outline.spec.min_ready_seconds]
-            .into_iter()
-            .flatten()
-            .map(seconds);
+        // The largest number means no deadline.
+        let deadline = outline
+            .spec
+            .progress_deadline_seconds
+            .filter(|limit| *limit < i32::MAX.into());
+        let timers = [
+            outline.spec.active_deadline_seconds,
+            outline.spec.min_ready_seconds,
+            deadline,
+        ]
+        .into_iter()
+        .flatten()
+        .map(seconds);
         let options = outline
             .metadata
             .annotations
             .iter()
+            .chain(&outline.job_metadata.annotations)
             .filter(|(name, _)| name.starts_with("oarsman/"));
         let options = options.filter_map(|(_, value)| parse_duration(value).ok());
         let wait = timers
             .chain(options)
             .fold(LEAST_PATIENCE + life, Duration::saturating_add);
-        self.patience = self.patience.max(wait.min(settings.limit.max(LEAST_PATIENCE) * 2));
+        self.patience = self
+            .patience
+            .max(wait.min(settings.time_allowed().max(LEAST_PATIENCE) * 2));
     }
 
-    pub async fn until_calm(&mut self) -> Calm {
-        let mut milestones = HashSet::new();
+    pub async fn until_calm(&self, awaited: &Awaited) -> Calm {
+        let mut wait = Wait::begin(awaited, &self.timeline.lock());
         let mut give_up = Instant::now() + self.patience;
         loop {
-            if self.take_in_changes(&mut milestones) {
+            if wait.take_in_changes(&mut self.timeline.lock()) {
                 give_up = Instant::now() + self.patience;
             }
-            if self.timeline.lock().pods_created > MOST_CREATIONS || Instant::now() >= self.end {
+            if self.is_at_limit() {
                 return Calm::LimitReached;
             }
-            let is_settled = self.unsettled.is_empty() && self.timeline.lock().pods_terminating == 0;
+            // Helm goes on as soon as a hook has ended.
+            if wait.unsettled.is_empty() && matches!(awaited, Awaited::Hook(_)) {
+                return Calm::NothingMoves;
+            }
+            let is_settled = wait.unsettled.is_empty() && self.timeline.lock().pods_terminating == 0;
             let wait_until = if is_settled {
                 Instant::now() + REACTION_TIME
             } else {
@@ -101,19 +125,76 @@ impl<'a> Settling<'a> {
         }
     }
 
-    /// Returns whether some workload has got further.
-    fn take_in_changes(&mut self, milestones: &mut HashSet<(WorkloadId, Milestone)>) -> bool {
-        let timeline = &mut *self.timeline.lock();
-        let mut has_progressed = std::mem::take(&mut timeline.job_retried);
-        for id in timeline.changed.drain(..) {
-            let state = &timeline.workloads[&id];
-            has_progressed |= milestones.insert((id.clone(), state.milestone()));
-            if state.standing(id.0).is_some() {
-                self.unsettled.remove(&id);
-            } else {
-                self.unsettled.insert(id);
+    /// Lets things run for as long as they may.
+    pub async fn until_limit(&self) {
+        while !self.is_at_limit() {
+            self.timeline.lock().changes.clear();
+            let _ = timeout_at(self.end, self.written.notified()).await;
+        }
+    }
+
+    fn is_at_limit(&self) -> bool {
+        self.timeline.lock().work > MOST_WORK || Instant::now() >= self.end
+    }
+}
+
+struct Wait<'a> {
+    awaited: &'a Awaited,
+    unsettled: BTreeSet<WorkloadId>,
+    milestones: HashSet<(WorkloadId, Milestone)>,
+}
+
+impl<'a> Wait<'a> {
+    fn begin(awaited: &'a Awaited, timeline: &Timeline) -> Self {
+        let mut wait = Self {
+            awaited,
+            unsettled: BTreeSet::new(),
+            milestones: HashSet::new(),
+        };
+        match awaited {
+            Awaited::Hook(id) => wait.update(id.clone(), timeline.workloads.get(id)),
+            Awaited::Workloads | Awaited::Runs => {
+                for (id, tracked) in &timeline.workloads {
+                    wait.update(id.clone(), Some(tracked));
+                }
             }
         }
+        wait
+    }
+
+    /// Returns whether an awaited workload has got further.
+    fn take_in_changes(&mut self, timeline: &mut Timeline) -> bool {
+        let mut has_progressed = false;
+        for (id, change) in timeline.changes.drain(..) {
+            let tracked = timeline.workloads.get(&id);
+            if let Some(tracked) = tracked
+                && self.is_about(&id)
+            {
+                has_progressed |= self.milestones.insert((id.clone(), tracked.state.milestone()));
+                has_progressed |= change == Change::JobRetried;
+            }
+            self.update(id, tracked);
+        }
         has_progressed
+    }
+
+    fn is_about(&self, id: &WorkloadId) -> bool {
+        match self.awaited {
+            Awaited::Workloads => id.0 != Kind::CronJob,
+            Awaited::Hook(hook) => id == hook,
+            Awaited::Runs => id.0 == Kind::CronJob,
+        }
+    }
+
+    fn update(&mut self, id: WorkloadId, tracked: Option<&Tracked>) {
+        let is_under_way = tracked.is_some_and(|tracked| match &tracked.runs {
+            Some(runs) => runs.active > 0,
+            None => tracked.state.standing(id.0).is_none(),
+        });
+        if is_under_way && self.is_about(&id) {
+            self.unsettled.insert(id);
+        } else {
+            self.unsettled.remove(&id);
+        }
     }
 }

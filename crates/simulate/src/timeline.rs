@@ -1,42 +1,65 @@
 //! What happened, read off the fake server's writes.
 
-use std::collections::BTreeMap;
-use std::time::{Duration, SystemTime};
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 use oarsman_backend_fake::Write;
-use oarsman_core::object::OwnerRef;
-use oarsman_core::pods::Phase;
-use oarsman_core::{EventType, ObjectKey, ResourceType};
+use oarsman_core::object::{OwnerRef, Time, Zone};
+use oarsman_core::{EventType, ResourceType};
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-use crate::kind::Kind;
-use crate::run::{Entry, Named, What};
-use crate::script::RestartPolicy;
+use crate::cron_runs::{CronRuns, StoredCronJob};
+use crate::kind::{Kind, WorkloadId};
+use crate::limits::{PASS_OVER_POD, WRITE};
+use crate::pod_figures::{PodChange, PodFigures};
+use crate::pod_news::{Pod, pod_news};
+use crate::run::{Entry, Named, Standing, What};
 use crate::workload_state::WorkloadState;
 
 /// The reasons of the warnings that are shown. Others repeat what a condition says.
-const NEWSWORTHY: [&str; 5] = [
+const NEWSWORTHY: [&str; 8] = [
     "InvalidAnnotation",
     "PendingTimeout",
     "ReplacedStuckPod",
     "ConflictingController",
     "GangSchedulingUnsupported",
+    "SharedClaim",
+    "MissSchedule",
+    "InvalidSchedule",
 ];
 
-pub type WorkloadId = (Kind, ObjectKey);
-
-#[derive(Default)]
 pub struct Timeline {
     pub entries: Vec<Entry>,
     pub pods_created: usize,
     pub pods_terminating: usize,
-    /// Whether a Job's pod was created or restarted since this was last reset. That is progress that no counter shows.
-    pub job_retried: bool,
-    /// The latest state of each workload.
-    pub workloads: BTreeMap<WorkloadId, WorkloadState>,
-    /// Workloads written since this was last emptied.
-    pub changed: Vec<WorkloadId>,
+    /// In the units of [`limits`](crate::limits).
+    pub work: u64,
+    /// The workloads of the input, without the sets and Jobs that those make.
+    pub workloads: BTreeMap<WorkloadId, Tracked>,
+    /// What has happened to them since this was last emptied.
+    pub changes: Vec<(WorkloadId, Change)>,
+    /// The Deployment or CronJob of each set or Job that has one.
+    parents: HashMap<WorkloadId, WorkloadId>,
+    start: Time,
+    /// From the start to the latest write.
+    elapsed: Duration,
+    cron_zone: Zone,
+}
+
+#[derive(Default)]
+pub struct Tracked {
+    pub state: WorkloadState,
+    pub pods: PodFigures,
+    pub runs: Option<CronRuns>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Change {
+    Written,
+    /// A pod of a Job was created or restarted. That is progress that no counter shows.
+    JobRetried,
 }
 
 /// An object before and after a write. A side is `None` where it did not exist.
@@ -45,58 +68,8 @@ struct Transition<T> {
     after: Option<T>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    owner_references: Vec<OwnerRef>,
-    deletion_timestamp: Option<IgnoredAny>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Pod {
-    metadata: Metadata,
-    spec: PodSpec,
-    status: PodStatus,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PodSpec {
-    restart_policy: RestartPolicy,
-}
-
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PodStatus {
-    phase: Phase,
-    container_statuses: Vec<Container>,
-}
-
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Container {
-    ready: bool,
-    restart_count: u32,
-    state: ContainerState,
-}
-
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(default)]
-struct ContainerState {
-    terminated: Option<Exit>,
-}
-
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Exit {
-    exit_code: i32,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 struct Revision {
-    metadata: Metadata,
     revision: i64,
 }
 
@@ -116,103 +89,257 @@ struct Involved {
 }
 
 impl Timeline {
-    pub fn observe(&mut self, write: &Write, start: SystemTime) {
-        let time = write.time.duration_since(start).unwrap_or_default();
-        if let Some(kind) = Kind::of(&write.resource) {
-            self.observe_workload(kind, write, time);
-        } else if write.resource == ResourceType::POD {
-            self.observe_pod(write, time);
-        } else if write.resource == ResourceType::PERSISTENT_VOLUME_CLAIM {
-            self.entries.extend(claim_entry(write, time));
-        } else if write.resource == ResourceType::CONTROLLER_REVISION {
-            self.entries.extend(revision_entry(write, time));
-        } else if write.resource == ResourceType::EVENT {
-            self.entries.extend(warning_entry(write, time));
+    pub fn new(start: Time, cron_zone: Zone) -> Self {
+        Self {
+            entries: Vec::new(),
+            pods_created: 0,
+            pods_terminating: 0,
+            work: 0,
+            workloads: BTreeMap::new(),
+            changes: Vec::new(),
+            parents: HashMap::new(),
+            start,
+            elapsed: Duration::ZERO,
+            cron_zone,
         }
     }
 
-    fn observe_workload(&mut self, kind: Kind, write: &Write, time: Duration) {
-        let Transition::<WorkloadState> {
-            before,
-            after: Some(after),
-        } = Transition::of(write)
-        else {
-            return;
+    pub fn elapsed(&self) -> Duration {
+        self.elapsed
+    }
+
+    pub fn observe(&mut self, write: &Write) {
+        self.elapsed = Time::from(write.time).since(self.start);
+        self.work += WRITE + write.size as u64;
+        if let Some(kind) = Kind::of(&write.resource) {
+            self.observe_workload((kind, write.key.clone()), write);
+        } else if write.resource == ResourceType::POD {
+            self.observe_pod(write);
+        } else if write.resource == ResourceType::PERSISTENT_VOLUME_CLAIM {
+            self.observe_claim(write);
+        } else if write.resource == ResourceType::CONTROLLER_REVISION {
+            self.observe_revision(write);
+        } else if write.resource == ResourceType::EVENT {
+            self.observe_event(write);
+        }
+    }
+
+    fn add(&mut self, what: What, workload: Option<&WorkloadId>, object: Option<Named>, message: String) {
+        self.entries.push(Entry {
+            time: self.elapsed,
+            what,
+            workload: workload.map(|(kind, key)| Named {
+                kind: kind.resource().kind().into(),
+                key: key.clone(),
+            }),
+            object,
+            message,
+        });
+    }
+
+    /// The workload of the input that `id` is, or belongs to.
+    fn top(&self, id: WorkloadId) -> WorkloadId {
+        self.parents.get(&id).cloned().unwrap_or(id)
+    }
+
+    fn observe_workload(&mut self, id: WorkloadId, write: &Write) {
+        let Transition::<WorkloadState> { before, after } = Transition::of(write);
+        if id.0.child().is_none() {
+            self.work += PASS_OVER_POD * after.as_ref().map_or(0, WorkloadState::pods);
+        }
+        if let Some(parent) = owner_of(write) {
+            // A set of the input that a Deployment has adopted is no longer a workload by itself.
+            self.workloads.remove(&id);
+            self.changes
+                .extend([(id.clone(), Change::Written), (parent.clone(), Change::Written)]);
+            self.parents.insert(id.clone(), parent.clone());
+            return self.observe_child(&id, &parent, before.as_ref(), after.as_ref());
+        }
+        self.changes.push((id.clone(), Change::Written));
+        let Some(after) = after else {
+            self.workloads.remove(&id);
+            return self.add(What::Deleted, Some(&id), None, "deleted".into());
         };
         let before = before.unwrap_or_default();
-        for condition in after.true_conditions() {
+        self.add_new_conditions(&id, &before, &after);
+
+        let now = self.start + self.elapsed;
+        let tracked = self.workloads.entry(id.clone()).or_default();
+        if before.generation() != after.generation() {
+            tracked.pods.spec_changed(self.elapsed);
+            if let (Some(old), Some(new)) = (&write.before, &write.after)
+                && old["spec"]["template"] != new["spec"]["template"]
+                && id.0 != Kind::Job
+                && id.0 != Kind::ReplicaSet
+            {
+                tracked.pods.rollout_began(self.elapsed);
+            }
+        }
+        if after.standing(id.0).is_some() {
+            tracked.pods.settled(self.elapsed);
+        }
+        tracked.state = after;
+        if id.0 == Kind::CronJob
+            && let Some(stored) = read::<StoredCronJob>(write.after.as_ref())
+        {
+            let runs = tracked.runs.get_or_insert_with(|| CronRuns::created_at(now));
+            runs.follow(&stored, &self.cron_zone, now);
+        }
+    }
+
+    fn add_new_conditions(&mut self, id: &WorkloadId, before: &WorkloadState, after: &WorkloadState) {
+        for condition in after.notable_conditions() {
             let held_before = before
-                .true_conditions()
+                .notable_conditions()
                 .any(|old| old.kind == condition.kind && old.reason == condition.reason);
             // In a rollout, a set is available again for an instant after each pod.
             let is_fleeting = after.is_rolling() && condition.kind == "Available";
             if !held_before && !is_fleeting {
                 let message = format!("{}: {}", condition.kind, condition.message);
-                self.entries.push(Entry {
-                    time,
-                    what: What::Condition,
-                    workload: Some(written(write)),
-                    object: None,
-                    message,
-                });
+                self.add(What::Condition, Some(id), None, message);
             }
         }
-        self.workloads.insert((kind, write.key.clone()), after);
-        self.changed.push((kind, write.key.clone()));
     }
 
-    fn observe_pod(&mut self, write: &Write, time: Duration) {
-        let Transition::<Pod> { before, after } = Transition::of(write);
-        let before = before.as_ref();
-        let after = after.as_ref();
-        let owner = after.or(before).and_then(|pod| pod.metadata.owner(write));
-        let is_of_job = owner.as_ref().is_some_and(|owner| owner.kind == "Job");
-        self.job_retried |= is_of_job && before.map(|pod| &pod.status) != after.map(|pod| &pod.status);
-        self.pods_created += usize::from(before.is_none());
-        self.pods_terminating += usize::from(after.is_some_and(Pod::is_deleted));
-        self.pods_terminating -= usize::from(before.is_some_and(Pod::is_deleted));
-        if let Some((what, message)) = pod_news(before, after) {
-            self.entries.push(Entry {
-                time,
-                what,
-                workload: owner,
-                object: Some(written(write)),
-                message,
-            });
+    /// A Deployment's set, or a CronJob's Job.
+    fn observe_child(
+        &mut self,
+        (kind, key): &WorkloadId,
+        parent: &WorkloadId,
+        before: Option<&WorkloadState>,
+        after: Option<&WorkloadState>,
+    ) {
+        let name = key.name();
+        let Some(runs) = self.workloads.get_mut(parent).and_then(|parent| parent.runs.as_mut()) else {
+            let revision = after.map_or("", WorkloadState::revision);
+            if !revision.is_empty() && before.is_none_or(|before| before.revision() != revision) {
+                self.add(
+                    What::Revision,
+                    Some(parent),
+                    None,
+                    format!("revision {revision} is {name}"),
+                );
+            }
+            return;
+        };
+        if before.is_some_and(|before| before.standing(*kind).is_some()) {
+            return;
         }
+        let (what, message) = match (before, after.map(|after| (after, after.standing(*kind)))) {
+            (None, _) => {
+                let time = runs.job_started(self.start + self.elapsed);
+                (What::Run, format!("created at {time}"))
+            }
+            (_, None) => {
+                runs.job_replaced();
+                (What::Deleted, "replaced".into())
+            }
+            (_, Some((_, None))) => return,
+            (_, Some((_, Some(Standing::Complete)))) => {
+                runs.job_completed();
+                (What::Condition, "Complete".into())
+            }
+            (_, Some((job, Some(_)))) => {
+                runs.job_failed(name, job.last_word());
+                (What::Condition, format!("Failed: {}", job.last_word()))
+            }
+        };
+        let job = Named {
+            kind: "Job".into(),
+            key: key.clone(),
+        };
+        self.add(what, Some(parent), Some(job), message);
+    }
+
+    fn observe_pod(&mut self, write: &Write) {
+        let Transition::<Pod> { before, after } = Transition::of(write);
+        let mut change = PodChange {
+            name: write.key.name(),
+            before: before.as_ref(),
+            after: after.as_ref(),
+        };
+        self.pods_created += usize::from(before.is_none());
+        self.pods_terminating += usize::from(change.after.is_some_and(Pod::is_deleted));
+        self.pods_terminating -= usize::from(change.before.is_some_and(Pod::is_deleted));
+
+        let owner = owner_of(write);
+        let is_of_job = owner.as_ref().is_some_and(|(kind, _)| *kind == Kind::Job);
+        let workload = owner.map(|owner| self.top(owner));
+        let news = pod_news(change.before, change.after);
+        if let Some(id) = &workload {
+            let has_same_status = change.before.zip(change.after).is_some_and(|(a, b)| a.has_status_of(b));
+            if is_of_job && !has_same_status {
+                self.changes.push((id.clone(), Change::JobRetried));
+            }
+            if matches!(news, Some((What::Adopted, _))) {
+                change.before = None;
+            }
+            if let Some(tracked) = self.workloads.get_mut(id) {
+                tracked
+                    .pods
+                    .pod_changed(&change, tracked.state.min_ready(), self.elapsed);
+            }
+        }
+        if let Some((what, message)) = news {
+            self.add(what, workload.as_ref(), Some(written(write)), message);
+        }
+    }
+
+    fn observe_claim(&mut self, write: &Write) {
+        match (&write.before, &write.after) {
+            (None, _) => self.add(What::Created, None, Some(written(write)), "created".into()),
+            (_, None) => self.add(What::Deleted, None, Some(written(write)), "deleted".into()),
+            _ => {}
+        }
+    }
+
+    fn observe_revision(&mut self, write: &Write) {
+        let Transition::<Revision> { before, after } = Transition::of(write);
+        if let Some(after) = after
+            && before.is_none_or(|before| before.revision != after.revision)
+        {
+            let message = format!("revision {} is {}", after.revision, write.key.name());
+            self.add(What::Revision, owner_of(write).as_ref(), None, message);
+        }
+    }
+
+    fn observe_event(&mut self, write: &Write) {
+        let Some(event) = read::<Event>(write.after.as_ref()) else {
+            return;
+        };
+        if write.before.is_some() || event.r#type != EventType::Warning || !NEWSWORTHY.contains(&event.reason.as_str())
+        {
+            return;
+        }
+        let Involved { kind, name } = event.involved_object;
+        let workload = Kind::named(&kind).map(|kind| self.top((kind, write.key.sibling(name))));
+        self.add(
+            What::Warning,
+            workload.as_ref(),
+            None,
+            format!("warning: {}", event.message),
+        );
     }
 }
 
 impl<T: DeserializeOwned> Transition<T> {
     fn of(write: &Write) -> Self {
         Self {
-            before: write.before.as_ref().and_then(|object| T::deserialize(object).ok()),
-            after: write.after.as_ref().and_then(|object| T::deserialize(object).ok()),
+            before: read(write.before.as_ref()),
+            after: read(write.after.as_ref()),
         }
     }
 }
 
-impl Metadata {
-    fn owner(&self, write: &Write) -> Option<Named> {
-        let owner = self.owner_references.first()?;
-        Some(Named {
-            kind: owner.kind.to_string(),
-            key: write.key.sibling(owner.name.clone()),
-        })
-    }
+fn read<T: DeserializeOwned>(object: Option<&Value>) -> Option<T> {
+    T::deserialize(object?).ok()
 }
 
-impl Pod {
-    fn is_deleted(&self) -> bool {
-        self.metadata.deletion_timestamp.is_some()
-    }
-
-    fn restarts(&self) -> u32 {
-        self.status
-            .container_statuses
-            .first()
-            .map_or(0, |container| container.restart_count)
-    }
+/// The workload that controls the object that was written.
+fn owner_of(write: &Write) -> Option<WorkloadId> {
+    let object = write.after.as_ref().or(write.before.as_ref())?;
+    let owner: OwnerRef = read(object["metadata"]["ownerReferences"].get(0))?;
+    Some((Kind::named(&owner.kind)?, write.key.sibling(owner.name)))
 }
 
 fn written(write: &Write) -> Named {
@@ -220,98 +347,4 @@ fn written(write: &Write) -> Named {
         kind: write.resource.kind().into(),
         key: write.key.clone(),
     }
-}
-
-fn claim_entry(write: &Write, time: Duration) -> Option<Entry> {
-    let (what, message) = match (&write.before, &write.after) {
-        (None, _) => (What::Created, "created"),
-        (_, None) => (What::Deleted, "deleted"),
-        _ => return None,
-    };
-    Some(Entry {
-        time,
-        what,
-        workload: None,
-        object: Some(written(write)),
-        message: message.into(),
-    })
-}
-
-fn revision_entry(write: &Write, time: Duration) -> Option<Entry> {
-    let Transition::<Revision> { before, after } = Transition::of(write);
-    let after = after?;
-    if before.is_some_and(|before| before.revision == after.revision) {
-        return None;
-    }
-    let message = format!("revision {} is {}", after.revision, write.key.name());
-    Some(Entry {
-        time,
-        what: What::Revision,
-        workload: after.metadata.owner(write),
-        object: None,
-        message,
-    })
-}
-
-fn warning_entry(write: &Write, time: Duration) -> Option<Entry> {
-    let Transition::<Event> {
-        before: None,
-        after: Some(event),
-    } = Transition::of(write)
-    else {
-        return None;
-    };
-    if event.r#type != EventType::Warning || !NEWSWORTHY.contains(&event.reason.as_str()) {
-        return None;
-    }
-    let workload = Named {
-        kind: event.involved_object.kind,
-        key: write.key.sibling(event.involved_object.name),
-    };
-    Some(Entry {
-        time,
-        what: What::Warning,
-        workload: Some(workload),
-        object: None,
-        message: format!("warning: {}", event.message),
-    })
-}
-
-fn pod_news(before: Option<&Pod>, after: Option<&Pod>) -> Option<(What, String)> {
-    let Some(before) = before else {
-        return Some((What::Created, "created".into()));
-    };
-    if before.is_deleted() {
-        let is_running = |pod: &Pod| pod.status.phase == Phase::Running;
-        return (is_running(before) && !after.is_some_and(is_running)).then(|| (What::Stopped, "stopped".into()));
-    }
-    let Some(after) = after.filter(|after| !after.is_deleted()) else {
-        return Some((What::Deleted, "deleted".into()));
-    };
-    if before.metadata.owner_references.len() < after.metadata.owner_references.len() {
-        return Some((What::Adopted, "adopted".into()));
-    }
-    if before.status == after.status {
-        return None;
-    }
-    status_news(before, after)
-}
-
-fn status_news(before: &Pod, after: &Pod) -> Option<(What, String)> {
-    let container = after.status.container_statuses.first();
-    let is_ready = container.is_some_and(|container| container.ready);
-    let (what, message) = match after.status.phase {
-        Phase::Succeeded => (What::Succeeded, "succeeded"),
-        Phase::Failed => match container.and_then(|container| container.state.terminated.as_ref()) {
-            Some(exit) => return Some((What::Failed, format!("failed with exit code {}", exit.exit_code))),
-            None => (What::Rejected, "rejected by the kubelet"),
-        },
-        Phase::Running if after.restarts() > before.restarts() => (What::Restarted, "restarted"),
-        Phase::Running if is_ready && after.spec.restart_policy == RestartPolicy::Always => (What::Ready, "ready"),
-        // A Job's pod is not there to be ready.
-        Phase::Running if is_ready => (What::Started, "started"),
-        Phase::Pending if container.is_some() => (What::Pending, "waiting for an image that cannot be pulled"),
-        _ => return None,
-    };
-    Some((what, message.into()))
 }

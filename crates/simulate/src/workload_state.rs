@@ -1,6 +1,8 @@
 //! What the simulation reads of a stored workload of any kind, and whether it has settled.
 
-use oarsman_core::object::{Condition, ConditionStatus};
+use std::time::Duration;
+
+use oarsman_core::object::{Condition, ConditionStatus, plural, seconds};
 use serde::Deserialize;
 
 use crate::kind::Kind;
@@ -18,6 +20,14 @@ pub struct WorkloadState {
 #[serde(default)]
 struct Metadata {
     generation: i64,
+    annotations: Annotations,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Annotations {
+    #[serde(rename = "deployment.kubernetes.io/revision")]
+    revision: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -25,6 +35,7 @@ struct Metadata {
 struct Spec {
     replicas: Option<i64>,
     completions: Option<i64>,
+    min_ready_seconds: i64,
     managed_by: Option<String>,
     update_strategy: Option<UpdateStrategy>,
 }
@@ -47,6 +58,7 @@ struct RollingUpdate {
 struct Status {
     observed_generation: i64,
     conditions: Vec<Condition>,
+    active: i64,
     succeeded: i64,
     failed: i64,
     replicas: i64,
@@ -61,7 +73,7 @@ struct Status {
 pub type Milestone = [i64; 5];
 
 impl WorkloadState {
-    /// `None` while the workload is still on its way.
+    /// `None` while the workload is still on its way. A CronJob's standing is that of its runs.
     pub fn standing(&self, kind: Kind) -> Option<Standing> {
         if kind == Kind::Job {
             return self
@@ -75,6 +87,7 @@ impl WorkloadState {
         let replicas = self.spec.replicas.unwrap_or(0);
         let to_update = match &self.spec.update_strategy {
             Some(strategy) if strategy.r#type != "OnDelete" => replicas - strategy.rolling_update.partition,
+            None if kind == Kind::Deployment => replicas,
             _ => 0,
         };
         let status = &self.status;
@@ -85,11 +98,66 @@ impl WorkloadState {
         is_ready.then_some(Standing::Ready)
     }
 
-    pub fn true_conditions(&self) -> impl Iterator<Item = &Condition> {
+    fn true_conditions(&self) -> impl Iterator<Item = &Condition> {
         self.status
             .conditions
             .iter()
             .filter(|condition| condition.status == ConditionStatus::True)
+    }
+
+    /// The conditions that are worth a line when they appear.
+    pub fn notable_conditions(&self) -> impl Iterator<Item = &Condition> {
+        self.status
+            .conditions
+            .iter()
+            .filter(|condition| match condition.kind.as_str() {
+                "Progressing" => {
+                    ["NewReplicaSetAvailable", "ProgressDeadlineExceeded"].contains(&condition.reason.as_str())
+                }
+                _ => condition.status == ConditionStatus::True,
+            })
+    }
+
+    /// The message of the last condition that holds, which for a failed Job is the cause.
+    pub fn last_word(&self) -> &str {
+        self.true_conditions().last().map_or("", |condition| &condition.message)
+    }
+
+    /// Those that have not ended.
+    pub fn pods(&self) -> u64 {
+        (self.status.replicas + self.status.active).unsigned_abs()
+    }
+
+    pub fn generation(&self) -> i64 {
+        self.metadata.generation
+    }
+
+    /// That of a Deployment's set.
+    pub fn revision(&self) -> &str {
+        &self.metadata.annotations.revision
+    }
+
+    pub fn min_ready(&self) -> Duration {
+        seconds(self.spec.min_ready_seconds)
+    }
+
+    /// Why a StatefulSet that has settled still has pods of an earlier template.
+    pub fn why_outdated(&self) -> Option<String> {
+        let outdated = usize::try_from(self.status.replicas - self.status.updated_replicas).ok()?;
+        if outdated == 0 {
+            return None;
+        }
+        let strategy = self.spec.update_strategy.as_ref()?;
+        let pods = plural(outdated, "pod");
+        if strategy.r#type == "OnDelete" {
+            return Some(format!(
+                "{pods} not updated, since under OnDelete a pod changes only when someone deletes it"
+            ));
+        }
+        Some(format!(
+            "{pods} not updated, since the partition is {}",
+            strategy.rolling_update.partition
+        ))
     }
 
     pub fn is_rolling(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use oarsman_core::object::{drop_nulls, fnv1};
+use oarsman_core::object::{drop_nulls, fnv1, spell_hash};
 use serde_json::{Value, json};
 
 const LONGEST_LABEL: usize = 63;
@@ -27,12 +27,7 @@ pub fn normalised(data: &str) -> Option<String> {
 
 /// The suffix of a revision's name.
 pub fn hash(data: &str, collisions: i32) -> String {
-    let number = fnv1(data.bytes().chain(collisions.to_string().into_bytes()));
-    number
-        .to_string()
-        .bytes()
-        .map(|digit| char::from(b"456789bcdf"[usize::from(digit - b'0')]))
-        .collect()
+    spell_hash(fnv1(data.bytes().chain(collisions.to_string().into_bytes())))
 }
 
 /// A pod has its revision's name as a label. Where upstream's name would be too long for that, the set's is cut short.

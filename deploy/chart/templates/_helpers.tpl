@@ -71,6 +71,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end -}}
 {{- $values := dict
   "--controllers" "controllers"
+  "--cron-time-zone" "cronTimeZone"
   "--namespace" "watchNamespace"
   "-n" "watchNamespace"
   "--job-managed-by" "mode=managed-by and managedBy.name"

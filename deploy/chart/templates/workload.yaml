@@ -92,6 +92,9 @@ spec:
             {{- if and $replace (ne (toString .Values.upstream) "auto") }}
             - --upstream=off
             {{- end }}
+            {{- with .Values.cronTimeZone }}
+            - --cron-time-zone={{ . }}
+            {{- end }}
             {{- with .Values.watchNamespace }}
             - --namespace={{ . }}
             {{- end }}

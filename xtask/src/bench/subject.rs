@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use oarsman_scenarios::Object;
 use serde_json::Value;
 
+use crate::cluster::THE_THREE;
 use crate::process::Process;
 use crate::tools::{Programs, run_at_once};
 
@@ -44,6 +45,23 @@ impl Baseline {
 #[derive(Clone, Copy)]
 pub struct Limit(pub u32, pub u32);
 
+/// How a subject is run.
+#[derive(Clone, Copy)]
+pub struct Setup {
+    pub limit: Limit,
+    /// The value of `--controllers`.
+    pub controllers: &'static str,
+}
+
+impl From<Limit> for Setup {
+    fn from(limit: Limit) -> Self {
+        Self {
+            limit,
+            controllers: THE_THREE,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Sample {
     pub wall: Duration,
@@ -64,27 +82,28 @@ pub struct Writes {
 pub struct Subject(Process);
 
 impl Subject {
-    pub fn start(binaries: &Binaries, who: Who, kubeconfig: &Path, limit: Limit) -> Result<Self> {
+    pub fn start(binaries: &Binaries, who: Who, kubeconfig: &Path, setup: impl Into<Setup>) -> Result<Self> {
         match (who, &binaries.baseline) {
-            (Who::Oarsman, _) => Self::oarsman(&binaries.oarsman, kubeconfig, limit),
-            (Who::Baseline, Baseline::Oarsman(binary)) => Self::oarsman(binary, kubeconfig, limit),
+            (Who::Oarsman, _) => Self::oarsman(&binaries.oarsman, kubeconfig, setup),
+            (Who::Baseline, Baseline::Oarsman(binary)) => Self::oarsman(binary, kubeconfig, setup),
             (Who::Baseline, Baseline::Upstream(programs)) => {
                 let mut command = Command::new(programs.path("kube-controller-manager"));
-                Self::spawn(
-                    command.args(["--controllers=job,statefulset,replicaset", "--secure-port=0"]),
-                    kubeconfig,
-                    limit,
-                )
+                Self::spawn(command.arg("--secure-port=0"), kubeconfig, setup)
             }
         }
     }
 
-    pub fn oarsman(binary: &Path, kubeconfig: &Path, limit: Limit) -> Result<Self> {
-        Self::spawn(run_at_once(binary)?.arg("--metrics-bind-address=0"), kubeconfig, limit)
+    pub fn oarsman(binary: &Path, kubeconfig: &Path, setup: impl Into<Setup>) -> Result<Self> {
+        Self::spawn(run_at_once(binary)?.arg("--metrics-bind-address=0"), kubeconfig, setup)
     }
 
-    fn spawn(command: &mut Command, kubeconfig: &Path, Limit(rate, burst): Limit) -> Result<Self> {
+    fn spawn(command: &mut Command, kubeconfig: &Path, setup: impl Into<Setup>) -> Result<Self> {
+        let Setup {
+            limit: Limit(rate, burst),
+            controllers,
+        } = setup.into();
         command.args([
+            format!("--controllers={controllers}"),
             "--leader-elect=false".into(),
             format!("--kube-api-qps={rate}"),
             format!("--kube-api-burst={burst}"),

@@ -1,11 +1,14 @@
 //! What is measured.
 
+mod applications;
+
 use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use oarsman_backend_fake::{Fate, Kubelet, PodState};
+use oarsman_core::object::Time;
 use oarsman_core::{
     ApiClient, Client, Clock, ObjectKey, Propagation, Request, ResourceType, WatchEventKind, WatchRequest,
 };
@@ -15,8 +18,8 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::subject::{Audit, Binaries, Limit, Sample, Subject, Who};
-use crate::cluster::Cluster;
+use super::subject::{Audit, Binaries, Limit, Sample, Setup, Subject, Who};
+use crate::cluster::{ALL_FIVE, Cluster};
 
 pub const FAST: Limit = Limit(5000, 5000);
 const SLOW: Limit = Limit(20, 30);
@@ -35,9 +38,13 @@ enum Shape {
     Run(fn() -> Vec<Value>),
     /// From starting the controller, with these settled, until it creates a pod for a new set.
     Takeover(fn() -> Vec<Value>),
+    /// From changing the template of these settled Deployments until all have rolled out.
+    Rollout(fn() -> Vec<Value>),
+    /// From a slot that this many CronJobs share until the last has its Job.
+    Slot(u32),
 }
 
-pub const WORKLOADS: [Workload; 10] = [
+pub const WORKLOADS: [Workload; 13] = [
     Workload {
         name: "One-pod Job, pod succeeded to Complete",
         pods: 3,
@@ -61,6 +68,24 @@ pub const WORKLOADS: [Workload; 10] = [
     run("OrderedReady StatefulSet of 200", 200, FAST, || {
         vec![merged(objects::stateful_set(200, json!({})), everyday("w"))]
     }),
+    Workload {
+        name: "Deployment of 100, rolled one pod at a time",
+        pods: 100,
+        limit: FAST,
+        shape: Shape::Rollout(|| vec![deployment("w", 100, objects::rolling(1, 0))]),
+    },
+    Workload {
+        name: "200 Deployments of 5, rolled at once",
+        pods: 1000,
+        limit: FAST,
+        shape: Shape::Rollout(|| many(200, |name| deployment(name, 5, json!({})))),
+    },
+    Workload {
+        name: "500 CronJobs due at once, until the last Job",
+        pods: 500,
+        limit: FAST,
+        shape: Shape::Slot(500),
+    },
     Workload {
         name: "Taking over 10,000 settled pods",
         pods: 10_000,
@@ -122,7 +147,21 @@ pub fn replica_set(name: &str, replicas: u32) -> Value {
     )
 }
 
+fn deployment(name: &str, replicas: u32, spec: Value) -> Value {
+    merged(replica_set(name, replicas), json!({"kind": "Deployment", "spec": spec}))
+}
+
 impl Workload {
+    fn setup(&self) -> Setup {
+        match self.shape {
+            Shape::Rollout(_) | Shape::Slot(_) => Setup {
+                limit: self.limit,
+                controllers: ALL_FIVE,
+            },
+            _ => self.limit.into(),
+        }
+    }
+
     pub async fn prepare(&self, cluster: &Cluster, binaries: &Binaries) -> Result<()> {
         let client = Client::new(cluster.admin.clone());
         create(
@@ -131,9 +170,9 @@ impl Workload {
             &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "canary"}}),
         )
         .await?;
-        if let Shape::Takeover(objects) = self.shape {
+        if let Shape::Takeover(objects) | Shape::Rollout(objects) = self.shape {
             let _running = (
-                Subject::start(binaries, Who::Oarsman, &cluster.kubeconfig, FAST)?,
+                Subject::start(binaries, Who::Oarsman, &cluster.kubeconfig, self.setup())?,
                 kubelet(&client, Clock::system()),
             );
             run_to_end(&client, objects()).await?;
@@ -144,9 +183,13 @@ impl Workload {
     pub async fn measure(&self, cluster: &Cluster, binaries: &Binaries, who: Who) -> Result<Sample> {
         let client = Client::new(cluster.admin.clone());
         let audit = Audit::from_now(&cluster.folder);
-        let start = || Subject::start(binaries, who, &cluster.folder.join("measured.kubeconfig"), self.limit);
+        let start = || Subject::start(binaries, who, &cluster.folder.join("measured.kubeconfig"), self.setup());
         let (subject, first_action) = until_first_action(&client, "canary", start).await?;
         let mut cpu_before = Duration::ZERO;
+        let mut slot = Time::default();
+        if let Shape::Slot(count) = self.shape {
+            slot = applications::schedule(&client, many(count, |name| job(name, json!({})))).await?;
+        }
         if !matches!(self.shape, Shape::Takeover(_)) {
             // Start-up is over, and the request budget full again.
             sleep(Duration::from_secs(1)).await;
@@ -154,6 +197,14 @@ impl Workload {
         }
         let wall = match self.shape {
             Shape::Takeover(_) => first_action,
+            Shape::Rollout(objects) => {
+                let _kubelet = kubelet(&client, Clock::system());
+                applications::roll(&client, &objects()).await?
+            }
+            Shape::Slot(count) => {
+                let _kubelet = kubelet(&client, Clock::system());
+                applications::lateness(&client, slot, count as usize).await?
+            }
             Shape::Latency(jobs) => latency(&client, jobs).await?,
             Shape::Run(objects) => {
                 let _kubelet = kubelet(&client, Clock::system());
@@ -251,17 +302,17 @@ pub async fn until_first_action<T>(
     Ok((subject, elapsed))
 }
 
+async fn version_of(client: &Client, resource: &ResourceType) -> Result<String> {
+    let options = oarsman_core::ListOptions::default();
+    let list: Value = client.call(Request::list(resource, "default", options)).await?;
+    Ok(list.text("/metadata/resourceVersion").into())
+}
+
 pub async fn run_to_end(client: &Client, objects: Vec<Value>) -> Result<Duration> {
     let Some(resource) = objects.first().map(resource_of) else {
         return Ok(Duration::ZERO);
     };
-    let list: Value = client
-        .call(Request::list(
-            &resource,
-            "default",
-            oarsman_core::ListOptions::default(),
-        ))
-        .await?;
+    let version = version_of(client, &resource).await?;
     let started = Instant::now();
     let mut done = HashSet::new();
     let all_done = |object: &Value| {
@@ -275,7 +326,7 @@ pub async fn run_to_end(client: &Client, objects: Vec<Value>) -> Result<Duration
         .map(|object| create(client, "default", object))
         .buffer_unordered(8)
         .try_collect::<Vec<_>>();
-    tokio::try_join!(biased; next(client, &resource, "default", list.text("/metadata/resourceVersion"), all_done), creates)?;
+    tokio::try_join!(biased; next(client, &resource, "default", &version, all_done), creates)?;
     Ok(started.elapsed())
 }
 

@@ -12,8 +12,9 @@ use super::{connect, write_kubeconfig};
 use crate::process::{Process, free_port, poll};
 use crate::tools::Programs;
 
-const HELPERS: &str =
-    "garbagecollector,namespace,serviceaccount,resourcequota,deployment,cronjob,ttl-after-finished,pvc-protection";
+pub const THE_THREE: &str = "job,statefulset,replicaset";
+pub const ALL_FIVE: &str = "job,statefulset,replicaset,deployment,cronjob";
+const HELPERS: &str = "garbagecollector,namespace,serviceaccount,resourcequota,ttl-after-finished,pvc-protection";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extras {
@@ -23,6 +24,8 @@ pub enum Extras {
     Gates,
     /// Those, on a 1.33 server without the gates that let any Job have `SuccessCriteriaMet`.
     OldGates,
+    /// Upstream's other controllers, less those of Deployments and CronJobs.
+    AllFive,
     /// No controller at all, and an audit log of the writes made with `measured.kubeconfig`.
     Audit,
 }
@@ -32,7 +35,15 @@ impl Extras {
         match self {
             Self::Gates => "MaxUnavailableStatefulSet=true,DeploymentReplicaSetTerminatingReplicas=true",
             Self::OldGates => "JobManagedBy=false,JobPodReplacementPolicy=false",
-            Self::Helpers | Self::Audit => "",
+            Self::Helpers | Self::AllFive | Self::Audit => "",
+        }
+    }
+
+    /// The controllers under test, as both oarsman and upstream name them.
+    pub fn subjects(self) -> &'static str {
+        match self {
+            Self::AllFive => ALL_FIVE,
+            _ => THE_THREE,
         }
     }
 }
@@ -126,11 +137,16 @@ impl Local {
         };
         local.start_server().await?;
         if extras != Extras::Audit {
+            let opt_in = if extras == Extras::AllFive {
+                ""
+            } else {
+                ",deployment,cronjob"
+            };
             let mut helpers = Command::new(programs.path("kube-controller-manager"));
             helpers
                 .arg("--kubeconfig")
                 .arg(&local.kubeconfig)
-                .arg(format!("--controllers={HELPERS}"));
+                .arg(format!("--controllers={HELPERS}{opt_in}"));
             helpers.args([
                 "--secure-port=0",
                 "--leader-elect=false",

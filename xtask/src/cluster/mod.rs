@@ -11,7 +11,7 @@ use clap::{Args, ValueEnum};
 use oarsman_backend_kube::{KubeBackend, Source};
 use serde_json::{Value, json};
 
-pub use self::local::{Extras, Local};
+pub use self::local::{ALL_FIVE, Extras, Local, THE_THREE};
 use crate::tools::{KUBERNETES_VERSION, Programs, helm, target};
 
 #[derive(Args, Clone)]
@@ -119,6 +119,19 @@ impl Cluster {
     pub async fn least_privilege(&self) -> Result<PathBuf> {
         self.kubectl(&["apply", "--kustomize", "deploy/rbac"]).await?;
         self.kubeconfig_of("oarsman").await
+    }
+
+    /// Adds the roles of the Deployment and CronJob controllers, for both accounts.
+    pub async fn grant_opt_in_roles(&self) -> Result<()> {
+        for file in [
+            "rbac/deployment/roles.yaml",
+            "rbac/cronjob/roles.yaml",
+            "shadow/opt-in-roles.yaml",
+        ] {
+            self.kubectl(&["apply", "--filename", &format!("deploy/{file}")])
+                .await?;
+        }
+        Ok(())
     }
 
     /// Applies the roles of `deploy/shadow`, and returns a kubeconfig with exactly their permissions.

@@ -1,5 +1,6 @@
 //! `cargo xtask integration`.
 
+mod applications;
 mod chart;
 mod commands;
 mod containers;
@@ -141,6 +142,9 @@ async fn run_in(options: &Options, binaries: &Path, folder: &Path, tally: &Tally
     let ungated: Vec<_> = scenarios
         .extract_if(.., |one| one.needs.contains(&Need::OldGates))
         .collect();
+    let of_all_five: Vec<_> = scenarios
+        .extract_if(.., |one| one.needs.contains(&Need::AllFive))
+        .collect();
     let plain = scenarios;
 
     let run = Run {
@@ -150,6 +154,7 @@ async fn run_in(options: &Options, binaries: &Path, folder: &Path, tally: &Tally
         upstream,
         tally,
     };
+    run.with_all_five(&of_all_five).await?;
     let (mut cluster, stage) = run.set_up("plain", Extras::Helpers).await?;
     if options.subject == Subject::Upstream {
         run.scenarios(&plain, &cluster, &stage).await?;
@@ -252,6 +257,23 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// On a cluster where upstream's Deployment and CronJob controllers are off too.
+    async fn with_all_five(&self, scenarios: &[Scenario]) -> Result<()> {
+        let has_checks = self.options.subject == Subject::Oarsman
+            && self.options.cluster.cluster == Flavour::Local
+            && applications::CHECKS.iter().any(|name| self.tally.wants(name));
+        if scenarios.is_empty() && !has_checks {
+            return Ok(());
+        }
+        let (cluster, stage) = self.set_up("five", Extras::AllFive).await?;
+        let checks = async {
+            if has_checks {
+                applications::run(&cluster, &stage, self.tally).await;
+            }
+        };
+        tokio::join!(biased; self.scenarios(scenarios, &cluster, &stage), checks).0
+    }
+
     async fn beside_upstream(&self) -> Result<()> {
         let is_wanted = switching::CHECKS.iter().any(|name| self.tally.wants(name));
         if let Some(programs) = &self.upstream
@@ -306,6 +328,9 @@ fn obstacle(scenario: &Scenario, options: &Options, upstream: Option<&Programs>)
         Need::OldGates if !options.cluster.kubernetes_version.starts_with("1.33") => Some("it needs 1.33".into()),
         Need::Gates | Need::OldGates if options.cluster.cluster == Flavour::Kind => {
             Some("it needs feature gates; pass --cluster local".into())
+        }
+        Need::AllFive if options.cluster.cluster == Flavour::Kind => {
+            Some("it needs all five of upstream's controllers off; pass --cluster local".into())
         }
         Need::Oarsman if options.subject == Subject::Upstream => Some("it is about oarsman alone".into()),
         Need::Upstream if upstream.is_none() => {

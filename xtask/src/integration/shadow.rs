@@ -30,6 +30,7 @@ impl Shadow {
         let mut command = Command::new(stage.binaries.join("oarsman"));
         command
             .args(["shadow", "--output=json", "--namespace", namespace])
+            .arg(format!("--controllers={}", stage.extras.subjects()))
             .arg(format!("--metrics-bind-address=127.0.0.1:{port}"))
             .arg("--kubeconfig")
             .arg(kubeconfig);

@@ -29,7 +29,7 @@ pub struct RealStage {
     restricted: KubeBackend,
     upstream: Option<Programs>,
     subject: Subject,
-    extras: Extras,
+    pub extras: Extras,
     launches: Cell<u32>,
 }
 
@@ -47,6 +47,9 @@ impl RealStage {
         subject: Subject,
         extras: Extras,
     ) -> Result<Self> {
+        if extras == Extras::AllFive {
+            cluster.grant_opt_in_roles().await?;
+        }
         let kubeconfig = cluster.least_privilege().await?;
         let admin = cluster.admin.clone();
         let folder = cluster.folder.clone();
@@ -109,10 +112,9 @@ impl RealStage {
                     "--log-level=debug",
                     &format!("--metrics-bind-address=127.0.0.1:{port}"),
                 ]);
-                command.args(if let Program::ManagedBy(name) = program {
-                    Some(format!("--job-managed-by={name}"))
-                } else {
-                    None
+                command.arg(match program {
+                    Program::ManagedBy(name) => format!("--job-managed-by={name}"),
+                    _ => format!("--controllers={}", self.extras.subjects()),
                 });
                 command
             }
@@ -135,10 +137,12 @@ impl RealStage {
 
     fn upstream_command(&self, programs: &Programs, port: u16) -> Command {
         let mut command = Command::new(programs.path("kube-controller-manager"));
+        // It reads a schedule in its own zone.
+        command.env("TZ", "UTC");
         let gates = self.extras.feature_gates();
         // The gateway speaks JSON, and no streaming lists.
         command.args([
-            "--controllers=job,statefulset,replicaset",
+            &format!("--controllers={}", self.extras.subjects()),
             "--kube-api-content-type=application/json",
             "--bind-address=127.0.0.1",
         ]);

@@ -47,6 +47,8 @@ pub fn default(resource: &ResourceType, object: &mut Value) {
         }
         ("", "PersistentVolumeClaim") => return claim(object),
         ("batch", "Job") => (job, json!({})),
+        ("batch", "CronJob") => (cron_job, json!({})),
+        ("apps", "Deployment") => (deployment, json!({})),
         ("apps", "StatefulSet") => (stateful_set, json!({"replicas": 0, "availableReplicas": 0})),
         ("apps", "ReplicaSet") => (|spec| fill(spec, json!({"replicas": 1})), json!({"replicas": 0})),
         _ => return,
@@ -116,6 +118,34 @@ fn job(spec: &mut Value) {
         for pattern in each(rule, "onPodConditions") {
             fill(pattern, json!({"status": "True"}));
         }
+    }
+}
+
+fn cron_job(spec: &mut Value) {
+    fill(
+        spec,
+        json!({"concurrencyPolicy": "Allow", "suspend": false, "successfulJobsHistoryLimit": 3, "failedJobsHistoryLimit": 1}),
+    );
+    if let Some(template) = spec.pointer_mut("/jobTemplate/spec/template") {
+        pod_spec(template);
+    }
+}
+
+fn deployment(spec: &mut Value) {
+    fill(
+        spec,
+        json!({"replicas": 1, "revisionHistoryLimit": 10, "progressDeadlineSeconds": 600, "strategy": {}}),
+    );
+    let Some(strategy) = spec.get_mut("strategy") else {
+        return;
+    };
+    fill(strategy, json!({"type": "RollingUpdate"}));
+    if strategy["type"] == "RollingUpdate" {
+        fill(strategy, json!({"rollingUpdate": {}}));
+        fill(
+            &mut strategy["rollingUpdate"],
+            json!({"maxSurge": "25%", "maxUnavailable": "25%"}),
+        );
     }
 }
 

@@ -1,6 +1,8 @@
 //! What the server knows about particular kinds: defaults, and what it refuses.
 
+mod cron_job;
 mod defaults;
+mod deployment;
 mod job_status;
 mod pod_defaults;
 mod spec;
@@ -24,6 +26,7 @@ pub fn has_status(resource: &ResourceType) -> bool {
         "statefulsets",
         "replicasets",
         "deployments",
+        "cronjobs",
         "resourcequotas",
         "persistentvolumeclaims",
     ];
@@ -77,6 +80,12 @@ pub fn validate(
         _ => {
             check_metadata(&mut findings, old, new);
             spec::check(&mut findings, resource, old, new);
+            if *resource == ResourceType::DEPLOYMENT {
+                deployment::check(&mut findings, new);
+            }
+            if *resource == ResourceType::CRON_JOB {
+                cron_job::check(&mut findings, old, new);
+            }
         }
     }
     if findings.0.is_empty() {
@@ -144,6 +153,7 @@ fn is_dns_word(word: &str) -> bool {
 fn check_replica_status(findings: &mut Findings, resource: &ResourceType, old: &Value, new: &Value) {
     let parts: &[&str] = match resource.kind() {
         "ReplicaSet" => &["readyReplicas", "availableReplicas", "fullyLabeledReplicas"],
+        "Deployment" => &["readyReplicas", "availableReplicas", "updatedReplicas"],
         "StatefulSet" => &[
             "readyReplicas",
             "availableReplicas",
@@ -160,6 +170,7 @@ fn check_replica_status(findings: &mut Findings, resource: &ResourceType, old: &
         &[
             "replicas",
             "observedGeneration",
+            "unavailableReplicas",
             "terminatingReplicas",
             "collisionCount",
         ],

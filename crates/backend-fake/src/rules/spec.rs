@@ -1,5 +1,7 @@
 //! What the server refuses in the spec of a workload, a pod or a revision.
 
+use std::collections::HashSet;
+
 use oarsman_core::ResourceType;
 use oarsman_core::object::Selector;
 use serde::Deserialize;
@@ -9,10 +11,12 @@ use super::job_status::parse_indexes;
 use super::{Findings, check_labels, is_dns_word};
 use crate::json::{items, number, text};
 
+pub(super) const JOB_RESTART_POLICIES: &[&str] = &["Never", "OnFailure"];
+
 pub(super) fn check(findings: &mut Findings, resource: &ResourceType, old: Option<&Value>, new: &Value) {
     let immutable: &[&str] = match (resource.group(), resource.kind()) {
         ("", "Pod") => {
-            pod(findings, &new["spec"], "spec");
+            pod(findings, &new["spec"], "spec", &[]);
             &[
                 "spec.nodeName",
                 "spec.volumes",
@@ -22,7 +26,7 @@ pub(super) fn check(findings: &mut Findings, resource: &ResourceType, old: Optio
             ]
         }
         ("batch", "Job") => {
-            workload(findings, new, &["Never", "OnFailure"]);
+            workload(findings, new, JOB_RESTART_POLICIES);
             job(findings, old, new);
             &[
                 "spec.selector",
@@ -33,7 +37,7 @@ pub(super) fn check(findings: &mut Findings, resource: &ResourceType, old: Optio
                 "spec.managedBy",
             ]
         }
-        ("apps", "ReplicaSet") => {
+        ("apps", "ReplicaSet" | "Deployment") => {
             workload(findings, new, &["Always"]);
             &["spec.selector"]
         }
@@ -63,7 +67,7 @@ fn at<'a>(object: &'a Value, field: &str) -> &'a Value {
     field.split('.').fold(object, |value, step| &value[step])
 }
 
-fn one_of(findings: &mut Findings, object: &Value, field: &str, allowed: &[&str]) {
+pub(super) fn one_of(findings: &mut Findings, object: &Value, field: &str, allowed: &[&str]) {
     let value = at(object, field);
     let unsupported = !value.is_null() && !allowed.iter().any(|allowed| value == allowed);
     findings.refuse_if(
@@ -73,7 +77,9 @@ fn one_of(findings: &mut Findings, object: &Value, field: &str, allowed: &[&str]
     );
 }
 
-fn pod(findings: &mut Findings, spec: &Value, field: &str) {
+/// A StatefulSet's `claim_templates` each give its pods a volume.
+fn pod(findings: &mut Findings, spec: &Value, field: &str, claim_templates: &[Value]) {
+    mounts(findings, spec, field, claim_templates);
     let containers = items(spec, "/containers");
     findings.refuse_if(
         containers.is_empty(),
@@ -96,6 +102,23 @@ fn pod(findings: &mut Findings, spec: &Value, field: &str) {
     );
 }
 
+fn mounts(findings: &mut Findings, spec: &Value, field: &str, claim_templates: &[Value]) {
+    let own = items(spec, "/volumes").iter().map(|volume| text(volume, "/name"));
+    let claimed = claim_templates.iter().map(|claim| text(claim, "/metadata/name"));
+    let volumes: HashSet<_> = own.chain(claimed).collect();
+    for list in ["containers", "initContainers"] {
+        for (container, entry) in spec[list].as_array().into_iter().flatten().enumerate() {
+            for (position, mount) in items(entry, "/volumeMounts").iter().enumerate() {
+                let name = text(mount, "/name");
+                if !volumes.contains(name) {
+                    let field = format!("{field}.{list}[{container}].volumeMounts[{position}].name");
+                    findings.refuse_if(true, &field, &format!("there is no volume {name:?}"));
+                }
+            }
+        }
+    }
+}
+
 fn workload(findings: &mut Findings, object: &Value, restart_policies: &[&str]) {
     let spec = &object["spec"];
     let labels = at(object, "spec.template.metadata.labels");
@@ -111,12 +134,23 @@ fn workload(findings: &mut Findings, object: &Value, restart_policies: &[&str]) 
         }
         _ => findings.refuse_if(true, "spec.selector", "a valid selector that is not empty is required"),
     }
-    check_labels(findings, labels, "spec.template.metadata.labels");
-    pod(findings, at(spec, "template.spec"), "spec.template.spec");
+    pod_template(findings, object, restart_policies);
+}
+
+pub(super) fn pod_template(findings: &mut Findings, object: &Value, restart_policies: &[&str]) {
+    let labels = "spec.template.metadata.labels";
+    check_labels(findings, at(object, labels), labels);
+    let claim_templates = items(object, "/spec/volumeClaimTemplates");
+    pod(
+        findings,
+        at(object, "spec.template.spec"),
+        "spec.template.spec",
+        claim_templates,
+    );
     one_of(findings, object, "spec.template.spec.restartPolicy", restart_policies);
 }
 
-fn job(findings: &mut Findings, old: Option<&Value>, new: &Value) {
+pub(super) fn job(findings: &mut Findings, old: Option<&Value>, new: &Value) {
     let counts = [
         "parallelism",
         "completions",

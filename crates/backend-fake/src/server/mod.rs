@@ -23,7 +23,7 @@ use serde_json::Value;
 use self::store::Store;
 use crate::json::text;
 
-/// 2030-01-01, at which every fake clock starts.
+/// 2030-01-01, at which a fake clock starts.
 const EPOCH: Time = Time::from_seconds(1_893_456_000);
 
 /// Each request takes this long, so that even a busy loop lets paused time advance.
@@ -52,6 +52,8 @@ pub struct Write {
     pub subresource: Option<Subresource>,
     /// The server's time.
     pub time: SystemTime,
+    /// Of the object, in bytes of JSON.
+    pub size: usize,
     /// `None` for a creation.
     pub before: Option<Value>,
     /// `None` if the object is now gone.
@@ -97,6 +99,13 @@ impl FakeServer {
             state: Arc::new(Mutex::new(state)),
             user: "admin".into(),
         }
+    }
+
+    /// Sets the clock, which otherwise starts on 2030-01-01. Call it before the clock is handed out.
+    #[must_use]
+    pub fn starting_at(self, time: SystemTime) -> Self {
+        self.state.lock().clock = Clock::starting_at(time);
+        self
     }
 
     /// A handle whose writes are logged under `user`.

@@ -58,7 +58,13 @@ impl State {
                 return Err(failure(409, "Conflict", &id, "is already assigned to a node"));
             }
             Some(Subresource::Binding) => new = with(&old, &["spec", "nodeName"], new["target"]["name"].clone()),
-            Some(_) => new = with(&old, &["status"], new["status"].take()),
+            Some(_) => {
+                let annotations = new["metadata"]["annotations"].clone();
+                new = with(&old, &["status"], new["status"].take());
+                if !rules::is_custom(&id.0) {
+                    set(&mut new, &["metadata", "annotations"], annotations);
+                }
+            }
             None if rules::has_status(&id.0) => set(&mut new, &["status"], old["status"].clone()),
             None => {}
         }
@@ -121,7 +127,12 @@ impl State {
             .chain(new.as_object())
             .flat_map(|fields| fields.keys());
         let mut content = fields.filter(|field| !["metadata", "status"].contains(&field.as_str()));
-        if content.any(|field| old[field] != new[field]) && request.subresource != Some(Subresource::Binding) {
+        // A Deployment hands its annotations on to a set, so they count as its spec.
+        let is_reannotated = id.0 == ResourceType::DEPLOYMENT
+            && request.subresource.is_none()
+            && old["metadata"]["annotations"] != new["metadata"]["annotations"];
+        let has_new_content = is_reannotated || content.any(|field| old[field] != new[field]);
+        if has_new_content && request.subresource != Some(Subresource::Binding) {
             next_generation(&mut new);
         }
         if request.subresource == Some(Subresource::Status) && self.managers.contains(user) {
@@ -229,6 +240,7 @@ impl State {
             key: id.1.clone(),
             subresource: request.subresource,
             time: self.clock.now(),
+            size: json.len(),
             before,
             after,
         };
@@ -261,6 +273,15 @@ fn body(request: &Request) -> Result<Value, ApiError> {
 fn patched(mut object: Value, kind: PatchKind, request: &Request) -> Result<Value, ApiError> {
     match kind {
         PatchKind::Merge => json_patch::merge(&mut object, &body(request)?),
+        PatchKind::Json => {
+            let operations: json_patch::Patch = serde_json::from_slice(&request.body)
+                .map_err(|error| ApiError::new(400, "BadRequest", format!("the body is not a JSON patch: {error}")))?;
+            json_patch::patch(&mut object, &operations)
+                .map_err(|error| ApiError::new(422, "Invalid", error.to_string()))?;
+            if !object.is_object() {
+                return Err(ApiError::new(422, "Invalid", "the patch leaves no object"));
+            }
+        }
         PatchKind::Strategic if !rules::is_custom(&request.resource) => strategic_merge(&mut object, &body(request)?),
         _ => {
             return Err(ApiError::new(

@@ -63,6 +63,8 @@ pub enum PatchKind {
     Merge,
     /// Strategic merge patch. Custom resources refuse it.
     Strategic,
+    /// JSON patch: a list of operations, of which a `test` can make the others conditional.
+    Json,
 }
 
 /// A part of an object with an endpoint of its own.
@@ -194,6 +196,11 @@ impl Request {
         Self::new(Verb::Patch(PatchKind::Strategic), resource, key, patch.to_string())
     }
 
+    /// Applies a JSON patch. If a `test` fails, the server answers 422.
+    pub fn json_patch(resource: &ResourceType, key: &ObjectKey, operations: &serde_json::Value) -> Self {
+        Self::new(Verb::Patch(PatchKind::Json), resource, key, operations.to_string())
+    }
+
     /// Deletes the object with this UID. A namesake with another UID answers with a conflict.
     pub fn delete(resource: &ResourceType, key: &ObjectKey, uid: &str, propagation: Propagation) -> Self {
         let options = json!({"preconditions": {"uid": uid}, "propagationPolicy": propagation});
@@ -305,6 +312,7 @@ impl PatchKind {
     pub fn content_type(self) -> &'static str {
         match self {
             Self::Merge => "application/merge-patch+json",
+            Self::Json => "application/json-patch+json",
             Self::Strategic => "application/strategic-merge-patch+json",
         }
     }

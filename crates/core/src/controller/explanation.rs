@@ -27,6 +27,9 @@ pub struct Explanation {
     pub failures: Vec<String>,
     /// Whether it has failed, or will get no further unless someone acts.
     pub stuck: bool,
+    /// What to look into before this controller takes over. Each starts with a capital.
+    #[serde(skip)]
+    pub doubts: Vec<String>,
     /// The opt-in annotations that it has.
     #[serde(skip)]
     pub options: Vec<&'static str>,

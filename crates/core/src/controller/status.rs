@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 
 use super::context::SyncContext;
@@ -38,9 +38,24 @@ impl SyncContext<'_> {
         if urgency == Urgency::Soon && self.put_off_status() {
             return Ok(false);
         }
+        self.write_annotated_status(stored, new, &[]).await?;
+        Ok(true)
+    }
+
+    /// Writes the owner's status at once, and with it sets each of `annotations`, or removes it for `None`. The
+    /// built-in kinds accept that, and do not raise their generation for it. Custom resources ignore the annotations.
+    pub async fn write_annotated_status<S: Serialize>(
+        &self,
+        stored: &S,
+        new: &S,
+        annotations: &[(&str, Option<String>)],
+    ) -> Result<(), ApiError> {
         let status = merge_diff(&serde_json::to_value(stored)?, &serde_json::to_value(new)?);
         let version = self.version.lock().to_string();
-        let patch = json!({"metadata": {"resourceVersion": version}, "status": status});
+        let mut patch = json!({"metadata": {"resourceVersion": version}, "status": status});
+        for (name, value) in annotations {
+            patch["metadata"]["annotations"][name] = json!(value);
+        }
         let request = Request::merge_patch(self.resource, &self.owner.key, &patch).on(Subresource::Status);
         let target = Target::existing(self.connections.owners.clone(), self.owner);
         // The watch can show the write before its reply comes, and a reply can be lost.
@@ -61,7 +76,20 @@ impl SyncContext<'_> {
         let mut term = self.state.term.lock();
         term.status_written = Some(Instant::now());
         term.status_put_off_since = None;
-        Ok(true)
+        Ok(())
+    }
+
+    /// Changes the owner itself by a merge patch, locked like a status write. It needs the permission `patch`.
+    pub async fn patch_owner(&self, mut patch: Map<String, Value>) -> Result<(), ApiError> {
+        if let Value::Object(metadata) = patch.entry("metadata").or_insert_with(|| json!({})) {
+            metadata.insert("resourceVersion".into(), self.version.lock().to_string().into());
+        }
+        let request = Request::merge_patch(self.resource, &self.owner.key, &patch.into());
+        let target = Target::existing(self.connections.owners.clone(), self.owner);
+        if let Some(written) = self.send(target, request).await? {
+            *self.version.lock() = written.meta.version;
+        }
+        Ok(())
     }
 
     /// Says whether the write can wait and, if so, queues the sync that will make it.

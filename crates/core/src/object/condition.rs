@@ -17,6 +17,9 @@ pub struct Condition {
     /// When it was last checked. Few kinds have this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_probe_time: Option<Time>,
+    /// When it was last rewritten. Few kinds have this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_update_time: Option<Time>,
     /// When `status` last changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_transition_time: Option<Time>,
@@ -53,6 +56,7 @@ impl Condition {
             kind: kind.into(),
             status,
             last_probe_time: None,
+            last_update_time: None,
             last_transition_time: Some(now.whole_seconds()),
             reason: reason.into(),
             message: message.into(),

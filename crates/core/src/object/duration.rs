@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-const UNITS: [(&str, f64); 7] = [
+const UNITS: [(&str, f64); 8] = [
     ("ns", 1e-9),
     ("us", 1e-6),
     ("µs", 1e-6),
+    // The Greek letter, after the micro sign.
+    ("\u{3bc}s", 1e-6),
     ("ms", 1e-3),
     ("s", 1.0),
     ("m", 60.0),

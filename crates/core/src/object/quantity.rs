@@ -3,7 +3,8 @@
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
 const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 
-pub(crate) fn parse_quantity(text: &str) -> Option<f64> {
+/// The amount that a quantity such as `500m` or `2Gi` stands for.
+pub fn parse_quantity(text: &str) -> Option<f64> {
     if let Ok(plain) = text.parse() {
         return Some(plain);
     }

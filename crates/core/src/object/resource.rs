@@ -36,6 +36,8 @@ impl ResourceType {
         JOB = "batch/v1" "Job" "jobs";
         STATEFUL_SET = "apps/v1" "StatefulSet" "statefulsets";
         REPLICA_SET = "apps/v1" "ReplicaSet" "replicasets";
+        DEPLOYMENT = "apps/v1" "Deployment" "deployments";
+        CRON_JOB = "batch/v1" "CronJob" "cronjobs";
         CONTROLLER_REVISION = "apps/v1" "ControllerRevision" "controllerrevisions";
         LEASE = "coordination.k8s.io/v1" "Lease" "leases";
     }

@@ -22,13 +22,18 @@ impl Time {
         Self(seconds.saturating_mul(MICROS))
     }
 
+    /// The whole seconds since the Unix epoch.
+    pub fn unix_seconds(self) -> i64 {
+        self.0.div_euclid(MICROS)
+    }
+
     pub(crate) fn micros(self) -> i64 {
         self.0
     }
 
     /// What the API server would hand back.
     pub fn whole_seconds(self) -> Self {
-        Self::from_seconds(self.0.div_euclid(MICROS))
+        Self::from_seconds(self.unix_seconds())
     }
 
     /// The time since `earlier`, or zero if that is in fact later.

@@ -11,6 +11,8 @@ use std::time::Duration;
 
 use oarsman_core::controller::{Explanation, ToExplain};
 use oarsman_core::{Controller, ObjectKey};
+use oarsman_cronjob::CronJobController;
+use oarsman_deployment::DeploymentController;
 use oarsman_job::JobController;
 use oarsman_replicaset::ReplicaSetController;
 use oarsman_statefulset::StatefulSetController;
@@ -40,6 +42,8 @@ pub async fn explain(
     let controller: Box<dyn Controller> = match workload.text("/kind") {
         "Job" => Box::new(JobController::new()),
         "StatefulSet" => Box::new(StatefulSetController::new()),
+        "Deployment" => Box::new(DeploymentController::new()),
+        "CronJob" => Box::new(CronJobController::new()),
         _ => Box::new(ReplicaSetController::new()),
     };
     let key = ObjectKey::new(workload.text("/metadata/namespace"), workload.name());
@@ -51,7 +55,7 @@ pub async fn explain(
 }
 
 /// Checks that `explain` says that the workload under test waits, with these words.
-async fn explains(w: &World<'_>, words: &str) -> Result<()> {
+pub async fn explains(w: &World<'_>, words: &str) -> Result<()> {
     let workload = w.read(|v| v.w().clone());
     let waiting = explain(&w.client, w.clock, &workload)
         .await?

@@ -1,5 +1,7 @@
 //! One seed: a time of edits and faults, and then calm, in which everything must converge.
 
+mod applications;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
@@ -52,6 +54,7 @@ pub async fn run(seed: u64) -> Report {
     let is_evicting = is_stormy.clone();
     tokio::spawn(kubelet.run(move |pod| match pod.text("/metadata/namespace") {
         storms::EVICTED if is_evicting.load(Ordering::Relaxed) => evicting(),
+        applications::DEPLOYMENTS | applications::CRON_JOBS => applications::script(&mut fates, pod),
         "j" | "s" | "r" => draw::script(&mut fates, pod, share.load(Ordering::Relaxed)),
         _ => draw::script(&mut fates, pod, 0),
     }));
@@ -72,8 +75,12 @@ pub async fn run(seed: u64) -> Report {
         is_stormy,
         stalls: Vec::new(),
     };
-    chaos.rage().await;
-    let converged = chaos.lasting_trouble().await.and(chaos.calm().await);
+    let converged = if seed % 4 == 3 {
+        chaos.run_applications().await
+    } else {
+        chaos.rage().await;
+        chaos.lasting_trouble().await.and(chaos.calm().await)
+    };
     let invalid = chaos.faults.log().into_iter().find_map(|one| {
         one.error
             .filter(|error| matches!(error, ApiError::Invalid(_)) && one.request.subresource.is_some())
@@ -330,6 +337,10 @@ impl Chaos {
             self.send(&state.request(pod, self.server.clock().now()));
         }
         self.unblock_scale_down();
+        self.converge().await
+    }
+
+    async fn converge(&self) -> Result<()> {
         // Longer than any back-off.
         sleep(SECOND * 3600).await;
         self.checker.lock().check_converged()?;

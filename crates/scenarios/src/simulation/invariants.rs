@@ -6,6 +6,8 @@ use std::fmt::Write as _;
 use oarsman_backend_fake::Write;
 
 use super::Coverage;
+use super::cron_invariants::SlotLog;
+use super::deployment_invariants::Rollouts;
 use super::job_invariants::Jobs;
 use super::set_invariants::{Sets, ordinal, partition};
 use super::step::{Step, Store};
@@ -18,6 +20,8 @@ pub struct Checker {
     pub log: String,
     pub sets: Sets,
     jobs: Jobs,
+    rollouts: Rollouts,
+    slots: SlotLog,
     store: Store,
     /// The most pods that each workload has ever asked for, by UID.
     most_wanted: HashMap<String, i64>,
@@ -32,7 +36,10 @@ impl Checker {
         let before = write.before.as_ref().unwrap_or(&Value::Null);
         let after = write.after.as_ref().unwrap_or(&Value::Null);
         if write.resource == ResourceType::EVENT {
-            return self.note(&format!("event:{}", after.text("/reason")));
+            self.note(&format!("event:{}", after.text("/reason")));
+            if after["reason"] != "MissSchedule" {
+                return;
+            }
         }
         let time = write
             .time
@@ -60,7 +67,9 @@ impl Checker {
         let mut notes = Vec::new();
         let checked = check_surplus(&step, &mut self.most_wanted)
             .and(self.jobs.check(&step))
-            .and(self.sets.check(&step, &mut notes));
+            .and(self.sets.check(&step, &mut notes))
+            .and(self.rollouts.check(&step, &mut notes))
+            .and(self.slots.check(&step, &mut notes));
         for note in notes {
             self.note(note);
         }
@@ -111,6 +120,13 @@ impl Checker {
         }
     }
 
+    pub fn check_slots(&mut self) -> Result<()> {
+        if self.slots.check_none_is_lost()? > 0 {
+            self.note("checked:missed-slot");
+        }
+        Ok(())
+    }
+
     pub fn check_converged(&self) -> Result<()> {
         for object in self.store.0.values() {
             let what = format!("{} {}: {}", object["kind"], object.name(), object["status"]);
@@ -119,6 +135,18 @@ impl Checker {
             ensure!(!object.is_deleted(), "still terminating: {what}");
             match object.text("/kind") {
                 "Job" => ensure!(object.has("Complete") || object.has("Failed"), "unfinished: {what}"),
+                "CronJob" => ensure!(object.items("/status/active").is_empty(), "still active: {what}"),
+                "Deployment" => {
+                    let counts = ["replicas", "updatedReplicas", "availableReplicas"].map(|field| object.count(field));
+                    let progress = object
+                        .condition("Progressing")
+                        .map(|condition| condition.text("/reason"));
+                    ensure!(
+                        counts.iter().all(|count| spec["replicas"] == *count)
+                            && progress == Some("NewReplicaSetAvailable"),
+                        "not rolled out: {what}"
+                    );
+                }
                 kind @ ("StatefulSet" | "ReplicaSet") => {
                     let pods: Vec<_> = self.store.pods_of(object).filter(|pod| pod.is_active()).collect();
                     let counts = [

@@ -1,6 +1,8 @@
 //! Seeded fault simulation: random workloads, edits and faults on the fake, with invariants checked after every write.
 
 mod chaos;
+mod cron_invariants;
+mod deployment_invariants;
 mod draw;
 mod invariants;
 mod job_invariants;
@@ -29,7 +31,9 @@ const EXPECTED: &str = "fault:refused fault:lost-reply fault:lost-request fault:
     verdict:PodFailurePolicy verdict:FailedIndexes verdict:MaxFailedIndexesExceeded \
     event:PendingTimeout event:ReplacedStuckPod event:PodsRejected event:FailedRemoveFinalizer \
     fault:mangling-webhook fault:evicting-node policy:partition checked:silence checked:partition \
-    checked:healthy-namespace checked:rollout-budget checked:claim-deletion checked:failed-pod-deletion";
+    checked:healthy-namespace checked:rollout-budget checked:claim-deletion checked:failed-pod-deletion \
+    checked:holds checked:surge checked:unavailability checked:recreate checked:run checked:forbid checked:missed-slot \
+    edit:pause edit:expire-jobs edit:outage";
 
 pub struct Report {
     pub coverage: Coverage,

@@ -1,0 +1,5 @@
+//! The cronjob controller alone.
+
+fn main() -> std::process::ExitCode {
+    oarsman::main("oarsman-cronjob", &[oarsman::CRON_JOB])
+}

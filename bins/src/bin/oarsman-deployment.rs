@@ -1,0 +1,5 @@
+//! The deployment controller alone.
+
+fn main() -> std::process::ExitCode {
+    oarsman::main("oarsman-deployment", &[oarsman::DEPLOYMENT])
+}

@@ -1,0 +1,108 @@
+//! The fields of a CronJob that the controller reads and writes.
+
+use oarsman_core::controller::Owner;
+use oarsman_core::object::{Meta, Schedule, Slots, Str, Template, Time, Zone};
+use serde::{Deserialize, Serialize};
+
+use crate::hold::Hold;
+
+pub type CronJob = Owner<Spec, Status>;
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Spec {
+    pub schedule: String,
+    pub time_zone: Option<String>,
+    pub starting_deadline_seconds: Option<i64>,
+    #[serde(default)]
+    pub concurrency_policy: Concurrency,
+    #[serde(default)]
+    pub suspend: bool,
+    pub job_template: Template,
+    pub successful_jobs_history_limit: Option<i32>,
+    pub failed_jobs_history_limit: Option<i32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum Concurrency {
+    #[default]
+    Allow,
+    Forbid,
+    Replace,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub active: Vec<JobReference>,
+    /// The slot of the latest Job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_schedule_time: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_successful_time: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct JobReference {
+    api_version: String,
+    kind: String,
+    namespace: String,
+    pub name: Str,
+    pub uid: Str,
+    resource_version: String,
+}
+
+impl Spec {
+    /// The zone's name and the rest, for a schedule that begins with `TZ=` or `CRON_TZ=`. Only old objects have that.
+    pub fn zone_prefix(&self) -> Option<(&str, &str)> {
+        let rest = self.schedule.strip_prefix("CRON_TZ=");
+        let (zone, schedule) = rest.or(self.schedule.strip_prefix("TZ="))?.split_once(' ')?;
+        Some((zone, schedule.trim()))
+    }
+
+    /// The zone that it names, if any.
+    pub fn zone_name(&self) -> Option<&str> {
+        match self.zone_prefix() {
+            Some(("Local", _)) => None,
+            Some(("", _)) => Some("UTC"),
+            Some((zone, _)) => Some(zone),
+            None => self.time_zone.as_deref(),
+        }
+    }
+
+    pub fn slots(&self, default_zone: &Zone) -> Result<Slots, Hold> {
+        let zone = match self.zone_name() {
+            Some(name) => name.parse().map_err(|_| Hold::UnknownZone(name.into()))?,
+            None => default_zone.clone(),
+        };
+        let text = self.zone_prefix().map_or(self.schedule.as_str(), |(_, rest)| rest);
+        let schedule = Schedule::parse(text).map_err(|cause| Hold::Unparseable {
+            schedule: self.schedule.clone(),
+            cause,
+        })?;
+        Ok(Slots::new(schedule, zone))
+    }
+}
+
+impl Status {
+    pub fn lists(&self, job: &Meta) -> bool {
+        self.active.iter().any(|entry| entry.uid == job.uid)
+    }
+
+    pub fn add_active(&mut self, job: &Meta) {
+        self.active.push(JobReference {
+            api_version: "batch/v1".into(),
+            kind: "Job".into(),
+            namespace: job.key.namespace().into(),
+            name: job.name().into(),
+            uid: job.uid.clone(),
+            resource_version: job.version.to_string(),
+        });
+    }
+
+    pub fn remove_active(&mut self, job: &Meta) {
+        self.active.retain(|entry| entry.uid != job.uid);
+    }
+}

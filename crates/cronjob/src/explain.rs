@@ -1,0 +1,107 @@
+//! A plan in plain words.
+
+use oarsman_core::controller::Explanation;
+use oarsman_core::events::StoredEvent;
+use oarsman_core::object::{Time, Zone};
+
+use crate::apply::MISS_SCHEDULE;
+use crate::cron_job::CronJob;
+use crate::hold::Hold;
+use crate::job::Outcome;
+use crate::plan::{Plan, Snapshot};
+
+pub fn explain(cron_job: &CronJob, snapshot: &Snapshot, plan: &Plan) -> Explanation {
+    let zone = plan.slots.as_ref().map_or(&snapshot.default_zone, |slots| &slots.zone);
+    let mut explanation = Explanation::new(state(plan, zone));
+    if let Some(start) = &plan.start {
+        for job in &start.replaces {
+            explanation
+                .next
+                .push(format!("delete Job {}, as Replace asks", job.meta.name()));
+        }
+        let slot = zone.in_words(start.slot);
+        explanation.next.push(format!("create Job {}, for {slot}", start.name));
+        explanation.caveat =
+            Some("A running oarsman starts no run from before a change of the schedule that it saw".into());
+    }
+    for job in &plan.record.expired {
+        explanation.next.push(format!("delete the old Job {}", job.meta.name()));
+    }
+    explanation.waiting = plan.hold.as_ref().map(Hold::to_string);
+    explanation.stuck = plan.hold.as_ref().and_then(Hold::warning).is_some();
+    if let Some(start) = &plan.start
+        && let Some(refusal) = latest(snapshot, "FailedCreate", Some(start.slot))
+    {
+        explanation.waiting = Some(format!("waiting to try again: {}", refusal.message));
+        explanation.stuck = true;
+    }
+    explanation.until = plan.wake_at;
+
+    explanation.failures.extend(last_failure(cron_job, plan));
+    explanation.failures.extend(last_miss(snapshot, plan, zone));
+    explanation.doubts.extend(zone_doubt(cron_job, plan));
+    explanation.warnings.clone_from(&explanation.doubts);
+    explanation
+}
+
+fn state(plan: &Plan, zone: &Zone) -> String {
+    let status = &plan.record.status;
+    let mut parts = vec![match status.last_schedule_time {
+        Some(slot) => format!("last run {}", zone.in_words(slot)),
+        None => "no run yet".into(),
+    }];
+    parts.extend(
+        plan.next_slot
+            .map(|slot| format!("next {} ({zone})", zone.in_words(slot))),
+    );
+    parts.push(match &status.active[..] {
+        [] => "no Job active".into(),
+        [one] => format!("Job {} active", one.name),
+        several => format!("{} Jobs active", several.len()),
+    });
+    parts.join(", ")
+}
+
+fn latest<'a>(snapshot: &'a Snapshot, reason: &str, since: Option<Time>) -> Option<&'a StoredEvent> {
+    let events = snapshot.events.iter().map(|event| &**event);
+    events
+        .filter(|event| event.reason == reason && event.time >= since)
+        .max_by_key(|event| event.time)
+}
+
+fn last_miss(snapshot: &Snapshot, plan: &Plan, zone: &Zone) -> Option<String> {
+    if let Some(miss) = &plan.miss {
+        return Some(format!(
+            "the run of {} is skipped, since {miss}",
+            zone.in_words(miss.slot)
+        ));
+    }
+    // Once a later slot has run, only an event remembers.
+    let event = latest(snapshot, MISS_SCHEDULE, None)?;
+    Some(event.message.replacen("Missed", "it missed a", 1))
+}
+
+fn last_failure(cron_job: &CronJob, plan: &Plan) -> Option<String> {
+    let last_slot = plan.record.status.last_schedule_time?;
+    let job = plan.jobs.iter().find(|job| job.slot(cron_job) == Some(last_slot))?;
+    let Some(Outcome::Failed(why)) = &job.outcome else {
+        return None;
+    };
+    Some(format!("Job {} failed: {why}", job.meta.name()))
+}
+
+/// No API shows the zone in which upstream reads a schedule that names none, but its past runs do.
+fn zone_doubt(cron_job: &CronJob, plan: &Plan) -> Option<String> {
+    let slots = plan.slots.as_ref()?;
+    let last_slot = cron_job.status.last_schedule_time?;
+    if cron_job.spec.zone_name().is_some() || slots.includes(last_slot) || slots.repeats_at(last_slot) {
+        return None;
+    }
+    Some(format!(
+        "Its last run, at {}, does not fit {:?} in {}. Unless the schedule has changed since, set spec.timeZone or \
+         --cron-time-zone to the zone in which it ran",
+        slots.zone.in_words(last_slot),
+        cron_job.spec.schedule,
+        slots.zone
+    ))
+}

@@ -1,0 +1,112 @@
+//! The CronJob controller on core's loop: its caches, and the steps of a sync.
+
+use oarsman_core::ResourceType;
+use oarsman_core::cache::{Cache, Change};
+use oarsman_core::controller::{Explanation, Forecast, Settled, SyncContext, Synced, View, Watches, Workload};
+use oarsman_core::events::StoredEvent;
+use oarsman_core::object::{Time, Zone};
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+
+use crate::apply::Apply;
+use crate::cron_job::{CronJob, Spec, Status};
+use crate::job::{self, Job};
+use crate::plan::{self, Memory, Plan, Snapshot};
+
+pub struct CronJobs {
+    jobs: Cache<Job>,
+    events: Cache<StoredEvent>,
+    default_zone: Zone,
+    skew: Skew,
+}
+
+/// Upstream's one metric of this controller.
+#[derive(Clone)]
+struct Skew(Histogram);
+
+impl CronJobs {
+    pub fn new(watches: &mut Watches<Self>, default_zone: Zone) -> Self {
+        let jobs = watches.children(&ResourceType::JOB, job::membership);
+        watches.compare_writes(&jobs, |job| job.meta.name().into());
+        wake_for_namesakes(watches, &jobs);
+        let skew = watches.env.shared(|env| {
+            let histogram = Histogram::new(exponential_buckets(1.0, 2.0, 10));
+            env.registry.register(
+                "cronjob_controller_job_creation_skew_duration_seconds",
+                "Time from a slot to the creation of its Job",
+                histogram.clone(),
+            );
+            Skew(histogram)
+        });
+        Self {
+            jobs,
+            events: watches.env.cache_for_explain(&ResourceType::EVENT),
+            default_zone,
+            skew,
+        }
+    }
+}
+
+/// A CronJob can be waiting for a Job that it does not control: one that has its slot's name, or that it still lists.
+fn wake_for_namesakes(watches: &Watches<CronJobs>, jobs: &Cache<Job>) {
+    let waker = watches.waker();
+    jobs.subscribe(move |change| {
+        let job = change.object();
+        let has_ended = job.outcome.is_some() || matches!(change, Change::Removed(_));
+        if has_ended && let Some((cron_job, _)) = job.meta.name().rsplit_once('-') {
+            waker.wake(&job.meta.key.sibling(cron_job));
+        }
+    });
+}
+
+impl Workload for CronJobs {
+    type Spec = Spec;
+    type Status = Status;
+    type Snapshot = Snapshot;
+    type Plan = Plan;
+    type Memory = Memory;
+
+    const SELECTOR_CAN_CHANGE: bool = false;
+
+    fn resource() -> ResourceType {
+        ResourceType::CRON_JOB
+    }
+
+    fn observe(&self, cron_job: &CronJob, view: &View) -> Snapshot {
+        let meta = &cron_job.meta;
+        let active = cron_job.status.active.iter();
+        let listed = active.filter_map(|entry| self.jobs.get(&meta.key.sibling(entry.name.clone())));
+        let mut namesakes = self
+            .jobs
+            .with_prefix(meta.key.namespace(), &format!("{}-", meta.name()));
+        namesakes.retain(|job| job.meta.controller.as_ref().is_none_or(|owner| owner.uid != meta.uid));
+        Snapshot {
+            jobs: view.children(&self.jobs, Settled::Read),
+            listed: listed.collect(),
+            namesakes,
+            default_zone: self.default_zone.clone(),
+            events: self.events.owned_by(&meta.uid),
+        }
+    }
+
+    fn plan(cron_job: &CronJob, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> Plan {
+        plan::plan(cron_job, snapshot, memory, now)
+    }
+
+    async fn apply(&self, context: &SyncContext<'_>, cron_job: &CronJob, plan: Plan, memory: &mut Memory) -> Synced {
+        let apply = Apply {
+            context,
+            cron_job,
+            jobs: &self.jobs,
+            skew: &self.skew.0,
+        };
+        apply.run(plan, memory).await
+    }
+
+    fn explain(cron_job: &CronJob, snapshot: &Snapshot, plan: Plan, _: Time) -> Explanation {
+        crate::explain::explain(cron_job, snapshot, &plan)
+    }
+
+    fn forecast(&self, cron_job: &CronJob, _: &Snapshot, plan: &Plan, now: Time) -> Forecast {
+        crate::forecast::forecast(cron_job, plan, now)
+    }
+}

@@ -1,0 +1,251 @@
+//! What one sync of a Deployment should do. No I/O, and no clock.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use oarsman_core::controller::{Candidates, Ownership};
+use oarsman_core::object::{Str, Time};
+use oarsman_core::pods::{Pod, REPLICA_FAILURE};
+
+use crate::annotations::{REVISION, number};
+use crate::conditions::{PROGRESSING, Progress};
+use crate::deployment::{Deployment, Status};
+use crate::history::{self, Rollback};
+use crate::hold::Hold;
+use crate::lineup::{Lineup, SizedSet};
+use crate::set::{self, ReplicaSet};
+use crate::template::{self, Identities};
+use crate::writes::{self, NewSet, SetUpdate};
+use crate::{scaling, status, strategy};
+
+pub struct Snapshot {
+    pub sets: Candidates<ReplicaSet>,
+    /// By their set's UID, the pods that a rollout can be waiting for: those that have not ended and are not ready,
+    /// and under `Recreate` all that have not ended in a set of size 0.
+    pub pods: HashMap<Str, Vec<Arc<Pod>>>,
+}
+
+#[derive(Default)]
+pub struct Memory {
+    identities: Identities,
+    /// A name that the server has found taken.
+    pub taken_name: Option<String>,
+    /// A set that we created, until a plan has found it to be the new set.
+    pub unconfirmed_set: Option<String>,
+}
+
+pub struct Plan {
+    pub sets: Ownership<ReplicaSet>,
+    pub lineup: Lineup,
+    pub path: Path,
+    pub create: Option<NewSet>,
+    pub updates: Vec<SetUpdate>,
+    pub expired: Vec<Arc<ReplicaSet>>,
+    pub status: Status,
+    /// For the Deployment's annotation, if that has to change.
+    pub revision: Option<i64>,
+    pub hold: Option<Hold>,
+    pub wake_at: Option<Time>,
+}
+
+/// Which way a sync takes. The first that applies decides.
+pub enum Path {
+    /// Only the status is kept up to date.
+    Deleted,
+    /// `Progressing` is to say so before anything else happens.
+    Resuming,
+    Rollback(Rollback),
+    /// The Deployment is paused, or its `replicas` has changed.
+    Scaling,
+    Rollout,
+    /// The name for the new set is taken, so the count that goes into the hash rises.
+    Collision(String),
+}
+
+pub fn plan(deployment: &Deployment, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> Plan {
+    let sets = Ownership::plan(&deployment.meta, &snapshot.sets, |set| set::membership(deployment, set));
+    let lineup = Lineup::of(deployment, &sets.members, &mut memory.identities);
+    if lineup.new.is_some() {
+        memory.taken_name = None;
+        memory.unconfirmed_set = None;
+    }
+    let mut plan = Plan {
+        path: choose_path(deployment, &lineup),
+        sets,
+        lineup,
+        create: None,
+        updates: Vec::new(),
+        expired: Vec::new(),
+        status: deployment.status.clone(),
+        revision: None,
+        hold: None,
+        wake_at: None,
+    };
+    match plan.path {
+        Path::Scaling => scaling::scale(deployment, &mut plan.lineup),
+        Path::Rollout => plan.roll_out(deployment, snapshot, memory),
+        _ => {}
+    }
+    match plan.path {
+        Path::Resuming => Progress::Resumed.set(&mut plan.status.conditions, "Deployment is resumed".into(), now),
+        Path::Collision(_) => {
+            let collisions = plan.status.collision_count.unwrap_or(0);
+            plan.status.collision_count = Some(collisions.saturating_add(1));
+        }
+        Path::Rollback(_) => {}
+        Path::Deleted | Path::Scaling | Path::Rollout => plan.conclude(deployment, snapshot, now),
+    }
+    plan
+}
+
+fn choose_path(deployment: &Deployment, lineup: &Lineup) -> Path {
+    let spec = &deployment.spec;
+    if deployment.meta.deleted.is_some() {
+        return Path::Deleted;
+    }
+    if spec.paused {
+        return Path::Scaling;
+    }
+    if spec.progress_deadline().is_some() && Progress::Paused.is_in(&deployment.status.conditions) {
+        return Path::Resuming;
+    }
+    if let Some(rollback) = history::rollback(deployment, lineup) {
+        return Path::Rollback(rollback);
+    }
+    // `Recreate` is about to stop every old pod, so it must start no more of them.
+    let stops_old_pods = spec.is_recreate() && lineup.old.iter().any(SizedSet::is_active);
+    if scaling::is_due(deployment, lineup) && !stops_old_pods {
+        return Path::Scaling;
+    }
+    Path::Rollout
+}
+
+impl Plan {
+    pub fn new_set_name(&self) -> Option<&str> {
+        let created = self.create.as_ref().map(|new| new.name.as_str());
+        created.or(self.lineup.new.as_ref().map(SizedSet::name))
+    }
+
+    fn roll_out(&mut self, deployment: &Deployment, snapshot: &Snapshot, memory: &Memory) {
+        let bounds = deployment.spec.bounds();
+        let size_to_create = if deployment.spec.is_recreate() {
+            let old_pods = snapshot.pods_of(&self.lineup.old);
+            strategy::recreate(bounds, &mut self.lineup, &old_pods)
+        } else {
+            strategy::roll(bounds, &mut self.lineup)
+        };
+        let Some(size) = size_to_create else { return };
+        let hash = template::hash(&deployment.spec.template, deployment.status.collision_count);
+        let name = template::set_name(deployment.meta.name(), &hash);
+        if memory.taken_name.as_ref() == Some(&name) || self.lineup.all().any(|one| one.name() == name) {
+            self.path = Path::Collision(name);
+            return;
+        }
+        self.create = Some(NewSet {
+            name,
+            hash,
+            size,
+            revision: self.lineup.new_revision(),
+        });
+    }
+
+    /// Turns the planned sizes into writes, and works out the status that follows.
+    fn conclude(&mut self, deployment: &Deployment, snapshot: &Snapshot, now: Time) {
+        self.updates = writes::updates(deployment, &self.lineup);
+        let is_rollout = matches!(self.path, Path::Rollout);
+        let is_paused = deployment.spec.paused && matches!(self.path, Path::Scaling);
+        let is_at_rest = is_rollout && self.create.is_none() && deployment.status.is_complete(deployment);
+        if is_paused || is_at_rest {
+            self.expired = history::expired(deployment, &self.lineup);
+        }
+
+        self.note_new_set(deployment, now);
+        let conditions = &mut self.status.conditions;
+        if is_paused && deployment.spec.progress_deadline().is_some() && !Progress::TimedOut.is_in(conditions) {
+            Progress::Paused.set(conditions, "Deployment is paused".into(), now);
+        }
+        let total = self.lineup.total() + self.create.as_ref().map_or(0, |new| new.size);
+        status::count(deployment, &self.lineup, total, &mut self.status, now);
+        if is_rollout {
+            let new_set = self.new_set_name().map(String::from);
+            self.wake_at = status::judge_progress(deployment, new_set.as_deref(), &mut self.status, now);
+            status::copy_failure(&self.lineup, &mut self.status);
+        }
+        self.hold = self.find_hold(deployment, snapshot);
+    }
+
+    /// Records the new set's revision. A rollout to it starts the progress deadline anew, also if the set is an old one.
+    fn note_new_set(&mut self, deployment: &Deployment, now: Time) {
+        let Some(name) = self.new_set_name().map(String::from) else {
+            return;
+        };
+        let revision = self.lineup.new_revision();
+        let recorded = number(&deployment.annotations, REVISION);
+        self.revision = (recorded != Some(revision)).then_some(revision);
+        if deployment.spec.progress_deadline().is_none() {
+            return;
+        }
+        let conditions = &mut self.status.conditions;
+        let Some(new) = &self.lineup.new else {
+            return Progress::Created.renew(conditions, format!("Created new replica set {name:?}"), now);
+        };
+        // The set's revision is raised first, so after a crash only the Deployment's is behind.
+        let is_return = set::revision(&new.set) < revision || recorded.is_some_and(|recorded| recorded < revision);
+        if is_return || conditions.get(PROGRESSING).is_none() {
+            Progress::Found.renew(conditions, format!("Found new replica set {name:?}"), now);
+        }
+    }
+
+    fn find_hold(&self, deployment: &Deployment, snapshot: &Snapshot) -> Option<Hold> {
+        if matches!(self.path, Path::Deleted) {
+            return Some(Hold::Deleted);
+        }
+        if self.create.is_some() || self.updates.iter().any(|update| update.size.is_some()) {
+            return None;
+        }
+        let Lineup { new, old, .. } = &self.lineup;
+        if deployment.spec.paused && (new.is_none() || old.iter().any(SizedSet::is_active)) {
+            return Some(Hold::Paused);
+        }
+        if deployment.spec.is_recreate() && !deployment.spec.paused {
+            let old_pods = snapshot.pods_of(old);
+            if !old_pods.is_empty() {
+                return Some(Hold::OldPods(old_pods));
+            }
+        }
+        self.lineup.all().find_map(|one| snapshot.obstacle_in(one))
+    }
+}
+
+impl Snapshot {
+    fn pods_of(&self, sets: &[SizedSet]) -> Vec<Arc<Pod>> {
+        let of_each = sets.iter().filter_map(|one| self.pods.get(&one.set.meta.uid));
+        of_each.flatten().cloned().collect()
+    }
+
+    /// Why a set does not have exactly its size in available pods.
+    fn obstacle_in(&self, one: &SizedSet) -> Option<Hold> {
+        let status = &one.set.status;
+        let has_its_pods = set::is_observed(&one.set) && i64::from(status.replicas) == one.size;
+        if has_its_pods && one.available() == one.size {
+            return None;
+        }
+        let set = one.name().to_owned();
+        if let Some(failure) = status.conditions.get_true(REPLICA_FAILURE) {
+            let cause = failure.message.clone();
+            return Some(Hold::SetFails { set, cause });
+        }
+        let mut pods = self.pods_of(std::slice::from_ref(one));
+        pods.retain(|pod| pod.is_active() && !pod.ready);
+        if !pods.is_empty() && one.is_active() {
+            return Some(Hold::Unready { set, pods });
+        }
+        if has_its_pods && status.ready_replicas == status.replicas {
+            return Some(Hold::MinReady(set));
+        }
+        Some(Hold::SetIsBehind(set))
+    }
+}
+
+#[cfg(test)]
+mod tests;

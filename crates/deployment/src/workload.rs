@@ -1,0 +1,107 @@
+//! The Deployment controller on core's loop: its caches, and the steps of a sync.
+
+use std::collections::HashMap;
+
+use oarsman_core::ResourceType;
+use oarsman_core::cache::{Cache, Change};
+use oarsman_core::controller::{Explanation, Forecast, Settled, SyncContext, Synced, View, Watches, Workload};
+use oarsman_core::object::Time;
+use oarsman_core::pods::Pod;
+
+use crate::apply::Apply;
+use crate::deployment::{Deployment, Spec, Status};
+use crate::plan::{self, Memory, Plan, Snapshot};
+use crate::set::{self, ReplicaSet};
+
+pub struct Deployments {
+    sets: Cache<ReplicaSet>,
+    pods: Cache<Pod>,
+}
+
+impl Deployments {
+    pub fn new(watches: &mut Watches<Self>) -> Self {
+        let sets = watches.children(&ResourceType::REPLICA_SET, set::membership);
+        watches.compare_writes(&sets, crate::forecast::describe);
+        let pods = watches.env.cache(&ResourceType::POD);
+        wake_when_old_pods_end(watches, &sets, &pods);
+        Self { sets, pods }
+    }
+}
+
+/// `Recreate` waits for terminating pods, which no set's status counts.
+fn wake_when_old_pods_end(watches: &Watches<Deployments>, sets: &Cache<ReplicaSet>, pods: &Cache<Pod>) {
+    let waker = watches.waker();
+    let deployments = watches.owners.clone();
+    let sets = sets.clone();
+    let recreating_owner = move |pod: &Pod| {
+        let set = sets.get(&pod.meta.key.sibling(pod.meta.controller.as_ref()?.name.clone()))?;
+        let deployment = deployments.get(&set.meta.key.sibling(set.meta.controller.as_ref()?.name.clone()))?;
+        (set.spec.replicas == 0 && deployment.spec.is_recreate()).then_some(deployment)
+    };
+    pods.subscribe(move |change| {
+        let ended = match change {
+            Change::Removed(pod) => pod,
+            Change::Updated { old, new } if new.is_terminal() || old.meta.controller != new.meta.controller => old,
+            Change::Updated { .. } | Change::Added(_) => return,
+        };
+        if let Some(deployment) = recreating_owner(ended) {
+            waker.wake(&deployment.meta.key);
+        }
+    });
+}
+
+impl Workload for Deployments {
+    type Spec = Spec;
+    type Status = Status;
+    type Snapshot = Snapshot;
+    type Plan = Plan;
+    type Memory = Memory;
+
+    const SELECTOR_CAN_CHANGE: bool = false;
+
+    fn resource() -> ResourceType {
+        ResourceType::DEPLOYMENT
+    }
+
+    fn observe(&self, deployment: &Deployment, view: &View) -> Snapshot {
+        let sets = view.children(&self.sets, Settled::Read);
+        let mut pods = HashMap::new();
+        for set in sets.iter() {
+            let is_stopping = deployment.spec.is_recreate() && set.spec.replicas == 0;
+            if is_stopping || set.status.ready_replicas < set.spec.replicas {
+                let mut awaited = self.pods.owned_by(&set.meta.uid);
+                awaited.retain(|pod| !pod.is_terminal() && (is_stopping || !pod.ready));
+                awaited.sort_by(|a, b| a.name().cmp(b.name()));
+                pods.insert(set.meta.uid.clone(), awaited);
+            }
+        }
+        Snapshot { sets, pods }
+    }
+
+    fn plan(deployment: &Deployment, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> Plan {
+        plan::plan(deployment, snapshot, memory, now)
+    }
+
+    async fn apply(
+        &self,
+        context: &SyncContext<'_>,
+        deployment: &Deployment,
+        plan: Plan,
+        memory: &mut Memory,
+    ) -> Synced {
+        let apply = Apply {
+            context,
+            deployment,
+            sets: &self.sets,
+        };
+        apply.run(plan, memory).await
+    }
+
+    fn explain(deployment: &Deployment, _: &Snapshot, plan: Plan, _: Time) -> Explanation {
+        crate::explain::explain(deployment, plan)
+    }
+
+    fn forecast(&self, deployment: &Deployment, _: &Snapshot, plan: &Plan, _: Time) -> Forecast {
+        crate::forecast::forecast(deployment, plan)
+    }
+}

@@ -1,0 +1,177 @@
+//! A seed for a Deployment and a CronJob. Its steps are longer, so that several slots fall among the faults.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use oarsman_backend_fake::PodScript;
+use oarsman_core::ObjectKey;
+use tokio::time::{Instant, sleep};
+
+use super::{Chaos, SECOND, key_of};
+use crate::prelude::*;
+use crate::simulation::draw::pick;
+
+pub const DEPLOYMENTS: &str = "d";
+pub const CRON_JOBS: &str = "c";
+const STEPS: u32 = 25;
+
+/// A ready pod stays ready, so that whatever takes availability away is a controller's doing.
+pub fn script(rng: &mut Rng, pod: &Value) -> PodScript {
+    let is_of_job = pod.text("/metadata/namespace") == CRON_JOBS;
+    let mut script = PodScript::from(match pod.image() {
+        _ if is_of_job => Fate::Succeed,
+        "broken" => Fate::Pending,
+        _ => Fate::Ready,
+    });
+    script.run = SECOND
+        * if is_of_job {
+            pick(rng, &[2, 20, 100])
+        } else {
+            rng.u32(..4)
+        };
+    script.stop = SECOND * rng.u32(..4);
+    script
+}
+
+fn any_deployment(rng: &mut Rng) -> Value {
+    let strategy = match rng.u32(..5) {
+        0 => json!({"strategy": {"type": "Recreate"}}),
+        1 => json!({}),
+        2 => rolling(0, rng.u32(1..3)),
+        _ => rolling(rng.u32(1..3), rng.u32(..2)),
+    };
+    let rest = json!({"revisionHistoryLimit": rng.u32(..3), "progressDeadlineSeconds": 30});
+    deployment(rng.u32(1..6), merged(strategy, rest))
+}
+
+fn any_cron_job(rng: &mut Rng) -> Value {
+    let spec = json!({
+        "concurrencyPolicy": pick(rng, &["Allow", "Forbid", "Replace"]),
+        "startingDeadlineSeconds": pick(rng, &[None, None, Some(5), Some(40)]),
+        "successfulJobsHistoryLimit": rng.u32(..2),
+        "jobTemplate": {"spec": {"ttlSecondsAfterFinished": pick(rng, &[None, Some(0)])}},
+    });
+    cron_job("* * * * *", spec)
+}
+
+impl Chaos {
+    pub(super) async fn run_applications(&mut self) -> Result<()> {
+        let requests = self.break_requests();
+        let objects = [
+            (DEPLOYMENTS, any_deployment(&mut self.rng)),
+            (CRON_JOBS, any_cron_job(&mut self.rng)),
+        ];
+        for (namespace, object) in objects {
+            let key = ObjectKey::new(namespace, "w");
+            self.server
+                .handle(&Request::create(&resource_of(&object), &key, object.to_string()))?;
+        }
+        for _ in 0..STEPS {
+            let longest = pick(&mut self.rng, &[5, 300, 8000, 50_000]);
+            sleep(Duration::from_millis(self.rng.u64(..longest))).await;
+            self.end_stalls(Instant::now());
+            let done = self.act_on_applications().await;
+            self.checker.lock().note(done);
+        }
+        drop(requests);
+        self.end_stalls(Instant::now() + SECOND * 60);
+        self.edit_deployment(&merged(image("v1"), json!({"paused": false})));
+        self.edit_cron_job(&json!({"suspend": false}));
+        // Every slot so far is then dealt with, and the run ends between two.
+        let into_minute = self.server.clock().time().unix_seconds() % 60;
+        sleep(SECOND * (170 - into_minute as u32)).await;
+        self.edit_cron_job(&json!({"suspend": true}));
+        self.converge().await?;
+        self.checker.lock().check_slots()
+    }
+
+    async fn act_on_applications(&mut self) -> &'static str {
+        let kinds = [
+            ResourceType::POD,
+            ResourceType::REPLICA_SET,
+            ResourceType::DEPLOYMENT,
+            ResourceType::JOB,
+            ResourceType::CRON_JOB,
+        ];
+        let watched = pick(&mut self.rng, &kinds);
+        match self.rng.u32(..16) {
+            0..2 => {
+                let until = Instant::now() + SECOND * self.rng.u32(1..15);
+                self.checker.lock().sets.pod_stalls += u32::from(watched == *POD);
+                self.stalls
+                    .push((watched.clone(), until, self.faults.stall_watches(&watched)));
+                "fault:lagging-watch"
+            }
+            2 => {
+                self.server.compact();
+                self.faults.break_watches(&watched, ApiError::no_reply("injected"));
+                "fault:expired-watch"
+            }
+            3 => self.lose_status_and_crash().await,
+            4 | 5 => self.expire_jobs(),
+            6 => {
+                let suspend = self.rng.u32(..3) == 0;
+                self.edit_cron_job(&json!({"suspend": suspend}));
+                "edit:suspend"
+            }
+            7 => {
+                let paused = self.rng.u32(..3) == 0;
+                self.edit_deployment(&json!({"paused": paused}));
+                "edit:pause"
+            }
+            8..10 => {
+                let replicas = self.rng.u32(..7);
+                self.edit_deployment(&json!({"replicas": replicas}));
+                "edit:scale"
+            }
+            _ => {
+                let next = pick(&mut self.rng, &["v1", "v2", "v3", "broken"]);
+                self.edit_deployment(&image(next));
+                "edit:roll"
+            }
+        }
+    }
+
+    /// The worst case for a slot: its Job is never recorded, and has gone by the time of the next leader.
+    async fn lose_status_and_crash(&mut self) -> &'static str {
+        let _refusal = self.faults.inject(|request| {
+            let body = String::from_utf8_lossy(&request.body);
+            let records_a_run = request.resource == ResourceType::CRON_JOB && body.contains("lastScheduleTime");
+            records_a_run.then(|| Fault::Refuse(ApiError::new(500, "", "injected")))
+        });
+        sleep(SECOND * 60).await;
+        self.expire_jobs();
+        self.crash.notify_one();
+        sleep(SECOND / 100).await;
+        "edit:outage"
+    }
+
+    /// As upstream's controller for `ttlSecondsAfterFinished` does.
+    fn expire_jobs(&self) -> &'static str {
+        for job in self.server.list(&ResourceType::JOB) {
+            if job["spec"]["ttlSecondsAfterFinished"] == 0 && job.has("Complete") {
+                let request = Request::delete(&ResourceType::JOB, &key_of(&job), job.uid(), Propagation::Background);
+                self.send(&request);
+            }
+        }
+        "edit:expire-jobs"
+    }
+
+    fn edit_deployment(&self, spec: &Value) {
+        let key = ObjectKey::new(DEPLOYMENTS, "w");
+        self.send(&Request::merge_patch(
+            &ResourceType::DEPLOYMENT,
+            &key,
+            &json!({"spec": spec}),
+        ));
+    }
+
+    fn edit_cron_job(&self, spec: &Value) {
+        let key = ObjectKey::new(CRON_JOBS, "w");
+        self.send(&Request::merge_patch(
+            &ResourceType::CRON_JOB,
+            &key,
+            &json!({"spec": spec}),
+        ));
+    }
+}

@@ -1,0 +1,87 @@
+//! A rollout never exceeds its surge or its unavailability, and `Recreate` never mixes versions.
+//!
+//! The controller may act on any spec from the one that its status has observed on, so each bound is the widest of those.
+
+use super::step::Step;
+use crate::prelude::*;
+
+#[derive(Default)]
+pub struct Rollouts {
+    /// The Deployment's, each with its generation.
+    specs: Vec<(i64, Value)>,
+}
+
+fn size(object: &Value) -> i64 {
+    object["spec"]["replicas"].as_i64().unwrap_or(0)
+}
+
+fn desired(set: &Value) -> &str {
+    set.text("/metadata/annotations/deployment.kubernetes.io~1desired-replicas")
+}
+
+/// The most pods, and the fewest available ones. The only percentage drawn is the default.
+fn bounds(spec: &Value) -> (i64, i64) {
+    let replicas = spec["replicas"].as_i64().unwrap_or(0);
+    let limits = &spec["strategy"]["rollingUpdate"];
+    if limits.is_null() {
+        return (replicas, 0);
+    }
+    let surge = limits["maxSurge"].as_i64().unwrap_or((replicas + 3) / 4);
+    let unavailable = limits["maxUnavailable"].as_i64().unwrap_or(replicas / 4);
+    (replicas + surge, replicas - unavailable)
+}
+
+impl Rollouts {
+    pub fn check(&mut self, step: &Step, notes: &mut Vec<&'static str>) -> Result<()> {
+        let Step {
+            before, after, store, ..
+        } = step;
+        if after["kind"] == "Deployment" {
+            let generation = after["metadata"]["generation"].as_i64().unwrap_or(0);
+            self.specs.push((generation, after["spec"].clone()));
+            self.specs
+                .retain(|(other, _)| *other >= after.count("observedGeneration"));
+        }
+        let deployment = store.owner_of(after);
+        if deployment["kind"] != "Deployment" || size(before) == size(after) {
+            return Ok(());
+        }
+        let sets = store
+            .0
+            .values()
+            .filter(|set| set["kind"] == "ReplicaSet" && set.uid() != after.uid());
+        let others: Vec<_> = sets.collect();
+        let specs = || self.specs.iter().map(|(_, spec)| spec);
+        let was_paused = specs().any(|spec| spec["paused"] == true);
+
+        if size(after) > size(before) {
+            notes.push("checked:surge");
+            let total = size(after) + others.iter().map(|set| size(set)).sum::<i64>();
+            ensure!(
+                specs().any(|spec| total <= bounds(spec).0),
+                "the surge is exceeded: {total} pods"
+            );
+            if deployment["spec"]["strategy"]["type"] == "Recreate" && !was_paused && size(before) == 0 {
+                notes.push("checked:recreate");
+                let mut old_pods = others.iter().flat_map(|set| store.pods_of(set));
+                ensure!(old_pods.all(Object::has_ended), "an old pod still runs");
+            }
+            return Ok(());
+        }
+        let mut active = others.iter().copied().chain([*before]).filter(|set| size(set) > 0);
+        let is_scaling = was_paused || active.any(|set| desired(set) != desired(after));
+        let ready = |set: &Value| {
+            let pods = store.pods_of(set).filter(|pod| pod.is_active() && pod.has("Ready"));
+            size(set).min(pods.count() as i64)
+        };
+        if !is_scaling && ready(after) < ready(before) {
+            notes.push("checked:unavailability");
+            let left = ready(after) + others.iter().map(|set| ready(set)).sum::<i64>();
+            ensure!(
+                specs().any(|spec| left >= bounds(spec).1),
+                "only {left} pods stay available"
+            );
+        }
+        Ok(())
+    }
+}

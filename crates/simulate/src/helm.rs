@@ -1,0 +1,156 @@
+//! The order in which Helm would apply a file: hooks by phase and weight, and deleting what an upgrade drops.
+//!
+//! A file with no sign of Helm is applied from top to bottom, and deletes nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use oarsman_core::{ObjectKey, ResourceType};
+use serde_json::Value;
+
+use crate::manifest::Manifest;
+
+const HOOK: &str = "helm.sh/hook";
+const WEIGHT: &str = "helm.sh/hook-weight";
+const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+/// `helm template` writes this, the chart's name and the template's path above each object.
+const SOURCE: &str = "# Source: ";
+const PHASES: [&str; 4] = ["pre-install", "post-install", "pre-upgrade", "post-upgrade"];
+
+pub struct File {
+    pub name: String,
+    pub manifests: Vec<Manifest>,
+    pub origin: Origin,
+}
+
+/// What a file shows of the release that it belongs to.
+#[derive(Default)]
+pub struct Origin {
+    /// Only if the file is all of a release, and not one template of it, as `--output-dir` writes them.
+    chart: Option<String>,
+    instance: Option<String>,
+    has_helms_marks: bool,
+    /// The kinds and names of all its objects, simulated or not.
+    objects: BTreeSet<String>,
+}
+
+pub enum Step<'a> {
+    Apply(&'a Manifest),
+    /// Replaces an earlier object of its name. The steps after a Job wait until that has completed.
+    Hook(&'a Manifest),
+    Delete(&'a Manifest),
+}
+
+impl Origin {
+    pub fn of_text(file: &str, text: &str) -> Self {
+        let source = text.lines().find_map(|line| line.strip_prefix(SOURCE)).map(str::trim);
+        let whole = source.filter(|source| !Path::new(file).ends_with(source));
+        Self {
+            chart: whole.and_then(|source| Some(source.split_once('/')?.0.into())),
+            ..Self::default()
+        }
+    }
+
+    pub fn add(&mut self, object: &Value) {
+        let metadata = &object["metadata"];
+        let labels = &metadata["labels"];
+        self.objects.insert(format!(
+            "{} {} {}",
+            object["kind"], metadata["namespace"], metadata["name"]
+        ));
+        self.has_helms_marks |= labels["app.kubernetes.io/managed-by"] == "Helm"
+            || labels["heritage"] == "Helm"
+            || labels["helm.sh/chart"].is_string()
+            || metadata["annotations"][HOOK].is_string();
+        if self.instance.is_none() {
+            let instance = labels["app.kubernetes.io/instance"].as_str();
+            self.instance = instance.or(labels["release"].as_str()).map(String::from);
+        }
+    }
+
+    /// Labels alone do not tell the next version of a release from another part of it, but a shared object does.
+    fn upgrades(&self, earlier: &Self) -> bool {
+        let is_other_release =
+            self.instance.is_some() && earlier.instance.is_some() && self.instance != earlier.instance;
+        if is_other_release {
+            return false;
+        }
+        if self.chart.is_some() && earlier.chart.is_some() {
+            return self.chart == earlier.chart;
+        }
+        self.has_helms_marks && earlier.has_helms_marks && !self.objects.is_disjoint(&earlier.objects)
+    }
+}
+
+/// Whether it is a hook that no install or upgrade runs, such as a test.
+pub fn is_never_run(manifest: &Manifest) -> bool {
+    is_hook(manifest) && !PHASES.iter().any(|phase| runs_in(manifest, phase))
+}
+
+/// The steps of each file.
+pub fn steps(files: &[File]) -> Vec<Vec<Step<'_>>> {
+    // The latest file of each release so far.
+    let mut releases: Vec<&File> = Vec::new();
+    let mut all = Vec::new();
+    for file in files {
+        let upgraded = releases
+            .iter()
+            .position(|earlier| file.origin.upgrades(&earlier.origin));
+        all.push(steps_of(file, upgraded.map(|position| releases.remove(position))));
+        if file.origin.chart.is_some() || file.origin.has_helms_marks {
+            releases.push(file);
+        }
+    }
+    all
+}
+
+fn steps_of<'a>(file: &'a File, earlier: Option<&'a File>) -> Vec<Step<'a>> {
+    let action = if earlier.is_some() { "upgrade" } else { "install" };
+    let mut steps = hooks(file, &format!("pre-{action}"));
+    let ordinary = file.manifests.iter().filter(|manifest| !is_hook(manifest));
+    steps.extend(ordinary.map(Step::Apply));
+    if let Some(earlier) = earlier {
+        steps.extend(dropped(earlier, file).into_values().map(Step::Delete));
+    }
+    steps.extend(hooks(file, &format!("post-{action}")));
+    steps
+}
+
+fn hooks<'a>(file: &'a File, phase: &str) -> Vec<Step<'a>> {
+    // Helm takes a weight that is no number for 0.
+    let weight = |hook: &Manifest| annotation(hook, WEIGHT).and_then(|text| text.parse::<i64>().ok());
+    let mut hooks: Vec<_> = file.manifests.iter().filter(|one| runs_in(one, phase)).collect();
+    hooks.sort_by_key(|hook| (weight(hook).unwrap_or(0), hook.key.name()));
+    hooks.into_iter().map(Step::Hook).collect()
+}
+
+fn dropped<'a>(earlier: &'a File, later: &'a File) -> BTreeMap<(&'a ResourceType, &'a ObjectKey), &'a Manifest> {
+    let mut dropped = BTreeMap::new();
+    for manifest in &earlier.manifests {
+        if !is_hook(manifest) && annotation(manifest, RESOURCE_POLICY) != Some("keep") {
+            dropped.insert((&manifest.resource, &manifest.key), manifest);
+        }
+    }
+    for manifest in &later.manifests {
+        dropped.remove(&(&manifest.resource, &manifest.key));
+    }
+    dropped
+}
+
+fn annotation<'a>(manifest: &'a Manifest, name: &str) -> Option<&'a str> {
+    manifest
+        .outline
+        .metadata
+        .annotations
+        .get(name)
+        .map(|value| value.trim())
+}
+
+fn is_hook(manifest: &Manifest) -> bool {
+    annotation(manifest, HOOK).is_some()
+}
+
+fn runs_in(manifest: &Manifest, phase: &str) -> bool {
+    let mut phases = annotation(manifest, HOOK).unwrap_or_default().split(',');
+    phases.any(|named| named.trim().eq_ignore_ascii_case(phase))
+}

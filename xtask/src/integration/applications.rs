@@ -1,0 +1,146 @@
+//! kubectl and oarsman's own commands, on Deployments and CronJobs that oarsman runs.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use oarsman_backend_fake::Fate;
+use oarsman_scenarios::objects::{cron_job, deployment};
+use oarsman_scenarios::{Object, Program, World};
+use serde_json::{Value, json};
+
+use super::Tally;
+use super::commands::{expect, oarsman};
+use super::stage::RealStage;
+use crate::cluster::Cluster;
+use crate::process::{Process, poll};
+
+pub const CHECKS: [&str; 3] = [
+    "applications::kubectl_rolls_a_deployment",
+    "applications::a_cron_job_is_run_by_hand_explained_and_checked",
+    "applications::their_own_binaries_stand_down_until_upstream_stops",
+];
+
+pub async fn run(cluster: &Cluster, stage: &RealStage, tally: &Tally<'_>) {
+    tokio::join!(
+        biased;
+        tally.check(CHECKS[0], "", rollouts(cluster, stage)),
+        tally.check(CHECKS[1], "", cron_jobs(cluster, stage)),
+        tally.check(CHECKS[2], "", standing_down(stage)),
+    );
+}
+
+async fn kubectl(cluster: &Cluster, w: &World<'_>, arguments: &str) -> Result<String> {
+    let words = arguments.split(' ').chain(["--namespace", &w.namespace]);
+    cluster.kubectl(&words.collect::<Vec<_>>()).await
+}
+
+async fn rollouts(cluster: &Cluster, stage: &RealStage) -> Result<()> {
+    let w = &World::new(stage, "rollouts").await?;
+    let kubectl = async |arguments: &str| kubectl(cluster, w, arguments).await;
+    let rolled_out = async || kubectl("rollout status deployment/w --timeout=60s").await;
+    w.alongside(async {
+        w.kubelet(|pod| {
+            if pod.image() == "bad" {
+                Fate::Pending
+            } else {
+                Fate::Ready
+            }
+        });
+        w.start(deployment(2, json!({"progressDeadlineSeconds": 15}))).await?;
+        rolled_out().await?;
+        kubectl("rollout restart deployment/w").await?;
+        rolled_out().await?;
+
+        kubectl("rollout pause deployment/w").await?;
+        kubectl("set image deployment/w main=bad").await?;
+        w.status(json!({"observedGeneration": 4})).await?;
+        let explain = "explain deploy/w -n rollouts";
+        expect(stage, &stage.kubeconfig, explain, 0, &["spec.paused"]).await?;
+        kubectl("rollout resume deployment/w").await?;
+        let failure = rolled_out().await.err().map(|error| error.to_string());
+        ensure!(failure.is_some_and(|text| text.contains("progress deadline")));
+        let words = ["rolling to ReplicaSet w-", "(revision 3)", "pod w-", "ImagePullBackOff"];
+        expect(stage, &stage.kubeconfig, explain, 0, &words).await?;
+
+        kubectl("rollout undo deployment/w").await?;
+        rolled_out().await?;
+        let history = kubectl("rollout history deployment/w").await?;
+        let revisions: Vec<_> = history.lines().skip(2).filter_map(|line| line.get(..1)).collect();
+        ensure!(revisions == ["1", "3", "4"], "{history}");
+        Ok(())
+    })
+    .await
+}
+
+async fn cron_jobs(cluster: &Cluster, stage: &RealStage) -> Result<()> {
+    let w = &World::new(stage, "by-hand").await?;
+    w.alongside(async {
+        w.kubelet(|_| Fate::Succeed);
+        let nightly = w.start(cron_job("0 2 * * *", json!({"suspend": true}))).await?;
+        kubectl(cluster, w, "create job now --from=cronjob/w").await?;
+        w.until("the run counts", |v| v.w()["status"]["lastSuccessfulTime"].is_string())
+            .await?;
+
+        w.patch_status(&nightly, json!({"lastScheduleTime": "2026-06-01T00:00:00Z"}))
+            .await?;
+        let check = "check -n by-hand --controllers=cronjob";
+        let (_, in_utc) = oarsman(stage, &stage.kubeconfig, check).await?;
+        ensure!(in_utc.contains("unsure cronjob by-hand/w: Its last run"), "{in_utc}");
+        let in_berlin = "--cron-time-zone=Europe/Berlin";
+        let (_, report) = oarsman(stage, &stage.kubeconfig, &format!("{check} {in_berlin}")).await?;
+        ensure!(
+            report.contains("may create, patch events") && !report.contains("last run"),
+            "{report}"
+        );
+        let explain = format!("explain cj/w -n by-hand {in_berlin}");
+        let words = ["last run 2026-06-01 02:00 CEST", "spec.suspend"];
+        expect(stage, &stage.kubeconfig, &explain, 0, &words).await.map(drop)
+    })
+    .await
+}
+
+/// Upstream holds no Lease and has no pod here, so only its writes and its silence tell.
+async fn standing_down(stage: &RealStage) -> Result<()> {
+    let w = &World::new(stage, "beside").await?;
+    w.alongside(async {
+        w.launch(Program::Upstream).await?;
+        let mut processes = Vec::new();
+        for binary in ["oarsman-deployment", "oarsman-cronjob"] {
+            let mut command = Command::new(stage.binaries.join(binary));
+            command.args(["run", "--namespace=beside", "--metrics-bind-address=0", "--kubeconfig"]);
+            let process = Process::spawn(command.arg(&stage.kubeconfig), &stage.file("beside", "log"))?;
+            let has_started = async || Ok(process.output().contains("upstream").then_some(()));
+            poll(60, "it weighs the evidence", has_started).await?;
+            processes.push(process);
+        }
+        w.create(deployment(1, json!({}))).await?;
+        let yearly = w.create(cron_job("@yearly", json!({}))).await?;
+        let overdue = json!({"lastScheduleTime": "2020-01-01T00:00:00Z"});
+        w.patch_status(&yearly, overdue).await?;
+        w.until("upstream acts", |v| {
+            v.names("ReplicaSet").len() == 1 && v.names("Job").len() == 1
+        })
+        .await?;
+        let is_ours = |object: &Value| {
+            let managers = object.items("/metadata/managedFields");
+            managers.iter().any(|entry| entry["manager"] == "oarsman")
+        };
+        w.stays(12, "oarsman writes nothing", |v| {
+            !["Deployment", "CronJob", "ReplicaSet", "Job"]
+                .iter()
+                .any(|kind| v.all(kind).any(is_ours))
+        })
+        .await?;
+
+        w.kill();
+        w.scale(2).await?;
+        let job = w.read(|v| v.all("Job").next().cloned().unwrap_or_default());
+        w.delete(&job).await?;
+        w.until("oarsman takes over", |v| {
+            let is_scaled = v.all("ReplicaSet").all(|set| set["spec"]["replicas"] == 2);
+            is_scaled && v.get("CronJob", "w").items("/status/active").is_empty()
+        })
+        .await
+    })
+    .await
+}
