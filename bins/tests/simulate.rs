@@ -1,33 +1,9 @@
 //! `oarsman simulate`, as a user runs it.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
+mod common;
 
+use common::simulate;
 use serde_json::{Value, json};
-
-/// The exit status, standard output and standard error.
-fn simulate(arguments: &str, input: impl AsRef<[u8]>) -> (i32, String, String) {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_oarsman"));
-    command
-        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
-        .arg("simulate")
-        .args(arguments.split(' '))
-        .env("RUST_BACKTRACE", "0");
-    let mut child = command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    // It may refuse the input before it has read all of it.
-    let _ = child.stdin.take().unwrap().write_all(input.as_ref());
-    let output = child.wait_with_output().unwrap();
-    (
-        output.status.code().unwrap(),
-        String::from_utf8(output.stdout).unwrap(),
-        String::from_utf8(output.stderr).unwrap(),
-    )
-}
 
 const JOB: &str = "apiVersion: batch/v1
 kind: Job
@@ -52,6 +28,8 @@ fn the_examples_tell_their_stories() {
         ("statefulset-rollout", 0),
         ("scale-down-under-quota", 0),
         ("rejected-replicaset.yaml", 1),
+        ("application", 0),
+        ("nightly-backup.yaml", 0),
     ] {
         let (status, output, warnings) = simulate(&format!("examples/{example}"), "");
         assert_eq!((status, warnings.as_str()), (code, ""));
@@ -107,7 +85,7 @@ fn bad_input_gets_its_line_and_cause() {
         ),
         (
             job_with("  completions: 9999999"),
-            ":6: Job j: spec.completions: this makes 9999999 pods",
+            ":6: Job j: spec.completions: 9999999 pods are too many",
         ),
         (job_with("  completions: [2"), "(standard input):"),
         (

@@ -19,6 +19,8 @@ pub struct Lineup {
 pub struct SizedSet {
     pub set: Arc<ReplicaSet>,
     pub size: i64,
+    /// How many of its pods are seen to be available, where its status says that some are not. That can lag.
+    pub seen_available: i64,
     /// Whether the plan has decided about its size, even if that stays. The set then records the Deployment's bounds.
     pub is_resized: bool,
 }
@@ -77,6 +79,7 @@ impl SizedSet {
         Self {
             set: set.clone(),
             size: set.spec.replicas.max(0).into(),
+            seen_available: 0,
             is_resized: false,
         }
     }
@@ -92,6 +95,11 @@ impl SizedSet {
     /// Never more than its size, so that a count which lags behind a scale-down is not spent twice.
     pub fn available(&self) -> i64 {
         i64::from(self.set.status.available_replicas).clamp(0, self.size)
+    }
+
+    /// Those of its pods that neither its status nor the pods themselves show to be available.
+    pub fn down(&self) -> i64 {
+        (self.size - self.available().max(self.seen_available)).max(0)
     }
 
     pub fn resize(&mut self, size: i64) {

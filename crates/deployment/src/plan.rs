@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use oarsman_core::controller::{Candidates, Ownership};
-use oarsman_core::object::{Str, Time};
+use oarsman_core::object::{Str, Time, counter, seconds};
 use oarsman_core::pods::{Pod, REPLICA_FAILURE};
 
 use crate::annotations::{REVISION, number};
@@ -20,8 +20,8 @@ use crate::{scaling, status, strategy};
 
 pub struct Snapshot {
     pub sets: Candidates<ReplicaSet>,
-    /// By their set's UID, the pods that a rollout can be waiting for: those that have not ended and are not ready,
-    /// and under `Recreate` all that have not ended in a set of size 0.
+    /// By their set's UID, the pods that have not ended. Only for a set that is short of available pods or, under
+    /// `Recreate`, has size 0.
     pub pods: HashMap<Str, Vec<Arc<Pod>>>,
 }
 
@@ -83,7 +83,7 @@ pub fn plan(deployment: &Deployment, snapshot: &Snapshot, memory: &mut Memory, n
     };
     match plan.path {
         Path::Scaling => scaling::scale(deployment, &mut plan.lineup),
-        Path::Rollout => plan.roll_out(deployment, snapshot, memory),
+        Path::Rollout => plan.roll_out(deployment, snapshot, memory, now),
         _ => {}
     }
     match plan.path {
@@ -126,12 +126,15 @@ impl Plan {
         created.or(self.lineup.new.as_ref().map(SizedSet::name))
     }
 
-    fn roll_out(&mut self, deployment: &Deployment, snapshot: &Snapshot, memory: &Memory) {
+    fn roll_out(&mut self, deployment: &Deployment, snapshot: &Snapshot, memory: &Memory, now: Time) {
         let bounds = deployment.spec.bounds();
         let size_to_create = if deployment.spec.is_recreate() {
             let old_pods = snapshot.pods_of(&self.lineup.old);
             strategy::recreate(bounds, &mut self.lineup, &old_pods)
         } else {
+            for old in &mut self.lineup.old {
+                old.seen_available = snapshot.available_in(old, now);
+            }
             strategy::roll(bounds, &mut self.lineup)
         };
         let Some(size) = size_to_create else { return };
@@ -223,6 +226,16 @@ impl Snapshot {
         of_each.flatten().cloned().collect()
     }
 
+    fn available_in(&self, one: &SizedSet, now: Time) -> i64 {
+        let min_ready = seconds(one.set.spec.min_ready_seconds);
+        let pods = self.pods.get(&one.set.meta.uid).into_iter().flatten();
+        counter(
+            pods.filter(|pod| pod.is_active() && pod.is_available(min_ready, now))
+                .count(),
+        )
+        .into()
+    }
+
     /// Why a set does not have exactly its size in available pods.
     fn obstacle_in(&self, one: &SizedSet) -> Option<Hold> {
         let status = &one.set.status;
@@ -237,6 +250,7 @@ impl Snapshot {
         }
         let mut pods = self.pods_of(std::slice::from_ref(one));
         pods.retain(|pod| pod.is_active() && !pod.ready);
+        pods.sort_by(|a, b| a.name().cmp(b.name()));
         if !pods.is_empty() && one.is_active() {
             return Some(Hold::Unready { set, pods });
         }

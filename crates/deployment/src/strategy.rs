@@ -52,7 +52,7 @@ fn shrink_old(bounds: Bounds, old: &mut [SizedSet], new_available: i64) {
     // Pods that are down go first, as many as could go if all old pods were up.
     let old_size: i64 = old.iter().map(|one| one.size).sum();
     let budget = old_size + new_available - bounds.least_available;
-    take(old, budget, |one| one.size - one.available());
+    take(old, budget, SizedSet::down);
 
     let old_available: i64 = old.iter().map(SizedSet::available).sum();
     let spare = old_available + new_available - bounds.least_available;

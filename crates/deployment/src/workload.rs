@@ -68,10 +68,9 @@ impl Workload for Deployments {
         let mut pods = HashMap::new();
         for set in sets.iter() {
             let is_stopping = deployment.spec.is_recreate() && set.spec.replicas == 0;
-            if is_stopping || set.status.ready_replicas < set.spec.replicas {
+            if is_stopping || set.status.available_replicas < set.spec.replicas {
                 let mut awaited = self.pods.owned_by(&set.meta.uid);
-                awaited.retain(|pod| !pod.is_terminal() && (is_stopping || !pod.ready));
-                awaited.sort_by(|a, b| a.name().cmp(b.name()));
+                awaited.retain(|pod| !pod.is_terminal());
                 pods.insert(set.meta.uid.clone(), awaited);
             }
         }

@@ -33,6 +33,7 @@ pub fn check(manifest: &Manifest) -> Result<Vec<String>, Error> {
     for field in &manifest.unknown_fields {
         linter.warn(field, "unknown field; it may be a typo, or a newer cluster's");
     }
+    linter.check_template()?;
     linter.check_quota()?;
     if let Some(kind) = manifest.kind {
         linter.check_workload(kind);
@@ -42,6 +43,19 @@ pub fn check(manifest: &Manifest) -> Result<Vec<String>, Error> {
 }
 
 impl Linter<'_> {
+    /// The fake server lets these two kinds go without.
+    fn check_template(&self) -> Result<(), Error> {
+        let field = match self.manifest.kind {
+            Some(Kind::Deployment) => "template",
+            Some(Kind::CronJob) => "jobTemplate",
+            _ => return Ok(()),
+        };
+        if self.manifest.body["spec"][field].is_null() {
+            return Err(self.manifest.fault(&format!("spec.{field}"), "is required"));
+        }
+        Ok(())
+    }
+
     fn check_quota(&mut self) -> Result<(), Error> {
         for (name, limit) in &self.manifest.outline.spec.hard {
             let field = format!("spec.hard.{name}");

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use oarsman_core::object::{Condition, ConditionStatus, plural, seconds};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::kind::Kind;
 use crate::run::{Counts, Standing};
@@ -58,7 +59,7 @@ struct RollingUpdate {
 struct Status {
     observed_generation: i64,
     conditions: Vec<Condition>,
-    active: i64,
+    active: Active,
     succeeded: i64,
     failed: i64,
     replicas: i64,
@@ -67,6 +68,20 @@ struct Status {
     updated_replicas: i64,
     current_revision: String,
     update_revision: String,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Active {
+    Pods(i64),
+    /// A CronJob lists its Jobs under the same name.
+    Jobs(IgnoredAny),
+}
+
+impl Default for Active {
+    fn default() -> Self {
+        Self::Pods(0)
+    }
 }
 
 /// The counters whose change shows that a workload is getting somewhere.
@@ -125,7 +140,10 @@ impl WorkloadState {
 
     /// Those that have not ended.
     pub fn pods(&self) -> u64 {
-        (self.status.replicas + self.status.active).unsigned_abs()
+        match self.status.active {
+            Active::Pods(active) => (self.status.replicas + active).unsigned_abs(),
+            Active::Jobs(_) => 0,
+        }
     }
 
     pub fn generation(&self) -> i64 {

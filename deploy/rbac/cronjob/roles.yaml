@@ -45,7 +45,8 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [oarsman-cronjob]
-    verbs: [get, watch, update]
+    # Renewals use `update`. `patch` keeps what is known of upstream.
+    verbs: [get, watch, update, patch]
   # Optional: a new holder shows that upstream has restarted, perhaps with other flags.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -3,6 +3,7 @@
 use oarsman_core::ResourceType;
 use serde_json::{Value, json};
 
+use super::is_stand_in;
 use super::pod_defaults::pod_spec;
 use crate::json::{each, fill, omit_empty, set, text};
 
@@ -34,6 +35,9 @@ pub fn default(resource: &ResourceType, object: &mut Value) {
         object.get_mut("metadata"),
         &["namespace", "labels", "annotations", "finalizers", "ownerReferences"],
     );
+    if is_stand_in(resource, object) {
+        return;
+    }
     let (spec_defaults, status): (fn(&mut Value), _) = match (resource.group(), resource.kind()) {
         ("", "Pod") => {
             pod_spec(object);

@@ -33,6 +33,14 @@ pub fn has_status(resource: &ResourceType) -> bool {
     is_custom(resource) || built_in.contains(&resource.plural())
 }
 
+/// Tests of operators often need some parent or child, and give a Deployment or a CronJob no template. Unlike a real
+/// server, the fake stores those as they are.
+fn is_stand_in(resource: &ResourceType, object: &Value) -> bool {
+    let spec = &object["spec"];
+    *resource == ResourceType::DEPLOYMENT && spec["template"].is_null()
+        || *resource == ResourceType::CRON_JOB && spec["jobTemplate"].is_null()
+}
+
 pub fn is_terminal(pod: &Value) -> bool {
     matches!(text(pod, "/status/phase"), "Succeeded" | "Failed")
 }
@@ -77,6 +85,7 @@ pub fn validate(
         }
         (Some(Subresource::Status), Some(old)) => check_replica_status(&mut findings, resource, old, new),
         (Some(Subresource::Binding), _) => {}
+        _ if is_stand_in(resource, new) => check_metadata(&mut findings, old, new),
         _ => {
             check_metadata(&mut findings, old, new);
             spec::check(&mut findings, resource, old, new);

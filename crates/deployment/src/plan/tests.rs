@@ -126,6 +126,15 @@ fn a_rolling_update_stays_within_its_bounds() {
 }
 
 #[test]
+fn an_old_pod_that_is_up_is_not_taken_for_down_while_its_sets_status_lags() {
+    let sets = [set("a", 2, 0), set("new", 1, 0)];
+    assert_eq!(sizes(&plan_for(&deployment(2, 0, 2), &sets)), "a=0");
+    let up = Arc::new(fixture::pod("p", Phase::Running));
+    let plan = plan_with_pods(&deployment(2, 0, 2), &sets, HashMap::from([("a".into(), vec![up])]));
+    assert_eq!(sizes(&plan), "a=1");
+}
+
+#[test]
 fn scaling_keeps_each_sets_share() {
     let stuck = [sized_for(set("a", 8, 8), 10, 13), sized_for(set("new", 5, 0), 10, 13)];
     let equal = [sized_for(set("a", 2, 2), 3, 4), sized_for(set("new", 2, 0), 3, 4)];

@@ -2,6 +2,8 @@
 //!
 //! The controller may act on any spec from the one that its status has observed on, so each bound is the widest of those.
 
+use std::time::SystemTime;
+
 use super::step::Step;
 use crate::prelude::*;
 
@@ -9,6 +11,8 @@ use crate::prelude::*;
 pub struct Rollouts {
     /// The Deployment's, each with its generation.
     specs: Vec<(i64, Value)>,
+    /// Until then the controller may take a pod that has just got ready for one that is down.
+    pub pods_lag_until: Option<SystemTime>,
 }
 
 fn size(object: &Value) -> i64 {
@@ -74,7 +78,8 @@ impl Rollouts {
             let pods = store.pods_of(set).filter(|pod| pod.is_active() && pod.has("Ready"));
             size(set).min(pods.count() as i64)
         };
-        if !is_scaling && ready(after) < ready(before) {
+        let sees_pods = Some(step.write.time) > self.pods_lag_until;
+        if sees_pods && !is_scaling && ready(after) < ready(before) {
             notes.push("checked:unavailability");
             let left = ready(after) + others.iter().map(|set| ready(set)).sum::<i64>();
             ensure!(

@@ -20,7 +20,7 @@ pub struct Checker {
     pub log: String,
     pub sets: Sets,
     jobs: Jobs,
-    rollouts: Rollouts,
+    pub rollouts: Rollouts,
     slots: SlotLog,
     store: Store,
     /// The most pods that each workload has ever asked for, by UID.

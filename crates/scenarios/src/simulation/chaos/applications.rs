@@ -69,12 +69,12 @@ impl Chaos {
         for _ in 0..STEPS {
             let longest = pick(&mut self.rng, &[5, 300, 8000, 50_000]);
             sleep(Duration::from_millis(self.rng.u64(..longest))).await;
-            self.end_stalls(Instant::now());
+            self.end_application_stalls(Instant::now());
             let done = self.act_on_applications().await;
             self.checker.lock().note(done);
         }
         drop(requests);
-        self.end_stalls(Instant::now() + SECOND * 60);
+        self.end_application_stalls(Instant::now() + SECOND * 60);
         self.edit_deployment(&merged(image("v1"), json!({"paused": false})));
         self.edit_cron_job(&json!({"suspend": false}));
         // Every slot so far is then dealt with, and the run ends between two.
@@ -100,6 +100,9 @@ impl Chaos {
                 self.checker.lock().sets.pod_stalls += u32::from(watched == *POD);
                 self.stalls
                     .push((watched.clone(), until, self.faults.stall_watches(&watched)));
+                if watched == *POD {
+                    self.checker.lock().rollouts.pods_lag_until = Some(self.server.clock().now() + SECOND * 3600);
+                }
                 "fault:lagging-watch"
             }
             2 => {
@@ -129,6 +132,15 @@ impl Chaos {
                 self.edit_deployment(&image(next));
                 "edit:roll"
             }
+        }
+    }
+
+    fn end_application_stalls(&mut self, by: Instant) {
+        let were_pods_stalled = self.checker.lock().sets.pod_stalls > 0;
+        self.end_stalls(by);
+        let mut checker = self.checker.lock();
+        if were_pods_stalled && checker.sets.pod_stalls == 0 {
+            checker.rollouts.pods_lag_until = Some(self.server.clock().now() + SECOND);
         }
     }
 
