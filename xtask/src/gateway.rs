@@ -119,7 +119,7 @@ impl Routes {
         let mut query: HashMap<_, _> = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())
             .into_owned()
             .collect();
-        let key = if key.namespace().is_empty() && resource.is_namespaced() {
+        let key = if key.namespace().is_empty() && key.name().is_empty() && resource.is_namespaced() {
             ObjectKey::new(&*self.namespace, key.name())
         } else {
             key

@@ -77,18 +77,15 @@ const RESTORED_REVISIONS: Difference = Difference::new(
 /// `is_taken` says whether a pod of that name exists, whoever's it is.
 pub fn forecast(set: &StatefulSet, snapshot: &Snapshot, plan: &Plan, is_taken: impl Fn(&str) -> bool) -> Forecast {
     let mut forecast = Forecast::default();
-    plan.pods.foretell(&mut forecast, POD);
     if plan.history.ownership.is_adopting() {
         // Upstream gets no further if the server refuses, and records no event.
-        let adoptions = &plan.history.ownership.adopt;
-        forecast.add_each(
-            Action::Adopt,
-            REVISION,
-            adoptions,
-            Upstream::Unless(&RESTORED_REVISIONS),
-        );
+        let upstream = Upstream::Unless(&RESTORED_REVISIONS);
+        forecast.add_each(Action::Adopt, REVISION, &plan.history.ownership.adopt, upstream);
+        forecast.add_each(Action::Adopt, POD, &plan.pods.adopt, upstream);
+        forecast.add_each(Action::Release, POD, &plan.pods.release, upstream);
         return forecast;
     }
+    plan.pods.foretell(&mut forecast, POD);
     if plan.pods.is_adopting() {
         return forecast;
     }
