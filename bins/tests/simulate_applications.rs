@@ -224,3 +224,59 @@ fn it_says_what_it_skips_what_does_not_roll_and_what_the_server_refuses() {
         assert!(status == 2 && error.as_str().unwrap().contains(expected), "{error}");
     }
 }
+
+fn names(report: &Value) -> Value {
+    json!(each(&report["workloads"], "name"))
+}
+
+#[test]
+fn templates_of_one_chart_and_releases_in_two_namespaces_delete_nothing() {
+    let deployment = |name| [workload("Deployment", name, &json!({}))];
+    let templates = ["a", "b"].map(|name| chart("shop", &deployment(name)).replace("all.yaml", name));
+    assert_eq!(names(&run("", &templates).1), json!(["a", "b"]));
+
+    let placed = |namespace| {
+        [workload(
+            "Deployment",
+            "web",
+            &json!({"metadata": {"namespace": namespace}}),
+        )]
+    };
+    let releases = ["staging", "prod"].map(|namespace| chart("shop", &placed(namespace)));
+    assert_eq!(names(&run("", &releases).1), json!(["web", "web"]));
+}
+
+#[test]
+fn the_upgrade_after_a_failed_one_deletes_what_that_dropped() {
+    let web = workload("Deployment", "web", &json!({}));
+    let files = [
+        chart("shop", &[web.clone(), workload("Deployment", "old", &json!({}))]),
+        chart("shop", &[web.clone(), hook("migrate", "pre-upgrade", 0, "fail")]),
+        chart("shop", &[web]),
+    ];
+    assert_eq!(names(&run("", &files).1), json!(["migrate", "web"]));
+}
+
+#[test]
+fn a_deployment_can_change_to_recreate() {
+    let patches = [json!({}), json!({"spec": {"strategy": {"type": "Recreate"}}})];
+    let (status, report) = run(
+        "",
+        &patches.map(|patch| workload("Deployment", "web", &patch).to_string()),
+    );
+    assert_eq!(status, 0, "{report}");
+}
+
+#[test]
+fn a_run_that_never_ends_is_stuck_however_long_the_simulation() {
+    let version = |pods| {
+        let spec = json!({"concurrencyPolicy": "Forbid", "jobTemplate": {"spec": job_spec(pods)}});
+        cron_job("report", &spec).to_string()
+    };
+    // It keeps the first version in place for a few runs.
+    let slow = workload("Deployment", "slow", &json!({"spec": {"minReadySeconds": 150}}));
+    let files = [version("succeed"), slow.to_string(), version("pending")];
+    let (status, report) = run(" --for 2h", &files);
+    let results = json!(each(&report["workloads"], "result"));
+    assert_eq!((status, results), (1, json!(["Ready", "Stuck"])));
+}

@@ -1,4 +1,4 @@
-//! All three controllers.
+//! Every controller in one binary.
 
 fn main() -> std::process::ExitCode {
     oarsman::main(

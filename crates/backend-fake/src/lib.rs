@@ -3,7 +3,7 @@
 //! [`FakeServer`] keeps resource versions, finalizers, graceful deletion, garbage collection and pod quota, and refuses
 //! what a real server refuses of the five workload kinds. Any custom resource works without registration.
 //! [`Kubelet`] and [`Faults`] work on any [`ApiClient`](oarsman_core::ApiClient), a real one included.
-//! [`Case`] is a table harness for reconcilers.
+//! [`Case`] is a table harness for reconcilers. With the feature `kube`, `FakeServer::kube_client` serves kube-rs programs.
 //!
 //! ```
 //! use oarsman_backend_fake::FakeServer;
@@ -23,6 +23,8 @@
 
 mod case;
 mod faults;
+#[cfg(feature = "kube")]
+mod http_front;
 mod json;
 mod kubelet;
 mod pod_state;

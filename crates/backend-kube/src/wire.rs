@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, request};
 use kube::client::Body;
-use oarsman_core::{ApiError, ObjectKey, Reply, Request, ResourceType, Verb, WatchRequest};
+use oarsman_core::{ApiError, ObjectKey, PatchKind, Reply, Request, ResourceType, Verb, WatchRequest};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value, json};
 
@@ -39,6 +39,10 @@ pub(crate) fn request(request: &Request, patience: Duration) -> Http {
         // Nobody reads the warnings about unknown fields, and looking for them costs the server a stricter decode.
         query.append_pair("fieldValidation", "Ignore");
     }
+    query.extend_pairs(request.field_manager.iter().map(|name| ("fieldManager", name)));
+    if request.verb == Verb::Patch(PatchKind::ForcedApply) {
+        query.append_pair("force", "true");
+    }
     let (method, content_type) = match &request.verb {
         Verb::Get => (Method::GET, JSON),
         Verb::List(options) => {
@@ -47,6 +51,12 @@ pub(crate) fn request(request: &Request, patience: Duration) -> Http {
                     .label_selector
                     .iter()
                     .map(|selector| ("labelSelector", selector)),
+            );
+            query.extend_pairs(
+                options
+                    .field_selector
+                    .iter()
+                    .map(|selector| ("fieldSelector", selector)),
             );
             query.extend_pairs(options.limit.map(|limit| ("limit", limit.to_string())));
             query.extend_pairs(options.continue_token.iter().map(|token| ("continue", token)));
@@ -91,8 +101,12 @@ pub(crate) fn watch(request: &WatchRequest, length: Duration) -> Http {
             .iter()
             .map(|selector| ("labelSelector", selector)),
     );
+    let mut fields = Vec::from_iter(request.field_selector.clone());
     if !request.key.name().is_empty() {
-        query.append_pair("fieldSelector", &format!("metadata.name={}", request.key.name()));
+        fields.push(format!("metadata.name={}", request.key.name()));
+    }
+    if !fields.is_empty() {
+        query.append_pair("fieldSelector", &fields.join(","));
     }
     let uri = format!("{}?{}", collection(&request.resource, &request.key), query.finish());
     let accept = match request.reply {

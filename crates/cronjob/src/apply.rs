@@ -51,18 +51,21 @@ impl Apply<'_> {
             self.delete(job).await?;
             status.remove_active(&job.meta);
         }
-        // A slot that was refused has its note, and writing that again would wake the CronJob for another try.
-        if time_to_live(self.cron_job).is_some() && memory.slots.refused != Some(start.slot) {
+        let needs_note = time_to_live(self.cron_job).is_some();
+        if needs_note {
             self.write_note(start).await?;
         }
 
         let key = self.cron_job.meta.key.sibling(start.name.as_str());
         memory.slots.refused = None;
         if let Err(error) = context.create(self.jobs, &key, body).await {
-            if !error.may_have_applied() {
-                memory.slots.refused = Some(start.slot);
-            }
             let is_race = matches!(error, ApiError::AlreadyExists(_));
+            if is_refusal(&error) {
+                memory.slots.refused = Some(start.slot);
+                if needs_note && !is_race {
+                    self.withdraw_note().await;
+                }
+            }
             let error = SyncError::from(error);
             if !is_race {
                 context.report(&error, "FailedCreate", format!("Error creating job: {error}"));
@@ -88,6 +91,15 @@ impl Apply<'_> {
         self.context
             .write_annotated_status(stored, stored, &[(STARTING, Some(note))])
             .await
+    }
+
+    /// If this fails, only a restart before the next try can lose the slot, and that is reported.
+    async fn withdraw_note(&self) {
+        let stored = &self.cron_job.status;
+        let _ = self
+            .context
+            .write_annotated_status(stored, stored, &[(STARTING, None)])
+            .await;
     }
 
     /// The note goes with the write that records a run.
@@ -143,6 +155,11 @@ impl Apply<'_> {
             let message = "A TZ or CRON_TZ prefix in the schedule is not supported by Kubernetes; use spec.timeZone";
             context.warn_once("UnsupportedSchedule", message);
         }
+        if plan.has_slots_that_share_a_minute() {
+            let message =
+                "The schedule has several slots a minute, but those of one minute share a name, and so one Job";
+            context.warn_once(MISS_SCHEDULE, message);
+        }
         for job in &plan.record.unexpected {
             let message = format!(
                 "Saw a job that the controller did not create or forgot: {}",
@@ -183,4 +200,9 @@ impl Apply<'_> {
             self.announce("MissingJob", format!("Active job went missing: {name}"));
         }
     }
+}
+
+/// Whether the Job was certainly not created. A webhook that is down gives a 500, but is asked before anything is stored.
+fn is_refusal(error: &ApiError) -> bool {
+    !error.may_have_applied() || error.to_string().contains("failed calling webhook")
 }

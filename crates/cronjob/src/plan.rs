@@ -83,6 +83,16 @@ pub fn plan(cron_job: &CronJob, snapshot: &Snapshot, memory: &mut Memory, now: T
 }
 
 impl Plan {
+    /// Only `@every` can have such slots.
+    pub fn has_slots_that_share_a_minute(&self) -> bool {
+        let Some((slots, next)) = self.slots.as_ref().zip(self.next_slot) else {
+            return false;
+        };
+        slots
+            .first_after(next, next)
+            .is_some_and(|later| later < next + seconds(60))
+    }
+
     fn schedule(&mut self, cron_job: &CronJob, snapshot: &Snapshot, slots: &Slots, memory: &mut SlotMemory, now: Time) {
         let base = self.record.status.last_schedule_time.unwrap_or(cron_job.meta.created);
         self.next_slot = slots.first_after(now.max(base), base);

@@ -59,7 +59,7 @@ pub fn record(cron_job: &CronJob, jobs: &Ownership<Job>, listed: &[Arc<Job>], un
     });
 
     let mut unlisted: Vec<_> = jobs.members.iter().filter(|job| job.outcome.is_none()).collect();
-    unlisted.retain(|job| !record.status.lists(&job.meta) && !job.is_manual);
+    unlisted.retain(|job| !record.status.lists(&job.meta) && !job.is_manual && job.meta.deleted.is_none());
     unlisted.sort_by(|a, b| a.meta.name().cmp(b.meta.name()));
     for job in unlisted {
         if slot_of(cron_job, job).is_some() {

@@ -11,6 +11,7 @@ use crate::apply::Apply;
 use crate::cron_job::{CronJob, Spec, Status};
 use crate::job::{self, Job};
 use crate::plan::{self, Memory, Plan, Snapshot};
+use crate::starting::STARTING;
 
 pub struct CronJobs {
     jobs: Cache<Job>,
@@ -69,6 +70,12 @@ impl Workload for CronJobs {
 
     fn resource() -> ResourceType {
         ResourceType::CRON_JOB
+    }
+
+    /// The note comes and goes with each try at a Job, and must not bring the next try forward.
+    fn is_news(&self, old: &CronJob, new: &CronJob) -> bool {
+        let has_same_note = old.annotations.get(STARTING) == new.annotations.get(STARTING);
+        has_same_note || old.meta.generation != new.meta.generation || old.status != new.status
     }
 
     fn observe(&self, cron_job: &CronJob, view: &View) -> Snapshot {

@@ -2,7 +2,8 @@
 
 use oarsman_core::BoxFuture;
 
-use crate::members::Members;
+use crate::members::{Matching, Members, Updates};
+use crate::source::Source;
 use crate::{Context, Error, Object, Parent, Requeue, SubReconciler, Watches};
 
 /// The code of a [`ChildReconciler`]. None of it is called while the parent terminates.
@@ -16,6 +17,9 @@ pub trait Child<P>: Send + Sync + 'static {
         cx: &Context,
         parent: &P,
     ) -> impl Future<Output = Result<Option<Self::Object>, Error>> + Send;
+
+    /// Lets the `desired` child see the `actual` one, if there is one, such as to keep a generated password.
+    fn revise(&self, _cx: &Context, _parent: &P, _desired: &mut Self::Object, _actual: &Self::Object) {}
 
     /// Shows the child on the parent's status, once the step has succeeded.
     fn reflect(&self, _cx: &Context, _parent: &mut P, _child: Option<&Self::Object>) {}
@@ -38,6 +42,9 @@ pub trait ChildSet<P>: Send + Sync + 'static {
 
     /// What matches a desired child with an actual one, such as a label's value.
     fn id(&self, child: &Self::Object) -> String;
+
+    /// Lets a `desired` child see the `actual` one of its id, if there is one, such as to keep a generated password.
+    fn revise(&self, _cx: &Context, _parent: &P, _desired: &mut Self::Object, _actual: &Self::Object) {}
 
     /// Shows the children on the parent's status, once the step has succeeded.
     fn reflect(&self, _cx: &Context, _parent: &mut P, _children: &[Self::Object]) {}
@@ -75,6 +82,25 @@ macro_rules! reconciler {
                 self.members.namespace = Some(namespace.into());
                 self
             }
+
+            /// Says what happens to a child that differs from the desired one. The default is [`Updates::Patch`].
+            pub fn updates(mut self, updates: Updates) -> Self {
+                self.members.updates = updates;
+                self
+            }
+
+            /// Takes over an object that has a desired child's name, unless it is another owner's. It needs `get`.
+            pub fn adopting(mut self) -> Self {
+                self.members.adopts = true;
+                self
+            }
+
+            /// Leaves the children alone while the terminating parent still has `finalizer`, so that the step behind that
+            /// can use them. A deletion with `--cascade=foreground` removes owned children even so.
+            pub fn outliving(mut self, finalizer: impl Into<String>) -> Self {
+                self.members.outlives = Some(finalizer.into());
+                self
+            }
         }
     };
 }
@@ -96,15 +122,22 @@ impl<P: Parent, S: Child<P, Object = C>, C: Object> SubReconciler<P> for ChildRe
                 return self.members.finalize(cx, parent).await;
             }
             let desired = Vec::from_iter(self.code.desired_child(cx, parent).await?);
-            let result = self.members.converge(cx, parent, desired, &|_| String::new()).await;
-            let (children, requeue) = result.inspect_err(|error| self.code.reflect_failure(cx, parent, error))?;
-            self.code.reflect(cx, parent, children.first());
-            Ok(requeue)
+            let matching = Matching {
+                id: &|_| String::new(),
+                revise: &|parent, desired, actual| self.code.revise(cx, parent, desired, actual),
+            };
+            let result = self.members.converge(cx, parent, desired, &matching).await;
+            let kept = result.inspect_err(|error| self.code.reflect_failure(cx, parent, error))?;
+            // The status keeps what it last showed of a child that has run and gone.
+            if !kept.some_have_run_and_gone {
+                self.code.reflect(cx, parent, kept.children.first());
+            }
+            Ok(kept.requeue)
         })
     }
 
     fn watches(&self, watches: &mut Watches) {
-        watches.0.push(self.members.watch());
+        watches.0.push(self.members.watch(Source::Parents));
     }
 }
 
@@ -115,17 +148,18 @@ impl<P: Parent, S: ChildSet<P, Object = C>, C: Object> SubReconciler<P> for Chil
                 return self.members.finalize(cx, parent).await;
             }
             let desired = self.code.desired_children(cx, parent).await?;
-            let result = self
-                .members
-                .converge(cx, parent, desired, &|child| self.code.id(child))
-                .await;
-            let (children, requeue) = result.inspect_err(|error| self.code.reflect_failure(cx, parent, error))?;
-            self.code.reflect(cx, parent, &children);
-            Ok(requeue)
+            let matching = Matching {
+                id: &|child| self.code.id(child),
+                revise: &|parent, desired, actual| self.code.revise(cx, parent, desired, actual),
+            };
+            let result = self.members.converge(cx, parent, desired, &matching).await;
+            let kept = result.inspect_err(|error| self.code.reflect_failure(cx, parent, error))?;
+            self.code.reflect(cx, parent, &kept.children);
+            Ok(kept.requeue)
         })
     }
 
     fn watches(&self, watches: &mut Watches) {
-        watches.0.push(self.members.watch());
+        watches.0.push(self.members.watch(Source::Parents));
     }
 }

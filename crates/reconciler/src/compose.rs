@@ -2,12 +2,14 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use oarsman_core::object::merge_diff;
 use oarsman_core::{ApiClient, BoxFuture, Client};
 
 use serde_json::Value;
 
+use crate::source::Source;
 use crate::{Context, Error, Parent, Requeue, SubReconciler, Watches};
 
 /// Runs steps in order until one returns an error. The soonest requeue wins.
@@ -67,8 +69,7 @@ type Choose = Box<dyn Fn(&Context) -> Result<Client, Error> + Send + Sync>;
 /// events still go through the client that loaded it.
 pub struct WithClient<R> {
     choose: Choose,
-    /// Known in advance, and so able to watch.
-    fixed: Option<Client>,
+    source: Source,
     step: R,
 }
 
@@ -77,7 +78,7 @@ impl<R> WithClient<R> {
     pub fn new(client: impl ApiClient, step: R) -> Self {
         let client = Client::new(client);
         Self {
-            fixed: Some(client.clone()),
+            source: Source::Fixed(Arc::new(client.clone())),
             choose: Box::new(move |_| Ok(client.clone())),
             step,
         }
@@ -88,7 +89,7 @@ impl<R> WithClient<R> {
     pub fn chosen_by(choose: impl Fn(&Context) -> Result<Client, Error> + Send + Sync + 'static, step: R) -> Self {
         Self {
             choose: Box::new(choose),
-            fixed: None,
+            source: Source::Chosen,
             step,
         }
     }
@@ -102,18 +103,24 @@ impl<R> fmt::Debug for WithClient<R> {
 
 impl<P: Parent, R: SubReconciler<P>> SubReconciler<P> for WithClient<R> {
     fn reconcile<'a>(&'a self, cx: &'a Context, parent: &'a mut P) -> BoxFuture<'a, Result<Requeue, Error>> {
-        Box::pin(async move { self.step.reconcile(&cx.with_client(&(self.choose)(cx)?), parent).await })
+        Box::pin(async move {
+            self.step
+                .reconcile(&cx.with_client(&(self.choose)(cx)?, &self.source), parent)
+                .await
+        })
     }
 
     fn watches(&self, watches: &mut Watches) {
         let mut inner = Watches::default();
         self.step.watches(&mut inner);
-        for watch in &mut inner.0 {
-            watch.client = watch.client.take().or(self.fixed.clone());
+        for mut watch in inner.0 {
+            if watch.source.is(&Source::Parents) {
+                watch.source = self.source.clone();
+            }
+            if !matches!(watch.source, Source::Chosen) {
+                watches.0.push(watch);
+            }
         }
-        watches
-            .0
-            .extend(inner.0.into_iter().filter(|watch| watch.client.is_some()));
     }
 }
 

@@ -1,23 +1,31 @@
 //! What the steps of one pass share.
 
+mod reading;
+
 use std::any::{Any, TypeId};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use oarsman_core::events::{Recorder, Subject};
-use oarsman_core::{Client, Clock, EventType, ObjectKey, ResourceType};
+use oarsman_core::object::ConditionStatus;
+use oarsman_core::{ApiError, Client, Clock, EventType, ObjectKey, Request, ResourceType, Subresource};
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::caches::PassCaches;
+use crate::conditions::Stamp;
+use crate::source::Source;
 use crate::{Error, Parent};
 
 /// One pass over one parent.
 #[derive(Clone)]
 pub struct Context {
     client: Client,
+    pub(crate) source: Source,
     pub(crate) pass: Arc<Pass>,
 }
 
@@ -28,6 +36,10 @@ pub(crate) struct Pass {
     pub key: ObjectKey,
     /// As the server last showed it. Steps may hold a view that lacks these fields.
     pub meta: Mutex<Stored>,
+    /// `None` without a manager.
+    pub caches: Option<PassCaches>,
+    /// The reason and message that a step has first given for not being ready.
+    pub waiting: Mutex<Option<(String, String)>>,
     recorder: Recorder,
     clock: Clock,
     stash: Mutex<HashMap<TypeId, Box<dyn Any + Send>>>,
@@ -38,7 +50,9 @@ pub(crate) struct Pass {
 pub(crate) struct Stored {
     pub uid: String,
     pub resource_version: String,
+    pub generation: Option<i64>,
     pub finalizers: Vec<String>,
+    pub annotations: BTreeMap<String, String>,
     pub deletion_timestamp: Option<String>,
 }
 
@@ -50,6 +64,7 @@ impl Context {
         resource: ResourceType,
         key: &ObjectKey,
         meta: Stored,
+        caches: Option<PassCaches>,
     ) -> Self {
         let recorder = recorder.clone();
         let key = key.clone();
@@ -59,12 +74,15 @@ impl Context {
             resource,
             key,
             meta,
+            caches,
+            waiting: Mutex::default(),
             recorder,
             clock,
             stash: Mutex::default(),
         };
         Self {
             client: client.clone(),
+            source: Source::Parents,
             pass: Arc::new(pass),
         }
     }
@@ -105,11 +123,54 @@ impl Context {
         self.pass.stash.lock().get(&TypeId::of::<T>())?.downcast_ref().cloned()
     }
 
-    pub(crate) fn with_client(&self, client: &Client) -> Self {
+    /// Says that the parent is not ready yet, although the pass goes on. `reason` is one word in CamelCase. It shows in
+    /// the [conditions](crate::ParentReconciler::with_conditions), and in a `Waiting` event if it lasts.
+    pub fn waiting(&self, reason: &str, message: impl Into<String>) {
+        self.pass.waiting.lock().get_or_insert((reason.into(), message.into()));
+    }
+
+    /// Adds a condition of your own to `conditions`, or rewrites it. It gets the parent's generation, and its transition
+    /// time moves only with its status.
+    pub fn set_condition(
+        &self,
+        conditions: &mut Vec<Condition>,
+        kind: &str,
+        status: &ConditionStatus,
+        reason: &str,
+        message: &str,
+    ) {
+        self.stamp().set(conditions, kind, status, reason, message);
+    }
+
+    pub(crate) fn stamp(&self) -> Stamp {
+        Stamp {
+            generation: self.pass.meta.lock().generation,
+            now: self.pass.clock.time(),
+        }
+    }
+
+    pub(crate) fn with_client(&self, client: &Client, source: &Source) -> Self {
+        let tracked = self.pass.caches.as_ref().and_then(|caches| caches.client(source));
         Self {
-            client: client.fenced_like(&self.pass.client),
+            client: tracked.unwrap_or_else(|| client.fenced_like(&self.pass.client)),
+            source: source.clone(),
             pass: self.pass.clone(),
         }
+    }
+
+    /// Changes the parent's metadata or status by a merge patch, locked by its version.
+    pub(crate) async fn patch_parent(&self, mut patch: Value, part: Option<Subresource>) -> Result<Stored, ApiError> {
+        #[derive(Deserialize)]
+        struct Reply {
+            metadata: Stored,
+        }
+
+        let pass = &self.pass;
+        patch["metadata"]["resourceVersion"] = pass.meta.lock().resource_version.clone().into();
+        let mut request = Request::merge_patch(&pass.resource, &pass.key, &patch).metadata_only();
+        request.subresource = part;
+        let Reply { metadata } = pass.client.call(request).await?;
+        Ok(metadata)
     }
 
     pub(crate) fn has_finalizer(&self, finalizer: &str) -> bool {
@@ -117,7 +178,7 @@ impl Context {
     }
 
     /// Applies `changes` to the parent in hand, and brings its finalizers and version up to date.
-    pub(crate) fn refresh<P: Parent>(&self, parent: &mut P, changes: &serde_json::Value) -> Result<(), Error> {
+    pub(crate) fn refresh<P: Parent>(&self, parent: &mut P, changes: &Value) -> Result<(), Error> {
         let mut object = serde_json::to_value(&*parent)?;
         let meta = self.pass.meta.lock().clone();
         json_patch::merge(&mut object, changes);

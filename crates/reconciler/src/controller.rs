@@ -1,59 +1,61 @@
-//! A parent reconciler as a controller, with a queue of its own. It is woken by its parents and their children.
+//! A parent reconciler on core's loop: what wakes a parent, and how a pass becomes a sync.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use futures::FutureExt;
-use futures::future::select_all;
-use oarsman_core::cache::{Cache, Change};
-use oarsman_core::controller::{Environment, RESYNC, Service, Term};
+use futures::future::{pending, select_all};
+use futures::{FutureExt, StreamExt};
+use oarsman_core::cache::{Cache, Cached, Change};
+use oarsman_core::controller::{
+    Environment, Explanation, Owner, OwnerWaker, Service, SyncContext, SyncError, Synced, Term, View, Watches,
+    Workload, WorkloadController,
+};
 use oarsman_core::events::Recorder;
-use oarsman_core::object::{Meta, Str, Version};
-use oarsman_core::queue::{WorkQueue, default_limiter};
-use oarsman_core::{BoxFuture, Client, Clock, Controller, ObjectKey, Outcome, ResourceType, run_workers};
+use oarsman_core::object::{Str, Time, Version};
+use oarsman_core::{ApiError, BoxFuture, Clock, Controller, EventType, ObjectKey, ResourceType};
 use parking_lot::Mutex;
-use tokio::time::sleep;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
 
-use crate::parent::Failure;
-use crate::step::Watch;
-use crate::{Error, Object, PARENT_UID_LABEL, ParentReconciler, Requeue, Watches};
+use crate::caches::{Caches, ChildCache, PassCaches, RawChild};
+use crate::conditions::Standing;
+use crate::context::Stored;
+use crate::parent::Passed;
+use crate::references::ReferenceCache;
+use crate::source::Source;
+use crate::{Context, Error, Object, PARENT_UID_LABEL, ParentReconciler, Requeue};
 
-struct Running<P> {
-    reconciler: ParentReconciler<P>,
-    client: Client,
+/// Departed children that are kept for one parent.
+const MOST_DEPARTED: usize = 100;
+
+/// The steps read its JSON, so core decodes nothing but its metadata.
+type CachedParent = Owner<Option<IgnoredAny>, IgnoredAny>;
+
+/// The decisions are in the author's steps, which read and write as they go. So there is no plan, and all is `apply`.
+struct Passes<P> {
+    running: Arc<Running<P>>,
     recorder: Recorder,
     clock: Clock,
-    queue: WorkQueue<ObjectKey>,
-    parents: Cache<Meta>,
-    children: Vec<Cache<Meta>>,
+}
+
+struct Running<P> {
+    reconciler: Arc<ParentReconciler<P>>,
+    parents: Cache<CachedParent>,
+    caches: Arc<Caches>,
+    waker: OwnerWaker,
+    term: Term,
     by_uid: Mutex<HashMap<Str, ObjectKey>>,
     /// The parents that are in a pass or have failed their last, each with the version up to which changes wake nothing.
     /// A failure that is shown in status would otherwise skip its own back-off.
     muted: Mutex<HashMap<ObjectKey, Version>>,
-    term: Term,
 }
 
 /// Holds back a parent's changes during a pass, until it is known which were the pass's own. Also ends on a panic.
-struct Muted<'a, P: Object> {
+struct InPass<'a, P> {
     running: &'a Running<P>,
-    key: &'a ObjectKey,
-    cached: Option<Version>,
+    parent: &'a CachedParent,
     failed_at: Option<Version>,
-}
-
-impl<P: Object> Drop for Muted<'_, P> {
-    fn drop(&mut self) {
-        let mut muted = self.running.muted.lock();
-        match self.failed_at {
-            Some(version) => muted.insert(self.key.clone(), version),
-            None => muted.remove(self.key),
-        };
-        drop(muted);
-        let now = self.running.cached_version(self.key);
-        if now != self.cached && now > self.failed_at {
-            self.running.wake(self.key);
-        }
-    }
 }
 
 impl<P: Object> Controller for ParentReconciler<P> {
@@ -62,104 +64,230 @@ impl<P: Object> Controller for ParentReconciler<P> {
     }
 
     fn install(self: Box<Self>, env: &mut Environment) -> Arc<dyn Service> {
-        let mut watches = Watches::default();
-        self.step.watches(&mut watches);
-        let cache =
-            |watch: Watch| env.labelled_cache(watch.client, &watch.resource, watch.namespace, PARENT_UID_LABEL.into());
+        let name = self.name.clone();
+        let workers = self.workers;
+        let reconciler = Arc::new(*self);
+        let on_the_loop = WorkloadController::new(move |watches| Passes::new(reconciler.clone(), watches));
+        Box::new(on_the_loop.named(name).workers(workers)).install(env)
+    }
+}
+
+impl<P: Object> Passes<P> {
+    fn new(reconciler: Arc<ParentReconciler<P>>, watches: &mut Watches<Self>) -> Self {
+        let waker = watches.waker();
+        let env = &mut *watches.env;
+        let mut of_steps = crate::Watches::default();
+        reconciler.step.watches(&mut of_steps);
+        let reads = reconciler.reads.iter().cloned();
+        let caches = Caches {
+            children: of_steps
+                .0
+                .into_iter()
+                .map(|watch| ChildCache::install(watch, env))
+                .collect(),
+            references: reads.map(|reads| ReferenceCache::install(reads, env, &waker)).collect(),
+            departed: Mutex::default(),
+        };
         let running = Arc::new(Running {
-            children: watches.0.into_iter().map(cache).collect(),
-            queue: env.queue(&self.name, default_limiter()),
-            reconciler: *self,
-            client: env.client.clone(),
-            recorder: env.recorder.clone(),
-            clock: env.clock,
-            parents: env.cache(&ResourceType::of::<P>()),
+            reconciler,
+            parents: watches.owners.clone(),
+            caches: Arc::new(caches),
+            waker,
+            term: env.term.clone(),
             by_uid: Mutex::default(),
             muted: Mutex::default(),
-            term: env.term.clone(),
         });
+        running.parents.keep_json();
         let subscriber = running.clone();
         running
             .parents
             .subscribe(move |change| subscriber.parent_changed(change));
-        for children in &running.children {
+        for ChildCache { watch, cache } in &running.caches.children {
             let subscriber = running.clone();
-            children.subscribe(move |change| {
-                if let Change::Updated { old, .. } = change {
-                    subscriber.child_changed(old);
-                }
-                subscriber.child_changed(change.object());
-            });
+            let resource = watch.resource.clone();
+            cache.subscribe(move |change| subscriber.child_changed(&resource, change));
         }
-        running
+        watches.run_beside(running.clone());
+        Self {
+            running,
+            recorder: watches.env.recorder.clone(),
+            clock: watches.env.clock,
+        }
+    }
+
+    async fn pass(&self, context: &SyncContext<'_>, parent: &CachedParent) -> Result<Passed, serde_json::Error> {
+        let running = &*self.running;
+        let object: Value = serde_json::from_slice(&parent.json)?;
+        let meta = Stored::deserialize(&object["metadata"])?;
+        let caches = PassCaches::begin(&running.caches, context, &running.parents, &parent.meta);
+        let client = caches
+            .client(&Source::Parents)
+            .unwrap_or_else(|| context.client().clone());
+        let departed = caches.departed.len();
+        let key = &parent.meta.key;
+        let cx = Context::new(
+            &client,
+            &self.recorder,
+            self.clock,
+            Self::resource(),
+            key,
+            meta,
+            Some(caches),
+        );
+
+        let mut in_pass = InPass::begin(running, parent);
+        let passed = running.reconciler.pass(&cx, &object).await;
+        if passed.result.is_ok() {
+            running.forget_departed(&parent.meta.uid, departed);
+        } else {
+            in_pass.failed_at = Some(Version::parse(&cx.pass.meta.lock().resource_version));
+        }
+        Ok(passed)
     }
 }
 
-impl<P: Object> Running<P> {
-    fn parent_changed(&self, change: &Change<Meta>) {
-        let Meta { uid, key, version, .. } = &**change.object();
-        match change {
-            Change::Removed(_) => self.by_uid.lock().remove(uid),
-            _ => self.by_uid.lock().insert(uid.clone(), key.clone()),
+impl<P: Object> Workload for Passes<P> {
+    type Spec = Option<IgnoredAny>;
+    type Status = IgnoredAny;
+    type Snapshot = ();
+    type Plan = ();
+    type Memory = ();
+
+    const OWNS_STATUS: bool = false;
+    const WAITS_FOR_QUOTAS: bool = false;
+
+    fn resource() -> ResourceType {
+        ResourceType::of::<P>()
+    }
+
+    fn observe(&self, _: &CachedParent, _: &View) {}
+
+    fn plan(_: &CachedParent, (): &(), (): &mut (), _: Time) {}
+
+    async fn apply(&self, context: &SyncContext<'_>, parent: &CachedParent, (): (), (): &mut ()) -> Synced {
+        let Passed { result, standing } = match self.pass(context, parent).await {
+            Ok(passed) => passed,
+            Err(undecodable) => return Err(undecodable).into(),
         };
-        if matches!(change, Change::Removed(_)) || self.muted.lock().get(key).is_none_or(|muted| version > muted) {
-            self.wake(key);
+        let error = match result {
+            Ok(requeue) => {
+                let wake_at = match requeue {
+                    Requeue::After(delay) => Some(self.clock.time() + delay),
+                    Requeue::Never => None,
+                };
+                let hold = match standing {
+                    Some(Standing::Reconciling(_, message)) => Some(message),
+                    _ => None,
+                };
+                return Synced::default().wake_at(wake_at).holding(hold);
+            }
+            Err(Error::Stalled(message)) => {
+                context.vital_event(EventType::Warning, "Stalled", message);
+                return Synced::default();
+            }
+            // The loop treats these as routine, until they last.
+            Err(Error::Api(error)) if error.is_outage() || matches!(error, ApiError::Conflict(_)) => {
+                SyncError::Api(error)
+            }
+            Err(error) => {
+                let error = SyncError::Declined(error.to_string());
+                context.report(&error, "FailedSync", error.to_string());
+                error
+            }
+        };
+        Err(error).into()
+    }
+
+    fn explain(_: &CachedParent, (): &(), (): (), _: Time) -> Explanation {
+        Explanation::default()
+    }
+
+    fn is_news(&self, _: &CachedParent, parent: &CachedParent) -> bool {
+        let muted = self.running.muted.lock();
+        muted
+            .get(&parent.meta.key)
+            .is_none_or(|muted| parent.meta.version > *muted)
+    }
+}
+
+impl<P> Running<P> {
+    fn parent_changed(&self, change: &Change<CachedParent>) {
+        let parent = &change.object().meta;
+        if !matches!(change, Change::Removed(_)) {
+            self.by_uid.lock().insert(parent.uid.clone(), parent.key.clone());
+            return;
+        }
+        self.by_uid.lock().remove(&parent.uid);
+        self.muted.lock().remove(&parent.key);
+        self.caches.departed.lock().remove(&parent.uid);
+        self.forget_what_was_read(&parent.key);
+    }
+
+    fn forget_what_was_read(&self, parent: &ObjectKey) {
+        for cache in &self.caches.references {
+            cache.begin_pass(parent);
+            cache.end_pass(parent);
         }
     }
 
-    fn cached_version(&self, key: &ObjectKey) -> Option<Version> {
-        self.parents.get(key).map(|parent| parent.version)
-    }
-
-    fn child_changed(&self, child: &Meta) {
-        let parent = child
-            .labels
-            .get(PARENT_UID_LABEL)
-            .and_then(|uid| self.by_uid.lock().get(uid).cloned());
-        if let Some(key) = parent {
-            self.wake(&key);
+    fn child_changed(&self, resource: &ResourceType, change: &Change<RawChild>) {
+        let parent_of = |child: &RawChild| {
+            let uid = child.meta().labels.get(PARENT_UID_LABEL)?;
+            self.by_uid
+                .lock()
+                .get_key_value(uid)
+                .map(|(uid, key)| (uid.clone(), key.clone()))
+        };
+        if let Change::Updated { old, .. } = change
+            && let Some((_, former)) = parent_of(old)
+        {
+            self.waker.wake(&former);
         }
+        let Some((uid, parent)) = parent_of(change.object()) else {
+            return;
+        };
+        if let Change::Removed(child) = change {
+            let mut departed = self.caches.departed.lock();
+            let of_parent = departed.entry(uid).or_default();
+            if of_parent.len() < MOST_DEPARTED {
+                of_parent.push((resource.clone(), child.0.json.clone()));
+            }
+        }
+        self.waker.wake(&parent);
     }
 
-    fn wake(&self, key: &ObjectKey) {
-        if self.term.is_active() {
-            self.queue.add(key.clone());
+    /// The first `count` have been seen by a pass that succeeded.
+    fn forget_departed(&self, parent_uid: &Str, count: usize) {
+        let mut departed = self.caches.departed.lock();
+        if let Some(mut children) = departed.remove(parent_uid)
+            && children.len() > count
+        {
+            departed.insert(parent_uid.clone(), children.split_off(count));
         }
     }
 
     /// A child that came and went while it was not watched has woken nobody.
-    async fn wake_all_now_and_then(&self) {
+    async fn wake_all_after_each_list(&self) {
         loop {
-            for parent in &self.parents.all() {
-                self.wake(&parent.key);
+            let lists = self
+                .caches
+                .children
+                .iter()
+                .map(|children| children.cache.relisted().boxed());
+            select_all(lists.chain([pending().boxed()])).await;
+            for parent in self.parents.all() {
+                self.waker.wake_as_backlog(&parent.meta.key);
             }
-            let lists = self.children.iter().map(|children| children.relisted().boxed());
-            select_all(lists.chain([sleep(RESYNC).boxed()])).await;
         }
     }
 
-    async fn sync(&self, key: ObjectKey) -> Outcome {
-        let mut muted = Muted {
-            running: self,
-            key: &key,
-            cached: self.cached_version(&key),
-            failed_at: None,
-        };
-        self.muted.lock().insert(key.clone(), Version::MAX);
-        let result = self
-            .reconciler
-            .pass(&self.client, &self.recorder, self.clock, &key)
-            .await;
-        muted.failed_at = result.as_ref().err().and_then(|failure| failure.seen);
-        match result {
-            Ok(Requeue::Never) => Outcome::done(),
-            Ok(Requeue::After(delay)) => Outcome::done().wake_after(delay),
-            Err(Failure {
-                error: Error::Api(error),
-                ..
-            }) => Outcome::from(&error),
-            Err(Failure { error, .. }) => Outcome::failed(error),
+    async fn pass_on_wake_ups(&self) {
+        let mut wake_ups = self.reconciler.wake_ups.lock().await;
+        while let Some(parent) = wake_ups.next().await {
+            self.waker.wake(&parent);
+            tokio::task::coop::consume_budget().await;
         }
+        pending::<()>().await;
     }
 }
 
@@ -168,9 +296,48 @@ impl<P: Object> Service for Running<P> {
         Box::pin(async move {
             tokio::select! {
                 biased;
-                () = self.wake_all_now_and_then() => {}
-                () = run_workers(&self.queue, self.reconciler.workers, self.term.ending(), |key| self.sync(key)) => {}
+                () = self.term.ending() => {}
+                () = self.wake_all_after_each_list() => {}
+                () = self.pass_on_wake_ups() => {}
             }
         })
+    }
+}
+
+impl<'a, P> InPass<'a, P> {
+    fn begin(running: &'a Running<P>, parent: &'a CachedParent) -> Self {
+        running.muted.lock().insert(parent.meta.key.clone(), Version::MAX);
+        for cache in &running.caches.references {
+            cache.begin_pass(&parent.meta.key);
+        }
+        Self {
+            running,
+            parent,
+            failed_at: None,
+        }
+    }
+}
+
+impl<P> Drop for InPass<'_, P> {
+    fn drop(&mut self) {
+        let Self {
+            running,
+            parent,
+            failed_at,
+        } = *self;
+        let key = &parent.meta.key;
+        running.muted.lock().remove(key);
+        let Some(cached) = running.parents.get(key) else {
+            return running.forget_what_was_read(key);
+        };
+        for cache in &running.caches.references {
+            cache.end_pass(key);
+        }
+        if let Some(version) = failed_at {
+            running.muted.lock().insert(key.clone(), version);
+        }
+        if cached.meta.version != parent.meta.version && Some(cached.meta.version) > failed_at {
+            running.waker.wake(key);
+        }
     }
 }

@@ -1,10 +1,8 @@
 //! Finalizers on the parent.
 
-use oarsman_core::{ApiError, BoxFuture, EventType, Request};
-use serde::Deserialize;
+use oarsman_core::{ApiError, BoxFuture, EventType};
 use serde_json::json;
 
-use crate::context::Stored;
 use crate::{Context, Error, Parent, Requeue, SubReconciler, Watches};
 
 /// Adds `finalizer` to the parent, through the client that loaded it, and refreshes `parent`. If it is there already,
@@ -31,23 +29,14 @@ async fn patch<P: Parent>(
     finalizer: &str,
     change: impl FnOnce(&mut Vec<String>),
 ) -> Result<(), Error> {
-    #[derive(Deserialize)]
-    struct Reply {
-        metadata: Stored,
-    }
-    let pass = &cx.pass;
     let mut meta = cx.pass.meta.lock().clone();
     change(&mut meta.finalizers);
     // A merge patch replaces the list whole, so only the lock keeps others' finalizers safe.
-    let patch = json!({"metadata": {"resourceVersion": meta.resource_version, "finalizers": meta.finalizers}});
-    match pass
-        .client
-        .call(Request::merge_patch(&pass.resource, &pass.key, &patch).metadata_only())
-        .await
-    {
+    let patch = json!({"metadata": {"finalizers": meta.finalizers}});
+    match cx.patch_parent(patch, None).await {
         // The reply to removing the last finalizer may show the object as it was before.
-        Ok(Reply { metadata }) if meta.finalizers.is_empty() => meta.resource_version = metadata.resource_version,
-        Ok(Reply { metadata }) => meta = metadata,
+        Ok(stored) if meta.finalizers.is_empty() => meta.resource_version = stored.resource_version,
+        Ok(stored) => meta = stored,
         Err(error) => {
             if error != ApiError::Fenced {
                 cx.event(
@@ -59,7 +48,7 @@ async fn patch<P: Parent>(
             return Err(error.into());
         }
     }
-    *pass.meta.lock() = meta;
+    *cx.pass.meta.lock() = meta;
     cx.event(
         EventType::Normal,
         "FinalizerPatched",

@@ -35,8 +35,10 @@
 //! # }
 //! ```
 
+mod caches;
 mod child;
 mod compose;
+mod conditions;
 mod context;
 mod controller;
 mod drift;
@@ -44,17 +46,22 @@ mod finalizer;
 mod members;
 mod object;
 mod parent;
+mod references;
 mod result;
+mod source;
+mod status;
 mod step;
 mod sync;
 
+pub use caches::PARENT_UID_LABEL;
 pub use child::{Child, ChildReconciler, ChildSet, ChildSetReconciler};
 pub use compose::{CastParent, Sequence, WithClient};
 pub use context::Context;
 pub use finalizer::{WithFinalizer, add_parent_finalizer, clear_parent_finalizer};
-pub use members::{PARENT_UID_LABEL, ROLE_LABEL};
+pub use members::{ROLE_LABEL, Updates};
 pub use object::{Object, Parent};
 pub use parent::ParentReconciler;
+pub use references::Reads;
 pub use result::{Error, Requeue};
 pub use step::{SubReconciler, Watches};
 pub use sync::{SyncReconciler, SyncStep};

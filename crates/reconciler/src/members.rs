@@ -1,36 +1,56 @@
 //! Creates, updates and deletes the children that one step keeps.
 
-use std::collections::HashMap;
+mod found;
+mod runs;
+mod wish;
+mod writes;
+
+use std::collections::{HashMap, HashSet};
 use std::marker::PhantomData;
 use std::time::{Duration, SystemTime};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use kube_core::ObjectMeta;
-use oarsman_core::object::drop_nulls;
-use oarsman_core::{ApiClient, ApiError, EventType, ObjectKey, Propagation, Request, ResourceType};
+use oarsman_core::{ObjectKey, ResourceType};
 use parking_lot::Mutex;
-use serde::Deserialize;
-use serde_json::{Value, json};
 
-use crate::drift::{self, FIELDS_ANNOTATION};
-use crate::step::Watch;
+use self::found::{Found, Freshness};
+use self::wish::Wish;
+use crate::source::{Source, Watch};
 use crate::{Context, Error, Object, Parent, Requeue, add_parent_finalizer, clear_parent_finalizer};
 
-/// The label in which a child holds its parent's UID. An object without it is never touched.
-pub const PARENT_UID_LABEL: &str = "oarsman/parent-uid";
 /// The label that says which of the parent's steps keeps a child.
 pub const ROLE_LABEL: &str = "oarsman/role";
 
 /// A child that is going wakes the parent when it has gone, unless it cannot be watched.
 const RECHECK: Duration = Duration::from_secs(5);
-/// Results of admission that are remembered. Forgetting one costs a patch that changes nothing.
-const REMEMBERED: usize = 10_000;
+
+/// What happens to a child that differs from the desired one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Updates {
+    /// It is patched. What others have added to it stays.
+    #[default]
+    Patch,
+    /// The same, but if the server refuses because a field is immutable, it is deleted and made again.
+    PatchOrReplace,
+    /// It is applied on the server's side, under this field manager and by force. What others have added then follows the
+    /// server's rules. The child needs a name.
+    Apply(String),
+    /// Nothing: it is only created, and created again if it goes.
+    Never,
+    /// It is deleted and made again, and a child that has gone is not made again until the desired one changes. This is for
+    /// a Job that is to run once for each input. It needs `patch` on the parent, where an annotation records the runs.
+    OncePerInput,
+}
 
 #[derive(Debug)]
 pub(crate) struct Members<C> {
     role: String,
     pub finalizer: Option<String>,
     pub namespace: Option<String>,
+    pub updates: Updates,
+    pub adopts: bool,
+    /// A finalizer of the parent.
+    pub outlives: Option<String>,
     /// By child UID, for the children that admission has changed.
     admitted: Mutex<HashMap<String, u64>>,
     /// By parent UID: until when a create that got no clear answer may still be stored.
@@ -38,17 +58,17 @@ pub(crate) struct Members<C> {
     kind: PhantomData<fn(C)>,
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Action {
-    Create,
-    Update,
-    Delete,
+/// The author's part in pairing desired children with actual ones.
+pub(crate) struct Matching<'a, P, C> {
+    pub id: &'a (dyn Fn(&C) -> String + Sync),
+    pub revise: &'a (dyn Fn(&P, &mut C, &C) + Sync),
 }
 
-/// Not decoded further, so that a child which `C` cannot read can still be deleted.
-struct Found {
-    meta: ObjectMeta,
-    json: Value,
+pub(crate) struct Kept<C> {
+    /// As they now are, in the order in which they were desired.
+    pub children: Vec<C>,
+    pub some_have_run_and_gone: bool,
+    pub requeue: Requeue,
 }
 
 impl<C: Object> Members<C> {
@@ -57,17 +77,20 @@ impl<C: Object> Members<C> {
             role,
             finalizer: None,
             namespace: None,
+            updates: Updates::default(),
+            adopts: false,
+            outlives: None,
             admitted: Mutex::default(),
             in_doubt: Mutex::default(),
             kind: PhantomData,
         }
     }
 
-    pub fn watch(&self) -> Watch {
+    pub fn watch(&self, source: Source) -> Watch {
         let resource = ResourceType::of::<C>();
         let everywhere = self.finalizer.as_ref().map(|_| String::new());
         Watch {
-            client: None,
+            source,
             namespace: if resource.is_namespaced() {
                 self.namespace.clone().or(everywhere)
             } else {
@@ -79,95 +102,143 @@ impl<C: Object> Members<C> {
 
     pub async fn finalize<P: Parent>(&self, cx: &Context, parent: &mut P) -> Result<Requeue, Error> {
         // `kubectl delete --cascade=orphan` asks for owned children to stay.
-        if self.finalizer.is_none() && cx.has_finalizer("orphan") {
+        let are_orphaned = self.finalizer.is_none() && cx.has_finalizer("orphan");
+        let are_still_needed = self
+            .outlives
+            .as_ref()
+            .is_some_and(|finalizer| cx.has_finalizer(finalizer));
+        if are_orphaned || are_still_needed {
             return Ok(Requeue::Never);
         }
-        self.converge(cx, parent, Vec::new(), &|_| String::new())
-            .await
-            .map(|(_, requeue)| requeue)
+        self.remove_all(cx, parent).await
     }
 
-    /// Returns the children as they now are, in the order of `desired`.
     pub async fn converge<P: Parent>(
         &self,
         cx: &Context,
         parent: &mut P,
-        mut desired: Vec<C>,
-        id: &(dyn Fn(&C) -> String + Sync),
-    ) -> Result<(Vec<C>, Requeue), Error> {
-        let mut surplus = self.list(cx).await?;
-        let mut pairs = Vec::new();
-        let mut ids = std::collections::HashSet::new();
-        for wish in &mut desired {
-            let (key, json) = self.dress(cx, wish)?;
-            let own_id = id(wish);
-            let mut position = None;
-            for (at, found) in surplus
-                .iter()
-                .enumerate()
-                .filter(|(_, found)| found.can_stand_for(&key))
-            {
-                if id(&C::deserialize(&found.json)?) == own_id {
-                    position = Some(at);
-                    break;
-                }
-            }
-            let existing = position.map(|at| surplus.remove(at));
-            pairs.push((key, json, existing));
-            if !ids.insert(own_id.clone()) {
-                return Err(Error::failed(format!("two desired children have the id {own_id:?}")));
-            }
+        desired: Vec<C>,
+        matching: &Matching<'_, P, C>,
+    ) -> Result<Kept<C>, Error> {
+        let mut kept = Kept {
+            children: Vec::new(),
+            some_have_run_and_gone: false,
+            requeue: Requeue::Never,
+        };
+        if desired.is_empty() {
+            kept.requeue = self.remove_all(cx, parent).await?;
+            return Ok(kept);
         }
-        if let Some(finalizer) = &self.finalizer
-            && !desired.is_empty()
-        {
+        let freshness = if self.may_yet_appear(cx) {
+            Freshness::Live
+        } else {
+            Freshness::Cached
+        };
+        let mut surplus = self.list(cx, freshness).await?;
+        let pairs = self.pair(cx, parent, desired, &mut surplus, matching).await?;
+        if let Some(finalizer) = &self.finalizer {
             add_parent_finalizer(cx, parent, finalizer).await?;
         }
-        for found in surplus.iter().filter(|found| found.meta.deletion_timestamp.is_none()) {
+        let mut lingering = self.remove(cx, surplus).await?;
+        lingering.retain(Found::is_terminating);
+        if !lingering.is_empty() {
+            kept.requeue = Requeue::After(RECHECK);
+        }
+
+        let mut inputs = Vec::new();
+        for (wish, existing) in pairs {
+            let child = match existing {
+                Some(found) => self.update(cx, found, &wish).await?,
+                None if self.has_run(cx, &wish) => {
+                    let last_state = self.departed(cx, &wish)?;
+                    kept.some_have_run_and_gone |= last_state.is_none();
+                    kept.children.extend(last_state);
+                    inputs.push(wish.input);
+                    continue;
+                }
+                None if lingering.iter().any(|found| found.key() == wish.key) => None,
+                None => Some(self.create(cx, &wish).await?),
+            };
+            if let Some(child) = child {
+                kept.children.push(child);
+                inputs.push(wish.input);
+            } else {
+                cx.waiting(
+                    "ReplacingChild",
+                    format!("waiting for the old {} {} to go", C::kind(&()), wish.key.name()),
+                );
+                kept.requeue = Requeue::After(RECHECK);
+            }
+        }
+        self.record_runs(cx, parent, inputs).await?;
+        Ok(kept)
+    }
+
+    /// Takes each desired child's actual one out of `surplus`.
+    async fn pair<P: Parent>(
+        &self,
+        cx: &Context,
+        parent: &P,
+        desired: Vec<C>,
+        surplus: &mut Vec<Found>,
+        matching: &Matching<'_, P, C>,
+    ) -> Result<Vec<(Wish, Option<Found>)>, Error> {
+        let mut pairs = Vec::new();
+        let mut ids = HashSet::new();
+        for mut child in desired {
+            let key = self.place(cx, &mut child)?;
+            let id = (matching.id)(&child);
+            if !ids.insert(id.clone()) {
+                return Err(Error::failed(format!("two desired children have the id {id:?}")));
+            }
+            let mut existing = take_match(surplus, &key, &id, matching.id)?;
+            if existing.is_none() && self.adopts && surplus.iter().all(|found| found.key() != key) {
+                existing = self.find_to_adopt(cx, &key).await?;
+            }
+            if let Some(found) = &existing {
+                (matching.revise)(parent, &mut child, &C::deserialize(&found.json)?);
+            }
+            let wish = self.dress(cx, &child, key)?;
+            if self.updates == Updates::OncePerInput {
+                surplus.extend(existing.take_if(|found| found.input().is_some_and(|input| input != wish.input)));
+            }
+            pairs.push((wish, existing));
+        }
+        Ok(pairs)
+    }
+
+    /// Returns the children that are there afterwards, if there was any to remove.
+    async fn remove(&self, cx: &Context, surplus: Vec<Found>) -> Result<Vec<Found>, Error> {
+        let due: Vec<_> = surplus.iter().filter(|found| !found.is_terminating()).collect();
+        if due.is_empty() {
+            return Ok(surplus);
+        }
+        for found in due {
             self.delete(cx, found).await?;
         }
         // Only a live read shows whether a deleted child has gone: it may have finalizers of its own.
-        let lingering = if surplus.is_empty() {
-            Vec::new()
-        } else {
-            self.list(cx).await?
-        };
-        let lingering: Vec<_> = lingering
-            .iter()
-            .filter(|found| desired.is_empty() || found.meta.deletion_timestamp.is_some())
-            .collect();
+        self.list(cx, Freshness::Live).await
+    }
 
-        let mut children = Vec::new();
-        for (key, json, existing) in pairs {
-            match existing {
-                Some(found) => children.push(self.update(cx, found, &json).await?),
-                None if lingering.iter().any(|found| found.key() == key) => {}
-                None => children.push(
-                    self.write(
-                        cx,
-                        Action::Create,
-                        Request::create(&ResourceType::of::<C>(), &key, json.to_string()),
-                        &json,
-                    )
-                    .await?,
-                ),
-            }
+    async fn remove_all<P: Parent>(&self, cx: &Context, parent: &mut P) -> Result<Requeue, Error> {
+        // A finalizer, this step's or one around it, goes only on the server's word that no child is left.
+        let holds_finalizer = self
+            .finalizer
+            .as_ref()
+            .is_some_and(|finalizer| cx.has_finalizer(finalizer));
+        let freshness = if holds_finalizer || cx.is_terminating() {
+            Freshness::Live
+        } else {
+            Freshness::Cached
+        };
+        let lingering = self.remove(cx, self.list(cx, freshness).await?).await?;
+        if !lingering.is_empty() || self.may_yet_appear(cx) {
+            return Ok(Requeue::After(RECHECK));
         }
-        let settled = lingering.is_empty() && !(desired.is_empty() && self.may_yet_appear(cx));
-        if let Some(finalizer) = &self.finalizer
-            && desired.is_empty()
-            && settled
-        {
+        if let Some(finalizer) = &self.finalizer {
             clear_parent_finalizer(cx, parent, finalizer).await?;
         }
-        Ok((
-            children,
-            if settled {
-                Requeue::Never
-            } else {
-                Requeue::After(RECHECK)
-            },
-        ))
+        Ok(Requeue::Never)
     }
 
     fn may_yet_appear(&self, cx: &Context) -> bool {
@@ -175,239 +246,18 @@ impl<C: Object> Members<C> {
         in_doubt.retain(|_, until| cx.now() < *until);
         in_doubt.contains_key(&cx.pass.meta.lock().uid)
     }
-
-    /// Live, so that a pass never misses what the one before it has created. Oldest first.
-    async fn list(&self, cx: &Context) -> Result<Vec<Found>, Error> {
-        let Watch {
-            resource, namespace, ..
-        } = self.watch();
-        let uid = cx.pass.meta.lock().uid.clone();
-        let namespace = namespace.unwrap_or(
-            if resource.is_namespaced() {
-                cx.pass.key.namespace()
-            } else {
-                ""
-            }
-            .into(),
-        );
-        let selector = format!("{PARENT_UID_LABEL}={uid},{ROLE_LABEL}={}", self.role);
-        let items: Vec<Value> = match cx.client().list(&resource, &namespace, Some(&selector)).await {
-            Err(error) if cx.is_terminating() && is_uninstalled(cx, &resource, &error).await => Vec::new(),
-            other => other?,
-        };
-        let mut found = Vec::new();
-        for mut json in items {
-            // The items of a list of built-in objects do not name their kind.
-            json_patch::merge(
-                &mut json,
-                &json!({"apiVersion": resource.api_version(), "kind": resource.kind()}),
-            );
-            found.push(Found {
-                meta: ObjectMeta::deserialize(&json["metadata"])?,
-                json,
-            });
-        }
-        let owned = |child: &Found| {
-            child
-                .meta
-                .owner_references
-                .iter()
-                .flatten()
-                .any(|owner| owner.uid == uid)
-        };
-        found.retain(|found| self.finalizer.is_some() || owned(found));
-        found.sort_by_key(|found| found.meta.creation_timestamp.clone());
-        Ok(found)
-    }
-
-    /// The desired child as it is sent: placed, labelled, and owned unless a finalizer does that job. `wish` gets its
-    /// namespace too, which its id may include.
-    fn dress(&self, cx: &Context, wish: &mut C) -> Result<(ObjectKey, Value), Error> {
-        let pass = &cx.pass;
-        let uid = cx.pass.meta.lock().uid.clone();
-        let meta = wish.meta();
-        let namespace = if ResourceType::of::<C>().is_namespaced() {
-            meta.namespace
-                .as_deref()
-                .or(self.namespace.as_deref())
-                .unwrap_or(pass.key.namespace())
-        } else {
-            ""
-        };
-        let searched = self.watch().namespace.unwrap_or(pass.key.namespace().into());
-        let ownable = self.finalizer.is_some() || ["", namespace].contains(&pass.key.namespace());
-        if !ownable || !["", namespace].contains(&searched.as_str()) {
-            return Err(Error::failed(format!(
-                "a child in namespace {namespace:?} could not be found or cleaned up; it needs a finalizer, and that namespace"
-            )));
-        }
-        let mut json = serde_json::to_value(&*wish)?;
-        let mut metadata = json!({
-            "namespace": Some(namespace).filter(|name| !name.is_empty()), "labels": {PARENT_UID_LABEL: uid, ROLE_LABEL: self.role},
-            "uid": null, "resourceVersion": null, "creationTimestamp": null, "generation": null, "managedFields": null,
-        });
-        if self.finalizer.is_none() {
-            let api_version = pass.resource.api_version();
-            let kind = pass.resource.kind();
-            let name = pass.key.name();
-            metadata["ownerReferences"] = json!([{"apiVersion": api_version, "kind": kind, "name": name, "uid": uid, "controller": true, "blockOwnerDeletion": true}]);
-        }
-        json_patch::merge(&mut json, &json!({"metadata": metadata, "status": null}));
-        drop_nulls(&mut json);
-        fold_string_data(&mut json);
-        let fields = json!({"metadata": {"annotations": {FIELDS_ANNOTATION: drift::shape(&json).to_string()}}});
-        json_patch::merge(&mut json, &fields);
-        let key = ObjectKey::new(namespace, meta.name.as_deref().unwrap_or_default());
-        wish.meta_mut().namespace = json["metadata"]["namespace"].as_str().map(Into::into);
-        Ok((key, json))
-    }
-
-    async fn update(&self, cx: &Context, found: Found, desired: &Value) -> Result<C, Error> {
-        let admitted = found
-            .meta
-            .uid
-            .as_ref()
-            .and_then(|uid| self.admitted.lock().get(uid).copied());
-        let patch = if admitted == drift::fingerprint(&found.json, desired) {
-            None
-        } else {
-            drift::patch(&found.json, desired)
-        };
-        let Some(mut patch) = patch else {
-            return Ok(C::deserialize(&found.json)?);
-        };
-        json_patch::merge(
-            &mut patch,
-            &json!({"metadata": {"resourceVersion": found.meta.resource_version}}),
-        );
-        self.write(
-            cx,
-            Action::Update,
-            Request::merge_patch(&ResourceType::of::<C>(), &found.key(), &patch),
-            desired,
-        )
-        .await
-    }
-
-    async fn write(&self, cx: &Context, action: Action, request: Request, desired: &Value) -> Result<C, Error> {
-        let name = request.key.name().to_owned();
-        let result: Result<Value, _> = cx.client().call(request).await;
-        report::<C>(
-            cx,
-            action,
-            result
-                .as_ref()
-                .ok()
-                .and_then(|json| json["metadata"]["name"].as_str())
-                .unwrap_or(&name),
-            result.as_ref().err(),
-        );
-        if matches!((action, &result), (Action::Create, Err(error)) if error.may_have_applied()) {
-            self.in_doubt
-                .lock()
-                .insert(cx.pass.meta.lock().uid.clone(), cx.now() + Request::WRITE_LIFETIME);
-        }
-        let json = result?;
-        let child = C::deserialize(&json)?;
-        if let Some(fingerprint) = drift::fingerprint(&json, desired) {
-            let mut admitted = self.admitted.lock();
-            if admitted.len() >= REMEMBERED {
-                admitted.clear();
-            }
-            admitted.insert(child.meta().uid.clone().unwrap_or_default(), fingerprint);
-        }
-        Ok(child)
-    }
-
-    async fn delete(&self, cx: &Context, child: &Found) -> Result<(), Error> {
-        let key = child.key();
-        let result = cx.client().send(child.deletion(&ResourceType::of::<C>())).await;
-        let error = result.err().filter(|error| !matches!(error, ApiError::NotFound(_)));
-        report::<C>(cx, Action::Delete, key.name(), error.as_ref());
-        error.map_or(Ok(()), |error| Err(error.into()))
-    }
 }
 
-impl Found {
-    fn key(&self) -> ObjectKey {
-        ObjectKey::new(
-            self.meta.namespace.as_deref().unwrap_or_default(),
-            self.meta.name.as_deref().unwrap_or_default(),
-        )
-    }
-
-    /// Names no policy, so that a finalizer by which someone chose one decides. Without either, the server would
-    /// orphan the pods of a Job or a ReplicationController.
-    fn deletion(&self, resource: &ResourceType) -> Request {
-        let uid = self.meta.uid.as_deref().unwrap_or_default();
-        let orphans_by_default = matches!(
-            (resource.group(), resource.kind()),
-            ("batch", "Job") | ("", "ReplicationController")
-        );
-        let chooses_policy = |finalizer: &String| finalizer == "orphan" || finalizer == "foregroundDeletion";
-        if orphans_by_default && !self.meta.finalizers.iter().flatten().any(chooses_policy) {
-            return Request::delete(resource, &self.key(), uid, Propagation::Background);
+fn take_match<C: Object>(
+    candidates: &mut Vec<Found>,
+    key: &ObjectKey,
+    id: &str,
+    id_of: &dyn Fn(&C) -> String,
+) -> Result<Option<Found>, Error> {
+    for (position, found) in candidates.iter().enumerate() {
+        if found.can_stand_for(key) && id_of(&C::deserialize(&found.json)?) == id {
+            return Ok(Some(candidates.remove(position)));
         }
-        Request::delete_by_uid(resource, &self.key(), uid)
     }
-
-    /// A desired child without a name takes any.
-    fn can_stand_for(&self, desired: &ObjectKey) -> bool {
-        let key = self.key();
-        let placed = key.namespace() == desired.namespace() && ["", key.name()].contains(&desired.name());
-        placed && self.meta.deletion_timestamp.is_none()
-    }
-}
-
-/// Whether a list failed because the children's CRD has been deleted, and they with it.
-async fn is_uninstalled(cx: &Context, resource: &ResourceType, error: &ApiError) -> bool {
-    if !error.is_unserved_path() {
-        return matches!(error, ApiError::NotFound(_));
-    }
-    // A proxy gives the same bare 404, and so does a version that is no longer served. Built-in kinds never had a CRD.
-    if !resource.group().contains('.') || resource.group().ends_with(".k8s.io") {
-        return false;
-    }
-    let kind = ResourceType::cluster_scoped(
-        "apiextensions.k8s.io/v1",
-        "CustomResourceDefinition",
-        "customresourcedefinitions",
-    );
-    let key = ObjectKey::new("", format!("{}.{}", resource.plural(), resource.group()));
-    matches!(
-        cx.client().send(Request::get(&kind, &key)).await,
-        Err(ApiError::NotFound(_))
-    )
-}
-
-/// The server would do this and forget `stringData`, so that a key no longer desired would stay.
-fn fold_string_data(child: &mut Value) {
-    let is_secret = child["apiVersion"] == "v1" && child["kind"] == "Secret";
-    let strings = if is_secret {
-        child.as_object_mut().and_then(|fields| fields.remove("stringData"))
-    } else {
-        None
-    };
-    for (key, text) in strings.iter().filter_map(Value::as_object).flatten() {
-        json_patch::merge(
-            child,
-            &json!({"data": {key: text.as_str().map(|text| BASE64_STANDARD.encode(text))}}),
-        );
-    }
-}
-
-fn report<C: Object>(cx: &Context, action: Action, name: &str, error: Option<&ApiError>) {
-    let kind = C::kind(&());
-    match error {
-        None => cx.event(
-            EventType::Normal,
-            &format!("{action:?}d"),
-            format!("{action:?}d {kind} {name:?}"),
-        ),
-        Some(error) => cx.event(
-            EventType::Warning,
-            &format!("{action:?}Failed"),
-            format!("{action:?} of {kind} {name:?} failed: {error}"),
-        ),
-    }
+    Ok(None)
 }

@@ -4,18 +4,20 @@ use std::fmt;
 use std::pin::pin;
 
 use futures::future::{Either, select};
+use futures::stream::{BoxStream, SelectAll};
+use futures::{Stream, StreamExt};
 use oarsman_core::events::Recorder;
-use oarsman_core::object::drop_nulls;
-use oarsman_core::object::{Version, merge_diff};
 use oarsman_core::{
     ApiClient, ApiError, BoxFuture, Bytes, Client, Clock, EventStream, EventType, ObjectKey, Request, ResourceType,
-    Subresource, WatchRequest,
+    WatchRequest,
 };
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use crate::conditions::Standing;
 use crate::context::Stored;
-use crate::{Context, Error, Object, Requeue, SubReconciler};
+use crate::status::{Keeps, StatusWriter, standing, status_of};
+use crate::{Context, Error, Object, Reads, Requeue, SubReconciler};
 
 /// Reconciles every resource of type `P`. Add it to an [`oarsman_core::Manager`].
 #[must_use]
@@ -23,22 +25,15 @@ pub struct ParentReconciler<P> {
     pub(crate) name: String,
     pub(crate) workers: usize,
     pub(crate) step: Box<dyn SubReconciler<P>>,
-    writes_status: bool,
+    pub(crate) reads: Vec<Reads>,
+    pub(crate) wake_ups: tokio::sync::Mutex<SelectAll<BoxStream<'static, ObjectKey>>>,
+    keeps: Keeps,
 }
 
-pub(crate) struct Failure {
-    pub error: Error,
-    /// The last version of the parent that the pass read or wrote.
-    pub seen: Option<Version>,
-}
-
-impl From<ApiError> for Failure {
-    fn from(error: ApiError) -> Self {
-        Self {
-            error: error.into(),
-            seen: None,
-        }
-    }
+/// How a pass has ended.
+pub(crate) struct Passed {
+    pub result: Result<Requeue, Error>,
+    pub standing: Option<Standing>,
 }
 
 impl<P: Object> ParentReconciler<P> {
@@ -48,7 +43,9 @@ impl<P: Object> ParentReconciler<P> {
             name: name.into(),
             workers: 5,
             step: Box::new(step),
-            writes_status: true,
+            reads: Vec::new(),
+            wake_ups: tokio::sync::Mutex::default(),
+            keeps: Keeps::Status,
         }
     }
 
@@ -61,25 +58,46 @@ impl<P: Object> ParentReconciler<P> {
     /// would claim that the other has acted.
     pub fn without_status(self) -> Self {
         Self {
-            writes_status: false,
+            keeps: Keeps::Nothing,
             ..self
         }
     }
 
-    /// Makes one pass without a manager, for tests. Each event is sent before the next request of `client`.
+    /// Keeps the conditions `Ready`, `Reconciling` and `Stalled` in `status.conditions`, as kstatus reads them. That must be
+    /// a list of k8s-openapi's `Condition`.
+    pub fn with_conditions(self) -> Self {
+        Self {
+            keeps: Keeps::StatusAndConditions,
+            ..self
+        }
+    }
+
+    /// Declares a kind that steps read with [`Context::get`] or [`Context::list`].
+    pub fn reads(mut self, reads: Reads) -> Self {
+        self.reads.push(reads);
+        self
+    }
+
+    /// Reconciles each parent that `wake_ups` names, for changes outside the cluster. It is polled only while this leads.
+    pub fn woken_by(mut self, wake_ups: impl Stream<Item = ObjectKey> + Send + 'static) -> Self {
+        self.wake_ups.get_mut().push(wake_ups.boxed());
+        self
+    }
+
+    /// Makes one pass without a manager, for tests. It reads everything live, and each event is sent before the next request of `client`.
     pub async fn reconcile(&self, client: &Client, clock: Clock, key: &ObjectKey) -> Result<Requeue, Error> {
         let recorder = Recorder::new(&format!("{}-controller", self.name), client.clone(), clock);
         let pass = pin!(async {
-            let result = self
-                .pass(
-                    &Client::new(AfterEvents(client.clone(), recorder.clone())),
-                    &recorder,
-                    clock,
-                    key,
-                )
-                .await;
+            let client = Client::new(AfterEvents(client.clone(), recorder.clone()));
+            let resource = ResourceType::of::<P>();
+            let Some(object) = client.get::<Value>(&resource, key).await? else {
+                return Ok(Requeue::Never);
+            };
+            let meta = Stored::deserialize(&object["metadata"])?;
+            let cx = Context::new(&client, &recorder, clock, resource, key, meta, None);
+            let passed = self.pass(&cx, &object).await;
             recorder.flushed().await;
-            result.map_err(|failure| failure.error)
+            passed.result
         });
         match select(pass, pin!(recorder.clone().run())).await {
             Either::Left((result, _)) => result,
@@ -87,86 +105,68 @@ impl<P: Object> ParentReconciler<P> {
         }
     }
 
-    pub(crate) async fn pass(
-        &self,
-        client: &Client,
-        recorder: &Recorder,
-        clock: Clock,
-        key: &ObjectKey,
-    ) -> Result<Requeue, Failure> {
-        let resource = ResourceType::of::<P>();
-        // A live read: a cached parent could predate our own finalizer, or its deletion.
-        let Some(object) = client.get::<Value>(&resource, key).await? else {
-            return Ok(Requeue::Never);
-        };
-        let meta = Stored::deserialize(&object["metadata"]).map_err(ApiError::from)?;
-        if meta.deletion_timestamp.is_some() && meta.finalizers.is_empty() {
-            return Ok(Requeue::Never);
+    pub(crate) async fn pass(&self, cx: &Context, object: &Value) -> Passed {
+        if is_finalized(cx) {
+            return Passed {
+                result: Ok(Requeue::Never),
+                standing: None,
+            };
         }
-        let cx = Context::new(client, recorder, clock, resource, key, meta);
-        self.run_steps(&cx, &object).await.map_err(|error| {
-            if let Error::Api(error @ ApiError::Undecodable(_)) = &error {
-                cx.event(EventType::Warning, "DecodeFailed", error.to_string());
-            }
-            Failure {
-                error,
-                seen: Some(Version::parse(&cx.pass.meta.lock().resource_version)),
-            }
-        })
+        let passed = self.run_steps(cx, object).await.unwrap_or_else(|error| Passed {
+            result: Err(error),
+            standing: None,
+        });
+        if let Err(Error::Api(error @ ApiError::Undecodable(_))) = &passed.result {
+            cx.event(EventType::Warning, "DecodeFailed", error.to_string());
+        }
+        passed
     }
 
-    async fn run_steps(&self, cx: &Context, object: &Value) -> Result<Requeue, Error> {
+    /// Fails only if the parent cannot be decoded, or encoded again.
+    async fn run_steps(&self, cx: &Context, object: &Value) -> Result<Passed, Error> {
         let mut parent = P::deserialize(object)?;
-        let before = status_of(&parent)?;
-        let result = match self.step.reconcile(cx, &mut parent).await {
+        let mut writer = StatusWriter {
+            cx,
+            before: status_of(&parent)?,
+            stored_conditions: &object["status"]["conditions"],
+        };
+        let generation = cx.pass.meta.lock().generation;
+        let result = self.step.reconcile(cx, &mut parent).await;
+        let standing = standing(cx, &result);
+        let result = match result {
             Err(Error::Halt(requeue)) => Ok(requeue),
             other => other,
         };
-        if cx.is_terminating() || !self.writes_status {
-            return result;
-        }
-        let written = write_status(cx, &before, parent, &object["metadata"]["generation"]).await;
-        result.and_then(|requeue| written.map(|()| requeue))
-    }
-}
-
-fn status_of(parent: &impl Object) -> Result<Value, Error> {
-    let mut status = serde_json::to_value(parent)?
-        .get_mut("status")
-        .map(Value::take)
-        .unwrap_or_default();
-    drop_nulls(&mut status);
-    Ok(status)
-}
-
-async fn write_status<P: Object>(cx: &Context, before: &Value, mut parent: P, generation: &Value) -> Result<(), Error> {
-    // Through the type, so that a status without the field does not get it. One that cannot do with it alone stays unset.
-    let _ = cx.refresh(&mut parent, &json!({"status": {"observedGeneration": generation}}));
-    let mut after = status_of(&parent)?;
-    let conditions = after.get_mut("conditions").and_then(Value::as_array_mut);
-    for condition in conditions.into_iter().flatten().filter_map(Value::as_object_mut) {
-        let same = |old: &&Value| {
-            ["type", "status"]
-                .iter()
-                .all(|field| old.get(field) == condition.get(*field))
+        let kept_standing = match self.keeps {
+            Keeps::StatusAndConditions => standing.as_ref(),
+            Keeps::Status | Keeps::Nothing => None,
         };
-        let earlier = before["conditions"].as_array().into_iter().flatten().find(same);
-        condition.extend(
-            earlier.and_then(|old| Some(("lastTransitionTime".to_owned(), old.get("lastTransitionTime")?.clone()))),
-        );
+        if self.keeps == Keeps::Nothing || is_finalized(cx) {
+            return Ok(Passed { result, standing });
+        }
+
+        let mut after = writer.before.clone();
+        if !cx.is_terminating() {
+            // After a failure, only a condition that tells of it keeps "observed" from being read as "done".
+            let is_observed = result.is_ok() || kept_standing.is_some();
+            after = writer.status_after(parent, if is_observed { generation } else { None })?;
+        }
+        if let Some(standing) = kept_standing {
+            writer.add_standing(&mut after, standing)?;
+        }
+        let written = writer.write(&after).await;
+        let result = match (result, written) {
+            // Nothing would retry the write.
+            (Ok(_) | Err(Error::Stalled(_)), Err(error)) => Err(error),
+            (result, _) => result,
+        };
+        Ok(Passed { result, standing })
     }
-    if after == *before || before.is_null() && after == json!({}) {
-        return Ok(());
-    }
-    let pass = &cx.pass;
-    let version = cx.pass.meta.lock().resource_version.clone();
-    let patch = json!({"metadata": {"resourceVersion": version}, "status": merge_diff(before, &after)});
-    let request = Request::merge_patch(&pass.resource, &pass.key, &patch)
-        .on(Subresource::Status)
-        .metadata_only();
-    let reply: Value = pass.client.call(request).await?;
-    *pass.meta.lock() = Stored::deserialize(&reply["metadata"])?;
-    Ok(())
+}
+
+/// Whether the parent has gone, or is about to.
+fn is_finalized(cx: &Context) -> bool {
+    cx.is_terminating() && cx.pass.meta.lock().finalizers.is_empty()
 }
 
 struct AfterEvents(Client, Recorder);

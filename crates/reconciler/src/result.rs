@@ -41,6 +41,10 @@ pub enum Error {
     /// The step's own work failed. The parent is retried with back-off.
     #[error(transparent)]
     Failed(Box<dyn std::error::Error + Send + Sync>),
+    /// Nothing will help until the parent or something that it reads changes, as with a spec that makes no sense. It is
+    /// not retried before that.
+    #[error("{0}")]
+    Stalled(String),
     /// No failure: later steps cannot run yet.
     #[error("halted")]
     Halt(Requeue),

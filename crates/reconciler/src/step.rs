@@ -1,7 +1,8 @@
 //! What a step is.
 
-use oarsman_core::{BoxFuture, Client, ResourceType};
+use oarsman_core::BoxFuture;
 
+use crate::source::Watch;
 use crate::{Context, Error, Requeue};
 
 /// One step in reconciling a parent of type `P`.
@@ -16,12 +17,3 @@ pub trait SubReconciler<P>: Send + Sync + 'static {
 /// The children that a reconciler's steps have declared.
 #[derive(Debug, Default)]
 pub struct Watches(pub(crate) Vec<Watch>);
-
-#[derive(Debug)]
-pub(crate) struct Watch {
-    /// `None` for the parent's.
-    pub client: Option<Client>,
-    pub resource: ResourceType,
-    /// `None` for the manager's, and empty for all.
-    pub namespace: Option<String>,
-}

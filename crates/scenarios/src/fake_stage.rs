@@ -46,6 +46,10 @@ impl Stage for FakeStage {
         Client::new(self.server.clone())
     }
 
+    fn kube_client(&self) -> kube::Client {
+        self.server.kube_client()
+    }
+
     fn clock(&self) -> Clock {
         self.server.clock()
     }

@@ -40,6 +40,7 @@ pub fn all() -> Vec<Scenario> {
     [
         contract::all(),
         contract::applications::all(),
+        contract::through_kube::all(),
         job::all(),
         replicaset::all(),
         statefulset::all(),

@@ -61,11 +61,7 @@ async fn a_child_in_another_namespace_never_leaks(w: &World<'_>) -> Result<()> {
     w.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": board}}))
         .await?;
     let definition = w.create(json!(Notice::crd())).await?;
-    // The fake serves any resource at once, and gives a definition no conditions.
-    let served = |all: &[Value]| {
-        all.iter()
-            .all(|one| one.has("Established") || one["status"]["storedVersions"].is_null())
-    };
+    let served = |all: &[Value]| all.iter().all(|one| one.has("Established"));
     until(w, &resource_of(&definition), "", "the resource is served", served).await?;
     let notice = |name| object(notices, name, json!({"spec": {"board": board, "text": "one"}}));
     let posted = async |text: &str| {

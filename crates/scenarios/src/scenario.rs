@@ -44,6 +44,8 @@ pub enum Need {
 pub trait Stage {
     /// With every permission.
     fn client(&self) -> Client;
+    /// The same, for programs on kube-rs.
+    fn kube_client(&self) -> kube::Client;
     fn clock(&self) -> Clock;
     /// How long upstream keeps running after a scenario has ended.
     fn afterword(&self) -> Duration {

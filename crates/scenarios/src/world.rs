@@ -338,6 +338,10 @@ impl<'a> World<'a> {
             .collect()
     }
 
+    pub fn kube_client(&self) -> kube::Client {
+        self.stage.kube_client()
+    }
+
     pub fn read<T>(&self, look: impl FnOnce(&View) -> T) -> T {
         look(&self.view.borrow())
     }

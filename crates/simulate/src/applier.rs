@@ -25,7 +25,13 @@ impl<'a> Applier<'a> {
                 self.delete(server, manifest)?;
                 self.apply(server, manifest)
             }
-            Step::Delete(manifest) => self.delete(server, manifest).map(|()| manifest.key.clone()),
+            Step::Delete(manifest) => {
+                let last_applied = self.applied.get(&(&manifest.resource, &manifest.key));
+                if last_applied.is_some_and(|applied| std::ptr::eq(*applied, *manifest)) {
+                    self.delete(server, manifest)?;
+                }
+                Ok(manifest.key.clone())
+            }
         }
     }
 
@@ -35,7 +41,13 @@ impl<'a> Applier<'a> {
         } = manifest;
         let request = match self.applied.insert((resource, key), manifest) {
             Some(earlier) if server.get(resource, key).is_some() => {
-                Request::merge_patch(resource, key, &merge_diff(&earlier.body, body))
+                let mut patch = merge_diff(&earlier.body, body);
+                // kubectl keeps only those keys of a Deployment's strategy that the manifest has, and so drops a default.
+                let strategy = &body["spec"]["strategy"];
+                if patch["spec"]["strategy"]["type"] == "Recreate" && strategy["rollingUpdate"].is_null() {
+                    patch["spec"]["strategy"]["rollingUpdate"] = serde_json::Value::Null;
+                }
+                Request::merge_patch(resource, key, &patch)
             }
             _ => Request::create(resource, key, body.to_string()),
         };

@@ -11,6 +11,8 @@ use crate::run::{Runs, Standing};
 pub struct CronRuns {
     runs: Runs,
     pub active: usize,
+    /// When a run last got further, or one started with no other active.
+    pub progressed: Time,
     last_failure: Option<String>,
     /// `None` while it is suspended.
     slots: Option<Slots>,
@@ -83,6 +85,9 @@ impl CronRuns {
     pub fn job_started(&mut self, now: Time) -> String {
         self.runs.started += 1;
         self.runs.overlaps += usize::from(self.active > 0);
+        if self.active == 0 {
+            self.progressed = now;
+        }
         self.active += 1;
         let zone = self.slots.as_ref().map_or(Zone::UTC, |slots| slots.zone.clone());
         zone.in_words(now)

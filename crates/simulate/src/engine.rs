@@ -98,6 +98,11 @@ impl Simulation {
                 }
                 Reading::Simulated(manifest) => {
                     self.warnings.extend(lints::check(&manifest)?);
+                    if helm::is_pod_hook(&manifest) {
+                        let hook = manifest.title();
+                        self.warnings
+                            .push(format!("The hook {hook} is not waited for, since only hook Jobs are"));
+                    }
                     file.manifests.push(*manifest);
                 }
                 Reading::Skipped(kind) => _ = self.skipped_kinds.insert(kind),

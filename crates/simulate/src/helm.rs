@@ -2,10 +2,9 @@
 //!
 //! A file with no sign of Helm is applied from top to bottom, and deletes nothing.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use oarsman_core::{ObjectKey, ResourceType};
 use serde_json::Value;
 
 use crate::manifest::Manifest;
@@ -28,7 +27,11 @@ pub struct File {
 pub struct Origin {
     /// Only if the file is all of a release, and not one template of it, as `--output-dir` writes them.
     chart: Option<String>,
+    /// The paths of the templates that it was made from.
+    sources: BTreeSet<String>,
     instance: Option<String>,
+    /// Those that its objects name.
+    namespaces: BTreeSet<String>,
     has_helms_marks: bool,
     /// The kinds and names of all its objects, simulated or not.
     objects: BTreeSet<String>,
@@ -38,15 +41,20 @@ pub enum Step<'a> {
     Apply(&'a Manifest),
     /// Replaces an earlier object of its name. The steps after a Job wait until that has completed.
     Hook(&'a Manifest),
+    /// Deletes the object if this is the manifest that was last applied to it.
     Delete(&'a Manifest),
 }
 
 impl Origin {
     pub fn of_text(file: &str, text: &str) -> Self {
-        let source = text.lines().find_map(|line| line.strip_prefix(SOURCE)).map(str::trim);
-        let whole = source.filter(|source| !Path::new(file).ends_with(source));
+        let sources = text.lines().filter_map(|line| line.strip_prefix(SOURCE)).map(str::trim);
+        let whole = sources
+            .clone()
+            .next()
+            .filter(|source| !Path::new(file).ends_with(source));
         Self {
             chart: whole.and_then(|source| Some(source.split_once('/')?.0.into())),
+            sources: sources.map(String::from).collect(),
             ..Self::default()
         }
     }
@@ -58,6 +66,7 @@ impl Origin {
             "{} {} {}",
             object["kind"], metadata["namespace"], metadata["name"]
         ));
+        self.namespaces.extend(metadata["namespace"].as_str().map(String::from));
         self.has_helms_marks |= labels["app.kubernetes.io/managed-by"] == "Helm"
             || labels["heritage"] == "Helm"
             || labels["helm.sh/chart"].is_string()
@@ -68,18 +77,24 @@ impl Origin {
         }
     }
 
-    /// Labels alone do not tell the next version of a release from another part of it, but a shared object does.
+    /// Names do not tell the next version of a release from another part of it, but a shared object or template does.
     fn upgrades(&self, earlier: &Self) -> bool {
-        let is_other_release =
-            self.instance.is_some() && earlier.instance.is_some() && self.instance != earlier.instance;
-        if is_other_release {
+        let has_other_name = self.instance.is_some() && earlier.instance.is_some() && self.instance != earlier.instance;
+        let name_namespaces = !self.namespaces.is_empty() && !earlier.namespaces.is_empty();
+        if has_other_name || name_namespaces && self.namespaces.is_disjoint(&earlier.namespaces) {
             return false;
         }
+        let shares_an_object = !self.objects.is_disjoint(&earlier.objects);
         if self.chart.is_some() && earlier.chart.is_some() {
-            return self.chart == earlier.chart;
+            return self.chart == earlier.chart && (shares_an_object || !self.sources.is_disjoint(&earlier.sources));
         }
-        self.has_helms_marks && earlier.has_helms_marks && !self.objects.is_disjoint(&earlier.objects)
+        self.has_helms_marks && earlier.has_helms_marks && shares_an_object
     }
+}
+
+/// Whether it is a bare Pod that Helm would wait for.
+pub fn is_pod_hook(manifest: &Manifest) -> bool {
+    is_hook(manifest) && manifest.resource == oarsman_core::ResourceType::POD
 }
 
 /// Whether it is a hook that no install or upgrade runs, such as a test.
@@ -89,29 +104,28 @@ pub fn is_never_run(manifest: &Manifest) -> bool {
 
 /// The steps of each file.
 pub fn steps(files: &[File]) -> Vec<Vec<Step<'_>>> {
-    // The latest file of each release so far.
-    let mut releases: Vec<&File> = Vec::new();
+    // The files of each release so far, oldest first.
+    let mut releases: Vec<Vec<&File>> = Vec::new();
     let mut all = Vec::new();
     for file in files {
-        let upgraded = releases
-            .iter()
-            .position(|earlier| file.origin.upgrades(&earlier.origin));
-        all.push(steps_of(file, upgraded.map(|position| releases.remove(position))));
+        let is_upgraded = |release: &Vec<&File>| release.last().is_some_and(|last| file.origin.upgrades(&last.origin));
+        let upgraded = releases.iter().position(is_upgraded);
+        let mut release = upgraded.map(|position| releases.remove(position)).unwrap_or_default();
+        all.push(steps_of(file, &release));
         if file.origin.chart.is_some() || file.origin.has_helms_marks {
-            releases.push(file);
+            release.push(file);
+            releases.push(release);
         }
     }
     all
 }
 
-fn steps_of<'a>(file: &'a File, earlier: Option<&'a File>) -> Vec<Step<'a>> {
-    let action = if earlier.is_some() { "upgrade" } else { "install" };
+fn steps_of<'a>(file: &'a File, earlier: &[&'a File]) -> Vec<Step<'a>> {
+    let action = if earlier.is_empty() { "install" } else { "upgrade" };
     let mut steps = hooks(file, &format!("pre-{action}"));
     let ordinary = file.manifests.iter().filter(|manifest| !is_hook(manifest));
     steps.extend(ordinary.map(Step::Apply));
-    if let Some(earlier) = earlier {
-        steps.extend(dropped(earlier, file).into_values().map(Step::Delete));
-    }
+    steps.extend(dropped(earlier, file).into_iter().map(Step::Delete));
     steps.extend(hooks(file, &format!("post-{action}")));
     steps
 }
@@ -124,17 +138,17 @@ fn hooks<'a>(file: &'a File, phase: &str) -> Vec<Step<'a>> {
     hooks.into_iter().map(Step::Hook).collect()
 }
 
-fn dropped<'a>(earlier: &'a File, later: &'a File) -> BTreeMap<(&'a ResourceType, &'a ObjectKey), &'a Manifest> {
-    let mut dropped = BTreeMap::new();
-    for manifest in &earlier.manifests {
-        if !is_hook(manifest) && annotation(manifest, RESOURCE_POLICY) != Some("keep") {
-            dropped.insert((&manifest.resource, &manifest.key), manifest);
-        }
-    }
-    for manifest in &later.manifests {
-        dropped.remove(&(&manifest.resource, &manifest.key));
-    }
-    dropped
+/// From every earlier file, since the last may have ended at a hook before it deleted anything.
+fn dropped<'a>(earlier: &[&'a File], later: &'a File) -> Vec<&'a Manifest> {
+    let identity = |manifest: &'a Manifest| (&manifest.resource, &manifest.key);
+    let remaining: BTreeSet<_> = later.manifests.iter().map(identity).collect();
+    let is_kept = |manifest: &'a Manifest| {
+        is_hook(manifest)
+            || annotation(manifest, RESOURCE_POLICY) == Some("keep")
+            || remaining.contains(&identity(manifest))
+    };
+    let manifests = earlier.iter().flat_map(|file| &file.manifests);
+    manifests.filter(|manifest| !is_kept(manifest)).collect()
 }
 
 fn annotation<'a>(manifest: &'a Manifest, name: &str) -> Option<&'a str> {

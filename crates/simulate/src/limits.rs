@@ -19,6 +19,8 @@ pub const MOST_WORK: u64 = 1_200_000_000;
 pub const WRITE: u64 = 1_000;
 /// For each pod of a workload whose status is written, since the sync before that has passed over them all.
 pub const PASS_OVER_POD: u64 = 10;
+/// For each workload in each period of resync, which writes nothing.
+pub const IDLE_SYNC: u64 = 500;
 
 /// A pod is created, bound to a node, started and made ready.
 const WRITES_PER_POD: u64 = 4;

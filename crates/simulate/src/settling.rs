@@ -3,13 +3,14 @@
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
+use oarsman_core::controller::RESYNC;
 use oarsman_core::object::{parse_duration, seconds};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 use crate::kind::{Kind, WorkloadId};
-use crate::limits::MOST_WORK;
+use crate::limits::{IDLE_SYNC, MOST_WORK};
 use crate::manifest::Manifest;
 use crate::script::directives;
 use crate::settings::Settings;
@@ -45,7 +46,7 @@ pub struct Settling<'a> {
     written: &'a Notify,
     pub end: Instant,
     /// How long no workload may reach a new milestone before the unsettled ones count as stuck.
-    patience: Duration,
+    pub patience: Duration,
 }
 
 impl<'a> Settling<'a> {
@@ -127,9 +128,15 @@ impl<'a> Settling<'a> {
 
     /// Lets things run for as long as they may.
     pub async fn until_limit(&self) {
+        let mut next_resync = Instant::now() + RESYNC;
         while !self.is_at_limit() {
-            self.timeline.lock().changes.clear();
-            let _ = timeout_at(self.end, self.written.notified()).await;
+            let _ = timeout_at(self.end.min(next_resync), self.written.notified()).await;
+            let mut timeline = self.timeline.lock();
+            timeline.changes.clear();
+            if Instant::now() >= next_resync {
+                next_resync += RESYNC;
+                timeline.work += IDLE_SYNC * timeline.workloads.len() as u64;
+            }
         }
     }
 

@@ -61,6 +61,7 @@ impl<'a> Stage<'a> {
         let unsettled = Unsettled {
             workloads: standing_after(calm),
             cron_jobs: standing_after(self.run_cron_jobs(stoppers).await),
+            patience: self.settling.patience,
         };
         if self.timeline.lock().work > MOST_WORK {
             let pods = self.timeline.lock().pods_created;

@@ -17,6 +17,8 @@ use crate::workload_state::WorkloadState;
 pub struct Unsettled {
     pub workloads: Standing,
     pub cron_jobs: Standing,
+    /// A run that has got no further for this long is stuck, even if time ran out.
+    pub patience: Duration,
 }
 
 pub async fn sum_up(
@@ -38,7 +40,7 @@ pub async fn sum_up(
     let mut workloads = Vec::new();
     for ((_, key), tracked) in of_kind() {
         let (standing, reason) = if let Some(runs) = &tracked.runs {
-            judge_runs(runs, unsettled.cron_jobs, now)
+            judge_runs(runs, unsettled, now)
         } else {
             let standing = tracked.state.standing(kind).unwrap_or(unsettled.workloads);
             let why = explanations.remove(key).unwrap_or_default();
@@ -63,7 +65,11 @@ pub async fn sum_up(
 }
 
 /// The end of the time can fall into a run, which is no fault if an earlier one was complete. A stuck run is one.
-fn judge_runs(runs: &CronRuns, if_unsettled: Standing, now: Time) -> (Standing, Option<String>) {
+fn judge_runs(runs: &CronRuns, unsettled: &Unsettled, now: Time) -> (Standing, Option<String>) {
+    let mut if_unsettled = unsettled.cron_jobs;
+    if now.since(runs.progressed) > unsettled.patience {
+        if_unsettled = Standing::Stuck;
+    }
     let is_stuck = runs.active > 0 && if_unsettled == Standing::Stuck;
     match runs.standing(now) {
         Some((standing, reason)) if !(is_stuck && standing.is_good()) => (standing, reason),
@@ -116,6 +122,9 @@ fn summary(tracked: &Tracked, standing: Standing) -> String {
     parts.push(most);
     if let Some(fewest) = figures.fewest_available {
         parts.push(format!("at least {fewest} available during a rollout"));
+    }
+    if tracked.has_passed_progress_deadline {
+        parts.push("passed its progress deadline".into());
     }
     if standing == Standing::Ready {
         parts.extend(tracked.state.why_outdated());

@@ -53,6 +53,7 @@ pub struct Tracked {
     pub state: WorkloadState,
     pub pods: PodFigures,
     pub runs: Option<CronRuns>,
+    pub has_passed_progress_deadline: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -178,6 +179,12 @@ impl Timeline {
         if after.standing(id.0).is_some() {
             tracked.pods.settled(self.elapsed);
         }
+        if after
+            .notable_conditions()
+            .any(|one| one.reason == "ProgressDeadlineExceeded")
+        {
+            tracked.has_passed_progress_deadline = true;
+        }
         tracked.state = after;
         if id.0 == Kind::CronJob
             && let Some(stored) = read::<StoredCronJob>(write.after.as_ref())
@@ -224,6 +231,9 @@ impl Timeline {
         };
         if before.is_some_and(|before| before.standing(*kind).is_some()) {
             return;
+        }
+        if before.is_some_and(|before| Some(before.milestone()) != after.map(WorkloadState::milestone)) {
+            runs.progressed = self.start + self.elapsed;
         }
         let (what, message) = match (before, after.map(|after| (after, after.standing(*kind)))) {
             (None, _) => {

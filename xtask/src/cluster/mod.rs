@@ -158,7 +158,8 @@ impl Cluster {
     }
 
     /// For a service account of `kube-system`.
-    async fn kubeconfig_of(&self, account: &str) -> Result<PathBuf> {
+    /// With the permissions of this service account of `kube-system`.
+    pub async fn kubeconfig_of(&self, account: &str) -> Result<PathBuf> {
         let token = self
             .kubectl(&["create", "token", account, "--namespace=kube-system", "--duration=24h"])
             .await?;

@@ -4,6 +4,7 @@ mod applications;
 mod chart;
 mod commands;
 mod containers;
+mod database;
 mod encodings;
 mod failover;
 mod flow;
@@ -180,11 +181,12 @@ async fn run_in(options: &Options, binaries: &Path, folder: &Path, tally: &Tally
             )
             .await;
     }
-    let (scenarios, (), ()) = tokio::join!(
+    let (scenarios, (), (), ()) = tokio::join!(
         biased;
         run.scenarios(&plain, &cluster, &stage),
         failover::side_by_side(&stage, tally),
         production::side_by_side(&cluster, &stage, tally),
+        tally.check("database::the_example_operator_keeps_a_database", "", database::run(&cluster, &stage)),
     );
     scenarios?;
     production::alone(&cluster, &stage, tally).await;

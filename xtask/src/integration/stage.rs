@@ -26,6 +26,7 @@ pub struct RealStage {
     pub kubeconfig: PathBuf,
     /// How long upstream keeps running after a scenario, for a shadow to judge what is at rest.
     pub afterword: Duration,
+    kube_admin: kube::Client,
     restricted: KubeBackend,
     upstream: Option<Programs>,
     subject: Subject,
@@ -54,7 +55,9 @@ impl RealStage {
         let admin = cluster.admin.clone();
         let folder = cluster.folder.clone();
         let restricted = connect(&kubeconfig).await?;
+        let admins_config = kube::config::Kubeconfig::read_from(&cluster.kubeconfig)?;
         Ok(Self {
+            kube_admin: kube::Client::try_from(admins_config)?,
             admin,
             folder,
             binaries: binaries.into(),
@@ -161,6 +164,10 @@ impl RealStage {
 impl Stage for RealStage {
     fn client(&self) -> Client {
         Client::new(self.admin.clone())
+    }
+
+    fn kube_client(&self) -> kube::Client {
+        self.kube_admin.clone()
     }
 
     fn clock(&self) -> Clock {

@@ -18,7 +18,7 @@ pub fn is_custom(resource: &ResourceType) -> bool {
     resource.group().contains('.') && !resource.group().ends_with(".k8s.io")
 }
 
-/// Whether status is written apart from the rest. Every custom resource is taken to have that subresource.
+/// Whether the status of a built-in kind is written apart from the rest.
 pub fn has_status(resource: &ResourceType) -> bool {
     let built_in = [
         "pods",
@@ -30,7 +30,7 @@ pub fn has_status(resource: &ResourceType) -> bool {
         "resourcequotas",
         "persistentvolumeclaims",
     ];
-    is_custom(resource) || built_in.contains(&resource.plural())
+    built_in.contains(&resource.plural())
 }
 
 /// Tests of operators often need some parent or child, and give a Deployment or a CronJob no template. Unlike a real

@@ -1,7 +1,9 @@
 //! The server's outside: handles, requests and the log of writes.
 
 mod collector;
-mod labels;
+mod definitions;
+mod field_owners;
+mod filter;
 mod quota;
 mod store;
 mod writes;
@@ -168,6 +170,22 @@ impl FakeServer {
             .scan(resource, "")
             .map(|(_, stored)| stored.value())
             .collect()
+    }
+
+    /// The resources that it has ever held an object of, or has a CustomResourceDefinition for.
+    #[cfg(feature = "kube")]
+    pub(crate) fn known_resources(&self) -> Vec<ResourceType> {
+        let state = self.state.lock();
+        state
+            .defined_resources()
+            .into_iter()
+            .chain(state.store.resources().cloned())
+            .collect()
+    }
+
+    #[cfg(feature = "kube")]
+    pub(crate) fn has_status(&self, resource: &ResourceType) -> bool {
+        self.state.lock().has_status(resource)
     }
 
     /// Forgets all history: resuming a watch or a paged list from before now gets 410.

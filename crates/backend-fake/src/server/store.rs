@@ -6,14 +6,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
-use oarsman_core::object::{Decoder, Labels, OwnerRef, Selector, Str};
+use oarsman_core::object::{Decoder, Labels, OwnerRef, Str};
 use oarsman_core::{
     ApiError, EventStream, ListOptions, ObjectKey, ResourceType, WatchEvent, WatchEventKind, WatchRequest,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::labels;
+use super::filter::Filter;
 use crate::json::{items, text};
 
 /// Changes kept for resuming watches.
@@ -60,7 +60,7 @@ struct Change {
 
 struct Watcher {
     request: WatchRequest,
-    selector: Selector,
+    filter: Filter,
     events: UnboundedSender<Result<WatchEvent, ApiError>>,
 }
 
@@ -206,10 +206,10 @@ impl Store {
             (token.parse().ok().and_then(|token| self.snapshots.remove(&token)))
                 .ok_or_else(|| ApiError::new(410, "Expired", "The provided continue parameter is too old"))?
         } else {
-            let selector = labels::parse(options.label_selector.as_deref())?;
+            let filter = Filter::parse(options.label_selector.as_deref(), options.field_selector.as_deref())?;
             let matching = self
                 .scan(resource, namespace)
-                .filter(|(_, stored)| selector.matches(&stored.labels));
+                .filter(|(key, stored)| filter.matches(key, &stored.labels));
             (
                 self.version(),
                 matching.map(|(_, stored)| stored.json.clone()).collect(),
@@ -243,7 +243,7 @@ impl Store {
             .and_then(|since| since.parse::<u64>().ok())
             .filter(|since| *since > 0);
         let watcher = Watcher {
-            selector: labels::parse(request.label_selector.as_deref())?,
+            filter: Filter::parse(request.label_selector.as_deref(), request.field_selector.as_deref())?,
             request,
             events,
         };
@@ -264,7 +264,7 @@ impl Store {
             }
             None => {
                 for (key, stored) in self.scan(&watcher.request.resource, watcher.request.key.namespace()) {
-                    if watcher.covers(key) && watcher.selector.matches(&stored.labels) {
+                    if watcher.covers(key) && watcher.filter.matches(key, &stored.labels) {
                         watcher.send(WatchEventKind::Added, &stored.json);
                     }
                 }
@@ -288,7 +288,11 @@ impl Watcher {
         if change.id.0 != self.request.resource || !self.covers(&change.id.1) {
             return;
         }
-        let visible = |labels: &Option<Labels>| labels.as_ref().is_some_and(|labels| self.selector.matches(labels));
+        let visible = |labels: &Option<Labels>| {
+            labels
+                .as_ref()
+                .is_some_and(|labels| self.filter.matches(&change.id.1, labels))
+        };
         match (visible(&change.before), visible(&change.after)) {
             (false, true) => self.send(WatchEventKind::Added, &change.json),
             (true, true) => self.send(WatchEventKind::Modified, &change.json),

@@ -10,6 +10,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::collector::{FOREGROUND, ORPHAN};
+use super::definitions::establish;
+use super::field_owners;
 use super::store::Id;
 use super::{State, Write};
 use crate::json::{items, number, set, strategic_merge, text};
@@ -31,6 +33,20 @@ impl State {
         match (&request.verb, request.subresource) {
             (Verb::List(options), _) => return self.store.list(&id.0, id.1.namespace(), options),
             (Verb::Create, None) => return self.create(user, request),
+            (_, Some(Subresource::Status)) if rules::is_custom(&id.0) && !self.has_status(&id.0) => {
+                return Err(failure(404, "NotFound", &id, "not found"));
+            }
+            (Verb::Patch(PatchKind::Apply | PatchKind::ForcedApply), _) if request.field_manager.is_none() => {
+                return Err(failure(
+                    422,
+                    "Invalid",
+                    &id,
+                    "cannot be applied without a field manager",
+                ));
+            }
+            (Verb::Patch(PatchKind::Apply | PatchKind::ForcedApply), None) if self.store.get(&id).is_none() => {
+                return self.create(user, request);
+            }
             _ => {}
         }
         let stored = self
@@ -48,6 +64,9 @@ impl State {
         let mut new = match request.verb {
             Verb::Get => return Ok(before.to_string().into()),
             Verb::Delete => return self.delete(user, request, old),
+            Verb::Patch(PatchKind::Apply | PatchKind::ForcedApply) => {
+                field_owners::apply(request, &before, &self.applied_part(request)?)?
+            }
             Verb::Patch(kind) => patched(before, kind, request)?,
             _ => body(request)?,
         };
@@ -65,7 +84,7 @@ impl State {
                     set(&mut new, &["metadata", "annotations"], annotations);
                 }
             }
-            None if rules::has_status(&id.0) => set(&mut new, &["status"], old["status"].clone()),
+            None if self.has_status(&id.0) => set(&mut new, &["status"], old["status"].clone()),
             None => {}
         }
         self.update(user, request, old, new)
@@ -95,14 +114,19 @@ impl State {
             &["metadata", "creationTimestamp"],
             json!(self.clock.time()),
         );
-        if rules::has_status(resource) {
+        let has_status = self.has_status(resource);
+        if has_status || rules::is_custom(resource) {
             set(&mut object, &["metadata", "generation"], 1.into());
+        }
+        if has_status {
             set(&mut object, &["status"], Value::Null);
         }
+        establish(resource, &mut object);
         identify(&mut object, &id);
         self.admit_to_namespace(&id)?;
         rules::default_new(resource, &mut object);
         rules::validate(resource, None, &object, None)?;
+        self.record_field_owners(request, &Value::Null, &mut object)?;
         self.admit_to_quota(&id)?;
         if self.store.get(&id).is_some() {
             return Err(failure(409, "AlreadyExists", &id, "already exists"));
@@ -117,6 +141,7 @@ impl State {
         }
         identify(&mut new, &id);
         rules::default(&id.0, &mut new);
+        self.record_field_owners(request, &old, &mut new)?;
         if new == old {
             return Ok(old.to_string().into());
         }
@@ -126,7 +151,8 @@ impl State {
             .into_iter()
             .chain(new.as_object())
             .flat_map(|fields| fields.keys());
-        let mut content = fields.filter(|field| !["metadata", "status"].contains(&field.as_str()));
+        let is_status_content = rules::is_custom(&id.0) && !self.has_status(&id.0);
+        let mut content = fields.filter(|field| *field != "metadata" && (*field != "status" || is_status_content));
         // A Deployment hands its annotations on to a set, so they count as its spec.
         let is_reannotated = id.0 == ResourceType::DEPLOYMENT
             && request.subresource.is_none()
@@ -144,6 +170,28 @@ impl State {
             return Ok(new.to_string().into());
         }
         Ok(self.commit(user, request, &id, Some(old), Some(new)))
+    }
+
+    /// What an apply says of the part that it addresses.
+    fn applied_part(&self, request: &Request) -> Result<Value, ApiError> {
+        let mut object = body(request)?;
+        drop_nulls(&mut object);
+        if request.subresource == Some(Subresource::Status) {
+            return Ok(json!({"status": object["status"]}));
+        }
+        if self.has_status(&request.resource) {
+            set(&mut object, &["status"], Value::Null);
+        }
+        Ok(object)
+    }
+
+    fn record_field_owners(&self, request: &Request, old: &Value, new: &mut Value) -> Result<(), ApiError> {
+        let mut applied = None;
+        if matches!(request.verb, Verb::Patch(PatchKind::Apply | PatchKind::ForcedApply)) {
+            applied = Some(self.applied_part(request)?);
+        }
+        field_owners::record(request, old, new, applied.as_ref());
+        Ok(())
     }
 
     /// Unlike a real server's, the entry claims the whole status.
@@ -276,8 +324,17 @@ fn patched(mut object: Value, kind: PatchKind, request: &Request) -> Result<Valu
         PatchKind::Json => {
             let operations: json_patch::Patch = serde_json::from_slice(&request.body)
                 .map_err(|error| ApiError::new(400, "BadRequest", format!("the body is not a JSON patch: {error}")))?;
-            json_patch::patch(&mut object, &operations)
-                .map_err(|error| ApiError::new(422, "Invalid", error.to_string()))?;
+            for operation in operations.iter() {
+                // Unlike RFC 6902, a real server takes a missing field for null. kube's `finalizer` relies on that.
+                if let json_patch::PatchOperation::Test(test) = operation
+                    && test.value.is_null()
+                    && object.pointer(test.path.as_str()).is_none()
+                {
+                    continue;
+                }
+                json_patch::patch(&mut object, std::slice::from_ref(operation))
+                    .map_err(|error| ApiError::new(422, "Invalid", error.to_string()))?;
+            }
             if !object.is_object() {
                 return Err(ApiError::new(422, "Invalid", "the patch leaves no object"));
             }

@@ -81,7 +81,7 @@ impl Client {
         let mut options = ListOptions {
             label_selector,
             limit: Some(PAGE_SIZE),
-            continue_token: None,
+            ..ListOptions::default()
         };
         let mut items = Vec::new();
         loop {
@@ -107,6 +107,14 @@ impl Client {
     pub(crate) fn fenced(&self, fence: &Fence) -> Self {
         Self {
             fence: Some(fence.clone()),
+            ..self.clone()
+        }
+    }
+
+    /// A client like this one in all but its backend.
+    pub(crate) fn through(&self, api: impl ApiClient) -> Self {
+        Self {
+            api: Arc::new(api),
             ..self.clone()
         }
     }

@@ -34,6 +34,8 @@ pub struct Request {
     /// If set, the server checks and answers a write as usual, and stores nothing. A backend must pass this on. One that
     /// ignores it leaves an inert PodTemplate, `oarsman-dry-run`, where the StatefulSet controller asked about defaults.
     pub dry_run: bool,
+    /// Under whose name the server records the fields that a write sets. An apply needs one.
+    pub field_manager: Option<String>,
     /// That of the client that it was given to.
     pub(crate) backlog: Option<Arc<Backlog>>,
 }
@@ -65,6 +67,10 @@ pub enum PatchKind {
     Strategic,
     /// JSON patch: a list of operations, of which a `test` can make the others conditional.
     Json,
+    /// Server-side apply. It creates the object if there is none, and fails with a conflict on a field of another manager.
+    Apply,
+    /// The same, but it takes such fields over.
+    ForcedApply,
 }
 
 /// A part of an object with an endpoint of its own.
@@ -121,6 +127,8 @@ pub enum Propagation {
 pub struct ListOptions {
     /// As in `kubectl get -l`.
     pub label_selector: Option<String>,
+    /// As in `kubectl get --field-selector`.
+    pub field_selector: Option<String>,
     /// The most objects in one page.
     pub limit: Option<u32>,
     /// The `continue` token of the page before.
@@ -137,6 +145,8 @@ pub struct WatchRequest {
     pub key: ObjectKey,
     /// As in `kubectl get -l`.
     pub label_selector: Option<String>,
+    /// As in `kubectl get --field-selector`.
+    pub field_selector: Option<String>,
     /// Changes after this `resourceVersion` are sent. Without one, existing objects come first, as additions,
     /// which a server on an older etcd refuses.
     pub since: Option<String>,
@@ -162,6 +172,7 @@ impl Request {
             priority: Priority::Normal,
             fence: None,
             dry_run: false,
+            field_manager: None,
             backlog: None,
         }
     }
@@ -199,6 +210,14 @@ impl Request {
     /// Applies a JSON patch. If a `test` fails, the server answers 422.
     pub fn json_patch(resource: &ResourceType, key: &ObjectKey, operations: &serde_json::Value) -> Self {
         Self::new(Verb::Patch(PatchKind::Json), resource, key, operations.to_string())
+    }
+
+    /// Applies `object` on the server's side, and takes over those of its fields that others have set.
+    pub fn apply(resource: &ResourceType, key: &ObjectKey, object: &serde_json::Value, field_manager: &str) -> Self {
+        Self {
+            field_manager: Some(field_manager.into()),
+            ..Self::new(Verb::Patch(PatchKind::ForcedApply), resource, key, object.to_string())
+        }
     }
 
     /// Deletes the object with this UID. A namesake with another UID answers with a conflict.
@@ -283,6 +302,7 @@ impl WatchRequest {
             resource: resource.clone(),
             key: ObjectKey::new(namespace, ""),
             label_selector: None,
+            field_selector: None,
             since: None,
             reply: Reply::Full,
             early_bookmark: false,
@@ -312,6 +332,7 @@ impl PatchKind {
     pub fn content_type(self) -> &'static str {
         match self {
             Self::Merge => "application/merge-patch+json",
+            Self::Apply | Self::ForcedApply => "application/apply-patch+yaml",
             Self::Json => "application/json-patch+json",
             Self::Strategic => "application/strategic-merge-patch+json",
         }

@@ -1,24 +1,28 @@
 //! A local copy of one resource, kept current by list and watch.
 //!
 //! Controllers get a [`Cache`] from their [`Environment`](crate::controller::Environment) and only read it. The
-//! reflector alone writes to it.
+//! reflector alone writes to it. Without a manager, use [`Cache::alone`].
 
 mod backoff;
 mod cached;
 mod encoded;
+mod index;
 mod progress;
 mod reflector;
 mod sequencer;
 mod store;
 #[cfg(test)]
 mod tests;
+mod whole;
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use backoff::{Failing, FailureRecord};
 pub use cached::{Cached, Change};
 pub use encoded::decode;
 use futures::future::BoxFuture;
+pub use index::Index;
 use parking_lot::{Mutex, RwLock};
 use progress::Progress;
 pub(crate) use progress::{Expectation, ObjectState, Waker};
@@ -27,8 +31,10 @@ pub(crate) use sequencer::Sequencer;
 use store::Store;
 pub(crate) use store::{Cursor, Group, Part};
 use tokio::sync::Notify;
+pub use whole::Whole;
 
-use crate::object::{Decoder, ObjectKey, ResourceType, Str, Version};
+use crate::api::Client;
+use crate::object::{Decoder, Meta, ObjectKey, ResourceType, Selector, Str, Version};
 
 /// The objects of one resource, as the server last showed them. Clones are handles on the same cache.
 pub struct Cache<T>(Arc<Shared<T>>);
@@ -41,6 +47,9 @@ struct Shared<T> {
     store: Mutex<Store<T>>,
     progress: Mutex<Progress>,
     kept_annotations: Mutex<Vec<&'static str>>,
+    keeps_json: AtomicBool,
+    /// The namespace, if only one, and the labels of what it holds.
+    limits: OnceLock<(String, Selector)>,
     change_handlers: RwLock<Vec<ChangeHandler<T>>>,
     reconnect_handlers: RwLock<Vec<ReconnectHandler>>,
     refresh_wanted: Notify,
@@ -53,6 +62,19 @@ pub(crate) trait Watched: Send + Sync {
     fn resource(&self) -> &ResourceType;
 
     fn contains(&self, key: &ObjectKey) -> bool;
+
+    fn meta_of(&self, key: &ObjectKey) -> Option<Meta>;
+
+    /// Whether it would hold this object.
+    fn covers(&self, object: &Meta) -> bool;
+
+    fn is_failing(&self) -> bool;
+
+    /// Asks for a refresh, and returns its number.
+    fn request_refresh(&self) -> u64;
+
+    /// The number of the latest refresh that was asked for.
+    fn latest_refresh(&self) -> u64;
 
     fn lists_begun(&self) -> u64;
 
@@ -72,6 +94,43 @@ pub(crate) trait Watched: Send + Sync {
 }
 
 impl<T: Cached> Cache<T> {
+    /// A cache with no manager, of the objects with these `labels` in `namespace`, or in all if that is empty. It is
+    /// current for as long as the returned future is polled, which never ends.
+    pub fn alone(
+        client: Client,
+        resource: ResourceType,
+        namespace: &str,
+        labels: Selector,
+    ) -> (Self, impl Future<Output = ()> + Send + use<T>) {
+        let cache = Self::new(resource);
+        cache.0.request_refresh();
+        let scope = Scope {
+            labels,
+            ..Scope::new(client, namespace.into())
+        };
+        (cache.clone(), Box::new(Reflector::new(cache, scope)).run())
+    }
+
+    /// Completes when it shows every write that was made before this call.
+    pub async fn refresh(&self) {
+        self.0.refresh().await;
+    }
+
+    /// Whether the objects of `namespace` are within its reach. The empty one stands for all.
+    pub fn reaches(&self, namespace: &str) -> bool {
+        self.0.reaches(namespace)
+    }
+
+    /// Whether a [narrow cache](crate::controller::Environment::narrow_cache) cannot list or watch, and so must not be read.
+    pub fn is_failing(&self) -> bool {
+        self.0.is_failing()
+    }
+
+    /// Makes [owners](crate::controller::Owner) keep their whole JSON. Call it before the manager runs.
+    pub fn keep_json(&self) {
+        self.0.keeps_json.store(true, Ordering::Relaxed);
+    }
+
     /// The kind of object that it holds.
     pub fn resource(&self) -> &ResourceType {
         &self.0.resource
@@ -134,6 +193,8 @@ impl<T: Cached> Cache<T> {
             store: Mutex::new(Store::new()),
             progress: Mutex::default(),
             kept_annotations: Mutex::default(),
+            keeps_json: false.into(),
+            limits: OnceLock::new(),
             change_handlers: RwLock::default(),
             reconnect_handlers: RwLock::default(),
             refresh_wanted: Notify::new(),
@@ -164,7 +225,18 @@ impl<T: Cached> Cache<T> {
 /// The reflector's side.
 impl<T: Cached> Cache<T> {
     pub(crate) fn decoder(&self) -> Decoder {
-        Decoder::keeping_annotations(&self.0.kept_annotations.lock())
+        let mut decoder = Decoder::keeping_annotations(&self.0.kept_annotations.lock());
+        decoder.keeps_json = self.0.keeps_json.load(Ordering::Relaxed);
+        decoder
+    }
+
+    fn limit_to(&self, namespace: &str, labels: &Selector) {
+        self.0.limits.get_or_init(|| (namespace.into(), labels.clone()));
+    }
+
+    fn fail(&self) {
+        let wakers = self.0.progress.lock().fail();
+        wake_all(wakers);
     }
 
     pub(crate) fn put(&self, object: T, list: u64) {
@@ -217,7 +289,7 @@ impl<T: Cached> Cache<T> {
     }
 
     fn latest_refresh(&self) -> u64 {
-        self.0.progress.lock().refreshes_wanted
+        self.0.latest_refresh()
     }
 
     /// Completes when a refresh with a higher number has been asked for.
@@ -228,7 +300,8 @@ impl<T: Cached> Cache<T> {
     }
 
     fn end_refresh(&self, number: u64) {
-        self.0.progress.lock().refreshes_done = number;
+        let wakers = self.0.progress.lock().end_refresh(number);
+        wake_all(wakers);
         self.0.refresh_done.notify_waiters();
     }
 
@@ -262,6 +335,12 @@ impl<T: Cached> Cache<T> {
 }
 
 impl<T> Shared<T> {
+    fn reaches(&self, namespace: &str) -> bool {
+        self.limits
+            .get()
+            .is_none_or(|(own, _)| own.is_empty() || own == namespace)
+    }
+
     async fn until(&self, changed: &Notify, condition: impl Fn(&Progress) -> bool) {
         loop {
             let changed = changed.notified();
@@ -290,18 +369,43 @@ impl<T: Cached> Watched for Shared<T> {
         self.progress.lock().is_in_step()
     }
 
-    fn refresh(&self) -> BoxFuture<'_, ()> {
+    fn meta_of(&self, key: &ObjectKey) -> Option<Meta> {
+        self.store.lock().get(key).map(|object| object.meta().clone())
+    }
+
+    fn covers(&self, object: &Meta) -> bool {
+        let has_labels = self
+            .limits
+            .get()
+            .is_none_or(|(_, labels)| labels.matches(&object.labels));
+        has_labels && self.reaches(object.key.namespace())
+    }
+
+    fn is_failing(&self) -> bool {
+        self.progress.lock().is_failing
+    }
+
+    fn request_refresh(&self) -> u64 {
         let wanted = {
             let mut progress = self.progress.lock();
             progress.refreshes_wanted += 1;
             progress.refreshes_wanted
         };
         self.refresh_wanted.notify_waiters();
+        wanted
+    }
+
+    fn latest_refresh(&self) -> u64 {
+        self.progress.lock().refreshes_wanted
+    }
+
+    fn refresh(&self) -> BoxFuture<'_, ()> {
+        let wanted = self.request_refresh();
         Box::pin(self.until(&self.refresh_done, move |progress| progress.refreshes_done >= wanted))
     }
 
     fn shows(&self, expected: &Expectation, after_list: u64, waker: &Waker) -> bool {
-        let cached = |key: &ObjectKey| self.store.lock().get(key).map(|object| object.meta().clone());
+        let cached = |key: &ObjectKey| self.meta_of(key);
         self.progress.lock().shows(expected, after_list, cached, waker)
     }
 

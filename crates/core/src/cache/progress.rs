@@ -14,6 +14,8 @@ pub(crate) enum Expectation {
     Version(Version),
     /// The object with this name and UID is gone, or in this state.
     Object(ObjectKey, Str, ObjectState),
+    /// The refresh with this number has ended.
+    Refresh(u64),
 }
 
 #[derive(Clone, Debug)]
@@ -35,7 +37,10 @@ pub(super) struct Progress {
     pub refreshes_done: u64,
     awaiting_version: BTreeMap<Version, Vec<Waker>>,
     awaiting_object: BTreeMap<ObjectKey, Vec<Waker>>,
+    awaiting_refresh: Vec<Waker>,
     connection: Connection,
+    /// From a failure until the end of the next list. Only for a cache whose readers can do without it.
+    pub is_failing: bool,
 }
 
 #[derive(Default)]
@@ -57,7 +62,10 @@ impl Progress {
         cached: impl FnOnce(&ObjectKey) -> Option<Meta>,
         waker: &Waker,
     ) -> bool {
-        if self.last_list_ended > after_list {
+        if self.is_failing {
+            return true;
+        }
+        if self.last_list_ended > after_list && !matches!(expected, Expectation::Refresh(_)) {
             return true;
         }
         let wakers = match expected {
@@ -66,6 +74,14 @@ impl Progress {
                     return true;
                 }
                 self.awaiting_version.entry(*version).or_default()
+            }
+            Expectation::Refresh(number) => {
+                if self.refreshes_done >= *number {
+                    return true;
+                }
+                // Thousands can wait for one refresh, and a second wake-up does no harm.
+                self.awaiting_refresh.push(waker.clone());
+                return false;
             }
             Expectation::Object(key, uid, state) => {
                 if cached(key).is_none_or(|meta| meta.uid != *uid || state.holds_for(&meta)) {
@@ -83,6 +99,9 @@ impl Progress {
         let Connection::CutOff(waiting) = &mut self.connection else {
             return false;
         };
+        if self.is_failing {
+            return false;
+        }
         enlist(waiting.entry(waiter.clone()).or_default(), waker);
         true
     }
@@ -105,6 +124,22 @@ impl Progress {
         }
     }
 
+    pub fn end_refresh(&mut self, number: u64) -> Vec<Waker> {
+        self.refreshes_done = number;
+        std::mem::take(&mut self.awaiting_refresh)
+    }
+
+    /// Nobody is to wait for it any longer.
+    pub fn fail(&mut self) -> Vec<Waker> {
+        self.is_failing = true;
+        let mut wakers = self.take_awaiting_writes();
+        wakers.append(&mut self.awaiting_refresh);
+        if let Connection::CutOff(waiting) = &mut self.connection {
+            wakers.extend(std::mem::take(waiting).into_values().flatten());
+        }
+        wakers
+    }
+
     pub fn object_changed(&mut self, key: &ObjectKey) -> Vec<Waker> {
         self.awaiting_object.remove(key).unwrap_or_default()
     }
@@ -118,6 +153,11 @@ impl Progress {
     pub fn end_list(&mut self, list: u64, version: Version) -> Vec<Waker> {
         self.version = version;
         self.last_list_ended = list;
+        self.is_failing = false;
+        self.take_awaiting_writes()
+    }
+
+    fn take_awaiting_writes(&mut self) -> Vec<Waker> {
         let by_version = std::mem::take(&mut self.awaiting_version).into_values();
         let by_object = std::mem::take(&mut self.awaiting_object).into_values();
         by_version.chain(by_object).flatten().collect()

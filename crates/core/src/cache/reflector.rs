@@ -17,7 +17,7 @@ use crate::api::{
     ApiClient, ApiError, Client, ListOptions, PAGE_SIZE, PageMeta, Reply, Request, WatchEvent, WatchEventKind,
     WatchRequest,
 };
-use crate::object::{Decoder, Version};
+use crate::object::{Decoder, Selector, Version};
 
 /// A server that ends every watch at once gets no more than one in this time.
 const WATCH_SPACING: Duration = Duration::from_millis(500);
@@ -32,11 +32,31 @@ pub(crate) struct Scope {
     pub client: Client,
     /// Empty for all.
     pub namespace: String,
-    pub label_selector: Option<String>,
+    pub labels: Selector,
     /// Keeps its changes in order with those of other caches, at the cost of a delay.
     pub sequencer: Option<Sequencer>,
     /// What is lost without permission to watch, if one can do without.
     pub loss: Option<&'static str>,
+    /// Whether its readers turn to the server while it fails. It then starts over with a list after every failure.
+    pub has_fallback: bool,
+}
+
+impl Scope {
+    /// Every object of a namespace, or of all if that is empty.
+    pub fn new(client: Client, namespace: String) -> Self {
+        Self {
+            client,
+            namespace,
+            labels: Selector::default(),
+            sequencer: None,
+            loss: None,
+            has_fallback: false,
+        }
+    }
+
+    fn label_selector(&self) -> Option<String> {
+        (!self.labels.is_empty()).then(|| self.labels.to_string())
+    }
 }
 
 /// A reflector, whatever its cache holds.
@@ -103,6 +123,7 @@ impl<T: Cached> Reflector<T> {
     };
 
     pub fn new(cache: Cache<T>, scope: Scope) -> Self {
+        cache.limit_to(&scope.namespace, &scope.labels);
         Self {
             cache,
             backoff: WatchBackoff::new(scope.loss),
@@ -158,6 +179,7 @@ impl<T: Cached> Reflector<T> {
                     return self.lose_place(&error.to_string());
                 }
                 Err(Interruption::Failed(error @ ApiError::Undecodable(_))) => return self.back_off(&error).await,
+                Err(Interruption::Failed(error)) if self.scope.has_fallback => return self.back_off(&error).await,
                 Err(Interruption::Failed(error)) => self.back_off(&error).await,
             }
         }
@@ -187,20 +209,16 @@ impl<T: Cached> Reflector<T> {
     }
 
     fn fetch_page(&self, continue_token: Option<String>) -> impl Future<Output = Result<Bytes, ApiError>> + use<T> {
-        let Scope {
-            client,
-            namespace,
-            label_selector,
-            ..
-        } = self.scope.clone();
+        let client = self.scope.client.clone();
         let options = ListOptions {
-            label_selector,
+            label_selector: self.scope.label_selector(),
+            field_selector: None,
             limit: Some(PAGE_SIZE),
             continue_token,
         };
         let request = Request {
             reply: Self::REPLY,
-            ..Request::list(self.cache.resource(), &namespace, options)
+            ..Request::list(self.cache.resource(), &self.scope.namespace, options)
         };
         async move { client.send(request).await }
     }
@@ -252,7 +270,7 @@ impl<T: Cached> Reflector<T> {
             self.cache.back_in_step();
         }
         let request = WatchRequest {
-            label_selector: self.scope.label_selector.clone(),
+            label_selector: self.scope.label_selector(),
             reply: Self::REPLY,
             early_bookmark: goal.is_some(),
             ..WatchRequest::new(self.cache.resource(), &self.scope.namespace).since(self.version.to_string())
@@ -331,6 +349,9 @@ impl<T: Cached> Reflector<T> {
     }
 
     async fn back_off(&mut self, error: &ApiError) {
+        if self.scope.has_fallback {
+            self.cache.fail();
+        }
         if error.is_outage() {
             self.had_outage = true;
             self.cache.cut_off();

@@ -20,7 +20,7 @@ use super::term::Term;
 use crate::api::{ApiError, Client, Clock, Random};
 use crate::cache::{Cache, Cached, Failing, FailureRecord, Feed, Reflector, Scope, Sequencer, Watched};
 use crate::events::Recorder;
-use crate::object::ResourceType;
+use crate::object::{ResourceType, Selector};
 
 /// A cache that has failed for this long against a server that answers counts as dead.
 const DEAD_CACHE: Duration = Duration::from_secs(300);
@@ -53,6 +53,18 @@ pub struct Environment<'a> {
     pub(super) common: &'a mut Common,
 }
 
+/// Which objects a [narrow cache](Environment::narrow_cache) holds.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Narrowing {
+    /// For another cluster or account than the manager's.
+    pub client: Option<Client>,
+    /// In place of the manager's. The empty one stands for all.
+    pub namespace: Option<String>,
+    /// What they must match.
+    pub labels: Selector,
+}
+
 /// The caches that one controller has asked for.
 #[derive(Clone, Default)]
 pub(super) struct CachesInUse {
@@ -60,6 +72,8 @@ pub(super) struct CachesInUse {
     pub required: Vec<Arc<dyn Watched>>,
     /// It can do without these. They are started with the others, and nothing waits for them.
     pub optional: Vec<Arc<dyn Watched>>,
+    /// Those of `optional` that a sync reads, and so waits for unless they fail.
+    pub narrow: Vec<Arc<dyn Watched>>,
 }
 
 impl CachesInUse {
@@ -122,13 +136,7 @@ impl Common {
             health: Health::default(),
             shutdown: CancellationToken::new(),
             instance: String::new(),
-            scope: Scope {
-                client,
-                namespace,
-                label_selector: None,
-                sequencer: None,
-                loss: None,
-            },
+            scope: Scope::new(client, namespace),
             feeds: Vec::new(),
             recorders: Vec::new(),
             values: HashMap::new(),
@@ -260,26 +268,35 @@ impl Environment<'_> {
         cache
     }
 
-    /// A cache of the objects that match a label selector, on any cluster and in any namespace. Without `client` or
-    /// `namespace`, the manager's own is used. It is only for waking, so no term waits for it.
-    pub fn labelled_cache<T: Cached>(
-        &mut self,
-        client: Option<Client>,
-        resource: &ResourceType,
-        namespace: Option<String>,
-        label_selector: String,
-    ) -> Cache<T> {
+    /// A cache of some objects, on any cluster, whose reader can turn to the server in its place. No term waits for it.
+    /// A sync waits until it is fresh, unless it [is failing](Cache::is_failing).
+    pub fn narrow_cache<T: Cached>(&mut self, resource: &ResourceType, narrowing: Narrowing) -> Cache<T> {
         let own = self.common.scope_of(resource);
+        let is_shared = narrowing.client.is_none();
         let scope = Scope {
-            client: client.unwrap_or(own.client),
-            namespace: namespace.unwrap_or(own.namespace),
-            label_selector: Some(label_selector),
-            sequencer: None,
-            loss: None,
+            labels: narrowing.labels,
+            has_fallback: true,
+            ..Scope::new(
+                narrowing.client.unwrap_or(own.client),
+                narrowing.namespace.unwrap_or(own.namespace),
+            )
         };
-        let (cache, failures) = self.common.new_cache(resource.clone(), scope, Purpose::Waking);
-        self.common.monitor(resource, &failures);
-        self.caches.optional.push(cache.watched());
+        let name = format!("{resource:?} in {:?} with {}", scope.namespace, scope.labels);
+        let make = |env: &mut Self| {
+            let (cache, failures) = env.common.new_cache(resource.clone(), scope, Purpose::Waking);
+            env.common.monitor(resource, &failures);
+            cache
+        };
+        let cache: Cache<T> = if is_shared {
+            self.shared_as(name, make)
+        } else {
+            make(self)
+        };
+        let watched = cache.watched();
+        if !self.caches.narrow.iter().any(|other| Arc::ptr_eq(other, &watched)) {
+            self.caches.optional.push(watched.clone());
+            self.caches.narrow.push(watched);
+        }
         cache
     }
 

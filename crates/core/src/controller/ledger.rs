@@ -94,6 +94,22 @@ impl Ledger {
         });
     }
 
+    /// Enters a write that was sent some other way, and has ended. `reply` is what the server stored.
+    pub fn enter_done(&self, target: &Target, reply: Option<&Meta>) {
+        let expected = match reply {
+            Some(reply) => target.shown_as(reply),
+            None => target.in_state(ObjectState::Terminating),
+        };
+        self.expect(target, expected);
+    }
+
+    /// Awaits all that the server has stored by now, for a write that cannot be looked up.
+    pub fn await_refresh(&self, cache: Arc<dyn Watched>) {
+        let expected = Expectation::Refresh(cache.request_refresh());
+        let list = cache.lists_begun();
+        self.0.lock().unseen.push(Unseen { cache, expected, list });
+    }
+
     /// A resource whose cache does not show every write yet. If there is one, `waker` is called when it may.
     pub fn cache_behind(&self, waker: &Waker) -> Option<ResourceType> {
         let unseen = &mut self.0.lock().unseen;
@@ -135,9 +151,13 @@ impl Ledger {
     }
 
     fn settle(&self, doubt: u64, target: &Target, expected: Vec<Expectation>) {
+        self.expect(target, expected);
+        self.0.lock().doubts.remove(&doubt);
+    }
+
+    fn expect(&self, target: &Target, expected: Vec<Expectation>) {
         let list = target.cache.lists_begun();
         let mut entries = self.0.lock();
-        entries.doubts.remove(&doubt);
         for expected in expected {
             entries.unseen.push(Unseen {
                 cache: target.cache.clone(),

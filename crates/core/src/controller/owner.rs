@@ -1,5 +1,6 @@
 //! An owner as its controller reads it: slim metadata, and the parts of spec and status that it declares.
 
+use bytes::Bytes;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -19,6 +20,8 @@ pub struct Owner<Spec, Status> {
     pub spec: Spec,
     /// What is stored, or the default if nothing is.
     pub status: Status,
+    /// All of it, if its cache was asked to [keep that](crate::cache::Cache::keep_json). Otherwise it is empty.
+    pub json: Bytes,
     pub(super) status_writer: Option<StatusWriter>,
 }
 
@@ -43,6 +46,11 @@ where
             annotations: decoder.labels(meta.annotations.iter()),
             spec: raw.spec,
             status: raw.status.unwrap_or_default(),
+            json: if decoder.keeps_json {
+                Bytes::copy_from_slice(json)
+            } else {
+                Bytes::new()
+            },
             status_writer: raw.metadata.last_status_writer(),
         })
     }

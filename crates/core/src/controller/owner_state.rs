@@ -17,7 +17,7 @@ use crate::object::{Meta, ObjectKey, Time, Version};
 #[derive(Default)]
 pub(super) struct OwnerState {
     /// This and `spare_names` are what is known of our own writes, which still holds in a later term.
-    pub ledger: Ledger,
+    pub ledger: Arc<Ledger>,
     pub spare_names: Mutex<Vec<SpareName>>,
     /// The owner's versions up to this may have come of our own status writes.
     pub own_status_up_to: Mutex<Version>,

@@ -5,6 +5,7 @@
 mod understudy;
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -29,7 +30,7 @@ use super::view::View;
 use super::worker::{Outcome, run_workers_for};
 use super::workload::{OwnerOf, Workload};
 use crate::api::{ApiError, Clock};
-use crate::cache::{Cache, Cached, Change, Waker, Watched};
+use crate::cache::{Cache, Cached, Change, Expectation, Waker, Watched};
 use crate::object::{Meta, ObjectKey, ResourceType, Str};
 
 /// Every owner is synced once in one to two of these, in case a wake-up was lost.
@@ -42,6 +43,8 @@ pub(super) struct SyncLoop<W: Workload> {
     owners: Cache<OwnerOf<W>>,
     /// Every cache that a sync reads.
     caches: Vec<Arc<dyn Watched>>,
+    /// Those that it reads unless they fail, each with the refresh that began this term.
+    narrow_caches: Vec<(Arc<dyn Watched>, AtomicU64)>,
     connections: Connections,
     /// Other work of the same controller.
     beside: Vec<Arc<dyn Service>>,
@@ -76,6 +79,12 @@ impl<W: Workload> SyncLoop<W> {
             workload,
             owners,
             caches: env.caches.required.clone(),
+            narrow_caches: env
+                .caches
+                .narrow
+                .iter()
+                .map(|cache| (cache.clone(), AtomicU64::new(0)))
+                .collect(),
             connections,
             beside,
             clock: env.clock,
@@ -115,13 +124,18 @@ impl<W: Workload> SyncLoop<W> {
             return self.wake(&change.object().meta);
         };
         self.report_milestones(old, new);
-        if let Some(rival) = self.rival_behind(old, new) {
+        if W::OWNS_STATUS
+            && let Some(rival) = self.rival_behind(old, new)
+        {
             if self.term.is_active() {
                 self.rival.raise(&self.connections.resource, &new.meta, rival);
             }
             if let Some(onlooker) = self.onlooker.get() {
                 onlooker.rival_wrote(&new.meta, rival);
             }
+        }
+        if !self.workload.is_news(old, new) {
+            return;
         }
         if old.meta.generation == new.meta.generation {
             self.wake_paced(new);
@@ -267,6 +281,16 @@ impl<W: Workload> SyncLoop<W> {
         if let Some(cut_off) = self.caches.iter().find(|cache| cache.is_cut_off(key, &tracked.waker)) {
             return Some(cut_off.resource().clone());
         }
+        for (cache, refresh) in &self.narrow_caches {
+            let is_fresh = cache.shows(
+                &Expectation::Refresh(refresh.load(Ordering::Relaxed)),
+                0,
+                &tracked.waker,
+            );
+            if !is_fresh || cache.is_cut_off(key, &tracked.waker) {
+                return Some(cache.resource().clone());
+            }
+        }
         let behind = tracked.state.ledger.cache_behind(&tracked.waker)?;
         let labels = [("group", behind.group().into()), ("resource", behind.plural().into())];
         self.stale_skips.get_or_create(&labels).inc();
@@ -381,6 +405,9 @@ impl<W: Workload> SyncLoop<W> {
 
     async fn run_until_term_ends(&self) {
         self.forget_earlier_terms();
+        for (cache, refresh) in &self.narrow_caches {
+            refresh.store(cache.latest_refresh(), Ordering::Relaxed);
+        }
         let _places = LeavesQuotaLines(self);
         let kind = Some(self.connections.resource.kind());
         let workers = run_workers_for(kind, &self.connections.dispatcher, self.term.ending(), |key| {

@@ -36,6 +36,12 @@ pub trait Workload: Send + Sync + Sized + 'static {
     /// orphans of its namespace looked at anew. Set it to `false` if the server keeps the selector from changing.
     const SELECTOR_CAN_CHANGE: bool = true;
 
+    /// Whether no other controller should write the owners' status. If one does, that is reported.
+    const OWNS_STATUS: bool = true;
+
+    /// Whether its owners wait in line when a ResourceQuota refuses a [create](SyncContext::create). That takes a watch.
+    const WAITS_FOR_QUOTAS: bool = true;
+
     /// The opt-in annotations that it reads.
     const OPTIONS: &'static [&'static str] = &[];
 
@@ -74,6 +80,11 @@ pub trait Workload: Send + Sync + Sized + 'static {
     /// What a status records that every controller must reach alike, whatever its timing, such as a final condition.
     fn milestones(_status: &Self::Status) -> Vec<String> {
         Vec::new()
+    }
+
+    /// Whether this change of an owner calls for a sync.
+    fn is_news(&self, _old: &OwnerOf<Self>, _new: &OwnerOf<Self>) -> bool {
+        true
     }
 
     /// Whether the owner is synced at all.

@@ -31,10 +31,11 @@ const AGEING: Duration = Duration::from_secs(10);
 
 type MakeWorkload<W> = Box<dyn Fn(&mut Watches<W>) -> W + Send + Sync>;
 
-/// A [`Controller`] that runs a [`Workload`]. It is named after the owners' kind, in lower case.
+/// A [`Controller`] that runs a [`Workload`]. It is named after the owners' kind, in lower case, unless it is given a name.
 #[must_use]
 pub struct WorkloadController<W: Workload> {
     make: MakeWorkload<W>,
+    name: String,
     workers: Option<usize>,
     /// The first and the longest delay, if not the queue's defaults.
     retry_delays: Option<(Duration, Duration)>,
@@ -47,10 +48,19 @@ impl<W: Workload> WorkloadController<W> {
     pub fn new(make: impl Fn(&mut Watches<W>) -> W + Send + Sync + 'static) -> Self {
         Self {
             make: Box::new(make),
+            name: W::resource().kind().to_lowercase(),
             workers: None,
             retry_delays: None,
             permissions: Vec::new(),
             replaces: None,
+        }
+    }
+
+    /// Names it in logs, metrics, events and its Lease.
+    pub fn named(self, name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            ..self
         }
     }
 
@@ -132,7 +142,7 @@ impl<W: Workload> WorkloadController<W> {
 
 impl<W: Workload> Controller for WorkloadController<W> {
     fn name(&self) -> String {
-        W::resource().kind().to_lowercase()
+        self.name.clone()
     }
 
     fn permissions(&self) -> Vec<Permission> {
@@ -160,7 +170,11 @@ impl<W: Workload> Controller for WorkloadController<W> {
             random: env.random.clone(),
             dispatcher: Dispatcher::by_namespace(&queue, ObjectKey::namespace, &env.client, self.workers),
             queue,
-            quotas: quota_lines(env),
+            quotas: if W::WAITS_FOR_QUOTAS {
+                quota_lines(env)
+            } else {
+                QuotaLines::default()
+            },
         };
         let sync_loop = SyncLoop::install(env, workload, owners, connections, beside, self.replaces);
         for subscribe in subscriptions {

@@ -1,5 +1,6 @@
 //! Leader election on a Lease: its settings. `candidate` competes, and `lease` reads and writes the object.
 
+mod alone;
 mod candidate;
 mod lease;
 mod readiness;

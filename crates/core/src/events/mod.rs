@@ -20,7 +20,7 @@ use self::correlator::{Correlator, Series};
 use self::outbox::{Loss, Outbox};
 pub use self::stored::StoredEvent;
 use crate::api::{ApiClient, ApiError, Client, Clock, Priority, Random, Request};
-use crate::object::{Meta, ObjectKey, ResourceType, Str, Time};
+use crate::object::{Meta, ObjectKey, ResourceType, Str, Time, fnv1};
 
 const TRIES: u32 = 12;
 /// The most that the server accepts in `reportingInstance`.
@@ -63,6 +63,14 @@ impl Subject {
         Self::from_parts(resource, &meta.key, &meta.uid, &meta.version.to_string())
     }
 
+    /// A k8s-openapi object, or one of a type made with kube's `CustomResource` derive.
+    pub fn of<K: kube_core::Resource<DynamicType = ()> + 'static>(object: &K) -> Self {
+        let meta = object.meta();
+        let [namespace, name, uid, version] = [&meta.namespace, &meta.name, &meta.uid, &meta.resource_version]
+            .map(|text| text.as_deref().unwrap_or_default());
+        Self::from_parts(&ResourceType::of::<K>(), &ObjectKey::new(namespace, name), uid, version)
+    }
+
     /// The same, for an object that is not at hand as a [`Meta`].
     pub fn from_parts(resource: &ResourceType, key: &ObjectKey, uid: &str, version: &str) -> Self {
         Self {
@@ -82,6 +90,8 @@ struct Shared {
     component: String,
     /// Which process reports. It is empty if unknown.
     instance: String,
+    /// Ends the names of its events, which would otherwise be those of another recorder while time stands still.
+    name_suffix: u32,
     client: Client,
     clock: Clock,
     random: Random,
@@ -110,12 +120,27 @@ impl Recorder {
     /// A recorder for use outside a manager. `component` is the source that its events name. Nothing is sent until
     /// [`run`](Self::run) is polled.
     pub fn new(component: &str, client: Client, clock: Clock) -> Self {
-        Self::for_manager(component, "", client, clock, Random::from_entropy(), Counter::default())
+        let random = Random::from_entropy();
+        let name_suffix = fnv1(random.uuid().into_bytes());
+        Self::with(component, "", name_suffix, client, clock, random, Counter::default())
     }
 
     pub(crate) fn for_manager(
         component: &str,
         instance: &str,
+        client: Client,
+        clock: Clock,
+        random: Random,
+        dropped: Counter,
+    ) -> Self {
+        let name_suffix = fnv1(component.bytes().chain(instance.bytes()));
+        Self::with(component, instance, name_suffix, client, clock, random, dropped)
+    }
+
+    fn with(
+        component: &str,
+        instance: &str,
+        name_suffix: u32,
         client: Client,
         clock: Clock,
         random: Random,
@@ -129,6 +154,7 @@ impl Recorder {
         Self(Arc::new(Shared {
             component: component.into(),
             instance: instance.chars().take(LONGEST_INSTANCE).collect(),
+            name_suffix,
             client,
             clock,
             random,
@@ -247,7 +273,7 @@ impl Recorder {
                 .client
                 .send(request.metadata_only().with_priority(Priority::Background))
         };
-        let name = format!("{}.{:x}", subject.key.name(), series.id);
+        let name = format!("{}.{:x}{:08x}", subject.key.name(), series.id, self.0.name_suffix);
         let valid = name.len() <= 253
             && name
                 .bytes()

@@ -1,6 +1,7 @@
 //! Label selectors.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
@@ -53,9 +54,67 @@ impl Selector {
             })
     }
 
+    /// Reads the form that `kubectl -l` takes: `a=b,c!=d,e,!f,g in (h,i)`. The error is a sentence for the user.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let mut depth = 0;
+        let terms = text.split(|c| {
+            depth += i32::from(c == '(') - i32::from(c == ')');
+            c == ',' && depth == 0
+        });
+        let terms = terms.map(str::trim).filter(|term| !term.is_empty());
+        let requirements: Option<_> = terms.map(Requirement::parse).collect();
+        Ok(Self {
+            match_labels: BTreeMap::new(),
+            match_expressions: requirements.ok_or_else(|| format!("unable to parse the label selector {text:?}"))?,
+        })
+    }
+
     /// Whether it asks for nothing.
     pub fn is_empty(&self) -> bool {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
+    }
+}
+
+/// In the form that [`parse`](Self::parse) reads.
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let labels = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
+        let expressions = self
+            .match_expressions
+            .iter()
+            .map(|Requirement { key, operator, values }| match operator {
+                Operator::In => format!("{key} in ({})", values.join(",")),
+                Operator::NotIn => format!("{key} notin ({})", values.join(",")),
+                Operator::Exists => key.clone(),
+                Operator::DoesNotExist => format!("!{key}"),
+            });
+        f.write_str(&labels.chain(expressions).collect::<Vec<_>>().join(","))
+    }
+}
+
+impl Requirement {
+    fn parse(term: &str) -> Option<Self> {
+        let signs = [
+            (" notin ", Operator::NotIn),
+            (" in ", Operator::In),
+            ("!=", Operator::NotIn),
+            ("==", Operator::In),
+            ("=", Operator::In),
+        ];
+        let comparison = signs
+            .iter()
+            .find_map(|(sign, operator)| Some((term.split_once(sign)?, *operator)));
+        let (key, operator, values) = match (comparison, term.strip_prefix('!')) {
+            (Some(((key, values), operator)), _) => {
+                let values = values.trim().trim_matches(['(', ')']).split(',');
+                (key, operator, values.map(|value| value.trim().to_owned()).collect())
+            }
+            (None, Some(key)) => (key, Operator::DoesNotExist, Vec::new()),
+            (None, None) => (term, Operator::Exists, Vec::new()),
+        };
+        let key = key.trim().to_owned();
+        let is_word = |word: &String| word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+        (!key.is_empty() && is_word(&key) && values.iter().all(is_word)).then_some(Self { key, operator, values })
     }
 }
 

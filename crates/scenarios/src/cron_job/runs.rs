@@ -1,5 +1,8 @@
 //! Slots, policies and history.
 
+use oarsman_backend_fake::Fault;
+use oarsman_core::ApiError;
+
 use super::*;
 use crate::Program;
 use crate::reports::{explain, explains};
@@ -14,6 +17,8 @@ scenarios![
     history_is_trimmed_and_success_remembered,
     a_run_starts_after_more_than_100_missed,
     a_refused_job_is_tried_again,
+    a_slot_outlasts_a_webhook_that_is_down_and_a_restart,
+    several_slots_a_minute_get_a_warning.ours(),
     a_schedule_with_no_slot_says_so,
     the_latest_of_uneven_slots_starts_after_a_gap.ours(),
     a_cron_job_changes_hands_without_a_second_run
@@ -133,6 +138,26 @@ async fn a_refused_job_is_tried_again(w: &World<'_>) -> Result<()> {
     recorded(w, past.later).await?;
     ensure!(w.read(|v| v.w()["metadata"]["annotations"].is_null()));
     Ok(())
+}
+
+async fn a_slot_outlasts_a_webhook_that_is_down_and_a_restart(w: &World<'_>) -> Result<()> {
+    let past = Past::create(w, json!({"jobTemplate": {"spec": {"ttlSecondsAfterFinished": 0}}})).await?;
+    let outage = w.faults.inject(|request| {
+        let error = ApiError::new(500, "InternalError", "Internal error occurred: failed calling webhook");
+        (request.resource == *JOB && request.verb == Verb::Create).then_some(Fault::Refuse(error))
+    });
+    resume(w).await?;
+    w.event("FailedCreate", "failed calling webhook").await?;
+    w.stays(8, "retries are paced", |_| w.writes(JOB).len() < 30).await?;
+    w.kill();
+    drop(outage);
+    w.restart().await?;
+    recorded(w, past.later).await
+}
+
+async fn several_slots_a_minute_get_a_warning(w: &World<'_>) -> Result<()> {
+    w.start(cron_job("@every 10s", json!({}))).await?;
+    w.event("MissSchedule", "share a name").await
 }
 
 async fn a_schedule_with_no_slot_says_so(w: &World<'_>) -> Result<()> {

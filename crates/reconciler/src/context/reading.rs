@@ -1,0 +1,93 @@
+//! Reading objects that the parent does not own.
+
+use oarsman_core::object::Selector;
+use oarsman_core::{ObjectKey, ResourceType};
+
+use super::Context;
+use crate::references::ReferenceCache;
+use crate::source::Source;
+use crate::{Error, Object};
+
+impl Context {
+    /// The `K` of this name in the parent's namespace. The parent is woken when that appears, changes or goes.
+    ///
+    /// Under a manager the kind must be declared with [`reads`](crate::ParentReconciler::reads), and comes from a cache
+    /// that shows this parent's own writes. Inside a [`WithClient`](crate::WithClient) it is read live, and wakes nobody.
+    pub async fn get<K: Object>(&self, name: &str) -> Result<Option<K>, Error> {
+        self.get_from(self.pass.key.namespace(), name).await
+    }
+
+    /// The same, in any namespace.
+    pub async fn get_from<K: Object>(&self, namespace: &str, name: &str) -> Result<Option<K>, Error> {
+        let resource = ResourceType::of::<K>();
+        let key = ObjectKey::new(scoped(&resource, namespace), name);
+        let Some((cache, is_readable)) = self.reference_cache(&resource, key.namespace())? else {
+            return Ok(self.client.get(&resource, &key).await?);
+        };
+        cache.note_get(&self.pass.key, &key);
+        if is_readable {
+            let json = cache.get(&self.client, &key).await?;
+            return Ok(json.map(|json| serde_json::from_slice(&json)).transpose()?);
+        }
+        let object: Option<K> = self.client.get(&resource, &key).await?;
+        Ok(object.filter(|object| has_labels(object, cache.reads.labels())))
+    }
+
+    /// Every `K` with these labels in the parent's namespace, by name. As with [`get`](Self::get), the parent is woken when
+    /// the answer changes.
+    pub async fn list<K: Object>(&self, labels: &Selector) -> Result<Vec<K>, Error> {
+        self.list_from(self.pass.key.namespace(), labels).await
+    }
+
+    /// The same, in any namespace. The empty one stands for all.
+    pub async fn list_from<K: Object>(&self, namespace: &str, labels: &Selector) -> Result<Vec<K>, Error> {
+        let resource = ResourceType::of::<K>();
+        let namespace = scoped(&resource, namespace);
+        let live = async || {
+            self.client
+                .list::<K>(&resource, namespace, Some(&labels.to_string()))
+                .await
+        };
+        let Some((cache, is_readable)) = self.reference_cache(&resource, namespace)? else {
+            return Ok(live().await?);
+        };
+        cache.note_list(&self.pass.key, namespace, labels);
+        let mut objects = Vec::new();
+        if is_readable {
+            for key in cache.names(namespace, labels) {
+                objects.extend(self.get_from::<K>(key.namespace(), key.name()).await?);
+            }
+        } else {
+            objects = live().await?;
+            objects.retain(|object| has_labels(object, cache.reads.labels()));
+        }
+        Ok(objects)
+    }
+
+    /// `None` where there are no caches. One that was never declared is an error, since its changes would go unnoticed.
+    fn reference_cache(
+        &self,
+        resource: &ResourceType,
+        namespace: &str,
+    ) -> Result<Option<(&ReferenceCache, bool)>, Error> {
+        let (Some(caches), Source::Parents) = (&self.pass.caches, &self.source) else {
+            return Ok(None);
+        };
+        let undeclared = || {
+            let kind = resource.kind();
+            Error::failed(format!(
+                "no {kind} of the namespace {namespace:?} is watched; declare them with ParentReconciler::reads"
+            ))
+        };
+        caches.references(resource, namespace).map(Some).ok_or_else(undeclared)
+    }
+}
+
+fn scoped<'a>(resource: &ResourceType, namespace: &'a str) -> &'a str {
+    if resource.is_namespaced() { namespace } else { "" }
+}
+
+fn has_labels(object: &impl Object, selector: &Selector) -> bool {
+    let labels = &object.meta().labels;
+    selector.matches_with(|key| Some(labels.as_ref()?.get(key)?.as_str()))
+}

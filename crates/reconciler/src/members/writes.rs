@@ -1,0 +1,189 @@
+//! The writes to one child, each with its event.
+
+use oarsman_core::{ApiClient, ApiError, EventType, Request, ResourceType};
+use serde_json::{Value, json};
+
+use super::found::Found;
+use super::wish::{INPUT, Wish};
+use super::{Members, ROLE_LABEL, Updates};
+use crate::{Context, Error, Object, PARENT_UID_LABEL, drift};
+
+/// Results of admission that are remembered. Forgetting one costs a patch that changes nothing.
+const REMEMBERED: usize = 10_000;
+/// In the server's words for a change that only a new object can have.
+const IMMUTABLE: [&str; 3] = ["immutable", "Forbidden", "may not change"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Action {
+    Create,
+    Update,
+    Delete,
+}
+
+impl<C: Object> Members<C> {
+    pub(super) async fn create(&self, cx: &Context, wish: &Wish) -> Result<C, Error> {
+        let resource = ResourceType::of::<C>();
+        let mut request = creation(&resource, wish);
+        if let Updates::Apply(manager) = &self.updates {
+            // An apply would take over a stranger of this name, where a create fails.
+            let rehearsal = cx.client().send(request.as_dry_run()).await;
+            rehearsal.inspect_err(|error| report::<C>(cx, Action::Create, wish.key.name(), Some(error)))?;
+            request = Request::apply(
+                &resource,
+                &wish.key,
+                &wish.marked(wish.json.clone(), &wish.key),
+                manager,
+            );
+        }
+        Ok(C::deserialize(self.write(cx, Action::Create, request, wish).await?)?)
+    }
+
+    /// `None` if it is being replaced.
+    pub(super) async fn update(&self, cx: &Context, mut found: Found, wish: &Wish) -> Result<Option<C>, Error> {
+        let resource = ResourceType::of::<C>();
+        if let Some(adoption) = adoption(&found, wish) {
+            let request = locked_patch(&resource, &found, wish.marked(adoption, &found.key()));
+            let adopted = cx.client().call(request).await;
+            report::<C>(cx, Action::Update, found.key().name(), adopted.as_ref().err());
+            found = Found::of(&resource, adopted?)?;
+        }
+        let key = found.key();
+        let request = match (&self.updates, self.drift(&found, wish)) {
+            // One that was there before the step ran once for each input counts as made for this one.
+            (Updates::OncePerInput, _) if found.input().is_none() => locked_patch(
+                &resource,
+                &found,
+                json!({"metadata": {"annotations": {INPUT: wish.input}}}),
+            ),
+            (Updates::Never | Updates::OncePerInput, _) | (_, None) => return Ok(Some(C::deserialize(&found.json)?)),
+            (Updates::Apply(manager), Some(_)) => {
+                let mut object = wish.marked(wish.json.clone(), &key);
+                // With its UID, an apply fails if the child has gone.
+                json_patch::merge(
+                    &mut object,
+                    &json!({"metadata": {"name": key.name(), "uid": found.meta.uid}}),
+                );
+                Request::apply(&resource, &key, &object, manager)
+            }
+            (Updates::Patch | Updates::PatchOrReplace, Some(patch)) => {
+                locked_patch(&resource, &found, wish.marked(patch, &key))
+            }
+        };
+        match self.write(cx, Action::Update, request, wish).await {
+            Ok(json) => Ok(Some(C::deserialize(json)?)),
+            Err(error) if self.needs_replacing(cx, &error, wish).await => self.delete(cx, &found).await.map(|()| None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub(super) async fn delete(&self, cx: &Context, child: &Found) -> Result<(), Error> {
+        let key = child.key();
+        let result = cx.client().send(child.deletion(&ResourceType::of::<C>())).await;
+        let error = result.err().filter(|error| !matches!(error, ApiError::NotFound(_)));
+        report::<C>(cx, Action::Delete, key.name(), error.as_ref());
+        error.map_or(Ok(()), |error| Err(error.into()))
+    }
+
+    /// The merge patch that the child needs, unless it is what the server made of this very wish.
+    fn drift(&self, found: &Found, wish: &Wish) -> Option<Value> {
+        let uid = found.meta.uid.as_ref();
+        let admitted = uid.and_then(|uid| self.admitted.lock().get(uid).copied());
+        if admitted == drift::fingerprint(&found.json, &wish.json) {
+            return None;
+        }
+        drift::patch(&found.json, &wish.json)
+    }
+
+    /// A child is deleted only once the server has said that it would accept the new one.
+    async fn needs_replacing(&self, cx: &Context, refusal: &ApiError, wish: &Wish) -> bool {
+        let is_immutable = matches!(refusal, ApiError::Invalid(status) if IMMUTABLE.iter().any(|words| status.message.contains(words)));
+        if self.updates != Updates::PatchOrReplace || !is_immutable {
+            return false;
+        }
+        let rehearsal = cx
+            .client()
+            .send(creation(&ResourceType::of::<C>(), wish).as_dry_run())
+            .await;
+        matches!(rehearsal, Ok(_) | Err(ApiError::AlreadyExists(_)))
+    }
+
+    async fn write(&self, cx: &Context, action: Action, request: Request, wish: &Wish) -> Result<Value, ApiError> {
+        let asked = request.key.clone();
+        let result: Result<Value, _> = cx.client().call(request).await;
+        let given = result.as_ref().ok().and_then(|json| json["metadata"]["name"].as_str());
+        report::<C>(cx, action, given.unwrap_or(asked.name()), result.as_ref().err());
+        if action == Action::Create && result.as_ref().is_err_and(ApiError::may_have_applied) {
+            let parent = cx.pass.meta.lock().uid.clone();
+            self.in_doubt.lock().insert(parent, cx.now() + Request::WRITE_LIFETIME);
+        }
+        let json = result?;
+        if let Some(fingerprint) = drift::fingerprint(&json, &wish.json) {
+            let mut admitted = self.admitted.lock();
+            if admitted.len() >= REMEMBERED {
+                admitted.clear();
+            }
+            admitted.insert(json["metadata"]["uid"].as_str().unwrap_or_default().into(), fingerprint);
+        }
+        Ok(json)
+    }
+}
+
+fn creation(resource: &ResourceType, wish: &Wish) -> Request {
+    Request::create(
+        resource,
+        &wish.key,
+        wish.marked(wish.json.clone(), &wish.key).to_string(),
+    )
+}
+
+fn locked_patch(resource: &ResourceType, found: &Found, mut patch: Value) -> Request {
+    json_patch::merge(
+        &mut patch,
+        &json!({"metadata": {"resourceVersion": found.meta.resource_version}}),
+    );
+    Request::merge_patch(resource, &found.key(), &patch)
+}
+
+/// The patch that makes a stranger a child, and changes nothing else. `None` for a child.
+fn adoption(found: &Found, wish: &Wish) -> Option<Value> {
+    let wanted = &wish.json["metadata"];
+    let parent = wanted["ownerReferences"]
+        .get(0)
+        .filter(|owner| owner["uid"] == wanted["labels"][PARENT_UID_LABEL]);
+    let is_owned = parent.is_none_or(|parent| found.is_owned_by(parent["uid"].as_str().unwrap_or_default()));
+    let labels = [PARENT_UID_LABEL, ROLE_LABEL];
+    if is_owned && labels.iter().all(|name| found.label(name).is_some()) {
+        return None;
+    }
+    let labels: Value = labels
+        .into_iter()
+        .map(|name| (name, wanted["labels"][name].clone()))
+        .collect();
+    let mut metadata = json!({"labels": labels});
+    if let Some(parent) = parent {
+        let others = found
+            .meta
+            .owner_references
+            .iter()
+            .flatten()
+            .filter(|owner| parent["uid"] != owner.uid);
+        metadata["ownerReferences"] = others.map(|owner| json!(owner)).chain([parent.clone()]).collect();
+    }
+    Some(json!({"metadata": metadata}))
+}
+
+fn report<C: Object>(cx: &Context, action: Action, name: &str, error: Option<&ApiError>) {
+    let kind = C::kind(&());
+    match error {
+        None => cx.event(
+            EventType::Normal,
+            &format!("{action:?}d"),
+            format!("{action:?}d {kind} {name:?}"),
+        ),
+        Some(error) => cx.event(
+            EventType::Warning,
+            &format!("{action:?}Failed"),
+            format!("{action:?} of {kind} {name:?} failed: {error}"),
+        ),
+    }
+}

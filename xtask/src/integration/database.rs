@@ -1,0 +1,81 @@
+//! The operator of `examples/database`, as its own binary and under its own RBAC.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use oarsman_backend_fake::Fate;
+use oarsman_scenarios::{Program, World};
+
+use super::stage::RealStage;
+use crate::cluster::Cluster;
+use crate::process::Process;
+
+const NAMESPACE: &str = "database";
+
+pub async fn run(cluster: &Cluster, stage: &RealStage) -> Result<()> {
+    let w = &World::new(stage, NAMESPACE).await?;
+    let kubectl = async |arguments: &str| {
+        let words = arguments.split(' ').chain(["--namespace", NAMESPACE]);
+        cluster.kubectl(&words.collect::<Vec<_>>()).await
+    };
+    let wait_for = async |what: &str| kubectl(&format!("wait database/orders --timeout=60s --for={what}")).await;
+    let versions =
+        async || kubectl("get databases,secrets,services,statefulsets,jobs -o jsonpath={..resourceVersion}").await;
+    let password = async || kubectl("get secret orders-password -o jsonpath={.data.PASSWORD}").await;
+    let inventory = stage.folder.join("inventory");
+
+    w.alongside(async {
+        for file in ["examples/database/crd.yaml", "examples/database/rbac.yaml"] {
+            cluster.kubectl(&["apply", "--filename", file]).await?;
+        }
+        kubectl("wait crd/databases.example.com --for=condition=Established").await?;
+        let kubeconfig = cluster.kubeconfig_of("database-operator").await?;
+        w.kubelet(|pod| {
+            if pod["spec"]["restartPolicy"] == "Never" {
+                Fate::Succeed
+            } else {
+                Fate::Ready
+            }
+        });
+        w.launch(Program::Subject).await?;
+        let operator = start(stage, &kubeconfig, &inventory)?;
+
+        kubectl("apply --filename examples/database/sample.yaml").await?;
+        wait_for("condition=Reconciling").await?;
+        kubectl("create secret generic orders-settings --from-literal=CACHE=1G").await?;
+        wait_for("condition=Ready").await?;
+        ensure!(inventory.read_dir()?.count() == 1);
+        let first_password = password().await?;
+
+        kubectl("delete job orders-migrate").await?;
+        w.until("the Job goes", |v| v.names("Job").is_empty()).await?;
+        let settled = versions().await?;
+        w.stays(3, "no second migration", |v| v.names("Job").is_empty()).await?;
+        ensure!(versions().await? == settled, "a settled database was written to");
+
+        kubectl(r#"patch database orders --type=merge --patch={"spec":{"schemaVersion":2}}"#).await?;
+        wait_for("jsonpath={.status.schemaVersion}=2").await?;
+        kubectl(r#"patch service orders --type=merge --patch={"spec":{"selector":{"example.com/database":"other"}}}"#)
+            .await?;
+        kubectl(r"wait service/orders --for=jsonpath={.spec.selector.example\.com/database}=orders").await?;
+        ensure!(password().await? == first_password);
+
+        kubectl("delete database orders --timeout=60s").await?;
+        ensure!(inventory.read_dir()?.count() == 0);
+        w.until("its children go", |v| {
+            v.names("StatefulSet").is_empty() && v.names("Job").is_empty()
+        })
+        .await?;
+        let log = operator.output();
+        ensure!(!log.contains("forbidden"), "{log}");
+        Ok(())
+    })
+    .await
+}
+
+fn start(stage: &RealStage, kubeconfig: &Path, inventory: &Path) -> Result<Process> {
+    let mut command = Command::new(stage.binaries.join("database-operator"));
+    command.arg(inventory).env("KUBECONFIG", kubeconfig);
+    Process::spawn(&mut command, &stage.file("database-operator", "log"))
+}
