@@ -116,14 +116,16 @@ impl PassCaches {
         Some(children)
     }
 
-    /// The cache that was declared for such objects, and whether it may be read.
-    pub fn references(&self, resource: &ResourceType, namespace: &str) -> Option<(&ReferenceCache, bool)> {
-        let mut caches = self.all.references.iter().zip(&self.working_references);
-        let (cache, is_working) = caches.find(|(one, _)| one.reads.resource() == resource && one.reaches(namespace))?;
-        Some((
-            cache,
-            *is_working && !self.tracked(&Source::Parents)?.has_written(resource),
-        ))
+    /// The caches that were declared for such objects, each with whether it may be read.
+    pub fn references(&self, resource: &ResourceType, namespace: &str) -> Vec<(&ReferenceCache, bool)> {
+        let is_written = self
+            .tracked(&Source::Parents)
+            .is_none_or(|client| client.has_written(resource));
+        let caches = self.all.references.iter().zip(&self.working_references);
+        caches
+            .filter(|(one, _)| one.reads.resource() == resource && one.reaches(namespace))
+            .map(|(cache, is_working)| (cache, *is_working && !is_written))
+            .collect()
     }
 
     fn tracked(&self, wanted: &Source) -> Option<&TrackedClient> {

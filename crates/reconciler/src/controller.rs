@@ -137,9 +137,10 @@ impl<P: Object> Passes<P> {
 
         let mut in_pass = InPass::begin(running, parent);
         let passed = running.reconciler.pass(&cx, &object).await;
-        if passed.result.is_ok() {
+        if passed.result.is_ok() && !passed.was_halted {
             running.forget_departed(&parent.meta.uid, departed);
-        } else {
+        }
+        if passed.result.is_err() {
             in_pass.failed_at = Some(Version::parse(&cx.pass.meta.lock().resource_version));
         }
         Ok(passed)
@@ -165,7 +166,7 @@ impl<P: Object> Workload for Passes<P> {
     fn plan(_: &CachedParent, (): &(), (): &mut (), _: Time) {}
 
     async fn apply(&self, context: &SyncContext<'_>, parent: &CachedParent, (): (), (): &mut ()) -> Synced {
-        let Passed { result, standing } = match self.pass(context, parent).await {
+        let Passed { result, standing, .. } = match self.pass(context, parent).await {
             Ok(passed) => passed,
             Err(undecodable) => return Err(undecodable).into(),
         };
@@ -276,7 +277,12 @@ impl<P> Running<P> {
                 .map(|children| children.cache.relisted().boxed());
             select_all(lists.chain([pending().boxed()])).await;
             for parent in self.parents.all() {
-                self.waker.wake_as_backlog(&parent.meta.key);
+                let key = &parent.meta.key;
+                // One that has failed keeps its back-off, since its write in doubt may be what caused the list.
+                let has_failed = self.muted.lock().get(key).is_some_and(|muted| *muted != Version::MAX);
+                if !has_failed {
+                    self.waker.wake_as_backlog(key);
+                }
             }
         }
     }

@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use crate::conditions::Standing;
 use crate::context::Stored;
-use crate::status::{Keeps, StatusWriter, standing, status_of};
+use crate::status::{Keeps, StatusWriter, ensure_readable, standing, status_of};
 use crate::{Context, Error, Object, Reads, Requeue, SubReconciler};
 
 /// Reconciles every resource of type `P`. Add it to an [`oarsman_core::Manager`].
@@ -34,6 +34,7 @@ pub struct ParentReconciler<P> {
 pub(crate) struct Passed {
     pub result: Result<Requeue, Error>,
     pub standing: Option<Standing>,
+    pub was_halted: bool,
 }
 
 impl<P: Object> ParentReconciler<P> {
@@ -110,11 +111,13 @@ impl<P: Object> ParentReconciler<P> {
             return Passed {
                 result: Ok(Requeue::Never),
                 standing: None,
+                was_halted: false,
             };
         }
         let passed = self.run_steps(cx, object).await.unwrap_or_else(|error| Passed {
             result: Err(error),
             standing: None,
+            was_halted: false,
         });
         if let Err(Error::Api(error @ ApiError::Undecodable(_))) = &passed.result {
             cx.event(EventType::Warning, "DecodeFailed", error.to_string());
@@ -133,6 +136,7 @@ impl<P: Object> ParentReconciler<P> {
         let generation = cx.pass.meta.lock().generation;
         let result = self.step.reconcile(cx, &mut parent).await;
         let standing = standing(cx, &result);
+        let was_halted = matches!(result, Err(Error::Halt(_)));
         let result = match result {
             Err(Error::Halt(requeue)) => Ok(requeue),
             other => other,
@@ -142,7 +146,11 @@ impl<P: Object> ParentReconciler<P> {
             Keeps::Status | Keeps::Nothing => None,
         };
         if self.keeps == Keeps::Nothing || is_finalized(cx) {
-            return Ok(Passed { result, standing });
+            return Ok(Passed {
+                result,
+                standing,
+                was_halted,
+            });
         }
 
         let mut after = writer.before.clone();
@@ -154,13 +162,20 @@ impl<P: Object> ParentReconciler<P> {
         if let Some(standing) = kept_standing {
             writer.add_standing(&mut after, standing)?;
         }
-        let written = writer.write(&after).await;
+        let written = match ensure_readable::<P>(object, &after) {
+            Ok(()) => writer.write(&after).await,
+            Err(unreadable) => Err(unreadable),
+        };
         let result = match (result, written) {
             // Nothing would retry the write.
             (Ok(_) | Err(Error::Stalled(_)), Err(error)) => Err(error),
             (result, _) => result,
         };
-        Ok(Passed { result, standing })
+        Ok(Passed {
+            result,
+            standing,
+            was_halted,
+        })
     }
 }
 

@@ -61,6 +61,21 @@ pub(crate) fn status_of(parent: &impl Object) -> Result<Value, Error> {
     Ok(status)
 }
 
+/// Conditions alone can make a status that lacks a required field. Once stored, it would fail every later pass.
+pub(crate) fn ensure_readable<P: Object>(object: &Value, status: &Value) -> Result<(), Error> {
+    if !object["status"].is_null() || status.get("conditions").is_none() {
+        return Ok(());
+    }
+    let mut with_status = object.clone();
+    json_patch::merge(&mut with_status, &json!({"status": status}));
+    match P::deserialize(with_status) {
+        Ok(_) => Ok(()),
+        Err(error) => Err(Error::failed(format!(
+            "cannot write a status that has only conditions: {error}; give the status's other fields defaults"
+        ))),
+    }
+}
+
 impl StatusWriter<'_> {
     /// The status that the steps have left in `parent`. A generation that is not `observed` leaves the field as it was.
     pub fn status_after<P: Object>(&self, mut parent: P, observed: Option<i64>) -> Result<Value, Error> {

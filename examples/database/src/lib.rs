@@ -15,7 +15,7 @@ use oarsman_reconciler::{ChildReconciler, ParentReconciler, Reads, Sequence, Syn
 
 pub use crate::database::{Database, DatabaseSpec, DatabaseStatus};
 use crate::inventory::Inventory;
-use crate::migration::{AwaitServer, Migration};
+use crate::migration::{AwaitSchema, AwaitServer, Migration};
 use crate::password::Password;
 use crate::server::{Address, Server};
 use crate::settings::ReadSettings;
@@ -27,15 +27,12 @@ pub fn operator(folder: PathBuf) -> ParentReconciler<Database> {
     let steps = Sequence::new()
         .then(WithFinalizer::new(INVENTORY, SyncReconciler::new(Inventory { folder })))
         .then(SyncReconciler::new(ReadSettings))
-        .then(
-            ChildReconciler::new("password", Password)
-                .adopting()
-                .outliving(INVENTORY),
-        )
+        .then(ChildReconciler::new("password", Password).outliving(INVENTORY))
         .then(ChildReconciler::new("address", Address).updates(Updates::Apply("database-operator".into())))
-        .then(ChildReconciler::new("server", Server).adopting().outliving(INVENTORY))
+        .then(ChildReconciler::new("server", Server).outliving(INVENTORY))
         .then(SyncReconciler::new(AwaitServer))
-        .then(ChildReconciler::new("migration", Migration).updates(Updates::OncePerInput));
+        .then(ChildReconciler::new("migration", Migration).updates(Updates::OncePerInput))
+        .then(SyncReconciler::new(AwaitSchema));
     ParentReconciler::new("database", steps)
         .reads(Reads::all::<Secret>().by_metadata())
         .with_conditions()

@@ -1,4 +1,4 @@
-//! `database-operator FOLDER` runs the operator, with its inventory in that folder.
+//! `database-operator FOLDER [KUBECONFIG]` runs the operator, with its inventory in that folder.
 
 use anyhow::{Context, Result};
 use oarsman_backend_kube::{KubeBackend, Source};
@@ -8,10 +8,15 @@ use tokio::signal::unix::{SignalKind, signal};
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     tracing_subscriber::fmt().init();
-    let folder = std::env::args_os().nth(1).context("usage: database-operator FOLDER")?;
+    let mut arguments = std::env::args_os().skip(1);
+    let folder = arguments
+        .next()
+        .context("usage: database-operator FOLDER [KUBECONFIG]")?;
     std::fs::create_dir_all(&folder).context("cannot make the inventory's folder")?;
 
-    let backend = KubeBackend::connect(&Source::default()).await?;
+    let mut source = Source::default();
+    source.kubeconfig = arguments.next().map(Into::into);
+    let backend = KubeBackend::connect(&source).await?;
     let identity = format!("database-operator-{:x}", getrandom::u64().map_err(anyhow::Error::msg)?);
     let mut terminate = signal(SignalKind::terminate())?;
     Manager::new(backend)

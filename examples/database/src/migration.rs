@@ -54,6 +54,22 @@ impl Child<Database> for Migration {
     }
 }
 
+/// The migration's Job may have been deleted before it completed, and is not made again.
+pub struct AwaitSchema;
+
+impl SyncStep<Database> for AwaitSchema {
+    async fn sync(&self, cx: &Context, database: &mut Database) -> Result<Requeue, Error> {
+        let version = database.spec.schema_version;
+        if database.status.get_or_insert_default().schema_version != Some(version) {
+            cx.waiting(
+                "NotMigrated",
+                format!("no migration to version {version} has completed"),
+            );
+        }
+        Ok(Requeue::Never)
+    }
+}
+
 fn has_condition(job: &Job, kind: &str) -> bool {
     let mut conditions = job.status.iter().flat_map(|status| &status.conditions).flatten();
     conditions.any(|condition| condition.type_ == kind && condition.status == "True")

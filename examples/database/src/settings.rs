@@ -6,7 +6,7 @@ use oarsman_reconciler::{Context, Error, Requeue, SyncStep};
 
 use crate::Database;
 
-/// Changes with the settings, and tells nothing of them.
+/// Changes with any edit of the Secret, its labels included. Unlike a hash, it tells nothing of the settings.
 #[derive(Clone, Default)]
 pub struct SettingsVersion(pub String);
 

@@ -20,8 +20,11 @@ pub async fn run(cluster: &Cluster, stage: &RealStage) -> Result<()> {
         cluster.kubectl(&words.collect::<Vec<_>>()).await
     };
     let wait_for = async |what: &str| kubectl(&format!("wait database/orders --timeout=60s --for={what}")).await;
-    let versions =
-        async || kubectl("get databases,secrets,services,statefulsets,jobs -o jsonpath={..resourceVersion}").await;
+    // The StatefulSet's own controller may still be writing its status, so its generation stands for it.
+    let versions = async || {
+        let of_others = kubectl("get databases,secrets,services -o jsonpath={..resourceVersion}").await?;
+        anyhow::Ok(of_others + &kubectl("get statefulset orders -o jsonpath={.metadata.generation}").await?)
+    };
     let password = async || kubectl("get secret orders-password -o jsonpath={.data.PASSWORD}").await;
     let inventory = stage.folder.join("inventory");
 
@@ -76,6 +79,6 @@ pub async fn run(cluster: &Cluster, stage: &RealStage) -> Result<()> {
 
 fn start(stage: &RealStage, kubeconfig: &Path, inventory: &Path) -> Result<Process> {
     let mut command = Command::new(stage.binaries.join("database-operator"));
-    command.arg(inventory).env("KUBECONFIG", kubeconfig);
+    command.arg(inventory).arg(kubeconfig);
     Process::spawn(&mut command, &stage.file("database-operator", "log"))
 }

@@ -15,7 +15,12 @@ pub use defaults::{default, default_new};
 use crate::json::{items, number, text};
 
 pub fn is_custom(resource: &ResourceType) -> bool {
-    resource.group().contains('.') && !resource.group().ends_with(".k8s.io")
+    // Other groups under `k8s.io`, such as the Gateway API's, come from CRDs.
+    const BUILT_IN: &str = "admissionregistration apiextensions apiregistration authentication authorization certificates \
+        coordination discovery events flowcontrol.apiserver internal.apiserver networking node rbac.authorization resource \
+        scheduling storage storagemigration";
+    let prefix = resource.group().strip_suffix(".k8s.io");
+    resource.group().contains('.') && !prefix.is_some_and(|prefix| BUILT_IN.split(' ').any(|name| name == prefix))
 }
 
 /// Whether the status of a built-in kind is written apart from the rest.

@@ -22,6 +22,8 @@ struct Entries {
     doubts: BTreeMap<u64, Target>,
     last_doubt: u64,
     unseen: Vec<Unseen>,
+    /// The last write to each cache that was failing. Nobody waits for such a cache until it works again.
+    deferred: Vec<Unseen>,
 }
 
 /// The object that a write is for.
@@ -94,6 +96,18 @@ impl Ledger {
         });
     }
 
+    /// Awaits `version` once its cache no longer fails.
+    pub fn defer_version(&self, cache: Arc<dyn Watched>, version: Version) {
+        let list = cache.lists_begun();
+        let deferred = &mut self.0.lock().deferred;
+        deferred.retain(|earlier| !Arc::ptr_eq(&earlier.cache, &cache));
+        deferred.push(Unseen {
+            cache,
+            expected: Expectation::Version(version),
+            list,
+        });
+    }
+
     /// Enters a write that was sent some other way, and has ended. `reply` is what the server stored.
     pub fn enter_done(&self, target: &Target, reply: Option<&Meta>) {
         let expected = match reply {
@@ -112,7 +126,8 @@ impl Ledger {
 
     /// A resource whose cache does not show every write yet. If there is one, `waker` is called when it may.
     pub fn cache_behind(&self, waker: &Waker) -> Option<ResourceType> {
-        let unseen = &mut self.0.lock().unseen;
+        let Entries { unseen, deferred, .. } = &mut *self.0.lock();
+        unseen.extend(deferred.extract_if(.., |one| !one.cache.is_failing()));
         while unseen
             .pop_if(|last| last.cache.shows(&last.expected, last.list, waker))
             .is_some()

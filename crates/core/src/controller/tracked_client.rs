@@ -76,9 +76,12 @@ impl TrackedClient {
         let reply = Decoder::default().meta(&body).ok();
         for (cache, (target, was_cached)) in caches.into_iter().zip(targets) {
             match &reply {
-                // A list that is under way may have passed the object.
-                _ if cache.is_failing() => _ = cache.request_refresh(),
+                // A list that is under way may have passed the object, and a deletion has no version to wait for.
+                _ if is_delete && cache.is_failing() => _ = cache.request_refresh(),
                 _ if is_delete => self.ledger.enter_done(&target, None),
+                Some(reply) if cache.is_failing() && cache.covers(reply) => {
+                    self.ledger.defer_version(cache, reply.version);
+                }
                 // A narrow cache gets no event for an object that it never holds.
                 Some(reply) if was_cached || cache.covers(reply) => self.ledger.enter_done(&target, Some(reply)),
                 _ => {}

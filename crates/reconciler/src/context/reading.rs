@@ -73,13 +73,16 @@ impl Context {
         let (Some(caches), Source::Parents) = (&self.pass.caches, &self.source) else {
             return Ok(None);
         };
-        let undeclared = || {
-            let kind = resource.kind();
-            Error::failed(format!(
+        let kind = resource.kind();
+        match caches.references(resource, namespace)[..] {
+            [only] => Ok(Some(only)),
+            [] => Err(Error::failed(format!(
                 "no {kind} of the namespace {namespace:?} is watched; declare them with ParentReconciler::reads"
-            ))
-        };
-        caches.references(resource, namespace).map(Some).ok_or_else(undeclared)
+            ))),
+            _ => Err(Error::failed(format!(
+                "ParentReconciler::reads declares {kind} more than once for the namespace {namespace:?}"
+            ))),
+        }
     }
 }
 

@@ -76,8 +76,10 @@ impl<C: Object> Members<C> {
         let found = Found::of(&resource, json)?;
         let uid = cx.pass.meta.lock().uid.clone();
         let mut owners = found.meta.owner_references.iter().flatten();
+        // This step's children have owner references, so one with its label and none has been orphaned.
+        let is_owned_by_label = self.finalizer.is_some() || found.label(ROLE_LABEL).is_none();
         let is_anothers = owners.any(|owner| owner.controller == Some(true) && owner.uid != uid)
-            || found.label(PARENT_UID_LABEL).is_some_and(|other| other != uid)
+            || is_owned_by_label && found.label(PARENT_UID_LABEL).is_some_and(|other| other != uid)
             || found.label(ROLE_LABEL).is_some_and(|other| other != self.role);
         if is_anothers {
             let kind = resource.kind();

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use oarsman_core::ResourceType;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::found::Found;
@@ -13,16 +14,29 @@ use super::wish::Wish;
 use super::{Members, ROLE_LABEL, Updates};
 use crate::{Context, Error, Object, Parent};
 
-/// JSON: by role, the inputs of the children that are desired now and have been made.
+/// It holds a [`Record`], in JSON.
 const RAN: &str = "oarsman/ran";
 
-fn recorded(cx: &Context) -> BTreeMap<String, Vec<String>> {
+#[derive(Serialize, Deserialize)]
+struct Record {
+    /// A parent that was made from another's manifest has had no run.
+    uid: String,
+    /// By role, those of the children that are desired now and have been made.
+    inputs: BTreeMap<String, Vec<String>>,
+}
+
+fn recorded(cx: &Context) -> Record {
     let meta = cx.pass.meta.lock();
-    let record = meta
+    let stored = meta
         .annotations
         .get(RAN)
-        .and_then(|text| serde_json::from_str(text).ok());
-    record.unwrap_or_default()
+        .and_then(|text| serde_json::from_str::<Record>(text).ok());
+    stored
+        .filter(|record| record.uid == meta.uid)
+        .unwrap_or_else(|| Record {
+            uid: meta.uid.clone(),
+            inputs: BTreeMap::new(),
+        })
 }
 
 impl<C: Object> Members<C> {
@@ -31,6 +45,7 @@ impl<C: Object> Members<C> {
             return false;
         }
         let is_recorded = recorded(cx)
+            .inputs
             .get(&self.role)
             .is_some_and(|inputs| inputs.contains(&wish.input));
         is_recorded || self.last_state(cx, wish).is_some()
@@ -66,7 +81,12 @@ impl<C: Object> Members<C> {
             return Ok(());
         }
         let mut record = recorded(cx);
-        if record.insert(self.role.clone(), inputs.clone()).unwrap_or_default() == inputs {
+        if record
+            .inputs
+            .insert(self.role.clone(), inputs.clone())
+            .unwrap_or_default()
+            == inputs
+        {
             return Ok(());
         }
         let change = json!({"metadata": {"annotations": {RAN: json!(record).to_string()}}});

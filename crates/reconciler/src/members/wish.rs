@@ -11,7 +11,7 @@ use crate::{Context, Error, Object, PARENT_UID_LABEL};
 
 /// The annotation with the namespace and name that a child was given, or its `generateName` and a `*`. A copy has it too.
 pub(super) const MADE_AS: &str = "oarsman/made-as";
-/// The annotation with a hash of the desired child.
+/// The annotation with a hash of the desired child, or only of which fields it has.
 pub(super) const INPUT: &str = "oarsman/input";
 
 pub(super) struct Wish {
@@ -50,7 +50,7 @@ impl<C: Object> Members<C> {
         drop_nulls(&mut json);
         fold_string_data(&mut json);
         json.sort_all_objects();
-        let input = format!("{:08x}", fnv1(json.to_string().into_bytes()));
+        let input = hash(&json);
 
         let uid = cx.pass.meta.lock().uid.clone();
         let mut metadata = json!({"labels": {PARENT_UID_LABEL: uid, ROLE_LABEL: self.role}});
@@ -64,7 +64,9 @@ impl<C: Object> Members<C> {
         json_patch::merge(&mut json, &json!({"metadata": metadata}));
         let marks = match self.updates {
             Updates::Patch | Updates::PatchOrReplace => json!({FIELDS_ANNOTATION: drift::shape(&json).to_string()}),
-            Updates::Apply(_) | Updates::OncePerInput => json!({INPUT: input}),
+            // A field that is no longer desired shows only in this. The values are left out, since they may be secret.
+            Updates::Apply(_) => json!({INPUT: hash(&drift::shape(&json))}),
+            Updates::OncePerInput => json!({INPUT: input}),
             Updates::Never => json!({}),
         };
         json_patch::merge(&mut json, &json!({"metadata": {"annotations": marks}}));
@@ -84,6 +86,10 @@ impl Wish {
         json_patch::merge(&mut body, &json!({"metadata": {"annotations": {MADE_AS: made_as}}}));
         body
     }
+}
+
+fn hash(json: &Value) -> String {
+    format!("{:08x}", fnv1(json.to_string().into_bytes()))
 }
 
 /// The server would do this and forget `stringData`, so that a key no longer desired would stay.

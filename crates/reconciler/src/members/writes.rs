@@ -3,15 +3,17 @@
 use oarsman_core::{ApiClient, ApiError, EventType, Request, ResourceType};
 use serde_json::{Value, json};
 
-use super::found::Found;
+use super::found::{Found, Freshness};
 use super::wish::{INPUT, Wish};
 use super::{Members, ROLE_LABEL, Updates};
-use crate::{Context, Error, Object, PARENT_UID_LABEL, drift};
+use crate::{Context, Error, Object, PARENT_UID_LABEL, Requeue, drift};
 
 /// Results of admission that are remembered. Forgetting one costs a patch that changes nothing.
 const REMEMBERED: usize = 10_000;
 /// In the server's words for a change that only a new object can have.
-const IMMUTABLE: [&str; 3] = ["immutable", "Forbidden", "may not change"];
+const IMMUTABLE: [&str; 3] = ["immutable", "may not change", "updates to statefulset spec"];
+/// Deleting one of these loses data.
+const NEVER_REPLACED: [&str; 3] = ["PersistentVolumeClaim", "PersistentVolume", "Namespace"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Action {
@@ -42,6 +44,7 @@ impl<C: Object> Members<C> {
     pub(super) async fn update(&self, cx: &Context, mut found: Found, wish: &Wish) -> Result<Option<C>, Error> {
         let resource = ResourceType::of::<C>();
         if let Some(adoption) = adoption(&found, wish) {
+            ensure_parent_lives(cx).await?;
             let request = locked_patch(&resource, &found, wish.marked(adoption, &found.key()));
             let adopted = cx.client().call(request).await;
             report::<C>(cx, Action::Update, found.key().name(), adopted.as_ref().err());
@@ -71,9 +74,19 @@ impl<C: Object> Members<C> {
         };
         match self.write(cx, Action::Update, request, wish).await {
             Ok(json) => Ok(Some(C::deserialize(json)?)),
-            Err(error) if self.needs_replacing(cx, &error, wish).await => self.delete(cx, &found).await.map(|()| None),
+            Err(error) if self.needs_replacing(cx, &error, wish).await => self.replace(cx, &found, wish).await,
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// In one pass if the old child goes at once, since a later pass has no actual child to revise the new one by.
+    async fn replace(&self, cx: &Context, old: &Found, wish: &Wish) -> Result<Option<C>, Error> {
+        self.delete(cx, old).await?;
+        let remaining = self.list(cx, Freshness::Live).await?;
+        if remaining.iter().any(|found| found.key() == old.key()) {
+            return Ok(None);
+        }
+        self.create(cx, wish).await.map(Some)
     }
 
     pub(super) async fn delete(&self, cx: &Context, child: &Found) -> Result<(), Error> {
@@ -97,7 +110,7 @@ impl<C: Object> Members<C> {
     /// A child is deleted only once the server has said that it would accept the new one.
     async fn needs_replacing(&self, cx: &Context, refusal: &ApiError, wish: &Wish) -> bool {
         let is_immutable = matches!(refusal, ApiError::Invalid(status) if IMMUTABLE.iter().any(|words| status.message.contains(words)));
-        if self.updates != Updates::PatchOrReplace || !is_immutable {
+        if self.updates != Updates::PatchOrReplace || !is_immutable || NEVER_REPLACED.contains(&&*C::kind(&())) {
             return false;
         }
         let rehearsal = cx
@@ -126,6 +139,17 @@ impl<C: Object> Members<C> {
         }
         Ok(json)
     }
+}
+
+/// A deletion with `--cascade=orphan` can show in the children's cache first. Adopting one then would get it collected.
+async fn ensure_parent_lives(cx: &Context) -> Result<(), Error> {
+    let pass = &cx.pass;
+    let live: Value = pass.client.get(&pass.resource, &pass.key).await?.unwrap_or_default();
+    let metadata = &live["metadata"];
+    if metadata["uid"] == pass.meta.lock().uid && metadata["deletionTimestamp"].is_null() {
+        return Ok(());
+    }
+    Err(Error::Halt(Requeue::Never))
 }
 
 fn creation(resource: &ResourceType, wish: &Wish) -> Request {

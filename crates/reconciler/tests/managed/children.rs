@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use k8s_openapi::api::batch::v1::Job;
-use oarsman_core::{Request, ResourceType, Verb};
+use oarsman_backend_fake::Fault;
+use oarsman_core::{ApiError, Propagation, Request, ResourceType, Verb};
 use oarsman_reconciler::*;
 use serde_json::json;
 
@@ -159,4 +160,54 @@ async fn children_outlive_a_finalize_that_needs_them() {
     rig.set_text("done").await;
     assert!(rig.server.list(&maps()).is_empty());
     assert!(rig.server.list(&widgets()).is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_parent_made_from_anothers_manifest_gets_its_own_run() {
+    let mut rig = Rig::new();
+    rig.start(task(Updates::OncePerInput)).await;
+    let annotations = rig.get(&widgets(), "w")["metadata"]["annotations"].clone();
+    rig.delete(&widgets(), "w").await;
+    rig.create(
+        &widgets(),
+        "w",
+        json!({"metadata": {"annotations": annotations}, "spec": {"text": "one"}}),
+    );
+    settle().await;
+    assert_eq!(image(&rig), "one");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_orphaned_child_is_adopted_by_the_next_parent_and_not_by_the_one_that_left_it() {
+    let mut rig = Rig::new();
+    rig.start(operator(ChildReconciler::new("page", Page).adopting())).await;
+    let page_uid = rig.get(&maps(), "w")["metadata"]["uid"].clone();
+    let lag = rig.faults.stall_watches(&widgets());
+    let uid = rig.get(&widgets(), "w")["metadata"]["uid"].clone();
+    let orphaning = Request::delete(&widgets(), &key("w"), uid.as_str().unwrap(), Propagation::Orphan);
+    rig.server.handle(&orphaning).unwrap();
+    settle().await;
+    drop(lag);
+    rig.create(&widgets(), "w", json!({"spec": {"text": "two"}}));
+    settle().await;
+    let page = rig.get(&maps(), "w");
+    assert_eq!(
+        [&page["metadata"]["uid"], &page["data"]["text"]],
+        [&page_uid, &json!("two")]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_webhook_that_is_down_at_the_start_gets_retries_that_back_off() {
+    let rig = Rig::new();
+    let _outage = rig.faults.inject(|request| {
+        let is_create = request.resource == maps() && request.verb == Verb::Create;
+        is_create.then(|| Fault::Refuse(ApiError::new(500, "InternalError", "failed calling webhook")))
+    });
+    // Requests take time, so that a loop without back-off ends.
+    let _latency = rig.faults.inject(|_| Some(Fault::Delay(Duration::from_millis(10))));
+    tokio::spawn(rig.run(page(Updates::Patch)));
+    settle().await;
+    let tries = rig.count(|request| request.resource == maps() && request.verb == Verb::Create);
+    assert!((2..30).contains(&tries), "{tries}");
 }

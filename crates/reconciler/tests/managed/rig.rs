@@ -76,10 +76,16 @@ impl Rig {
     pub async fn start(&mut self, operator: ParentReconciler<Widget>) {
         self.running.shutdown().await;
         self.faults = Faults::new();
-        let manager = Manager::new(self.faults.wrap(self.server.clone())).clock(self.server.clock());
-        let runtime = manager.controller(operator).build(&mut Registry::default());
-        self.running.spawn(runtime.run(std::future::pending()));
+        self.running.spawn(self.run(operator));
         settle().await;
+    }
+
+    pub fn run(&self, operator: ParentReconciler<Widget>) -> impl Future<Output = ()> + use<> {
+        let manager = Manager::new(self.faults.wrap(self.server.clone())).clock(self.server.clock());
+        manager
+            .controller(operator)
+            .build(&mut Registry::default())
+            .run(std::future::pending())
     }
 
     pub fn create(&self, resource: &ResourceType, name: &str, mut object: Value) {

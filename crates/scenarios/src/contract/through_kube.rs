@@ -161,16 +161,15 @@ async fn define(w: &World<'_>, kind: &str, subresources: Value) -> Result<Api<Dy
     let spec = json!({"group": resource.group, "scope": "Namespaced", "names": names, "versions": [version]});
     let definitions = Api::<CustomResourceDefinition>::all(w.kube_client());
     let definition = serde_json::from_value(json!({"metadata": {"name": name}, "spec": spec}))?;
-    definitions.create(&PostParams::default(), &definition).await?;
+    let mut definition = definitions.create(&PostParams::default(), &definition).await?;
 
     let this_one = WatchParams::default().fields(&format!("metadata.name={name}"));
-    let mut events = definitions.watch(&this_one, "0").await?.boxed();
-    while let Some(event) = events.try_next().await? {
-        if json!(event)["object"].has("Established") {
-            return Ok(Api::namespaced_with(w.kube_client(), &w.namespace, &resource));
-        }
+    while !json!(definition).has("Established") {
+        let version = definition.resource_version().unwrap_or_default();
+        definitions.watch(&this_one, &version).await?.boxed().next().await;
+        definition = definitions.get(&name).await?;
     }
-    anyhow::bail!("{name} was never established")
+    Ok(Api::namespaced_with(w.kube_client(), &w.namespace, &resource))
 }
 
 async fn a_status_subresource_exists_only_where_the_definition_has_one(w: &World<'_>) -> Result<()> {
