@@ -14,11 +14,11 @@ use crate::kind::Kind;
 use crate::manifest::Manifest;
 use crate::outline::PodManagement;
 
-pub const MOST_WORK: u64 = 1_200_000_000;
+pub const MOST_WORK: u64 = 1_000_000_000;
 /// For each write, beyond its size.
 pub const WRITE: u64 = 1_000;
 /// For each pod of a workload whose status is written, since the sync before that has passed over them all.
-pub const PASS_OVER_POD: u64 = 10;
+pub const PASS_OVER_POD: u64 = 30;
 /// For each workload in each period of resync, which writes nothing.
 pub const IDLE_SYNC: u64 = 500;
 
