@@ -86,6 +86,9 @@ pub struct Election {
     /// Run each controller only while holding its Lease
     #[arg(long, default_value_t = true, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
     pub leader_elect: bool,
+    /// Keep a standby's caches current, so that it takes over without listing
+    #[arg(long, default_value_t = true, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
+    pub warm_standby: bool,
     /// How long a standby waits for a silent leader
     #[arg(long, default_value = "15s", value_parser = parse_duration, value_name = "DURATION")]
     pub leader_elect_lease_duration: Duration,

@@ -83,8 +83,11 @@ impl Election {
             gethostname::gethostname().display(),
             oarsman_core::Random::from_entropy().uuid()
         );
-        let election = LeaderElection::new(identity)
+        let mut election = LeaderElection::new(identity)
             .leases(&self.leader_elect_resource_namespace, &self.leader_elect_resource_name);
+        if self.warm_standby {
+            election = election.warm_standby();
+        }
         let election = election.timings(
             self.leader_elect_lease_duration,
             self.leader_elect_renew_deadline,

@@ -27,13 +27,17 @@ struct Instance {
 }
 
 fn start(server: &FakeServer, name: &str) -> Instance {
+    start_with(server, name, LeaderElection::new(name))
+}
+
+fn start_with(server: &FakeServer, name: &str, election: LeaderElection) -> Instance {
     let faults = Faults::new();
     let (stop, stopped) = oneshot::channel();
     let manager = Manager::new(faults.wrap(server.clone()))
         .clock(server.clock())
         .seed(name.len() as u64);
     let runtime = manager
-        .leader_election(LeaderElection::new(name))
+        .leader_election(election)
         .controller(ReplicaSetController::new())
         .build(&mut Registry::default());
     Instance {
@@ -389,4 +393,104 @@ fn timings_under_which_leaders_could_overlap_are_refused() {
             valid
         );
     }
+}
+
+fn start_warm(server: &FakeServer, name: &str) -> Instance {
+    start_with(server, name, LeaderElection::new(name).warm_standby())
+}
+
+async fn leader_and_warm_standby() -> (FakeServer, Instance, Instance) {
+    let server = FakeServer::new();
+    let leader = start_warm(&server, "first");
+    until_led_by(&server, "first").await;
+    let standby = start_warm(&server, "second");
+    assert!(timeout(40 * SECOND, until_led_by(&server, "second")).await.is_err());
+    (server, leader, standby)
+}
+
+fn pod_requests(instance: &Instance, is_counted: impl Fn(&Verb) -> bool) -> usize {
+    let requests = instance.faults.log().into_iter().map(|one| one.request);
+    requests
+        .filter(|request| request.resource == ResourceType::POD && is_counted(&request.verb))
+        .count()
+}
+
+fn pod_lists(instance: &Instance) -> usize {
+    pod_requests(instance, |verb| matches!(verb, Verb::List(_)))
+}
+
+fn pod_writes(instance: &Instance) -> usize {
+    pod_requests(instance, |verb| matches!(verb, Verb::Create | Verb::Delete))
+}
+
+fn scale(server: &FakeServer, replicas: u32) {
+    let patch = json!({"spec": {"replicas": replicas}});
+    let request = Request::merge_patch(&ResourceType::REPLICA_SET, &ObjectKey::new("a", "w"), &patch);
+    server.handle(&request).unwrap();
+}
+
+impl Instance {
+    async fn step_down(self) {
+        self.stop.send(()).unwrap();
+        self.task.await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_warm_standby_takes_over_from_a_leader_that_steps_down_without_asking_the_server() {
+    let (server, leader, standby) = leader_and_warm_standby().await;
+    create_set(&server, 3);
+    assert_eq!(settled_pods(&server).await, 3);
+    let lists = pod_lists(&standby);
+    leader.step_down().await;
+    scale(&server, 4);
+    assert_eq!(settled_pods(&server).await, 4);
+    assert_eq!([pod_lists(&standby), pod_writes(&standby)], [lists, 1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_warm_standby_whose_watch_lags_doubles_no_pod() {
+    for crashes in [false, true] {
+        let (server, leader, standby) = leader_and_warm_standby().await;
+        let _lag = standby.faults.stall_watches(&ResourceType::POD);
+        create_set(&server, 3);
+        assert_eq!(settled_pods(&server).await, 3);
+        if crashes {
+            leader.task.abort();
+        } else {
+            leader.step_down().await;
+        }
+        until_led_by(&server, "second").await;
+        assert_eq!([settled_pods(&server).await, pod_writes(&standby)], [3, 0]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_leader_that_has_not_seen_its_own_writes_leaves_no_versions() {
+    let (server, leader, standby) = leader_and_warm_standby().await;
+    let _lags = [&leader, &standby].map(|one| one.faults.stall_watches(&ResourceType::POD));
+    create_set(&server, 3);
+    assert_eq!(settled_pods(&server).await, 3);
+    leader.step_down().await;
+    assert_eq!([settled_pods(&server).await, pod_writes(&standby)], [3, 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn versions_from_before_the_last_leader_are_not_believed() {
+    let server = FakeServer::new();
+    create_set(&server, 1);
+    let first = start_warm(&server, "first");
+    settled_pods(&server).await;
+    first.step_down().await;
+    // This one leaves the annotation as it is, as 0.1.0 does.
+    let cold = start(&server, "cold");
+    until_led_by(&server, "cold").await;
+    let standby = start_warm(&server, "second");
+    settled_pods(&server).await;
+
+    let _lag = standby.faults.stall_watches(&ResourceType::POD);
+    scale(&server, 3);
+    settled_pods(&server).await;
+    cold.step_down().await;
+    assert_eq!([settled_pods(&server).await, pod_writes(&standby)], [3, 0]);
 }

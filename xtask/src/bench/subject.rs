@@ -51,6 +51,7 @@ pub struct Setup {
     pub limit: Limit,
     /// The value of `--controllers`.
     pub controllers: &'static str,
+    pub leader_elect: bool,
 }
 
 impl From<Limit> for Setup {
@@ -58,6 +59,7 @@ impl From<Limit> for Setup {
         Self {
             limit,
             controllers: THE_THREE,
+            leader_elect: false,
         }
     }
 }
@@ -101,10 +103,11 @@ impl Subject {
         let Setup {
             limit: Limit(rate, burst),
             controllers,
+            leader_elect,
         } = setup.into();
         command.args([
             format!("--controllers={controllers}"),
-            "--leader-elect=false".into(),
+            format!("--leader-elect={leader_elect}"),
             format!("--kube-api-qps={rate}"),
             format!("--kube-api-burst={burst}"),
         ]);
@@ -113,6 +116,10 @@ impl Subject {
             &kubeconfig.with_extension("log"),
         )
         .map(Self)
+    }
+
+    pub fn terminate(&self) -> Result<()> {
+        self.0.signal(nix::sys::signal::Signal::SIGTERM)
     }
 
     /// User and system time of all threads, by the scheduler's own count.

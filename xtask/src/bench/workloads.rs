@@ -23,6 +23,8 @@ use crate::cluster::{ALL_FIVE, Cluster};
 
 pub const FAST: Limit = Limit(5000, 5000);
 const SLOW: Limit = Limit(20, 30);
+/// Time enough for a standby to start.
+const STANDING_BY: Duration = Duration::from_secs(8);
 
 pub struct Workload {
     pub name: &'static str,
@@ -38,13 +40,15 @@ enum Shape {
     Run(fn() -> Vec<Value>),
     /// From starting the controller, with these settled, until it creates a pod for a new set.
     Takeover(fn() -> Vec<Value>),
+    /// From SIGTERM to the leader, with these settled, until its standby creates a pod for a new set.
+    Failover(fn() -> Vec<Value>),
     /// From changing the template of these settled Deployments until all have rolled out.
     Rollout(fn() -> Vec<Value>),
     /// From a slot that this many CronJobs share until the last has its Job.
     Slot(u32),
 }
 
-pub const WORKLOADS: [Workload; 13] = [
+pub const WORKLOADS: [Workload; 14] = [
     Workload {
         name: "One-pod Job, pod succeeded to Complete",
         pods: 3,
@@ -91,6 +95,12 @@ pub const WORKLOADS: [Workload; 13] = [
         pods: 10_000,
         limit: FAST,
         shape: Shape::Takeover(|| many(100, |name| replica_set(name, 100))),
+    },
+    Workload {
+        name: "SIGTERM to the standby's first pod, at 10,000 pods",
+        pods: 10_000,
+        limit: FAST,
+        shape: Shape::Failover(|| many(100, |name| replica_set(name, 100))),
     },
     Workload {
         name: "Empty cluster",
@@ -155,8 +165,12 @@ impl Workload {
     fn setup(&self) -> Setup {
         match self.shape {
             Shape::Rollout(_) | Shape::Slot(_) => Setup {
-                limit: self.limit,
                 controllers: ALL_FIVE,
+                ..self.limit.into()
+            },
+            Shape::Failover(_) => Setup {
+                leader_elect: true,
+                ..self.limit.into()
             },
             _ => self.limit.into(),
         }
@@ -170,9 +184,13 @@ impl Workload {
             &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "canary"}}),
         )
         .await?;
-        if let Shape::Takeover(objects) | Shape::Rollout(objects) = self.shape {
+        if let Shape::Takeover(objects) | Shape::Failover(objects) | Shape::Rollout(objects) = self.shape {
+            let alone = Setup {
+                leader_elect: false,
+                ..self.setup()
+            };
             let _running = (
-                Subject::start(binaries, Who::Oarsman, &cluster.kubeconfig, self.setup())?,
+                Subject::start(binaries, Who::Oarsman, &cluster.kubeconfig, alone)?,
                 kubelet(&client, Clock::system()),
             );
             run_to_end(&client, objects()).await?;
@@ -184,19 +202,27 @@ impl Workload {
         let client = Client::new(cluster.admin.clone());
         let audit = Audit::from_now(&cluster.folder);
         let start = || Subject::start(binaries, who, &cluster.folder.join("measured.kubeconfig"), self.setup());
-        let (subject, first_action) = until_first_action(&client, "canary", start).await?;
+        let (mut subject, first_action) = until_first_action(&client, "canary", start).await?;
         let mut cpu_before = Duration::ZERO;
         let mut slot = Time::default();
         if let Shape::Slot(count) = self.shape {
             slot = applications::schedule(&client, many(count, |name| job(name, json!({})))).await?;
         }
-        if !matches!(self.shape, Shape::Takeover(_)) {
+        if !matches!(self.shape, Shape::Takeover(_) | Shape::Failover(_)) {
             // Start-up is over, and the request budget full again.
             sleep(Duration::from_secs(1)).await;
             cpu_before = subject.cpu()?;
         }
         let wall = match self.shape {
             Shape::Takeover(_) => first_action,
+            Shape::Failover(_) => {
+                let leader = std::mem::replace(&mut subject, start()?);
+                sleep(STANDING_BY).await;
+                let signalled = Instant::now();
+                leader.terminate()?;
+                until_first_action(&client, "canary", || Ok(())).await?;
+                signalled.elapsed()
+            }
             Shape::Rollout(objects) => {
                 let _kubelet = kubelet(&client, Clock::system());
                 applications::roll(&client, &objects()).await?

@@ -81,6 +81,12 @@ pub(crate) trait Watched: Send + Sync {
     /// Whether it follows its watch, and so is neither listing nor cut off.
     fn is_in_step(&self) -> bool;
 
+    /// The version of its last event, or of its last list.
+    fn last_change(&self) -> Version;
+
+    /// Whether it is in step, and has come this far. If it has not, `waker` is called when it has.
+    fn has_reached(&self, version: Version, waker: &Waker) -> bool;
+
     /// Starts the cache if it is idle. The future completes when it shows every write made before this call.
     fn refresh(&self) -> BoxFuture<'_, ()>;
 
@@ -367,6 +373,14 @@ impl<T: Cached> Watched for Shared<T> {
 
     fn is_in_step(&self) -> bool {
         self.progress.lock().is_in_step()
+    }
+
+    fn last_change(&self) -> Version {
+        self.progress.lock().last_change
+    }
+
+    fn has_reached(&self, version: Version, waker: &Waker) -> bool {
+        self.progress.lock().has_reached(version, waker)
     }
 
     fn meta_of(&self, key: &ObjectKey) -> Option<Meta> {

@@ -29,6 +29,8 @@ pub(crate) enum ObjectState {
 #[derive(Default)]
 pub(super) struct Progress {
     version: Version,
+    /// That of the last event or list. Unlike a bookmark's, it is one that another watch will reach too.
+    pub last_change: Version,
     /// Lists are numbered from 1 as they begin.
     pub lists_begun: u64,
     last_list_ended: u64,
@@ -110,6 +112,14 @@ impl Progress {
         matches!(self.connection, Connection::InStep) && self.last_list_ended == self.lists_begun
     }
 
+    /// Whether it follows a watch that has come this far. If it has not come so far, `waker` is enlisted.
+    pub fn has_reached(&mut self, version: Version, waker: &Waker) -> bool {
+        if self.version < version {
+            enlist(self.awaiting_version.entry(version).or_default(), waker);
+        }
+        self.version >= version && self.is_in_step()
+    }
+
     pub fn cut_off(&mut self) {
         if matches!(self.connection, Connection::InStep) {
             self.connection = Connection::CutOff(BTreeMap::new());
@@ -152,6 +162,7 @@ impl Progress {
 
     pub fn end_list(&mut self, list: u64, version: Version) -> Vec<Waker> {
         self.version = version;
+        self.last_change = version;
         self.last_list_ended = list;
         self.is_failing = false;
         self.take_awaiting_writes()

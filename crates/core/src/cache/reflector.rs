@@ -61,7 +61,7 @@ impl Scope {
 
 /// A reflector, whatever its cache holds.
 pub(crate) trait Feed: Send {
-    /// Keeps the cache current for ever. It idles until the first refresh, so that a standby holds no objects.
+    /// Keeps the cache current for ever. It idles until the first refresh, so that a cold standby holds no objects.
     fn run(self: Box<Self>) -> BoxFuture<'static, ()>;
 
     /// Fills the cache, and does not watch.
@@ -282,7 +282,11 @@ impl<T: Cached> Reflector<T> {
         }
         self.backoff.watch_opened();
         while let Some(event) = events.next().await {
-            self.version = self.apply(&event?)?;
+            let event = event?;
+            self.version = self.apply(&event)?;
+            if event.kind != WatchEventKind::Bookmark {
+                self.cache.0.progress.lock().last_change = self.version;
+            }
             self.backoff.progressed();
             self.cache.advance(self.version);
             if goal.is_some_and(|goal| self.version >= goal) {

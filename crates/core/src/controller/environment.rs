@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::{BoxFuture, join_all};
+use futures::future::BoxFuture;
 use oarsman_queue::{Key, QueueMetrics, RateLimiter, WorkQueue};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -13,12 +13,13 @@ use prometheus_client::registry::Registry;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::caches_in_use::CachesInUse;
 use super::health::Health;
 use super::permission::Permission;
 use super::rehearsal::Understudy;
 use super::term::Term;
 use crate::api::{ApiError, Client, Clock, Random};
-use crate::cache::{Cache, Cached, Failing, FailureRecord, Feed, Reflector, Scope, Sequencer, Watched};
+use crate::cache::{Cache, Cached, Failing, FailureRecord, Feed, Reflector, Scope, Sequencer};
 use crate::events::Recorder;
 use crate::object::{ResourceType, Selector};
 
@@ -63,27 +64,6 @@ pub struct Narrowing {
     pub namespace: Option<String>,
     /// What they must match.
     pub labels: Selector,
-}
-
-/// The caches that one controller has asked for.
-#[derive(Clone, Default)]
-pub(super) struct CachesInUse {
-    /// Its syncs read these, so they must be fresh before a term begins.
-    pub required: Vec<Arc<dyn Watched>>,
-    /// It can do without these. They are started with the others, and nothing waits for them.
-    pub optional: Vec<Arc<dyn Watched>>,
-    /// Those of `optional` that a sync reads, and so waits for unless they fail.
-    pub narrow: Vec<Arc<dyn Watched>>,
-}
-
-impl CachesInUse {
-    /// Starts them all, and completes when the required ones show every write made before the call.
-    pub async fn refresh(&self) {
-        for cache in &self.optional {
-            drop(cache.refresh());
-        }
-        join_all(self.required.iter().map(|cache| cache.refresh())).await;
-    }
 }
 
 /// What one manager's controllers have in common.

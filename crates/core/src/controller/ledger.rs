@@ -144,6 +144,10 @@ impl Ledger {
         entries.unseen.iter().rev().any(gave_it) || entries.doubts.values().any(|target| target.key == object.key)
     }
 
+    pub fn has_doubts(&self) -> bool {
+        !self.0.lock().doubts.is_empty()
+    }
+
     fn enter_doubt(&self, target: Target) -> u64 {
         let mut entries = self.0.lock();
         entries.last_doubt += 1;

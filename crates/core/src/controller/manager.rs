@@ -7,8 +7,9 @@ use futures::future::BoxFuture;
 use prometheus_client::registry::Registry;
 use tokio_util::sync::CancellationToken;
 
+use super::caches_in_use::CachesInUse;
 use super::contract::Controller;
-use super::environment::{CachesInUse, Common};
+use super::environment::Common;
 use super::health::Health;
 use super::runner::Runner;
 use super::shadow::{Comparison, Findings, Shadow};
@@ -231,7 +232,7 @@ fn install(
 
     let mut sentry = None;
     if let Some(sentries) = sentries
-        && let Some(understudy) = env.understudy
+        && let Some(understudy) = env.understudy.clone()
     {
         let lease = sentries
             .settings
@@ -263,6 +264,8 @@ fn install(
     Runner {
         name,
         service,
+        understudy: env.understudy,
+        last_versions: parking_lot::Mutex::default(),
         term: env.term,
         caches: env.caches,
         recorder: env.recorder,

@@ -10,6 +10,7 @@
 //! an example step by step. A controller that needs a loop of its own implements [`Controller`] directly.
 
 mod batch;
+mod caches_in_use;
 mod concurrently;
 mod context;
 mod contract;

@@ -9,6 +9,7 @@ use futures::future::BoxFuture;
 
 use super::forecast::{Forecast, Write};
 use super::status_writer::StatusWriter;
+use crate::cache::Waker;
 use crate::object::{Meta, ObjectKey, ResourceType, Time};
 
 pub(super) trait Understudy: Send + Sync {
@@ -26,6 +27,9 @@ pub(super) trait Understudy: Send + Sync {
 
     /// Whether every cache is following its watch.
     fn is_in_step(&self) -> bool;
+
+    /// Whether the caches show every write that it has made. If not, `waker` is called when they may.
+    fn has_seen_own_writes(&self, waker: &Waker) -> bool;
 
     /// See [`Workload::chores`](super::Workload::chores).
     fn chores(&self) -> Vec<ObjectKey>;

@@ -3,23 +3,31 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::timeout;
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use super::environment::CachesInUse;
+use super::caches_in_use::{CachesInUse, until};
+use super::rehearsal::Understudy;
 use super::term::{Service, Term};
 use super::upstream::Sentry;
 use crate::api::Fence;
-use crate::election::{Candidate, Readiness};
+use crate::election::{Candidate, LastVersions, Readiness};
 use crate::events::Recorder;
 
 /// How long a stopping controller keeps sending its remaining events.
 const EVENT_FLUSH: Duration = Duration::from_millis(300);
+/// How long it waits for its last writes to show in its caches.
+const LAST_WRITES: Duration = Duration::from_millis(200);
 
 pub(super) struct Runner {
     pub name: String,
     pub service: Arc<dyn Service>,
+    /// `None` for a controller that is not a workload, and so keeps no ledgers.
+    pub understudy: Option<Arc<dyn Understudy>>,
+    /// Set by a term that has ended with every write seen.
+    pub last_versions: Mutex<Option<LastVersions>>,
     pub term: Term,
     pub caches: CachesInUse,
     pub recorder: Recorder,
@@ -40,11 +48,20 @@ impl Runner {
             self.events.open(None);
             return self.lead(shutdown).await;
         };
-        while let Some(mut tenure) = candidate.acquire(shutdown).await {
+        let standing_by = || {
+            if candidate.election.has_warm_standby {
+                self.caches.warm_up();
+            }
+        };
+        while let Some(mut tenure) = candidate.acquire(shutdown, &standing_by).await {
+            self.caches.take_over_from(tenure.handed_over.take());
             tokio::select! {
                 biased;
                 why = candidate.keep(&mut tenure) => warn!(controller = self.name, "stopped leading: {why}"),
-                () = self.lead(shutdown) => return candidate.release(tenure).await,
+                () = self.lead(shutdown) => {
+                    let versions = self.last_versions.lock().take();
+                    return candidate.release(tenure, versions).await;
+                }
             }
         }
     }
@@ -66,5 +83,17 @@ impl Runner {
         info!(controller = self.name, "started");
         let _term = self.term.begin();
         self.service.serve().await;
+        let hands_over = self
+            .candidate
+            .as_ref()
+            .is_some_and(|candidate| candidate.election.has_warm_standby);
+        if let Some(understudy) = self.understudy.as_ref().filter(|_| hands_over)
+            && until(Instant::now() + LAST_WRITES, |waker| {
+                understudy.has_seen_own_writes(waker)
+            })
+            .await
+        {
+            *self.last_versions.lock() = self.caches.last_versions();
+        }
     }
 }

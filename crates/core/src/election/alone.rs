@@ -40,7 +40,7 @@ impl LeaderElection {
         let never = CancellationToken::new();
         let mut send_events = std::pin::pin!(candidate.recorder.clone().run());
         loop {
-            let Some(mut tenure) = candidate.acquire(&never).await else {
+            let Some(mut tenure) = candidate.acquire(&never, &|| {}).await else {
                 continue;
             };
             tokio::select! {
@@ -48,7 +48,7 @@ impl LeaderElection {
                 why = candidate.keep(&mut tenure) => warn!(lease = name, "stopped leading: {why}"),
                 () = &mut send_events => {}
                 result = work(client.fenced(&candidate.work)) => {
-                    candidate.release(tenure).await;
+                    candidate.release(tenure, None).await;
                     return result;
                 }
             }

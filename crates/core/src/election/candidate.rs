@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::LeaderElection;
+use super::hand_over::LastVersions;
 use super::lease::{Lease, LeaseClient, Record};
 use super::readiness::Readiness;
 use crate::api::{ApiError, Clock, Fence, Random, Request};
@@ -59,6 +60,8 @@ pub(crate) struct Candidate {
 pub(crate) struct Tenure {
     lease: Lease,
     deadline: Instant,
+    /// From a leader that was seen to step down just now.
+    pub handed_over: Option<LastVersions>,
 }
 
 /// Another holder's record, and when we first saw it. Expiry runs on our own clock, never on its `renewTime`.
@@ -81,18 +84,22 @@ enum Availability {
 impl Candidate {
     /// Waits until the Lease is ours, and opens the fences. Returns `None` if `stop` comes first.
     ///
-    /// A claim that has been sent is seen through, so that the caller can release what it won.
-    pub async fn acquire(&self, stop: &CancellationToken) -> Option<Tenure> {
+    /// A claim that has been sent is seen through, so that the caller can release what it won. `standing_by` is called
+    /// whenever another holder is found.
+    pub async fn acquire(&self, stop: &CancellationToken, standing_by: &(dyn Fn() + Sync)) -> Option<Tenure> {
         self.metrics.leading.get_or_create(&self.label()).set(0);
         let mut sighting = None;
         let mut last_error = None;
         let mut claim_in_doubt = false;
         while let Some(free) = stop
-            .run_until_cancelled(self.until_free(&mut sighting, &mut last_error))
+            .run_until_cancelled(self.until_free(&mut sighting, &mut last_error, standing_by))
             .await
         {
             match self.claim(free.as_deref()).await {
-                Ok(tenure) => {
+                Ok(mut tenure) => {
+                    if sighting.is_some_and(|seen: Sighting| Instant::now() < seen.expires()) {
+                        tenure.handed_over = free.as_deref().and_then(LastVersions::left_on);
+                    }
                     self.open_fences(&tenure);
                     self.metrics.leading.get_or_create(&self.label()).set(1);
                     self.announce(&tenure, "became leader");
@@ -111,6 +118,7 @@ impl Candidate {
         Some(Tenure {
             lease,
             deadline: Instant::now() + self.election.renew_deadline,
+            handed_over: None,
         })
     }
 
@@ -120,7 +128,8 @@ impl Candidate {
             let deadline = tenure.deadline;
             let renewal = async {
                 sleep(self.election.retry_period).await;
-                self.update_own(&tenure.lease, |record| self.renewed(record)).await
+                self.update_own(&tenure.lease, |lease| lease.spec = self.renewed(&lease.spec))
+                    .await
             };
             tokio::select! {
                 biased;
@@ -139,13 +148,15 @@ impl Candidate {
     }
 
     /// Frees the Lease for a standby. Call it after the last write.
-    pub async fn release(&self, tenure: Tenure) {
-        let freed = |record: &Record| Record {
-            holder_identity: String::new(),
-            lease_duration_seconds: 1,
-            acquire_time: Some(self.now()),
-            renew_time: Some(self.now()),
-            ..record.clone()
+    pub async fn release(&self, tenure: Tenure, versions: Option<LastVersions>) {
+        let freed = |lease: &mut Lease| {
+            lease.spec.holder_identity.clear();
+            lease.spec.lease_duration_seconds = 1;
+            lease.spec.acquire_time = Some(self.now());
+            lease.spec.renew_time = Some(self.now());
+            if let Some(versions) = &versions {
+                versions.leave_on(lease);
+            }
         };
         let release = async {
             self.announce(&tenure, "stopped leading");
@@ -165,6 +176,7 @@ impl Candidate {
         &self,
         sighting: &mut Option<Sighting>,
         last_error: &mut Option<ApiError>,
+        standing_by: &(dyn Fn() + Sync),
     ) -> Option<Box<Lease>> {
         loop {
             let pause = self.jittered_retry_period();
@@ -184,6 +196,7 @@ impl Candidate {
                 Ok(Availability::Held { version, expires }) => {
                     *last_error = None;
                     self.readiness.set_ready();
+                    standing_by();
                     let _ = timeout_at(expires.min(Instant::now() + pause), self.leases.changed_since(version)).await;
                 }
                 Ok(Availability::Vanished) => sleep(pause).await,
@@ -216,7 +229,9 @@ impl Candidate {
         if before.holder_identity != self.election.identity {
             record.lease_transitions = before.lease_transitions.saturating_add(1);
         }
-        self.begin_tenure(self.leases.update(lease, &record)).await
+        let mut claimed = lease.clone();
+        claimed.spec = record;
+        self.begin_tenure(self.leases.update(&claimed)).await
     }
 
     /// The server may still store a write after its sender has died. While writes are slow, standbys are therefore
@@ -234,26 +249,20 @@ impl Candidate {
         }
     }
 
-    /// Changes the record if the Lease is still ours.
-    async fn update_own(
-        &self,
-        remembered: &Lease,
-        change: impl Fn(&Record) -> Record,
-    ) -> Result<Option<Tenure>, ApiError> {
-        match self
-            .begin_tenure(self.leases.update(remembered, &change(&remembered.spec)))
-            .await
-        {
+    /// Changes the Lease if it is still ours.
+    async fn update_own(&self, remembered: &Lease, change: impl Fn(&mut Lease)) -> Result<Option<Tenure>, ApiError> {
+        let mut lease = remembered.clone();
+        change(&mut lease);
+        match self.begin_tenure(self.leases.update(&lease)).await {
             Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => {}
             other => return other.map(Some),
         }
         self.metrics.slow_path.get_or_create(&self.label()).inc();
-        let Some(lease) = self.read_own().await? else {
+        let Some(mut lease) = self.read_own().await? else {
             return Ok(None);
         };
-        self.begin_tenure(self.leases.update(&lease, &change(&lease.spec)))
-            .await
-            .map(Some)
+        change(&mut lease);
+        self.begin_tenure(self.leases.update(&lease)).await.map(Some)
     }
 
     async fn read_own(&self) -> Result<Option<Lease>, ApiError> {
@@ -270,6 +279,7 @@ impl Candidate {
         Ok(Tenure {
             lease: write.await?,
             deadline,
+            handed_over: None,
         })
     }
 

@@ -1,5 +1,6 @@
 //! Reads and writes one Lease. Every update is locked by `resourceVersion`, and keeps the fields that we do not know.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,6 +32,8 @@ pub(super) struct Lease {
 pub(super) struct LeaseMeta {
     pub uid: Str,
     pub resource_version: String,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
     #[serde(flatten)]
     unknown: Map<String, Value>,
 }
@@ -78,25 +81,22 @@ impl LeaseClient {
         self.send(Request::create(LEASE, &self.key, body.to_string())).await
     }
 
-    /// Replaces the record of `lease`, unless that has changed since it was read.
-    pub(super) async fn update(&self, lease: &Lease, record: &Record) -> Result<Lease, ApiError> {
+    /// Stores `lease`, unless the stored one has changed since that was read.
+    pub(super) async fn update(&self, lease: &Lease) -> Result<Lease, ApiError> {
         if self
             .verb
             .put_refused_at
             .lock()
             .is_some_and(|at| at.elapsed() < RETRY_PUT_AFTER)
         {
-            return self.patch(lease, record).await;
+            return self.patch(lease).await;
         }
-        let body = serde_json::to_vec(&Lease {
-            spec: record.clone(),
-            ..lease.clone()
-        })?;
+        let body = serde_json::to_vec(lease)?;
         let result = self.send(Request::new(Verb::Replace, LEASE, &self.key, body)).await;
         if !matches!(result, Err(ApiError::Forbidden(_))) {
             return result;
         }
-        let patched = self.patch(lease, record).await?;
+        let patched = self.patch(lease).await?;
         if self.verb.put_refused_at.lock().replace(Instant::now()).is_none() {
             warn!(
                 lease = %self.key,
@@ -121,8 +121,11 @@ impl LeaseClient {
         std::future::pending::<()>().await;
     }
 
-    async fn patch(&self, lease: &Lease, record: &Record) -> Result<Lease, ApiError> {
-        let patch = json!({"metadata": {"resourceVersion": lease.metadata.resource_version}, "spec": record});
+    async fn patch(&self, lease: &Lease) -> Result<Lease, ApiError> {
+        let mut patch = json!({"metadata": {"resourceVersion": lease.metadata.resource_version}, "spec": lease.spec});
+        if !lease.metadata.annotations.is_empty() {
+            patch["metadata"]["annotations"] = json!(lease.metadata.annotations);
+        }
         self.send(Request::merge_patch(LEASE, &self.key, &patch)).await
     }
 

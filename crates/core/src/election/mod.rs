@@ -2,12 +2,14 @@
 
 mod alone;
 mod candidate;
+mod hand_over;
 mod lease;
 mod readiness;
 
 use std::time::Duration;
 
 pub(crate) use candidate::{Candidate, ElectionMetrics};
+pub(crate) use hand_over::LastVersions;
 pub(crate) use lease::{LeaseClient, LeaseVerb};
 pub(crate) use readiness::Readiness;
 
@@ -24,6 +26,7 @@ pub struct LeaderElection {
     lease_duration: Duration,
     renew_deadline: Duration,
     retry_period: Duration,
+    pub(crate) has_warm_standby: bool,
 }
 
 /// Timings under which two leaders could overlap, or one could not renew in time.
@@ -48,6 +51,7 @@ impl LeaderElection {
             lease_duration: Duration::from_secs(15),
             renew_deadline: Duration::from_secs(10),
             retry_period: Duration::from_secs(2),
+            has_warm_standby: false,
         }
     }
 
@@ -56,6 +60,15 @@ impl LeaderElection {
         Self {
             namespace: namespace.into(),
             prefix: prefix.into(),
+            ..self
+        }
+    }
+
+    /// Keeps a manager's caches current while it stands by, so that it need not list before it leads. A standby then takes
+    /// as much memory as a leader.
+    pub fn warm_standby(self) -> Self {
+        Self {
+            has_warm_standby: true,
             ..self
         }
     }

@@ -58,12 +58,21 @@ pub async fn run(seed: u64) -> Report {
         "j" | "s" | "r" => draw::script(&mut fates, pod, share.load(Ordering::Relaxed)),
         _ => draw::script(&mut fates, pod, 0),
     }));
-    tokio::spawn(run_controllers(
-        server.clone(),
-        faults.clone(),
-        crash.clone(),
-        rng.fork(),
-    ));
+    if seed % 5 == 2 {
+        tokio::spawn(hand_over_at_each_crash(
+            server.clone(),
+            faults.clone(),
+            crash.clone(),
+            rng.fork(),
+        ));
+    } else {
+        tokio::spawn(run_controllers(
+            server.clone(),
+            faults.clone(),
+            crash.clone(),
+            rng.fork(),
+        ));
+    }
 
     let mut chaos = Chaos {
         rng,
@@ -107,6 +116,26 @@ async fn run_controllers(server: FakeServer, faults: Faults, crash: Arc<Notify>,
             () = manager.build(&mut Registry::default()).run(std::future::pending()) => {}
         }
     }
+}
+
+/// A leader and a warm standby. In place of a crash, the older steps down and another starts.
+async fn hand_over_at_each_crash(server: FakeServer, faults: Faults, crash: Arc<Notify>, mut rng: Rng) -> Result<()> {
+    let mut stoppers = std::collections::VecDeque::new();
+    for number in 0.. {
+        let runtime = paced_manager(faults.wrap(server.as_user("oarsman")))?
+            .clock(server.clock())
+            .seed(rng.u64(..))
+            .leader_election(oarsman_core::LeaderElection::new(format!("process-{number}")).warm_standby())
+            .build(&mut Registry::default());
+        let (stopper, stopped) = futures::channel::oneshot::channel::<()>();
+        tokio::spawn(runtime.run(async { _ = stopped.await }));
+        stoppers.push_back(stopper);
+        if stoppers.len() == 2 {
+            crash.notified().await;
+            stoppers.pop_front();
+        }
+    }
+    Ok(())
 }
 
 impl Chaos {

@@ -11,7 +11,7 @@ use futures::future::{BoxFuture, join, join_all};
 
 pub(super) use self::comparison::Comparison;
 pub use self::report::{Finding, Findings, Report};
-use super::environment::CachesInUse;
+use super::caches_in_use::CachesInUse;
 use super::health::Health;
 use super::permission::Permission;
 use super::worker::run_all;

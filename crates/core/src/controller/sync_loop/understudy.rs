@@ -20,6 +20,12 @@ impl<W: Workload> Understudy for SyncLoop<W> {
         &self.connections.resource
     }
 
+    fn has_seen_own_writes(&self, waker: &crate::cache::Waker) -> bool {
+        let tracked: Vec<_> = self.tracked.lock().values().cloned().collect();
+        let mut ledgers = tracked.iter().map(|owner| &owner.state.ledger);
+        ledgers.all(|ledger| !ledger.has_doubts() && ledger.cache_behind(waker).is_none())
+    }
+
     fn replaces(&self) -> Option<&str> {
         self.replaces.as_deref()
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::evidence::{Evidence, Telling};
-use crate::controller::environment::CachesInUse;
+use crate::controller::caches_in_use::CachesInUse;
 use crate::controller::rehearsal::Understudy;
 use crate::object::ObjectKey;
 

@@ -17,7 +17,7 @@ use super::patience::{PATIENCE, until_unanswered};
 use super::survey::{FlagEvidence, Leader, Survey};
 use super::verdict::{Switch, VerdictStore};
 use crate::api::Client;
-use crate::controller::environment::CachesInUse;
+use crate::controller::caches_in_use::CachesInUse;
 use crate::controller::rehearsal::{Pace, Understudy};
 use crate::controller::status_writer::{Creator, StatusWriter, is_upstreams_name};
 use crate::election::Readiness;

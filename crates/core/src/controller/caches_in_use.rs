@@ -1,0 +1,104 @@
+//! The caches that one controller has asked for, and how they are made fresh for a term.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
+
+use crate::cache::{Waker, Watched};
+use crate::election::LastVersions;
+
+/// For how long the last leader's versions are waited for. After that the server is asked, which takes a second or two.
+const HAND_OVER: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Default)]
+pub(super) struct CachesInUse {
+    /// Its syncs read these, so they must be fresh before a term begins.
+    pub required: Vec<Arc<dyn Watched>>,
+    /// It can do without these. They are started with the others, and nothing waits for them.
+    pub optional: Vec<Arc<dyn Watched>>,
+    /// Those of `optional` that a sync reads, and so waits for unless they fail.
+    pub narrow: Vec<Arc<dyn Watched>>,
+    hand_over: Arc<Mutex<Option<HandOver>>>,
+}
+
+struct HandOver {
+    versions: LastVersions,
+    expires: Instant,
+}
+
+impl CachesInUse {
+    /// Starts those that are idle.
+    pub fn warm_up(&self) {
+        for cache in self.required.iter().chain(&self.optional) {
+            if cache.latest_refresh() == 0 {
+                cache.request_refresh();
+            }
+        }
+    }
+
+    /// Lets the next refresh go by these versions, if it comes at once.
+    pub fn take_over_from(&self, versions: Option<LastVersions>) {
+        let expires = Instant::now() + HAND_OVER;
+        *self.hand_over.lock() = versions.map(|versions| HandOver { versions, expires });
+    }
+
+    /// Starts them all, and completes when the required ones show every write made before the call or, just after a
+    /// hand-over, all that the last leader had seen.
+    pub async fn refresh(&self) {
+        for cache in &self.optional {
+            cache.request_refresh();
+        }
+        let hand_over = self.hand_over.lock().take();
+        let refresh = async |cache: &Arc<dyn Watched>| {
+            if let Some(hand_over) = &hand_over
+                && hand_over.is_reached_by(&**cache).await
+            {
+                return;
+            }
+            cache.refresh().await;
+        };
+        join_all(self.required.iter().map(refresh)).await;
+    }
+
+    /// `None` while one is listing, or cut off.
+    pub fn last_versions(&self) -> Option<LastVersions> {
+        let mut versions = LastVersions::default();
+        for cache in &self.required {
+            if !cache.is_in_step() {
+                return None;
+            }
+            versions.insert(cache.resource(), cache.last_change());
+        }
+        Some(versions)
+    }
+}
+
+impl HandOver {
+    async fn is_reached_by(&self, cache: &dyn Watched) -> bool {
+        let Some(version) = self.versions.get(cache.resource()) else {
+            return false;
+        };
+        let is_idle = cache.latest_refresh() == 0;
+        if is_idle || Instant::now() >= self.expires {
+            return false;
+        }
+        until(self.expires, |waker| cache.has_reached(version, waker)).await
+    }
+}
+
+/// Whether `holds` comes true by the `deadline`. When it is false, it must see to it that the waker is called.
+pub(super) async fn until(deadline: Instant, holds: impl Fn(&Waker) -> bool) -> bool {
+    let changed = Arc::new(Notify::new());
+    let notifier = changed.clone();
+    let waker: Waker = Arc::new(move || notifier.notify_one());
+    while !holds(&waker) {
+        if timeout_at(deadline, changed.notified()).await.is_err() {
+            return false;
+        }
+    }
+    true
+}
