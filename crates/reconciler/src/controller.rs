@@ -247,7 +247,9 @@ impl<P> Running<P> {
         let Some((uid, parent)) = parent_of(change.object()) else {
             return;
         };
-        if let Change::Removed(child) = change {
+        if let Change::Removed(child) = change
+            && self.term.is_active()
+        {
             let mut departed = self.caches.departed.lock();
             let of_parent = departed.entry(uid).or_default();
             if of_parent.len() < MOST_DEPARTED {
@@ -300,6 +302,8 @@ impl<P> Running<P> {
 impl<P: Object> Service for Running<P> {
     fn serve(&self) -> BoxFuture<'_, ()> {
         Box::pin(async move {
+            // Another leader may have acted since those went.
+            self.caches.departed.lock().clear();
             tokio::select! {
                 biased;
                 () = self.term.ending() => {}

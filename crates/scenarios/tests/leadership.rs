@@ -494,3 +494,20 @@ async fn versions_from_before_the_last_leader_are_not_believed() {
     cold.step_down().await;
     assert_eq!([settled_pods(&server).await, pod_writes(&standby)], [3, 0]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_leader_whose_create_may_yet_be_stored_leaves_no_versions() {
+    let (server, leader, _standby) = leader_and_warm_standby().await;
+    let mut lost = Some(Fault::LoseRequest);
+    let _lost_and_then_refused = leader.faults.inject(move |request| {
+        let is_create = request.resource == ResourceType::POD && request.verb == Verb::Create;
+        is_create.then(|| {
+            lost.take()
+                .unwrap_or(Fault::Refuse(ApiError::new(403, "Forbidden", "no")))
+        })
+    });
+    create_set(&server, 1);
+    tokio::time::sleep(5 * SECOND).await;
+    leader.step_down().await;
+    assert!(server.list(&ResourceType::LEASE)[0]["metadata"]["annotations"].is_null());
+}

@@ -29,7 +29,7 @@ pub(crate) enum ObjectState {
 #[derive(Default)]
 pub(super) struct Progress {
     version: Version,
-    /// That of the last event or list. Unlike a bookmark's, it is one that another watch will reach too.
+    /// That of the last event or list. Bookmarks are left out, since another watch gets none at the same version.
     pub last_change: Version,
     /// Lists are numbered from 1 as they begin.
     pub lists_begun: u64,

@@ -10,6 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::cache::{Waker, Watched};
 use crate::election::LastVersions;
+use crate::object::Version;
 
 /// For how long the last leader's versions are waited for. After that the server is asked, which takes a second or two.
 const HAND_OVER: Duration = Duration::from_millis(500);
@@ -22,6 +23,8 @@ pub(super) struct CachesInUse {
     pub optional: Vec<Arc<dyn Watched>>,
     /// Those of `optional` that a sync reads, and so waits for unless they fail.
     pub narrow: Vec<Arc<dyn Watched>>,
+    /// The latest version that a required cache had when the Lease was last seen held.
+    while_standing_by: Arc<Mutex<Version>>,
     hand_over: Arc<Mutex<Option<HandOver>>>,
 }
 
@@ -31,19 +34,26 @@ struct HandOver {
 }
 
 impl CachesInUse {
-    /// Starts those that are idle.
-    pub fn warm_up(&self) {
+    /// For a warm standby: starts those that are idle. Returns whether the required ones have been listed.
+    pub fn warm_up(&self) -> bool {
         for cache in self.required.iter().chain(&self.optional) {
             if cache.latest_refresh() == 0 {
                 cache.request_refresh();
             }
         }
+        let mut versions = self.required.iter().map(|cache| cache.last_change());
+        *self.while_standing_by.lock() = versions.clone().max().unwrap_or_default();
+        versions.all(|version| version != Version::default())
     }
 
-    /// Lets the next refresh go by these versions, if it comes at once.
-    pub fn take_over_from(&self, versions: Option<LastVersions>) {
+    /// Lets the next refresh go by these versions, if it comes at once. `claimed` is the version of the Lease.
+    pub fn take_over_from(&self, versions: Option<LastVersions>, claimed: Version) {
+        // A cache that was ahead of a later write is from before the storage was restored, and proves nothing.
+        let is_same_history = *self.while_standing_by.lock() < claimed;
         let expires = Instant::now() + HAND_OVER;
-        *self.hand_over.lock() = versions.map(|versions| HandOver { versions, expires });
+        *self.hand_over.lock() = versions
+            .filter(|_| is_same_history)
+            .map(|versions| HandOver { versions, expires });
     }
 
     /// Starts them all, and completes when the required ones show every write made before the call or, just after a
@@ -83,7 +93,7 @@ impl HandOver {
             return false;
         };
         let is_idle = cache.latest_refresh() == 0;
-        if is_idle || Instant::now() >= self.expires {
+        if is_idle || !cache.is_in_step() || Instant::now() >= self.expires {
             return false;
         }
         until(self.expires, |waker| cache.has_reached(version, waker)).await

@@ -48,13 +48,9 @@ impl Runner {
             self.events.open(None);
             return self.lead(shutdown).await;
         };
-        let standing_by = || {
-            if candidate.election.has_warm_standby {
-                self.caches.warm_up();
-            }
-        };
+        let standing_by = || !candidate.election.has_warm_standby || self.caches.warm_up();
         while let Some(mut tenure) = candidate.acquire(shutdown, &standing_by).await {
-            self.caches.take_over_from(tenure.handed_over.take());
+            self.caches.take_over_from(tenure.handed_over.take(), tenure.version());
             tokio::select! {
                 biased;
                 why = candidate.keep(&mut tenure) => warn!(controller = self.name, "stopped leading: {why}"),

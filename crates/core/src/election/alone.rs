@@ -40,7 +40,7 @@ impl LeaderElection {
         let never = CancellationToken::new();
         let mut send_events = std::pin::pin!(candidate.recorder.clone().run());
         loop {
-            let Some(mut tenure) = candidate.acquire(&never, &|| {}).await else {
+            let Some(mut tenure) = candidate.acquire(&never, &|| true).await else {
                 continue;
             };
             tokio::select! {

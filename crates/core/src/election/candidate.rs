@@ -19,7 +19,7 @@ use super::lease::{Lease, LeaseClient, Record};
 use super::readiness::Readiness;
 use crate::api::{ApiError, Clock, Fence, Random, Request};
 use crate::events::{EventType, Recorder, Subject};
-use crate::object::{ResourceType, seconds};
+use crate::object::{ResourceType, Version, seconds};
 
 #[derive(Clone, Default)]
 pub(crate) struct ElectionMetrics {
@@ -85,8 +85,8 @@ impl Candidate {
     /// Waits until the Lease is ours, and opens the fences. Returns `None` if `stop` comes first.
     ///
     /// A claim that has been sent is seen through, so that the caller can release what it won. `standing_by` is called
-    /// whenever another holder is found.
-    pub async fn acquire(&self, stop: &CancellationToken, standing_by: &(dyn Fn() + Sync)) -> Option<Tenure> {
+    /// whenever another holder is found, and says whether this process is ready to take over.
+    pub async fn acquire(&self, stop: &CancellationToken, standing_by: &(dyn Fn() -> bool + Sync)) -> Option<Tenure> {
         self.metrics.leading.get_or_create(&self.label()).set(0);
         let mut sighting = None;
         let mut last_error = None;
@@ -176,10 +176,10 @@ impl Candidate {
         &self,
         sighting: &mut Option<Sighting>,
         last_error: &mut Option<ApiError>,
-        standing_by: &(dyn Fn() + Sync),
+        standing_by: &(dyn Fn() -> bool + Sync),
     ) -> Option<Box<Lease>> {
         loop {
-            let pause = self.jittered_retry_period();
+            let mut pause = self.jittered_retry_period();
             let holder_before = sighting.as_ref().map(|seen| seen.record.holder_identity.clone());
             let found = self
                 .leases
@@ -195,8 +195,12 @@ impl Candidate {
                 Ok(Availability::Free(lease)) => return lease,
                 Ok(Availability::Held { version, expires }) => {
                     *last_error = None;
-                    self.readiness.set_ready();
-                    standing_by();
+                    if standing_by() {
+                        self.readiness.set_ready();
+                    } else {
+                        self.readiness.set_unready("is listing objects");
+                        pause /= 10;
+                    }
                     let _ = timeout_at(expires.min(Instant::now() + pause), self.leases.changed_since(version)).await;
                 }
                 Ok(Availability::Vanished) => sleep(pause).await,
@@ -350,6 +354,12 @@ fn availability(identity: &str, lease: Option<Lease>, sighting: &mut Option<Sigh
         };
     }
     Availability::Free(Some(Box::new(lease)))
+}
+
+impl Tenure {
+    pub fn version(&self) -> Version {
+        Version::parse(&self.lease.metadata.resource_version)
+    }
 }
 
 impl Sighting {

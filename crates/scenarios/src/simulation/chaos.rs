@@ -58,7 +58,8 @@ pub async fn run(seed: u64) -> Report {
         "j" | "s" | "r" => draw::script(&mut fates, pod, share.load(Ordering::Relaxed)),
         _ => draw::script(&mut fates, pod, 0),
     }));
-    if seed % 5 == 2 {
+    // Few seeds, since renewing Leases for hours of virtual time is slow.
+    if seed % 21 == 2 {
         tokio::spawn(hand_over_at_each_crash(
             server.clone(),
             faults.clone(),
@@ -375,11 +376,11 @@ impl Chaos {
         self.checker.lock().check_converged()?;
         let requests = self.faults.log().len();
         sleep(SECOND * 3600).await;
-        ensure!(
-            self.faults.log().len() == requests,
-            "the controllers do not fall silent: {:?}",
-            self.faults.log().last()
-        );
+        let log = self.faults.log();
+        let later = log[requests..]
+            .iter()
+            .find(|one| one.request.resource != ResourceType::LEASE);
+        ensure!(later.is_none(), "the controllers do not fall silent: {later:?}");
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 
 use super::{SyncLoop, TrackedOwner};
-use crate::cache::{Cache, Cached, Change, Watched};
+use crate::cache::{Cache, Cached, Change, Waker, Watched};
 use crate::controller::dispatcher::Dispatcher;
 use crate::controller::forecast::{Action, Forecast, Write};
 use crate::controller::rehearsal::{Onlooker, Pace, Seen, Understudy};
@@ -20,10 +20,14 @@ impl<W: Workload> Understudy for SyncLoop<W> {
         &self.connections.resource
     }
 
-    fn has_seen_own_writes(&self, waker: &crate::cache::Waker) -> bool {
+    fn has_seen_own_writes(&self, waker: &Waker) -> bool {
         let tracked: Vec<_> = self.tracked.lock().values().cloned().collect();
-        let mut ledgers = tracked.iter().map(|owner| &owner.state.ledger);
-        ledgers.all(|ledger| !ledger.has_doubts() && ledger.cache_behind(waker).is_none())
+        let now = self.clock.time();
+        tracked.iter().map(|owner| &owner.state).all(|state| {
+            state.drop_used_spare_names();
+            let is_in_doubt = state.ledger.has_doubts() || state.creates_in_doubt_until(now).is_some();
+            !is_in_doubt && state.ledger.cache_behind(waker).is_none()
+        })
     }
 
     fn replaces(&self) -> Option<&str> {
