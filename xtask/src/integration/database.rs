@@ -22,7 +22,8 @@ pub async fn run(cluster: &Cluster, stage: &RealStage) -> Result<()> {
     let wait_for = async |what: &str| kubectl(&format!("wait database/orders --timeout=60s --for={what}")).await;
     // The StatefulSet's own controller may still be writing its status, so its generation stands for it.
     let versions = async || {
-        let of_others = kubectl("get databases,secrets,services -o jsonpath={..resourceVersion}").await?;
+        let of_others =
+            kubectl("get databases,secrets,services -o jsonpath={.items[*].metadata.resourceVersion}").await?;
         anyhow::Ok(of_others + &kubectl("get statefulset orders -o jsonpath={.metadata.generation}").await?)
     };
     let password = async || kubectl("get secret orders-password -o jsonpath={.data.PASSWORD}").await;
@@ -55,7 +56,11 @@ pub async fn run(cluster: &Cluster, stage: &RealStage) -> Result<()> {
         w.until("the Job goes", |v| v.names("Job").is_empty()).await?;
         let settled = versions().await?;
         w.stays(3, "no second migration", |v| v.names("Job").is_empty()).await?;
-        ensure!(versions().await? == settled, "a settled database was written to");
+        let later = versions().await?;
+        ensure!(
+            later == settled,
+            "a settled database was written to: {settled:?} became {later:?}"
+        );
 
         kubectl(r#"patch database orders --type=merge --patch={"spec":{"schemaVersion":2}}"#).await?;
         wait_for("jsonpath={.status.schemaVersion}=2").await?;
