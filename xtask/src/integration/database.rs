@@ -5,11 +5,13 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use oarsman_backend_fake::Fate;
+use oarsman_core::{ApiClient, ObjectKey, Request, ResourceType};
 use oarsman_scenarios::{Program, World};
+use serde_json::json;
 
 use super::stage::RealStage;
-use crate::cluster::Cluster;
-use crate::process::Process;
+use crate::cluster::{Cluster, connect};
+use crate::process::{Process, poll};
 
 const NAMESPACE: &str = "database";
 
@@ -35,6 +37,7 @@ pub async fn run(cluster: &Cluster, stage: &RealStage) -> Result<()> {
         }
         kubectl("wait crd/databases.example.com --for=condition=Established").await?;
         let kubeconfig = cluster.kubeconfig_of("database-operator").await?;
+        until_databases_can_own(&kubeconfig).await?;
         w.kubelet(|pod| {
             if pod["spec"]["restartPolicy"] == "Never" {
                 Fate::Succeed
@@ -78,6 +81,22 @@ pub async fn run(cluster: &Cluster, stage: &RealStage) -> Result<()> {
         let log = operator.output();
         ensure!(!log.contains("forbidden"), "{log}");
         Ok(())
+    })
+    .await
+}
+
+/// The server's check of owner references learns of a new kind up to 30 s late, and until then forbids them.
+async fn until_databases_can_own(kubeconfig: &Path) -> Result<()> {
+    let operator = connect(kubeconfig).await?;
+    let secrets = ResourceType::namespaced("v1", "Secret", "secrets");
+    let key = ObjectKey::new(NAMESPACE, "probe");
+    let owner = json!({
+        "apiVersion": "example.com/v1", "kind": "Database", "name": "probe", "uid": "probe", "blockOwnerDeletion": true,
+    });
+    let secret = json!({"metadata": {"name": key.name(), "ownerReferences": [owner]}});
+    poll(90, "a Database can be an owner", async || {
+        let probe = Request::create(&secrets, &key, secret.to_string()).as_dry_run();
+        Ok(operator.send(probe).await.ok().map(drop))
     })
     .await
 }
