@@ -88,9 +88,10 @@ impl Plan {
         let Some((slots, next)) = self.slots.as_ref().zip(self.next_slot) else {
             return false;
         };
-        slots
-            .first_after(next, next)
-            .is_some_and(|later| later < next + seconds(60))
+        slots.schedule.is_periodic()
+            && slots
+                .first_after(next, next)
+                .is_some_and(|later| later < next + seconds(60))
     }
 
     fn schedule(&mut self, cron_job: &CronJob, snapshot: &Snapshot, slots: &Slots, memory: &mut SlotMemory, now: Time) {

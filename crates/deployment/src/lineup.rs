@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use oarsman_core::object::Time;
+
 use crate::annotations::ALTERED;
 use crate::deployment::Deployment;
 use crate::set::{ReplicaSet, revision};
@@ -28,7 +30,7 @@ pub struct SizedSet {
 impl Lineup {
     pub fn of(deployment: &Deployment, members: &[Arc<ReplicaSet>], identities: &mut Identities) -> Self {
         let mut old: Vec<_> = members.iter().map(SizedSet::new).collect();
-        old.sort_by(|a, b| (a.set.meta.created, a.name()).cmp(&(b.set.meta.created, b.name())));
+        old.sort_by(|a, b| a.age().cmp(&b.age()));
 
         identities.begin_sync();
         let wanted = &deployment.spec.template;
@@ -86,6 +88,11 @@ impl SizedSet {
 
     pub fn name(&self) -> &str {
         self.set.meta.name()
+    }
+
+    /// Sorts the oldest first.
+    pub fn age(&self) -> (Time, &str) {
+        (self.set.meta.created, self.name())
     }
 
     pub fn is_active(&self) -> bool {

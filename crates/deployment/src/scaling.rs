@@ -53,7 +53,7 @@ fn scale_in_proportion(deployment: &Deployment, bounds: Bounds, mut sets: Vec<&m
     let change = allowed - sets.iter().map(|one| one.size).sum::<i64>();
 
     // The largest go first. Of equals, the younger gains first and the older loses first.
-    sets.sort_by(|a, b| (a.set.meta.created, a.name()).cmp(&(b.set.meta.created, b.name())));
+    sets.sort_by(|a, b| a.age().cmp(&b.age()));
     if change > 0 {
         sets.reverse();
     }

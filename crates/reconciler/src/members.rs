@@ -195,13 +195,12 @@ impl<C: Object> Members<C> {
             if existing.is_none() && self.adopts && surplus.iter().all(|found| found.key() != key) {
                 existing = self.find_to_adopt(cx, &key).await?;
             }
-            let mut wish = self.dress(cx, &child, key.clone())?;
-            // What a revision copies from a child that has had its run is no new input.
-            let has_run = |found: &&Found| self.updates == Updates::OncePerInput && found.input() == Some(&wish.input);
-            if let Some(found) = existing.as_ref().filter(|found| !has_run(found)) {
+            if let Some(found) = &existing
+                && !self.is_run_of(cx, found, &child, &key)?
+            {
                 (matching.revise)(parent, &mut child, &C::deserialize(&found.json)?);
-                wish = self.dress(cx, &child, key)?;
             }
+            let wish = self.dress(cx, &child, key)?;
             if self.updates == Updates::OncePerInput {
                 surplus.extend(existing.take_if(|found| found.input().is_some_and(|input| input != wish.input)));
             }

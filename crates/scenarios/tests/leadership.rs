@@ -64,6 +64,10 @@ async fn until_led_by(server: &FakeServer, holder: &str) -> Duration {
 }
 
 async fn leader_and_standby() -> (FakeServer, Instance, Instance) {
+    pair_started_by(start).await
+}
+
+async fn pair_started_by(start: fn(&FakeServer, &str) -> Instance) -> (FakeServer, Instance, Instance) {
     let server = FakeServer::new();
     let leader = start(&server, "first");
     until_led_by(&server, "first").await;
@@ -400,12 +404,7 @@ fn start_warm(server: &FakeServer, name: &str) -> Instance {
 }
 
 async fn leader_and_warm_standby() -> (FakeServer, Instance, Instance) {
-    let server = FakeServer::new();
-    let leader = start_warm(&server, "first");
-    until_led_by(&server, "first").await;
-    let standby = start_warm(&server, "second");
-    assert!(timeout(40 * SECOND, until_led_by(&server, "second")).await.is_err());
-    (server, leader, standby)
+    pair_started_by(start_warm).await
 }
 
 fn pod_requests(instance: &Instance, is_counted: impl Fn(&Verb) -> bool) -> usize {

@@ -23,6 +23,7 @@ use serde_json::{Value, json};
 use tower::BoxError;
 
 use crate::json::{items, set, text};
+use crate::server::unsupported_patch;
 use crate::{FakeServer, Faults};
 
 /// A real server ends a watch after 30 to 60 minutes, unless it is asked for less.
@@ -270,13 +271,7 @@ impl<'a> Call<'a> {
         let found = kinds
             .into_iter()
             .find(|kind| kind.content_type() == self.header(CONTENT_TYPE));
-        found.ok_or_else(|| {
-            ApiError::new(
-                415,
-                "UnsupportedMediaType",
-                "the body of the request was in an unknown format",
-            )
-        })
+        found.ok_or_else(unsupported_patch)
     }
 
     fn request(&self, verb: Verb, key: &ObjectKey, body: Bytes) -> Request {

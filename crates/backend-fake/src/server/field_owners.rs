@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use oarsman_core::{ApiError, PatchKind, Request, Verb};
 use serde_json::{Map, Value, json};
 
+use super::SERVER_SET;
 use crate::json::{items, set, text};
 use crate::rules::is_custom;
 
@@ -15,17 +16,8 @@ use crate::rules::is_custom;
 type Path = Vec<String>;
 /// The last step of the path to a list's item or an empty object, as opposed to what is in it.
 const ITSELF: &str = ".";
-const UNOWNED: [&str; 9] = [
-    "name",
-    "namespace",
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "deletionGracePeriodSeconds",
-    "managedFields",
-];
+/// Metadata that nobody owns, beyond what the server sets.
+const UNOWNED: [&str; 3] = ["name", "namespace", "managedFields"];
 
 struct Manager {
     name: String,
@@ -222,7 +214,8 @@ impl Schema {
         }
         leaves.retain(|path, _| match &path[..] {
             [first, second, ..] if first == "f:metadata" => {
-                second != ITSELF && !UNOWNED.contains(&second.trim_start_matches("f:"))
+                let field = second.trim_start_matches("f:");
+                second != ITSELF && !UNOWNED.contains(&field) && !SERVER_SET.contains(&field)
             }
             _ => true,
         });

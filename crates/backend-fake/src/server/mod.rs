@@ -25,6 +25,15 @@ use serde_json::Value;
 use self::store::Store;
 use crate::json::text;
 
+/// Metadata that only the server sets.
+const SERVER_SET: [&str; 6] = [
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+];
 /// 2030-01-01, at which a fake clock starts.
 const EPOCH: Time = Time::from_seconds(1_893_456_000);
 
@@ -197,6 +206,14 @@ impl FakeServer {
     pub fn bookmark(&self) {
         self.state.lock().store.bookmark();
     }
+}
+
+pub(crate) fn unsupported_patch() -> ApiError {
+    ApiError::new(
+        415,
+        "UnsupportedMediaType",
+        "the body of the request was in an unknown format",
+    )
 }
 
 impl Default for FakeServer {

@@ -13,19 +13,9 @@ use super::collector::{FOREGROUND, ORPHAN};
 use super::definitions::establish;
 use super::field_owners;
 use super::store::Id;
-use super::{State, Write};
+use super::{SERVER_SET, State, Write, unsupported_patch};
 use crate::json::{items, number, set, strategic_merge, text};
 use crate::rules;
-
-/// Metadata that only the server sets.
-const SERVER_SET: [&str; 6] = [
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "deletionGracePeriodSeconds",
-];
 
 impl State {
     pub(super) fn handle(&mut self, user: &Arc<str>, request: &Request) -> Result<Bytes, ApiError> {
@@ -340,13 +330,7 @@ fn patched(mut object: Value, kind: PatchKind, request: &Request) -> Result<Valu
             }
         }
         PatchKind::Strategic if !rules::is_custom(&request.resource) => strategic_merge(&mut object, &body(request)?),
-        _ => {
-            return Err(ApiError::new(
-                415,
-                "UnsupportedMediaType",
-                "the body of the request was in an unknown format",
-            ));
-        }
+        _ => return Err(unsupported_patch()),
     }
     Ok(object)
 }

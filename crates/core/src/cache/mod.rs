@@ -277,6 +277,11 @@ impl<T: Cached> Cache<T> {
         wake_all(wakers);
     }
 
+    fn advance_by_change(&self, version: Version) {
+        let wakers = self.0.progress.lock().advance_by_change(version);
+        wake_all(wakers);
+    }
+
     pub(crate) fn begin_list(&self) -> u64 {
         let mut progress = self.0.progress.lock();
         progress.lists_begun += 1;

@@ -160,6 +160,11 @@ impl Progress {
         reached.flat_map(|(_, wakers)| wakers).collect()
     }
 
+    pub fn advance_by_change(&mut self, version: Version) -> Vec<Waker> {
+        self.last_change = version;
+        self.advance(version)
+    }
+
     pub fn end_list(&mut self, list: u64, version: Version) -> Vec<Waker> {
         self.version = version;
         self.last_change = version;

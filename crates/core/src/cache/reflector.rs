@@ -284,11 +284,12 @@ impl<T: Cached> Reflector<T> {
         while let Some(event) = events.next().await {
             let event = event?;
             self.version = self.apply(&event)?;
-            if event.kind != WatchEventKind::Bookmark {
-                self.cache.0.progress.lock().last_change = self.version;
-            }
             self.backoff.progressed();
-            self.cache.advance(self.version);
+            if event.kind == WatchEventKind::Bookmark {
+                self.cache.advance(self.version);
+            } else {
+                self.cache.advance_by_change(self.version);
+            }
             if goal.is_some_and(|goal| self.version >= goal) {
                 break;
             }

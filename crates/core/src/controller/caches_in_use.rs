@@ -51,9 +51,10 @@ impl CachesInUse {
         // A cache that was ahead of a later write is from before the storage was restored, and proves nothing.
         let is_same_history = *self.while_standing_by.lock() < claimed;
         let expires = Instant::now() + HAND_OVER;
-        *self.hand_over.lock() = versions
-            .filter(|_| is_same_history)
-            .map(|versions| HandOver { versions, expires });
+        *self.hand_over.lock() = match versions {
+            Some(versions) if is_same_history => Some(HandOver { versions, expires }),
+            _ => None,
+        };
     }
 
     /// Starts them all, and completes when the required ones show every write made before the call or, just after a

@@ -79,17 +79,20 @@ impl Runner {
         info!(controller = self.name, "started");
         let _term = self.term.begin();
         self.service.serve().await;
-        let hands_over = self
-            .candidate
-            .as_ref()
-            .is_some_and(|candidate| candidate.election.has_warm_standby);
-        if let Some(understudy) = self.understudy.as_ref().filter(|_| hands_over)
-            && until(Instant::now() + LAST_WRITES, |waker| {
-                understudy.has_seen_own_writes(waker)
-            })
-            .await
+        if let Some(candidate) = &self.candidate
+            && candidate.election.has_warm_standby
         {
-            *self.last_versions.lock() = self.caches.last_versions();
+            *self.last_versions.lock() = self.versions_to_hand_over().await;
         }
+    }
+
+    /// `None` unless the caches soon show every write of the term.
+    async fn versions_to_hand_over(&self) -> Option<LastVersions> {
+        let understudy = self.understudy.as_ref()?;
+        let deadline = Instant::now() + LAST_WRITES;
+        if !until(deadline, |waker| understudy.has_seen_own_writes(waker)).await {
+            return None;
+        }
+        self.caches.last_versions()
     }
 }

@@ -75,19 +75,27 @@ impl TrackedClient {
         let body = result?;
         let reply = Decoder::default().meta(&body).ok();
         for (cache, (target, was_cached)) in caches.into_iter().zip(targets) {
-            match &reply {
-                // A list that is under way may have passed the object, and a deletion has no version to wait for.
-                _ if is_delete && cache.is_failing() => _ = cache.request_refresh(),
-                _ if is_delete => self.ledger.enter_done(&target, None),
-                Some(reply) if cache.is_failing() && cache.covers(reply) => {
+            if is_delete {
+                self.enter_deletion(&*cache, &target);
+            } else if let Some(reply) = &reply {
+                if cache.is_failing() && cache.covers(reply) {
                     self.ledger.defer_version(cache, reply.version);
+                } else if was_cached || cache.covers(reply) {
+                    // A narrow cache gets no event for an object that it never holds.
+                    self.ledger.enter_done(&target, Some(reply));
                 }
-                // A narrow cache gets no event for an object that it never holds.
-                Some(reply) if was_cached || cache.covers(reply) => self.ledger.enter_done(&target, Some(reply)),
-                _ => {}
             }
         }
         Ok(body)
+    }
+
+    fn enter_deletion(&self, cache: &dyn Watched, target: &Target) {
+        if cache.is_failing() {
+            // A list that is under way may have passed the object, and a deletion has no version to wait for.
+            cache.request_refresh();
+        } else {
+            self.ledger.enter_done(target, None);
+        }
     }
 }
 

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use oarsman_core::ResourceType;
+use oarsman_core::{ObjectKey, ResourceType};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -49,6 +49,14 @@ impl<C: Object> Members<C> {
             .get(&self.role)
             .is_some_and(|inputs| inputs.contains(&wish.input));
         is_recorded || self.last_state(cx, wish).is_some()
+    }
+
+    /// Whether `found` was made for `desired` as it is. What a revision would copy from it is then no new input.
+    pub(super) fn is_run_of(&self, cx: &Context, found: &Found, desired: &C, key: &ObjectKey) -> Result<bool, Error> {
+        if self.updates != Updates::OncePerInput {
+            return Ok(false);
+        }
+        Ok(found.input() == Some(&self.dress(cx, desired, key.clone())?.input))
     }
 
     /// The child for `wish` as it last was, if it has gone since the last pass.
