@@ -20,6 +20,8 @@ pub struct LinkedController {
     pub(crate) make: fn(&Tuning) -> Box<dyn Controller>,
     /// Removes what upstream would keep for ever from a namespace's objects, and names those that it changed.
     pub(crate) hand_back: Option<HandBack>,
+    /// The same for finalizers on pods.
+    pub(crate) free_pods: Option<HandBack>,
 }
 
 /// The flags that concern single controllers.
@@ -35,6 +37,7 @@ type HandBack = for<'a> fn(&'a Client, &'a str) -> BoxFuture<'a, Result<Vec<Obje
 pub const JOB: LinkedController = LinkedController {
     kind: Kind::Job,
     hand_back: Some(|client, namespace| Box::pin(oarsman_job::remove_conditions(client, namespace))),
+    free_pods: Some(|client, namespace| Box::pin(oarsman_job::remove_finalizers(client, namespace))),
     make: |tuning| {
         let mut controller = JobController::new();
         if let Some(syncs) = tuning.workers.concurrent_job_syncs {
@@ -51,6 +54,7 @@ pub const JOB: LinkedController = LinkedController {
 pub const STATEFUL_SET: LinkedController = LinkedController {
     kind: Kind::Statefulset,
     hand_back: Some(|client, namespace| Box::pin(oarsman_statefulset::remove_conditions(client, namespace))),
+    free_pods: None,
     make: |tuning| match tuning.workers.concurrent_statefulset_syncs {
         Some(syncs) => Box::new(StatefulSetController::new().workers(syncs.get())),
         None => Box::new(StatefulSetController::new()),
@@ -61,6 +65,7 @@ pub const STATEFUL_SET: LinkedController = LinkedController {
 pub const REPLICA_SET: LinkedController = LinkedController {
     kind: Kind::Replicaset,
     hand_back: None,
+    free_pods: None,
     make: |tuning| match tuning.workers.concurrent_replicaset_syncs {
         Some(syncs) => Box::new(ReplicaSetController::new().workers(syncs.get())),
         None => Box::new(ReplicaSetController::new()),
@@ -71,6 +76,7 @@ pub const REPLICA_SET: LinkedController = LinkedController {
 pub const DEPLOYMENT: LinkedController = LinkedController {
     kind: Kind::Deployment,
     hand_back: None,
+    free_pods: None,
     make: |tuning| match tuning.workers.concurrent_deployment_syncs {
         Some(syncs) => Box::new(DeploymentController::new().workers(syncs.get())),
         None => Box::new(DeploymentController::new()),
@@ -81,6 +87,7 @@ pub const DEPLOYMENT: LinkedController = LinkedController {
 pub const CRON_JOB: LinkedController = LinkedController {
     kind: Kind::Cronjob,
     hand_back: None,
+    free_pods: None,
     make: |tuning| {
         let mut controller = CronJobController::new().default_zone(tuning.cron_zone.clone());
         if let Some(syncs) = tuning.workers.concurrent_cron_job_syncs {

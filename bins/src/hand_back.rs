@@ -38,5 +38,16 @@ pub async fn hand_back(args: &HandBackArgs, linked: &[LinkedController]) -> Resu
         "Removed oarsman's conditions from {}. A running oarsman would add them again.\n",
         counts.join(" and ")
     ));
+    for free_pods in linked.iter().filter_map(|one| one.free_pods) {
+        match free_pods(&client, namespace).await {
+            Ok(pods) if pods.is_empty() => {}
+            Ok(pods) => print(&format!(
+                "Removed the tracking finalizer from {} of finished Jobs.\n",
+                plural(pods.len(), "pod")
+            )),
+            Err(error @ ApiError::Forbidden(_)) => print(&format!("Skipped the pods of finished Jobs: {error}\n")),
+            Err(error) => return Err(cluster.advise(error)),
+        }
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -9,13 +9,14 @@ use oarsman_core::{Client, Clock, Manager, Registry};
 use tracing::{error, info, warn};
 
 use crate::access::{insist_on, needs_to_run, review};
+use crate::batching::Batching;
 use crate::cli::{RunArgs, UpstreamMode};
 use crate::cluster::Cluster;
 use crate::kind::Kind;
 use crate::rival::advice_to_turn_off;
 use crate::{LinkedController, logging, process_metrics, serve, signals};
 
-pub async fn run(args: &RunArgs, linked: &[LinkedController]) -> Result<ExitCode> {
+pub async fn run(args: &RunArgs, linked: &[LinkedController], batching: &Batching) -> Result<ExitCode> {
     let target = &args.target;
     let election = target.election.settings()?;
     let controllers = target.selection.controllers(linked, &args.workers)?;
@@ -47,6 +48,7 @@ pub async fn run(args: &RunArgs, linked: &[LinkedController]) -> Result<ExitCode
     let mut registry = Registry::default();
     process_metrics::register(&mut registry);
     let backend = cluster.backend.with_metrics(&mut registry);
+    batching.follow(&backend);
     let mut manager = Manager::new(backend.clone())
         .namespace(namespace)
         .instance(gethostname::gethostname().to_string_lossy());

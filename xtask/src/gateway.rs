@@ -26,6 +26,7 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use crate::cluster::write_kubeconfig;
+use crate::protobuf::field;
 
 const JSON: &str = "application/json";
 const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
@@ -169,6 +170,7 @@ impl Routes {
         let mut request = WatchRequest::new(resource, key.namespace());
         request.since = query.remove("resourceVersion");
         request.label_selector = query.remove("labelSelector");
+        request.field_selector = query.remove("fieldSelector");
         let length = Duration::from_secs(
             query
                 .get("timeoutSeconds")
@@ -234,18 +236,7 @@ fn json_frame(kind: &str, object: &[u8]) -> Vec<u8> {
 
 /// The object goes in as it came: oarsman tells the fake's JSON from protobuf by its first bytes.
 fn protobuf_frame(kind: &str, object: &[u8]) -> Vec<u8> {
-    let field = |number: u8, bytes: &[u8]| {
-        let mut field = vec![number << 3 | 2];
-        let mut length = bytes.len();
-        while length >= 0x80 {
-            field.push(length as u8 | 0x80);
-            length >>= 7;
-        }
-        field.push(length as u8);
-        field.extend_from_slice(bytes);
-        field
-    };
-    let event = [field(1, kind.as_bytes()), field(2, &field(1, object))].concat();
+    let event = [field(1, kind), field(2, field(1, object))].concat();
     [&(event.len() as u32).to_be_bytes()[..], &event].concat()
 }
 
@@ -269,6 +260,7 @@ fn address(path: &str) -> Option<(ResourceType, ObjectKey, Option<Subresource>)>
         R::DEPLOYMENT,
         R::CRON_JOB,
         R::CONTROLLER_REVISION,
+        R::LEASE,
         R::cluster_scoped("v1", "Node", "nodes"),
     ];
     let resource = known

@@ -7,6 +7,7 @@ mod dev;
 mod gateway;
 mod integration;
 mod process;
+mod protobuf;
 mod semver;
 mod soak;
 mod tools;

@@ -45,6 +45,24 @@ impl Process {
         Ok(kill(Pid::from_raw(self.id().try_into()?), signal)?)
     }
 
+    /// User and system time of all threads, by the scheduler's own count.
+    pub fn cpu(&self) -> Result<Duration> {
+        let nanoseconds = |task: std::io::Result<std::fs::DirEntry>| -> Option<u64> {
+            std::fs::read_to_string(task.ok()?.path().join("schedstat"))
+                .ok()?
+                .split(' ')
+                .next()?
+                .parse()
+                .ok()
+        };
+        let total = std::fs::read_dir(format!("/proc/{}/task", self.id()))?
+            .filter_map(nanoseconds)
+            .reduce(|a, b| a + b);
+        total
+            .map(Duration::from_nanos)
+            .context("this kernel has no /proc/PID/schedstat")
+    }
+
     pub fn output(&self) -> String {
         std::fs::read_to_string(&self.log).unwrap_or_default()
     }

@@ -9,6 +9,8 @@ use governor::state::{InMemoryState, NotKeyed};
 use governor::{Quota, RateLimiter};
 use tokio::time::Instant;
 
+const LONGEST_GATHERING: Duration = Duration::from_millis(200);
+
 /// A sustained rate of requests, and a burst on top.
 #[derive(Clone, Copy, Debug)]
 pub struct RequestLimit(Quota);
@@ -45,17 +47,30 @@ impl Clock for TokioClock {
     }
 }
 
-pub(crate) struct Bucket(RateLimiter<NotKeyed, InMemoryState, TokioClock, NoOpMiddleware<Duration>>);
+pub(crate) struct Bucket {
+    limiter: RateLimiter<NotKeyed, InMemoryState, TokioClock, NoOpMiddleware<Duration>>,
+    quota: Quota,
+}
 
 impl Bucket {
     pub fn new(limit: RequestLimit) -> Self {
-        Self(RateLimiter::direct_with_clock(limit.0, TokioClock(Instant::now())))
+        Self {
+            limiter: RateLimiter::direct_with_clock(limit.0, TokioClock(Instant::now())),
+            quota: limit.0,
+        }
     }
 
     /// Takes a token, or says how long it is until the next.
     pub fn take(&self) -> Result<(), Duration> {
-        self.0
+        self.limiter
             .check()
-            .map_err(|empty| empty.wait_time_from(self.0.clock().now()))
+            .map_err(|empty| empty.wait_time_from(self.limiter.clock().now()))
+    }
+
+    /// How long to let tokens gather for this many more requests. The bucket never fills meanwhile, so none is lost.
+    pub fn time_to_gather(&self, requests: usize) -> Duration {
+        let tokens = u32::try_from(requests).unwrap_or(u32::MAX);
+        let tokens = tokens.min(self.quota.burst_size().get() / 2);
+        LONGEST_GATHERING.min(self.quota.replenish_interval() * tokens)
     }
 }

@@ -96,6 +96,15 @@ impl<'a> Apply<'a> {
         self.remove_surplus().await;
         self.delete_timed_out().await;
         self.create(&mut memory.damper).await;
+        if self.context.is_crowded()
+            && let Some(complete) = self.complete_at_once(memory)
+        {
+            self.status = complete;
+            self.write_status().await?;
+            self.metrics.policy_applied(&plan.recorded.actions);
+            self.untrack_recorded(memory).await;
+            return Ok(());
+        }
 
         // The verdict and the lists are stored first: stopping pods and removing finalizers destroys the evidence.
         if !plan.recorded.untrack.is_empty() || !plan.stop.is_empty() {
@@ -134,6 +143,25 @@ impl<'a> Apply<'a> {
         }
         memory.started = self.status.start_time;
         self.write_status().await
+    }
+
+    /// The final status, if the Job has succeeded and all that is left is to count pods that have ended.
+    ///
+    /// Storing it before they lose their finalizers saves a write. A finished Job never counts again, so a crash in
+    /// between leaves only finalizers, which [`Orphans`](crate::orphans::Orphans) removes.
+    fn complete_at_once(&self, memory: &Memory) -> Option<Status> {
+        let verdict = self.plan.verdict.as_ref()?;
+        let is_straightforward = verdict.outcome == Outcome::Success
+            && !self.plan.leaves_tracked
+            && memory.refusals.is_empty()
+            && self.context.creates_in_doubt_until().is_none();
+        if !is_straightforward {
+            return None;
+        }
+        let mut status = self.status.clone();
+        count_released(&mut status, |_| true);
+        finish(self.job, verdict, memory.status_limits, &mut status, self.context.now);
+        status.final_condition().is_some().then_some(status)
     }
 
     fn update_failure(&mut self, memory: &mut Memory) {
@@ -298,7 +326,11 @@ impl<'a> Apply<'a> {
     async fn remove_finalizer(&self, pod: &Pod, lock: Option<Version>) -> Result<(), SyncError> {
         match self
             .context
-            .change(self.pods, &pod.meta, untrack_request(&pod.meta, lock))
+            .change(
+                self.pods,
+                &pod.meta,
+                untrack_request(&pod.meta.key, &pod.meta.uid, lock),
+            )
             .await
         {
             Ok(Some(reply)) if reply.finalizers.contains(TRACKING_FINALIZER) => {

@@ -180,7 +180,11 @@ impl Orphans {
             Some(_) if self.job_of(pod).is_some() => None,
             Some(owner) => self.confirm_gone(pod, owner).await.map(|()| None)?,
         };
-        match self.client.send(untrack_request(&pod.meta, lock)).await {
+        match self
+            .client
+            .send(untrack_request(&pod.meta.key, &pod.meta.uid, lock))
+            .await
+        {
             Ok(_) => {
                 info!(kind = "Pod", object = %pod.meta.key, "removed the tracking finalizer: no Job will count this pod");
             }

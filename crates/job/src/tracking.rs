@@ -1,8 +1,8 @@
 //! The finalizer and annotations by which a Job keeps track of its pods.
 
-use oarsman_core::object::{Meta, Version};
+use oarsman_core::object::Version;
 use oarsman_core::pods::Pod;
-use oarsman_core::{Request, ResourceType};
+use oarsman_core::{ObjectKey, Request, ResourceType};
 use serde_json::json;
 
 /// Keeps a pod until its Job has counted it.
@@ -57,10 +57,10 @@ fn number(pod: &Pod, annotation: &str) -> Option<u32> {
 }
 
 /// Removes the tracking finalizer from this very pod; given a version, only if the pod is still at it.
-pub fn untrack_request(pod: &Meta, lock: Option<Version>) -> Request {
-    let mut metadata = json!({"uid": pod.uid, "$deleteFromPrimitiveList/finalizers": [TRACKING_FINALIZER]});
+pub fn untrack_request(pod: &ObjectKey, uid: &str, lock: Option<Version>) -> Request {
+    let mut metadata = json!({"uid": uid, "$deleteFromPrimitiveList/finalizers": [TRACKING_FINALIZER]});
     if let Some(version) = lock {
         metadata["resourceVersion"] = version.to_string().into();
     }
-    Request::strategic_patch(&ResourceType::POD, &pod.key, &json!({"metadata": metadata})).metadata_only()
+    Request::strategic_patch(&ResourceType::POD, pod, &json!({"metadata": metadata})).metadata_only()
 }

@@ -14,6 +14,9 @@ scenarios![
     a_job_changes_hands_between_the_steps_of_counting
         .ours()
         .needs(Need::Upstream),
+    jobs_that_completed_before_their_finalizers_went_change_hands
+        .ours()
+        .needs(Need::Upstream),
     a_shortened_revision_changes_hands.ours().needs(Need::Upstream),
     a_held_partition_changes_hands.ours().needs(Need::Upstream),
     a_rollout_onto_new_claims_changes_hands.ours().needs(Need::Upstream),
@@ -184,6 +187,37 @@ async fn a_job_changes_hands_between_the_steps_of_counting(w: &World<'_>) -> Res
     w.condition("Complete", "CompletionsReached").await?;
     ensure!(w.read(|v| v.w().count("succeeded") == 3 && v.created().len() == 3));
     Ok(())
+}
+
+async fn jobs_that_completed_before_their_finalizers_went_change_hands(w: &World<'_>) -> Result<()> {
+    const CROWD: usize = 20;
+    w.launch(Program::Subject).await?;
+    for number in 0..CROWD {
+        w.create(named(job(json!({})), &format!("w{number}"))).await?;
+    }
+    let pods = w.active(CROWD).await?;
+    w.kill();
+    w.report_all(&pods, PodState::Succeeded).await?;
+    let refusal = w.refuse_pod_patches();
+    w.launch(Program::Subject).await?;
+    w.until("a Job completes", |v| v.all("Job").any(|job| job.has("Complete")))
+        .await?;
+    w.kill();
+    drop(refusal);
+
+    w.launch(Program::Upstream).await?;
+    let all_counted_once = |v: &View| {
+        let is_counted_once = |job: &Value| job.has("Complete") && job.count("succeeded") == 1;
+        v.all("Job").all(is_counted_once) && v.created().len() == CROWD
+    };
+    w.until("every Job is complete", all_counted_once).await?;
+    for pod in &pods {
+        w.delete(pod).await?;
+    }
+    w.until("no finalizer holds a pod", |v| {
+        v.pods().count() == 0 && all_counted_once(v)
+    })
+    .await
 }
 
 /// Upstream comes first, and leaves a revision whose name no pod can carry.

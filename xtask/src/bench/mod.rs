@@ -1,8 +1,11 @@
 //! `cargo xtask bench`: oarsman and upstream side by side.
 
+mod churn;
 mod growth;
+mod million;
 mod neighbours;
 mod report;
+mod server_load;
 mod subject;
 mod workloads;
 
@@ -31,7 +34,7 @@ pub struct Options {
     /// Measure this oarsman binary, and build none
     #[arg(long)]
     binary: Option<PathBuf>,
-    /// Run only the workloads whose name contains one of these; `neighbours` and `growth` name whole parts
+    /// Run only the workloads whose name contains one of these; `neighbours`, `growth`, `million` and `churn` name whole parts
     filters: Vec<String>,
 }
 
@@ -71,19 +74,25 @@ pub async fn run(options: &Options) -> Result<()> {
         }
         rows.push(report::Row::new(workload, &samples));
     }
-    if !rows.is_empty() {
-        print!("{}", report::table(&rows, programs.baseline.name()));
-    }
     if let Some(path) = &options.chart {
         std::fs::write(path, report::chart(&rows))?;
     }
-    let mut troubles = Trouble::ALL.to_vec();
-    troubles.retain(|trouble| wanted("neighbours") || wanted(trouble.name()));
-    if !troubles.is_empty() {
-        neighbours::run(&troubles, &programs, &folder, options.rounds).await?;
+    for trouble in Trouble::ALL {
+        if wanted("neighbours") || wanted(trouble.name()) {
+            rows.push(neighbours::row(trouble, &programs, &folder, options.rounds).await?);
+        }
+    }
+    if !rows.is_empty() {
+        print!("{}", report::table(&rows, programs.baseline.name()));
     }
     if wanted("growth") {
         growth::run(&programs.oarsman, &folder).await?;
+    }
+    if wanted("million") {
+        million::run(&programs.oarsman, &folder).await?;
+    }
+    if wanted("churn") {
+        churn::run(&programs.oarsman, &folder).await?;
     }
     Ok(std::fs::remove_dir_all(folder)?)
 }

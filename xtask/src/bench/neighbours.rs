@@ -1,7 +1,6 @@
 //! What one namespace's trouble does to a bystander in another, on a real server at 100 requests a second.
 
 use std::cell::RefCell;
-use std::fmt::Write as _;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -14,7 +13,8 @@ use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::time::sleep;
 
-use super::report::median;
+use super::report::{Row, both, medians};
+use super::server_load;
 use super::subject::{Audit, Binaries, Limit, Subject, Who};
 use super::workloads::{create, until_first_action};
 use crate::cluster::{self, Cluster, Extras};
@@ -23,7 +23,8 @@ use crate::tools::{KUBERNETES_VERSION, Programs};
 
 const LIMIT: Limit = Limit(100, 200);
 
-struct Real {
+struct Real<'a> {
+    cluster: &'a Cluster,
     client: Client,
     /// They never answer, so the server waits out each webhook's timeout.
     listeners: RefCell<Vec<TcpListener>>,
@@ -31,64 +32,53 @@ struct Real {
 
 struct Sample {
     figures: Figures,
+    server_busy: f64,
     refusals: usize,
     peak_kib: u64,
 }
 
-/// Prints a table.
-pub async fn run(troubles: &[Trouble], binaries: &Binaries, folder: &Path, rounds: u8) -> Result<()> {
-    let mut table = format!(
-        "\n| In another namespace: oarsman / {} | Bystander, s | Its own outcome | Peak memory, MiB |\n|---|---|---|---|\n",
-        binaries.baseline.name()
-    );
-    for trouble in troubles {
-        let mut ours = Vec::new();
-        let mut theirs = Vec::new();
-        for round in 1..=rounds {
-            for (who, samples) in [(Who::Baseline, &mut theirs), (Who::Oarsman, &mut ours)] {
-                let sample = measure(
-                    *trouble,
-                    binaries,
-                    who,
-                    &folder.join(format!("{trouble:?}-{round}-{who:?}")),
-                )
-                .await?;
-                eprintln!("{}, round {round}, {who:?}: {:.2?}", trouble.name(), sample.figures);
-                samples.push(sample);
-            }
+pub async fn row(trouble: Trouble, binaries: &Binaries, folder: &Path, rounds: u8) -> Result<Row> {
+    let mut samples: [Vec<Sample>; 2] = Default::default();
+    for round in 1..=rounds {
+        for who in [Who::Baseline, Who::Oarsman] {
+            let folder = folder.join(format!("{trouble:?}-{round}-{who:?}"));
+            let sample = measure(trouble, binaries, who, &folder).await?;
+            eprintln!("{}, round {round}, {who:?}: {:.2?}", trouble.name(), sample.figures);
+            samples[who as usize].push(sample);
         }
-        writeln!(table, "{}", row(*trouble, &ours, &theirs))?;
     }
-    print!("{table}");
-    Ok(())
+    Ok(Row {
+        name: format!("Bystander: {}", trouble.name()),
+        wall_seconds: medians(&samples, |sample| sample.figures.bystander.as_secs_f64()),
+        server_busy: medians(&samples, |sample| sample.server_busy),
+        mebibytes: medians(&samples, |sample| sample.peak_kib as f64 / 1024.0),
+        cpu_milliseconds: None,
+        writes: None,
+        remarks: own_outcome(trouble, &samples),
+    })
 }
 
-fn row(trouble: Trouble, ours: &[Sample], theirs: &[Sample]) -> String {
-    let both = |decimals: usize, figure: &dyn Fn(&Sample) -> f64| {
-        let [ours, theirs] = [ours, theirs].map(|samples| median(samples.iter().map(figure).collect()));
-        format!("{ours:.decimals$} / {theirs:.decimals$}")
-    };
-    let mut own = Vec::new();
-    for tenant in 0..ours.first().map_or(0, |sample| sample.figures.own.len()) {
-        own.push(both(1, &|sample| sample.figures.own[tenant].as_secs_f64()) + " s");
+/// How the troubled namespaces themselves fared.
+fn own_outcome(trouble: Trouble, samples: &[Vec<Sample>; 2]) -> Vec<String> {
+    let mut remarks = Vec::new();
+    for tenant in 0..samples[0].first().map_or(0, |sample| sample.figures.own.len()) {
+        let seconds = medians(samples, |sample| sample.figures.own[tenant].as_secs_f64());
+        remarks.push(format!("done in {} s", both(seconds, 1)));
     }
     if trouble == Trouble::FullQuota {
-        own.push(both(0, &|sample| sample.refusals as f64) + " refusals");
-        own.push(both(0, &|sample| sample.figures.admitted as f64) + &format!(" of {} places filled", QUOTA + ENDINGS));
+        let refusals = medians(samples, |sample| sample.refusals as f64);
+        let admitted = medians(samples, |sample| sample.figures.admitted as f64);
+        remarks.push(format!("{} refusals", both(refusals, 0)));
+        remarks.push(format!("{} of {} places filled", both(admitted, 0), QUOTA + ENDINGS));
     }
-    format!(
-        "| {} | {} | {} | {} |",
-        trouble.name(),
-        both(2, &|sample| sample.figures.bystander.as_secs_f64()),
-        own.join("; "),
-        both(0, &|sample| sample.peak_kib as f64 / 1024.0)
-    )
+    remarks
 }
 
 async fn measure(trouble: Trouble, binaries: &Binaries, who: Who, folder: &Path) -> Result<Sample> {
     let cluster = Cluster::start(&cluster::Options::local(), folder, Extras::Audit).await?;
     let _quota_controller = count_quotas(&cluster)?;
     let venue = Real {
+        cluster: &cluster,
         client: Client::new(cluster.admin.clone()),
         listeners: RefCell::default(),
     };
@@ -99,6 +89,7 @@ async fn measure(trouble: Trouble, binaries: &Binaries, who: Who, folder: &Path)
     let peak_kib = subject.peak_kib()?;
     drop(subject);
     Ok(Sample {
+        server_busy: server_load::share(figures.server_cpu, figures.bystander)?,
         figures,
         refusals: audit.finish().await?.refusals,
         peak_kib,
@@ -112,7 +103,11 @@ fn count_quotas(cluster: &Cluster) -> Result<Process> {
     Process::spawn(&mut command, &cluster.folder.join("quota.log"))
 }
 
-impl Venue for Real {
+impl Venue for Real<'_> {
+    fn server_cpu(&self) -> Result<Duration> {
+        server_load::cpu(self.cluster)
+    }
+
     fn client(&self) -> Client {
         self.client.clone()
     }

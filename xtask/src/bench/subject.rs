@@ -67,6 +67,8 @@ impl From<Limit> for Setup {
 #[derive(Clone, Copy, Default)]
 pub struct Sample {
     pub wall: Duration,
+    /// From 0 to 1.
+    pub server_busy: f64,
     pub cpu: Duration,
     pub peak_kib: u64,
     pub writes: Writes,
@@ -122,31 +124,36 @@ impl Subject {
         self.0.signal(nix::sys::signal::Signal::SIGTERM)
     }
 
-    /// User and system time of all threads, by the scheduler's own count.
     pub fn cpu(&self) -> Result<Duration> {
-        let nanoseconds = |task: std::io::Result<std::fs::DirEntry>| -> Option<u64> {
-            std::fs::read_to_string(task.ok()?.path().join("schedstat"))
-                .ok()?
-                .split(' ')
-                .next()?
-                .parse()
-                .ok()
-        };
-        let total = std::fs::read_dir(format!("/proc/{}/task", self.0.id()))?
-            .filter_map(nanoseconds)
-            .reduce(|a, b| a + b);
-        total
-            .map(Duration::from_nanos)
-            .context("this kernel has no /proc/PID/schedstat")
+        self.0.cpu()
     }
 
     /// The most memory that it has had resident.
     pub fn peak_kib(&self) -> Result<u64> {
+        self.memory_kib("VmHWM:")
+    }
+
+    pub fn resident_kib(&self) -> Result<u64> {
+        self.memory_kib("VmRSS:")
+    }
+
+    /// Returns once it uses next to no CPU.
+    pub async fn until_idle(&self) -> Result<()> {
+        loop {
+            let before = self.cpu()?;
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            if self.cpu()? - before < Duration::from_millis(5) {
+                return Ok(());
+            }
+        }
+    }
+
+    fn memory_kib(&self, label: &str) -> Result<u64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
         status
             .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok())
-            .context("no VmHWM")
+            .find_map(|line| line.strip_prefix(label)?.trim_end_matches("kB").trim().parse().ok())
+            .with_context(|| format!("the process's status has no {label}"))
     }
 }
 
@@ -189,6 +196,7 @@ impl fmt::Display for Sample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
             wall,
+            server_busy,
             cpu,
             peak_kib,
             writes,
@@ -196,7 +204,8 @@ impl fmt::Display for Sample {
         let Writes { events, conflicts, .. } = self.writes;
         write!(
             f,
-            "{wall:.2?}, CPU {cpu:.2?}, {} MiB, {} writes ({events} events, {conflicts} conflicts)",
+            "{wall:.2?}, server {:.0}%, CPU {cpu:.2?}, {} MiB, {} writes ({events} events, {conflicts} conflicts)",
+            server_busy * 100.0,
             peak_kib / 1024,
             writes.all
         )

@@ -18,13 +18,14 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::server_load;
 use super::subject::{Audit, Binaries, Limit, Sample, Setup, Subject, Who};
 use crate::cluster::{ALL_FIVE, Cluster};
 
 pub const FAST: Limit = Limit(5000, 5000);
 const SLOW: Limit = Limit(20, 30);
 /// Time enough for a standby to start.
-const STANDING_BY: Duration = Duration::from_secs(8);
+pub const STANDING_BY: Duration = Duration::from_secs(8);
 
 pub struct Workload {
     pub name: &'static str,
@@ -136,7 +137,7 @@ fn everyday(app: &str) -> Value {
     json!({"spec": {"template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}}}})
 }
 
-fn job(name: &str, spec: Value) -> Value {
+pub fn job(name: &str, spec: Value) -> Value {
     named(merged(objects::job(spec), everyday(name)), name)
 }
 
@@ -202,7 +203,8 @@ impl Workload {
         let client = Client::new(cluster.admin.clone());
         let audit = Audit::from_now(&cluster.folder);
         let start = || Subject::start(binaries, who, &cluster.folder.join("measured.kubeconfig"), self.setup());
-        let (mut subject, first_action) = until_first_action(&client, "canary", start).await?;
+        let starting = server_load::during(cluster, until_first_action(&client, "canary", start));
+        let ((mut subject, first_action), busy_at_start) = starting.await?;
         let mut cpu_before = Duration::ZERO;
         let mut slot = Time::default();
         if let Shape::Slot(count) = self.shape {
@@ -213,33 +215,31 @@ impl Workload {
             sleep(Duration::from_secs(1)).await;
             cpu_before = subject.cpu()?;
         }
-        let wall = match self.shape {
-            Shape::Takeover(_) => first_action,
+        let (wall, server_busy) = match self.shape {
+            Shape::Takeover(_) => (first_action, busy_at_start),
             Shape::Failover(_) => {
                 let leader = std::mem::replace(&mut subject, start()?);
                 sleep(STANDING_BY).await;
-                let signalled = Instant::now();
-                leader.terminate()?;
-                until_first_action(&client, "canary", || Ok(())).await?;
-                signalled.elapsed()
+                server_load::during(cluster, fail_over(&client, &leader)).await?
             }
             Shape::Rollout(objects) => {
                 let _kubelet = kubelet(&client, Clock::system());
-                applications::roll(&client, &objects()).await?
+                server_load::during(cluster, applications::roll(&client, &objects())).await?
             }
             Shape::Slot(count) => {
                 let _kubelet = kubelet(&client, Clock::system());
-                applications::lateness(&client, slot, count as usize).await?
+                applications::lateness(cluster, slot, count as usize).await?
             }
-            Shape::Latency(jobs) => latency(&client, jobs).await?,
+            Shape::Latency(jobs) => latency(cluster, jobs).await?,
             Shape::Run(objects) => {
                 let _kubelet = kubelet(&client, Clock::system());
-                run_to_end(&client, objects()).await?
+                server_load::during(cluster, run_to_end(&client, objects())).await?
             }
         };
         let writes = audit.finish().await?;
         Ok(Sample {
             wall,
+            server_busy,
             cpu: subject.cpu()? - cpu_before,
             peak_kib: subject.peak_kib()?,
             writes,
@@ -328,6 +328,14 @@ pub async fn until_first_action<T>(
     Ok((subject, elapsed))
 }
 
+/// From SIGTERM to `leader` until its standby creates a pod for a new set.
+pub async fn fail_over(client: &Client, leader: &Subject) -> Result<Duration> {
+    let signalled = Instant::now();
+    leader.terminate()?;
+    until_first_action(client, "canary", || Ok(())).await?;
+    Ok(signalled.elapsed())
+}
+
 async fn version_of(client: &Client, resource: &ResourceType) -> Result<String> {
     let options = oarsman_core::ListOptions::default();
     let list: Value = client.call(Request::list(resource, "default", options)).await?;
@@ -356,7 +364,9 @@ pub async fn run_to_end(client: &Client, objects: Vec<Value>) -> Result<Duration
     Ok(started.elapsed())
 }
 
-async fn latency(client: &Client, jobs: u32) -> Result<Duration> {
+/// The median time, and how busy the server was during it.
+async fn latency(cluster: &Cluster, jobs: u32) -> Result<(Duration, f64)> {
+    let client = &Client::new(cluster.admin.clone());
     let mut times = Vec::new();
     for job in many(jobs, |name| job(name, json!({}))) {
         let created = create(client, "default", &job).await?;
@@ -367,13 +377,21 @@ async fn latency(client: &Client, jobs: u32) -> Result<Duration> {
         .await?;
         // The pod runs for a while, so that no batching window is still open.
         sleep(Duration::from_millis(1500)).await;
-        let started = Instant::now();
         let complete = next(client, &ResourceType::JOB, "default", version, |one| {
             one.name() == job.name() && one.has("Complete")
         });
-        tokio::try_join!(biased; complete, async { Ok(client.send(PodState::Succeeded.request(&pod, Clock::system().now())).await?) })?;
-        times.push(started.elapsed());
+        let succeed = async {
+            Ok(client
+                .send(PodState::Succeeded.request(&pod, Clock::system().now()))
+                .await?)
+        };
+        let timed = async {
+            let started = Instant::now();
+            tokio::try_join!(biased; complete, succeed)?;
+            Ok(started.elapsed())
+        };
+        times.push(server_load::during(cluster, timed).await?);
     }
-    times.sort();
+    times.sort_by_key(|(time, _)| *time);
     Ok(times[times.len() / 2])
 }

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use oarsman_core::Random;
 use serde_json::json;
 use tempfile::TempDir;
@@ -52,7 +53,7 @@ impl Extras {
 pub struct Local {
     _helpers: Option<Process>,
     server: Option<Process>,
-    _etcd: Process,
+    etcd: Process,
     _data: TempDir,
     server_command: Command,
     kubeconfig: PathBuf,
@@ -130,7 +131,7 @@ impl Local {
         let mut local = Self {
             _helpers: None,
             server: None,
-            _etcd: etcd,
+            etcd,
             _data: data,
             server_command: server,
             kubeconfig,
@@ -156,6 +157,12 @@ impl Local {
             local._helpers = Some(Process::spawn(&mut helpers, &folder.join("helpers.log"))?);
         }
         Ok(local)
+    }
+
+    /// Of kube-apiserver and etcd together.
+    pub fn cpu(&self) -> Result<Duration> {
+        let server = self.server.as_ref().context("the API server is not running")?;
+        Ok(server.cpu()? + self.etcd.cpu()?)
     }
 
     pub fn kill_server(&mut self) {

@@ -157,7 +157,6 @@ impl Cluster {
         Ok(())
     }
 
-    /// For a service account of `kube-system`.
     /// With the permissions of this service account of `kube-system`.
     pub async fn kubeconfig_of(&self, account: &str) -> Result<PathBuf> {
         let token = self

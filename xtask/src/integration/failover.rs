@@ -21,6 +21,7 @@ use crate::tools::run_at_once;
 
 const COMPLETIONS: usize = 60;
 const REPLICAS: usize = 120;
+const SHORT_JOBS: usize = 100;
 
 struct Instance {
     process: Process,
@@ -106,6 +107,15 @@ async fn start(w: &World<'_>, stage: &RealStage, binary: &str, kubeconfig: &Path
 }
 
 impl Instance {
+    async fn hand_over_to(&mut self, standby: &Self) -> Result<()> {
+        self.process.signal(Signal::SIGTERM)?;
+        ensure!(self.process.exit().await?.success(), "SIGTERM must exit with 0");
+        poll(8, "the standby leads", async || {
+            Ok(standby.leads().await?.then_some(()))
+        })
+        .await
+    }
+
     async fn leads(&self) -> Result<bool> {
         let metrics = self.endpoints.get_path("/metrics").await?;
         Ok(String::from_utf8_lossy(&metrics).contains(r#"leader_election_master_status{name="oarsman-job"} 1"#))
@@ -176,6 +186,37 @@ async fn lose_leader(w: &World<'_>, stage: &RealStage, signal: Signal) -> Result
         .await?;
     ensure!(lease.context("no Lease")?["spec"]["leaseTransitions"] == 1);
     expect_exact_counts(w).await
+}
+
+/// The Leases pass from the `released` binary to ours and back, each time in mid-work.
+pub async fn upgrade_and_roll_back(stage: &RealStage, released: &Path) -> Result<()> {
+    let released = std::path::absolute(released)?.display().to_string();
+    in_world(stage, "upgrade", async |w| {
+        let mut leader = start(w, stage, &released, &stage.kubeconfig).await?;
+        let ours = start(w, stage, "oarsman", &stage.kubeconfig).await?;
+        begin_work(w).await?;
+        for number in 0..SHORT_JOBS {
+            w.create(named(job(json!({})), &format!("short{number}"))).await?;
+        }
+        leader.hand_over_to(&ours).await?;
+
+        leader = ours;
+        let rolled_back = start(w, stage, &released, &stage.kubeconfig).await?;
+        let complete = |v: &View| v.all("Job").filter(|job| job.has("Complete")).count();
+        let before = w.read(complete);
+        w.until("more Jobs complete", |v| complete(v) > before + 5).await?;
+        ensure!(w.read(complete) < SHORT_JOBS, "the work ended before the roll-back");
+        leader.hand_over_to(&rolled_back).await?;
+
+        w.within(120, "every Job completes", |v| complete(v) == SHORT_JOBS + 1)
+            .await?;
+        expect_exact_counts(w).await?;
+        let successes: i64 = w.read(|v| v.all("Job").map(|job| job.count("succeeded")).sum());
+        ensure!(successes == (SHORT_JOBS + COMPLETIONS) as i64, "{successes} successes");
+        ensure!(w.read(|v| created(v, "short")) == SHORT_JOBS, "a short Job ran twice");
+        Ok(())
+    })
+    .await
 }
 
 async fn break_connections(w: &World<'_>, stage: &RealStage, mode: Mode) -> Result<()> {

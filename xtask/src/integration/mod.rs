@@ -43,6 +43,9 @@ pub struct Options {
     /// Test the binaries in this folder, such as an older release, to see a new check fail
     #[arg(long, value_name = "FOLDER")]
     binaries: Option<PathBuf>,
+    /// Also upgrade from this oarsman binary, such as the last release, and roll back to it, under load
+    #[arg(long, value_name = "BINARY")]
+    upgrade_from: Option<PathBuf>,
     /// Scenarios that run at once
     #[arg(long, default_value_t = 12)]
     jobs: usize,
@@ -189,6 +192,10 @@ async fn run_in(options: &Options, binaries: &Path, folder: &Path, tally: &Tally
         tally.check("database::the_example_operator_keeps_a_database", "", database::run(&cluster, &stage)),
     );
     scenarios?;
+    if let Some(released) = &options.upgrade_from {
+        let check = failover::upgrade_and_roll_back(&stage, released);
+        tally.check("failover::an_upgrade_and_a_roll_back", "", check).await;
+    }
     production::alone(&cluster, &stage, tally).await;
     match &mut cluster.plane {
         Plane::Local(local) => {

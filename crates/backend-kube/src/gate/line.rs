@@ -38,6 +38,14 @@ impl<T> Line<T> {
         self.turns.is_empty() && self.events.is_empty()
     }
 
+    /// How many requests other than events wait, if there are some and all are of one namespace.
+    pub fn len_if_of_one_namespace(&self) -> Option<usize> {
+        if self.turns.len() > 1 {
+            return None;
+        }
+        self.by_namespace.get(self.turns.front()?).map(VecDeque::len)
+    }
+
     pub fn push_work(&mut self, namespace: Str, request: T) {
         let own = self.by_namespace.entry(namespace.clone()).or_default();
         if own.is_empty() {

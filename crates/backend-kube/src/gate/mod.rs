@@ -8,6 +8,7 @@ mod tests;
 mod window;
 
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use oarsman_core::object::Str;
 use oarsman_core::{ApiError, Fence, Priority, Request};
@@ -106,6 +107,13 @@ impl Gate {
         answer.await.map_err(|_| ApiError::Fenced)
     }
 
+    /// Of all budgets together.
+    pub fn time_to_gather_replies(&self) -> Duration {
+        let window = &mut self.shared.0.lock().window;
+        window.advance_to(Instant::now());
+        window.time_to_gather_replies()
+    }
+
     fn line_up(&self, request: &Request) -> oneshot::Receiver<Pass> {
         let (answer, receiver) = oneshot::channel();
         let namespace = Str::from(request.key.namespace());
@@ -197,7 +205,9 @@ impl Budget {
             if let Some(Some(bucket)) = self.bucket.upgrade().as_deref()
                 && let Err(wait) = bucket.take()
             {
-                return Step::NoTokenUntil(now + wait);
+                // Each wake-up costs more than its request, so a line with no neighbour to be fair to moves in batches.
+                let followers = self.line.len_if_of_one_namespace().map_or(0, |length| length - 1);
+                return Step::NoTokenUntil(now + wait + bucket.time_to_gather(followers));
             }
             return self.line.take(turn).map_or(Step::Nothing, Step::Admit);
         }

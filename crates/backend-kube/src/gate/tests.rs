@@ -93,3 +93,16 @@ async fn one_budgets_line_does_not_hold_up_another() {
         "{slow_count:?} {fast_count:?}"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn one_namespaces_line_moves_in_batches_and_ends_no_later_for_it() {
+    let gate = Gate::new().with_limit(RequestLimit::new(20.0, 10).unwrap());
+    let start = Instant::now();
+    let admission = async |_| {
+        drop(gate.admit(&request("a")).await.unwrap());
+        start.elapsed().as_millis()
+    };
+    let mut times = join_all((0..30).map(&admission)).await;
+    times.dedup();
+    assert!(times.len() <= 6 && times.last() == Some(&1000), "{times:?}");
+}

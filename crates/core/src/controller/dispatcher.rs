@@ -5,9 +5,11 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use oarsman_queue::{Item, Key, WorkQueue};
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use crate::api::Client;
 use crate::object::Str;
@@ -21,6 +23,8 @@ const ASSURED_SYNCS: usize = 2;
 pub(super) const LONGEST_BACKLOG: usize = 16;
 /// With this many keys waiting for a sync, or twice as many unfinished in one namespace, work is piling up.
 const CROWD: usize = 5;
+/// A namespace still counts as crowded for this long, since the work that was put off has yet to come back.
+const CROWD_LASTS: Duration = Duration::from_secs(1);
 
 /// Hands a queue's keys to [`run_dispatched`](super::run_dispatched), as many at once as there is room for.
 pub struct Dispatcher<K> {
@@ -42,6 +46,18 @@ struct Running {
     all: usize,
     /// Only namespaces with a running sync are in it.
     by_namespace: HashMap<Str, usize>,
+    /// The namespace that was last found crowded, and when.
+    last_crowd: Option<(Str, Instant)>,
+}
+
+/// Where work is piling up, as one key sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Crowd {
+    Nowhere,
+    /// Only in other namespaces.
+    Elsewhere,
+    /// In its own namespace, or in front of the workers that it shares.
+    Here,
 }
 
 /// A key that is being synced.
@@ -130,14 +146,20 @@ impl<K: Key> Dispatcher<K> {
         }
     }
 
-    /// Whether work is piling up around `key`, so that a write that can be saved should be.
-    pub(super) fn is_crowded(&self, key: &K) -> bool {
-        match &self.capacity {
-            Capacity::Fixed(workers) => self.queue.len() >= *workers,
-            Capacity::ByNamespace { namespace_of, .. } => {
-                let running = self.running.lock().of(namespace_of(key));
-                self.queue.len() >= CROWD || running + self.queue.len_of_group(key) >= 2 * CROWD
-            }
+    /// While work is piling up, a write that can be saved should be.
+    pub(super) fn crowd(&self, key: &K) -> Crowd {
+        let namespace = match &self.capacity {
+            Capacity::Fixed(workers) if self.queue.len() >= *workers => return Crowd::Here,
+            Capacity::Fixed(_) => return Crowd::Nowhere,
+            Capacity::ByNamespace { namespace_of, .. } => namespace_of(key),
+        };
+        let waiting = self.queue.len_of_group(key);
+        if self.running.lock().is_crowded(namespace, waiting, Instant::now()) {
+            Crowd::Here
+        } else if self.queue.len() >= CROWD {
+            Crowd::Elsewhere
+        } else {
+            Crowd::Nowhere
         }
     }
 
@@ -164,6 +186,14 @@ impl<K: Key> Dispatcher<K> {
 impl Running {
     fn of(&self, namespace: &str) -> usize {
         self.by_namespace.get(namespace).copied().unwrap_or(0)
+    }
+
+    fn is_crowded(&mut self, namespace: &str, waiting_keys: usize, now: Instant) -> bool {
+        if self.of(namespace) + waiting_keys >= 2 * CROWD {
+            self.last_crowd = Some((namespace.into(), now));
+        }
+        let last_crowd = self.last_crowd.as_ref();
+        last_crowd.is_some_and(|(place, time)| **place == *namespace && now - *time < CROWD_LASTS)
     }
 
     fn has_room(&self, namespace: &str, waiting_requests: usize) -> bool {
@@ -246,6 +276,17 @@ mod tests {
                 (syncs, usize::from(has_room))
             );
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_crowd_is_its_own_namespaces_and_is_forgotten_after_a_while() {
+        let dispatcher = with_keys(&Client::new(OutOfBudget), None, 1, 10);
+        let crowds = || ["0", "bystander"].map(|namespace| dispatcher.crowd(&ObjectKey::new(namespace, "w")));
+        assert_eq!(crowds(), [Crowd::Here, Crowd::Elsewhere]);
+        drop(take_all(&dispatcher));
+        assert_eq!(crowds(), [Crowd::Here, Crowd::Nowhere]);
+        tokio::time::advance(CROWD_LASTS).await;
+        assert_eq!(crowds(), [Crowd::Nowhere, Crowd::Nowhere]);
     }
 
     #[test]

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 
 use super::context::SyncContext;
+use super::dispatcher::Crowd;
 use super::ledger::Target;
 use crate::api::{ApiError, Request, Subresource};
 use crate::object::{Version, merge_diff};
@@ -15,6 +16,8 @@ use crate::object::{Version, merge_diff};
 const SPACING: Duration = Duration::from_millis(200);
 /// Once a write has been put off this long, the next sync makes it.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// The same, while work is piling up in the owner's own namespace.
+const PATIENCE_IN_A_CROWD: Duration = Duration::from_secs(5);
 
 /// How soon a new status has to be stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,20 +95,22 @@ impl SyncContext<'_> {
         Ok(())
     }
 
+    /// Whether work is piling up in the owner's namespace, so that a write that can be saved should be.
+    pub fn is_crowded(&self) -> bool {
+        self.connections.dispatcher.crowd(&self.owner.key) == Crowd::Here
+    }
+
     /// Says whether the write can wait and, if so, queues the sync that will make it.
     fn put_off_status(&self) -> bool {
         let now = Instant::now();
         let mut term = self.state.term.lock();
         let since_last = term.status_written.map_or(SPACING, |at| now - at);
-        let is_backlogged = self.connections.dispatcher.is_crowded(&self.owner.key);
-        let wait = if since_last < SPACING {
-            SPACING.saturating_sub(since_last)
-        } else if is_backlogged {
-            SPACING
-        } else {
-            return false;
+        let (wait, patience) = match self.connections.dispatcher.crowd(&self.owner.key) {
+            Crowd::Here => (PATIENCE, PATIENCE_IN_A_CROWD),
+            Crowd::Elsewhere => (SPACING, PATIENCE),
+            Crowd::Nowhere => (SPACING.saturating_sub(since_last), PATIENCE),
         };
-        if now - *term.status_put_off_since.get_or_insert(now) >= PATIENCE {
+        if wait.is_zero() || now - *term.status_put_off_since.get_or_insert(now) >= patience {
             return false;
         }
         self.again_after(wait);

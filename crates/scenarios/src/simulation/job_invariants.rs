@@ -21,7 +21,7 @@ impl Jobs {
         if before["kind"] == "Job" && !after.is_null() {
             self.resized
                 .extend((before["spec"]["completions"] != after["spec"]["completions"]).then(|| after.uid().into()));
-            self.check_counting(before, after)?;
+            self.check_counting(step)?;
             ensure!(
                 !finished(after) || finished(before) || step.store.pods_of(after).all(Object::has_ended),
                 "finished while a pod runs"
@@ -40,9 +40,11 @@ impl Jobs {
         Ok(())
     }
 
-    /// A pod enters a list once, and a counter rises only as pods leave its list.
-    fn check_counting(&mut self, before: &Value, after: &Value) -> Result<()> {
-        for counter in ["succeeded", "failed"] {
+    /// A pod enters a list once, and a counter rises only as pods leave its list, or with `Complete`.
+    fn check_counting(&mut self, step: &Step) -> Result<()> {
+        let before = step.before;
+        let after = step.after;
+        for (counter, phase) in [("succeeded", "Succeeded"), ("failed", "Failed")] {
             let [old, new] =
                 [before, after].map(|job| job.items(&format!("/status/uncountedTerminatedPods/{counter}")));
             for uid in new.iter().filter(|uid| !old.contains(uid)) {
@@ -55,12 +57,29 @@ impl Jobs {
                 "succeeded" if after["spec"]["completionMode"] == "Indexed" => continue,
                 _ => old.iter().filter(|uid| !new.contains(uid)).count() as i64,
             };
+            let rise = after.count(counter) - before.count(counter);
             ensure!(
-                after.count(counter) - before.count(counter) == expected,
+                rise == expected || rise == expected + self.counted_with_completion(step, phase),
                 "{counter} did not rise by {expected}"
             );
         }
         Ok(())
+    }
+
+    /// How many pods in `phase` a write that adds `Complete` may count without ever having listed them.
+    fn counted_with_completion(&mut self, step: &Step, phase: &str) -> i64 {
+        let job = step.after;
+        if step.before.has("Complete") || !job.has("Complete") {
+            return 0;
+        }
+        let mut count = 0;
+        for pod in step.store.pods_of(job) {
+            let is_due = pod.is_tracked() && pod["status"]["phase"] == phase;
+            if is_due && !is_ignored(pod, job) && !is_mangled(pod, job) && self.ever_listed.insert(pod.uid().into()) {
+                count += 1;
+            }
+        }
+        count
     }
 
     fn is_accounted_for(&self, pod: &Value, job: &Value) -> bool {
@@ -76,14 +95,23 @@ impl Jobs {
                 pod.index().is_some() && run.first().copied() <= pod.index() && pod.index() <= run.last().copied()
             })
         };
-        let exit_code = &pod["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"];
-        let rule = &job["spec"]["podFailurePolicy"]["rules"][0];
-        let ignored = *exit_code == IGNORED && !rule["onExitCodes"].is_null()
-            || pod.has("DisruptionTarget") && !rule["onPodConditions"].is_null();
         let indexed_success =
             pod["status"]["phase"] == "Succeeded" && (in_set("completedIndexes") || in_set("failedIndexes"));
-        let is_mangled = pod["metadata"]["labels"]["app"].is_null()
-            || job["spec"]["completionMode"] == "Indexed" && pod.index().is_none();
-        self.ever_listed.contains(pod.uid()) || is_mangled || let_go || ignored || indexed_success
+        self.ever_listed.contains(pod.uid())
+            || is_mangled(pod, job)
+            || let_go
+            || is_ignored(pod, job)
+            || indexed_success
     }
+}
+
+fn is_ignored(pod: &Value, job: &Value) -> bool {
+    let exit_code = &pod["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"];
+    let rule = &job["spec"]["podFailurePolicy"]["rules"][0];
+    *exit_code == IGNORED && !rule["onExitCodes"].is_null()
+        || pod.has("DisruptionTarget") && !rule["onPodConditions"].is_null()
+}
+
+fn is_mangled(pod: &Value, job: &Value) -> bool {
+    pod["metadata"]["labels"]["app"].is_null() || job["spec"]["completionMode"] == "Indexed" && pod.index().is_none()
 }

@@ -25,6 +25,10 @@ pub const ENDINGS: u32 = 60;
 pub trait Venue {
     fn client(&self) -> Client;
     fn clock(&self) -> Clock;
+    /// The CPU time that the server has used so far, if it is a process of its own.
+    fn server_cpu(&self) -> Result<Duration> {
+        Ok(Duration::ZERO)
+    }
     /// Returns once the webhook is in force.
     fn install(&self, webhook: Webhook, namespaces: Vec<String>) -> LocalBoxFuture<'_, Result<()>>;
 }
@@ -62,6 +66,8 @@ pub enum Trouble {
 pub struct Figures {
     /// The slowest of any bystander's three workloads.
     pub bystander: Duration,
+    /// What the server used during that time.
+    pub server_cpu: Duration,
     /// How long each troubled namespace took to get its own pods, where it can.
     pub own: Vec<Duration>,
     /// Under a quota, the pods created.
@@ -131,11 +137,15 @@ async fn beside_bystanders(venue: &dyn Venue, trouble: impl Future<Output = Resu
     let arrive = async |second: u32| {
         let tenant = Tenant::new(venue, &format!("bystander-{second}")).await?.with_kubelet();
         sleep_until(start + second * SECOND).await;
-        tenant.run_small_workloads().await
+        let before = venue.server_cpu()?;
+        let wait = tenant.run_small_workloads().await?;
+        Ok((wait, venue.server_cpu()?.saturating_sub(before)))
     };
     let (own, waits) = tokio::try_join!(biased; trouble, try_join_all(ARRIVALS.map(arrive)))?;
+    let (bystander, server_cpu) = waits.into_iter().max().unwrap_or_default();
     Ok(Figures {
-        bystander: waits.into_iter().max().unwrap_or_default(),
+        bystander,
+        server_cpu,
         own,
         admitted: 0,
     })

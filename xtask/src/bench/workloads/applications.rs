@@ -10,9 +10,11 @@ use oarsman_core::{ApiClient, Client, Clock, ObjectKey, Request, ResourceType};
 use oarsman_scenarios::Object;
 use oarsman_scenarios::objects::{cron_job, named};
 use serde_json::{Value, json};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::{create, next, version_of};
+use crate::bench::server_load;
+use crate::cluster::Cluster;
 
 /// Time enough to create the CronJobs.
 const LEAD: Duration = Duration::from_secs(10);
@@ -61,12 +63,16 @@ pub async fn schedule(client: &Client, jobs: Vec<Value>) -> Result<Time> {
     Ok(slot)
 }
 
-/// From `slot` until the last Job is seen. It returns only once all runs are recorded, so that their cost is counted.
-pub async fn lateness(client: &Client, slot: Time, count: usize) -> Result<Duration> {
+/// From `slot` until the last Job is seen, and how busy the server was meanwhile. It returns only once all runs are
+/// recorded, so that their cost is counted.
+pub async fn lateness(cluster: &Cluster, slot: Time, count: usize) -> Result<(Duration, f64)> {
+    let client = &Client::new(cluster.admin.clone());
     let version = version_of(client, &ResourceType::JOB).await?;
     let mut jobs = HashSet::new();
     let all_exist = |job: &Value| jobs.insert(job.name().to_owned()) && jobs.len() == count;
-    next(client, &ResourceType::JOB, "default", &version, all_exist).await?;
+    sleep(slot.since(Clock::system().time())).await;
+    let last_job = next(client, &ResourceType::JOB, "default", &version, all_exist);
+    let (_, server_busy) = server_load::during(cluster, last_job).await?;
     let lateness = Clock::system().time().since(slot);
 
     let mut recorded = HashSet::new();
@@ -76,5 +82,5 @@ pub async fn lateness(client: &Client, slot: Time, count: usize) -> Result<Durat
             && recorded.len() == count
     };
     next(client, &ResourceType::CRON_JOB, "default", &version, all_recorded).await?;
-    Ok(lateness)
+    Ok((lateness, server_busy))
 }
