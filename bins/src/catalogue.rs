@@ -1,6 +1,7 @@
 //! The controllers that a binary can have. Each is reached only through its constant, so the others are not linked.
 
 use anyhow::{Result, bail};
+use oarsman_core::controller::SyncError;
 use oarsman_core::object::Zone;
 use oarsman_core::{ApiError, BoxFuture, Client, Controller, ObjectKey};
 use oarsman_cronjob::CronJobController;
@@ -20,8 +21,8 @@ pub struct LinkedController {
     pub(crate) make: fn(&Tuning) -> Box<dyn Controller>,
     /// Removes what upstream would keep for ever from a namespace's objects, and names those that it changed.
     pub(crate) hand_back: Option<HandBack>,
-    /// The same for finalizers on pods.
-    pub(crate) free_pods: Option<HandBack>,
+    /// Removes the finalizers that it may have left on pods.
+    pub(crate) free_pods: Option<FreePods>,
 }
 
 /// The flags that concern single controllers.
@@ -32,6 +33,9 @@ pub(crate) struct Tuning<'a> {
 }
 
 type HandBack = for<'a> fn(&'a Client, &'a str) -> BoxFuture<'a, Result<Vec<ObjectKey>, ApiError>>;
+
+type FreePods = for<'a> fn(&'a Client, &'a str) -> BoxFuture<'a, Result<Vec<PodResult>, ApiError>>;
+pub(crate) type PodResult = (ObjectKey, Result<(), SyncError>);
 
 /// The Job controller.
 pub const JOB: LinkedController = LinkedController {

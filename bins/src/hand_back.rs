@@ -6,9 +6,10 @@ use anyhow::Result;
 use oarsman_core::object::plural;
 use oarsman_core::{ApiError, Client};
 
+use crate::catalogue::PodResult;
 use crate::cli::HandBackArgs;
 use crate::cluster::Cluster;
-use crate::{LinkedController, print};
+use crate::{LinkedController, print, print_lines};
 
 pub async fn hand_back(args: &HandBackArgs, linked: &[LinkedController]) -> Result<ExitCode> {
     if linked.iter().all(|one| one.hand_back.is_none()) {
@@ -38,16 +39,29 @@ pub async fn hand_back(args: &HandBackArgs, linked: &[LinkedController]) -> Resu
         "Removed oarsman's conditions from {}. A running oarsman would add them again.\n",
         counts.join(" and ")
     ));
+    let mut pods = Vec::new();
     for free_pods in linked.iter().filter_map(|one| one.free_pods) {
         match free_pods(&client, namespace).await {
-            Ok(pods) if pods.is_empty() => {}
-            Ok(pods) => print(&format!(
-                "Removed the tracking finalizer from {} of finished Jobs.\n",
-                plural(pods.len(), "pod")
-            )),
+            Ok(results) => pods.extend(results),
             Err(error @ ApiError::Forbidden(_)) => print(&format!("Skipped the pods of finished Jobs: {error}\n")),
             Err(error) => return Err(cluster.advise(error)),
         }
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(report_finalizers(pods))
+}
+
+fn report_finalizers(pods: Vec<PodResult>) -> ExitCode {
+    let mut status = ExitCode::SUCCESS;
+    for (pod, result) in pods {
+        match result {
+            Ok(()) => print_lines([format!(
+                "Removed the tracking finalizer from pod {pod}, whose Job has finished."
+            )]),
+            Err(error) => {
+                print_lines([format!("Cannot remove the tracking finalizer from pod {pod}: {error}")]);
+                status = ExitCode::FAILURE;
+            }
+        }
+    }
+    status
 }

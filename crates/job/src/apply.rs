@@ -18,7 +18,7 @@ use crate::metrics::Metrics;
 use crate::outcome::Outcome;
 use crate::plan::{Plan, finish};
 use crate::scaling::NewPod;
-use crate::tracking::{JobPod, TRACKING_FINALIZER, untrack_request};
+use crate::tracking::{JobPod, ensure_untracked, untrack_request};
 
 pub struct Apply<'a> {
     context: &'a SyncContext<'a>,
@@ -333,10 +333,8 @@ impl<'a> Apply<'a> {
             )
             .await
         {
-            Ok(Some(reply)) if reply.finalizers.contains(TRACKING_FINALIZER) => {
-                Err(SyncError::Declined("admission put the finalizer back".into()))
-            }
-            Ok(_) | Err(ApiError::NotFound(_)) => Ok(()),
+            Ok(Some(reply)) => ensure_untracked(&reply),
+            Ok(None) | Err(ApiError::NotFound(_)) => Ok(()),
             Err(error) => Err(error.into()),
         }
     }

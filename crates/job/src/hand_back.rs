@@ -1,17 +1,17 @@
 //! Removing what upstream would neither update nor remove.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use oarsman_core::cache::Cached;
-use oarsman_core::controller::tidy_conditions;
+use oarsman_core::controller::{SyncError, tidy_conditions};
 use oarsman_core::object::{Decoder, OwnerRef, Str};
 use oarsman_core::pods::FailureCondition;
-use oarsman_core::{ApiClient, ApiError, Client, ObjectKey, ResourceType};
+use oarsman_core::{ApiError, Client, ObjectKey, ResourceType};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::job::{BUILT_IN, Job};
-use crate::tracking::{MANAGED_BY, TRACKING_FINALIZER, untrack_request};
+use crate::tracking::{TRACKING_FINALIZER, untrack, untrack_request};
 
 #[derive(Deserialize)]
 struct ListedPod {
@@ -24,9 +24,15 @@ struct Metadata {
     namespace: String,
     name: String,
     uid: String,
-    annotations: BTreeMap<String, String>,
+    annotations: Annotations,
     finalizers: Vec<String>,
     owner_references: Vec<OwnerRef>,
+}
+
+#[derive(Default, Deserialize)]
+struct Annotations {
+    #[serde(rename = "oarsman/managed-by")]
+    managed_by: Option<String>,
 }
 
 /// Removes oarsman's `ReplicaFailure` condition from the Jobs of `namespace`, or of all if it is empty, and returns the
@@ -36,27 +42,30 @@ pub async fn remove_conditions(client: &Client, namespace: &str) -> Result<Vec<O
 }
 
 /// Removes the tracking finalizer from the pods of finished Jobs in `namespace`, or in all if it is empty, and returns
-/// those pods. A controller that was stopped while busy can leave some, which upstream frees only once they are deleted.
-pub async fn remove_finalizers(client: &Client, namespace: &str) -> Result<Vec<ObjectKey>, ApiError> {
+/// how that went for each. A controller that was stopped while busy can leave some, which upstream frees only later.
+pub async fn remove_finalizers(
+    client: &Client,
+    namespace: &str,
+) -> Result<Vec<(ObjectKey, Result<(), SyncError>)>, ApiError> {
     let managers = managers_of_finished_jobs(client, namespace).await?;
-    let mut freed = Vec::new();
+    let mut results = Vec::new();
+    if managers.is_empty() {
+        return Ok(results);
+    }
     for ListedPod { metadata: pod } in client.list(&ResourceType::POD, namespace, None).await? {
         let job = pod.owner_references.iter().find(|owner| owner.is_controller());
         let Some(manager) = job.and_then(|job| managers.get(&job.uid)) else {
             continue;
         };
-        let is_ours = manager == BUILT_IN || pod.annotations.get(MANAGED_BY) == Some(manager);
+        let is_ours = manager == BUILT_IN || pod.annotations.managed_by.as_ref() == Some(manager);
         if !is_ours || !pod.finalizers.iter().any(|name| name == TRACKING_FINALIZER) {
             continue;
         }
         let key = ObjectKey::new(pod.namespace, pod.name);
-        match client.send(untrack_request(&key, &pod.uid, None)).await {
-            Ok(_) => freed.push(key),
-            Err(ApiError::NotFound(_)) => {}
-            Err(error) => return Err(error),
-        }
+        let result = untrack(client, untrack_request(&key, &pod.uid, None)).await;
+        results.push((key, result));
     }
-    Ok(freed)
+    Ok(results)
 }
 
 /// By the Job's UID.

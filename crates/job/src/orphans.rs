@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use tracing::{info, warn};
 
 use crate::job::{BUILT_IN, Job};
-use crate::tracking::{JobPod, MANAGED_BY, untrack_request};
+use crate::tracking::{JobPod, MANAGED_BY, untrack, untrack_request};
 
 /// How many Jobs are remembered as confirmed gone, to spare a read for each of their pods.
 const REMEMBERED: usize = 256;
@@ -180,17 +180,8 @@ impl Orphans {
             Some(_) if self.job_of(pod).is_some() => None,
             Some(owner) => self.confirm_gone(pod, owner).await.map(|()| None)?,
         };
-        match self
-            .client
-            .send(untrack_request(&pod.meta.key, &pod.meta.uid, lock))
-            .await
-        {
-            Ok(_) => {
-                info!(kind = "Pod", object = %pod.meta.key, "removed the tracking finalizer: no Job will count this pod");
-            }
-            Err(ApiError::NotFound(_)) => {}
-            Err(error) => return Err(error.into()),
-        }
+        untrack(&self.client, untrack_request(&pod.meta.key, &pod.meta.uid, lock)).await?;
+        info!(kind = "Pod", object = %pod.meta.key, "removed the tracking finalizer: no Job will count this pod");
         Ok(())
     }
 

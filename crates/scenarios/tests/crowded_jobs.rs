@@ -133,7 +133,7 @@ async fn a_refused_finalizer_is_reported_and_tried_again_after_its_job_has_compl
 }
 
 #[tokio::test(start_paused = true)]
-async fn handing_back_frees_the_pods_of_finished_jobs_and_no_others() {
+async fn handing_back_frees_only_the_pods_of_finished_jobs_and_goes_on_past_a_refusal() {
     let cluster = Cluster::with_jobs();
     let _refusal = cluster.faults.inject(refuse_pod_patches);
     let controller = cluster.start_controller(1);
@@ -143,7 +143,32 @@ async fn handing_back_frees_the_pods_of_finished_jobs_and_no_others() {
     sleep(LONG_ENOUGH).await;
     drop(controller);
 
-    let client = Client::new(cluster.server.clone());
-    let freed = oarsman_job::remove_finalizers(&client, "").await.unwrap();
-    assert_eq!((freed.len(), cluster.tracked_pods()), (JOBS, 1));
+    let faults = Faults::new();
+    let _one_refusal = faults.inject(|request| {
+        if request.key.name().starts_with("w0-") {
+            return refuse_pod_patches(request);
+        }
+        None
+    });
+    let client = Client::new(faults.wrap(cluster.server.clone()));
+    let results = oarsman_job::remove_finalizers(&client, "").await.unwrap();
+    let freed = results.iter().filter(|(_, result)| result.is_ok());
+    assert_eq!(
+        (results.len(), freed.count(), cluster.tracked_pods()),
+        (JOBS, JOBS - 1, 2)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_finalizer_that_admission_puts_back_is_removed_once_that_stops() {
+    let cluster = Cluster::with_jobs();
+    let webhook = cluster
+        .faults
+        .inject(|request| refuse_pod_patches(request).and(Some(Fault::Rewrite("{}".into()))));
+    let _controller = cluster.start_controller(1);
+    sleep(LONG_ENOUGH).await;
+    assert_eq!((cluster.complete_jobs(), cluster.tracked_pods()), (JOBS, JOBS));
+    drop(webhook);
+    sleep(LONG_ENOUGH).await;
+    cluster.assert_each_ran_once();
 }

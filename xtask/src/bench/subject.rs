@@ -11,7 +11,7 @@ use oarsman_scenarios::Object;
 use serde_json::Value;
 
 use crate::cluster::THE_THREE;
-use crate::process::Process;
+use crate::process::{Process, poll};
 use crate::tools::{Programs, run_at_once};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -139,13 +139,12 @@ impl Subject {
 
     /// Returns once it uses next to no CPU.
     pub async fn until_idle(&self) -> Result<()> {
-        loop {
+        poll(300, "oarsman is idle", async || {
             let before = self.cpu()?;
             tokio::time::sleep(Duration::from_millis(500)).await;
-            if self.cpu()? - before < Duration::from_millis(5) {
-                return Ok(());
-            }
-        }
+            Ok((self.cpu()? - before < Duration::from_millis(5)).then_some(()))
+        })
+        .await
     }
 
     fn memory_kib(&self, label: &str) -> Result<u64> {

@@ -206,6 +206,12 @@ pub async fn upgrade_and_roll_back(stage: &RealStage, released: &Path) -> Result
         let before = w.read(complete);
         w.until("more Jobs complete", |v| complete(v) > before + 5).await?;
         ensure!(w.read(complete) < SHORT_JOBS, "the work ended before the roll-back");
+        let leaves_a_finalizer = |v: &View| {
+            let has_finished = |pod: &Value| v.get("Job", pod.text("/metadata/labels/job-name")).has("Complete");
+            v.pods().any(|pod| pod.is_tracked() && has_finished(pod))
+        };
+        w.until("a finished Job's pod waits to be freed", leaves_a_finalizer)
+            .await?;
         leader.hand_over_to(&rolled_back).await?;
 
         w.within(120, "every Job completes", |v| complete(v) == SHORT_JOBS + 1)

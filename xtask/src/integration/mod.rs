@@ -197,13 +197,21 @@ async fn run_in(options: &Options, binaries: &Path, folder: &Path, tally: &Tally
         tally.check("failover::an_upgrade_and_a_roll_back", "", check).await;
     }
     production::alone(&cluster, &stage, tally).await;
+    checks_of_the_plane(&mut cluster, &stage, tally).await;
+    drop(cluster);
+    run.with_gates(&gated, &ungated).await?;
+    run.beside_upstream().await
+}
+
+/// Those that only a local control plane, or only kind, can run.
+async fn checks_of_the_plane(cluster: &mut Cluster, stage: &RealStage, tally: &Tally<'_>) {
     match &mut cluster.plane {
         Plane::Local(local) => {
             tally
                 .check(
                     "failover::an_api_server_restart",
                     "",
-                    failover::server_restart(local, &stage),
+                    failover::server_restart(local, stage),
                 )
                 .await;
         }
@@ -213,21 +221,18 @@ async fn run_in(options: &Options, binaries: &Path, folder: &Path, tally: &Tally
                 .check(
                     "containers::deploy_runs_real_workloads",
                     "",
-                    containers::run(&cluster, &name),
+                    containers::run(cluster, &name),
                 )
                 .await;
             tally
                 .check(
                     "chart::the_whole_switch_runs_each_job_once",
                     "",
-                    chart::run(&cluster, &stage, &name),
+                    chart::run(cluster, stage, &name),
                 )
                 .await;
         }
     }
-    drop(cluster);
-    run.with_gates(&gated, &ungated).await?;
-    run.beside_upstream().await
 }
 
 /// What every part of a run needs.

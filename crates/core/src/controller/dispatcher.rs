@@ -21,7 +21,7 @@ const MOST_SYNCS_OF_ONE: usize = 256;
 const ASSURED_SYNCS: usize = 2;
 /// With this many of its requests waiting, another sync of a namespace would only wait too.
 pub(super) const LONGEST_BACKLOG: usize = 16;
-/// With this many keys waiting for a sync, or twice as many unfinished in one namespace, work is piling up.
+/// With this many keys waiting for a sync, or more syncs of one namespace waiting for the server, work is piling up.
 const CROWD: usize = 5;
 /// A namespace still counts as crowded for this long, since the work that was put off has yet to come back.
 const CROWD_LASTS: Duration = Duration::from_secs(1);
@@ -50,14 +50,14 @@ struct Running {
     last_crowd: Option<(Str, Instant)>,
 }
 
-/// Where work is piling up, as one key sees it.
+/// How work is piling up, as one key sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Crowd {
-    Nowhere,
-    /// Only in other namespaces.
-    Elsewhere,
-    /// In its own namespace, or in front of the workers that it shares.
-    Here,
+pub(super) enum Pressure {
+    None,
+    /// Keys wait for their syncs. They may be another namespace's, or have merely become due together.
+    LongQueue,
+    /// Many syncs of its own namespace wait for the server or the request budget.
+    Crowd,
 }
 
 /// A key that is being synced.
@@ -147,19 +147,20 @@ impl<K: Key> Dispatcher<K> {
     }
 
     /// While work is piling up, a write that can be saved should be.
-    pub(super) fn crowd(&self, key: &K) -> Crowd {
-        let namespace = match &self.capacity {
-            Capacity::Fixed(workers) if self.queue.len() >= *workers => return Crowd::Here,
-            Capacity::Fixed(_) => return Crowd::Nowhere,
-            Capacity::ByNamespace { namespace_of, .. } => namespace_of(key),
+    pub(super) fn pressure(&self, key: &K) -> Pressure {
+        let long_queue = match &self.capacity {
+            Capacity::Fixed(workers) => *workers,
+            Capacity::ByNamespace { namespace_of, .. } => {
+                if self.running.lock().is_crowded(namespace_of(key), Instant::now()) {
+                    return Pressure::Crowd;
+                }
+                CROWD
+            }
         };
-        let waiting = self.queue.len_of_group(key);
-        if self.running.lock().is_crowded(namespace, waiting, Instant::now()) {
-            Crowd::Here
-        } else if self.queue.len() >= CROWD {
-            Crowd::Elsewhere
+        if self.queue.len() >= long_queue {
+            Pressure::LongQueue
         } else {
-            Crowd::Nowhere
+            Pressure::None
         }
     }
 
@@ -188,8 +189,8 @@ impl Running {
         self.by_namespace.get(namespace).copied().unwrap_or(0)
     }
 
-    fn is_crowded(&mut self, namespace: &str, waiting_keys: usize, now: Instant) -> bool {
-        if self.of(namespace) + waiting_keys >= 2 * CROWD {
+    fn is_crowded(&mut self, namespace: &str, now: Instant) -> bool {
+        if self.of(namespace) > CROWD {
             self.last_crowd = Some((namespace.into(), now));
         }
         let last_crowd = self.last_crowd.as_ref();
@@ -281,12 +282,14 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_crowd_is_its_own_namespaces_and_is_forgotten_after_a_while() {
         let dispatcher = with_keys(&Client::new(OutOfBudget), None, 1, 10);
-        let crowds = || ["0", "bystander"].map(|namespace| dispatcher.crowd(&ObjectKey::new(namespace, "w")));
-        assert_eq!(crowds(), [Crowd::Here, Crowd::Elsewhere]);
-        drop(take_all(&dispatcher));
-        assert_eq!(crowds(), [Crowd::Here, Crowd::Nowhere]);
+        let pressures = || ["0", "bystander"].map(|namespace| dispatcher.pressure(&ObjectKey::new(namespace, "w")));
+        assert_eq!(pressures(), [Pressure::LongQueue, Pressure::LongQueue]);
+        let turns = take_all(&dispatcher);
+        assert_eq!(pressures(), [Pressure::Crowd, Pressure::None]);
+        drop(turns);
+        assert_eq!(pressures(), [Pressure::Crowd, Pressure::None]);
         tokio::time::advance(CROWD_LASTS).await;
-        assert_eq!(crowds(), [Crowd::Nowhere, Crowd::Nowhere]);
+        assert_eq!(pressures(), [Pressure::None, Pressure::None]);
     }
 
     #[test]

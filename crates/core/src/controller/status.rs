@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 
 use super::context::SyncContext;
-use super::dispatcher::Crowd;
+use super::dispatcher::Pressure;
 use super::ledger::Target;
 use crate::api::{ApiError, Request, Subresource};
 use crate::object::{Version, merge_diff};
@@ -16,7 +16,7 @@ use crate::object::{Version, merge_diff};
 const SPACING: Duration = Duration::from_millis(200);
 /// Once a write has been put off this long, the next sync makes it.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// The same, while work is piling up in the owner's own namespace.
+/// The same amid a crowd in the owner's own namespace, unless the owner has a controller, which may act on its progress.
 const PATIENCE_IN_A_CROWD: Duration = Duration::from_secs(5);
 
 /// How soon a new status has to be stored.
@@ -95,9 +95,10 @@ impl SyncContext<'_> {
         Ok(())
     }
 
-    /// Whether work is piling up in the owner's namespace, so that a write that can be saved should be.
+    /// Whether many syncs of the owner's namespace are waiting for the server, so that a write that can be saved should
+    /// be. It is never so with a fixed number of workers.
     pub fn is_crowded(&self) -> bool {
-        self.connections.dispatcher.crowd(&self.owner.key) == Crowd::Here
+        self.connections.dispatcher.pressure(&self.owner.key) == Pressure::Crowd
     }
 
     /// Says whether the write can wait and, if so, queues the sync that will make it.
@@ -105,10 +106,10 @@ impl SyncContext<'_> {
         let now = Instant::now();
         let mut term = self.state.term.lock();
         let since_last = term.status_written.map_or(SPACING, |at| now - at);
-        let (wait, patience) = match self.connections.dispatcher.crowd(&self.owner.key) {
-            Crowd::Here => (PATIENCE, PATIENCE_IN_A_CROWD),
-            Crowd::Elsewhere => (SPACING, PATIENCE),
-            Crowd::Nowhere => (SPACING.saturating_sub(since_last), PATIENCE),
+        let (wait, patience) = match self.connections.dispatcher.pressure(&self.owner.key) {
+            Pressure::Crowd if self.owner.controller.is_none() => (PATIENCE, PATIENCE_IN_A_CROWD),
+            Pressure::Crowd | Pressure::LongQueue => (SPACING, PATIENCE),
+            Pressure::None => (SPACING.saturating_sub(since_last), PATIENCE),
         };
         if wait.is_zero() || now - *term.status_put_off_since.get_or_insert(now) >= patience {
             return false;

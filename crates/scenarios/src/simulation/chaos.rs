@@ -22,6 +22,8 @@ use crate::prelude::*;
 use crate::reports::evicting;
 
 const STEPS: u32 = 30;
+/// The namespace in which some seeds run many Jobs at once.
+const CROWDED: &str = "crowded";
 const SECOND: Duration = Duration::from_secs(1);
 
 struct Chaos {
@@ -55,7 +57,7 @@ pub async fn run(seed: u64) -> Report {
     tokio::spawn(kubelet.run(move |pod| match pod.text("/metadata/namespace") {
         storms::EVICTED if is_evicting.load(Ordering::Relaxed) => evicting(),
         applications::DEPLOYMENTS | applications::CRON_JOBS => applications::script(&mut fates, pod),
-        "j" | "s" | "r" => draw::script(&mut fates, pod, share.load(Ordering::Relaxed)),
+        "j" | "s" | "r" | CROWDED => draw::script(&mut fates, pod, share.load(Ordering::Relaxed)),
         _ => draw::script(&mut fates, pod, 0),
     }));
     // Few seeds, since renewing Leases for hours of virtual time is slow.
@@ -88,7 +90,9 @@ pub async fn run(seed: u64) -> Report {
     let converged = if seed % 4 == 3 {
         chaos.run_applications().await
     } else {
+        let latency = (seed % 12 == 2).then(|| chaos.start_a_crowd());
         chaos.rage().await;
+        drop(latency);
         chaos.lasting_trouble().await.and(chaos.calm().await)
     };
     let invalid = chaos.faults.log().into_iter().find_map(|one| {
@@ -156,6 +160,23 @@ impl Chaos {
         }
         self.squeeze();
         sleep(SECOND * self.rng.u32(..5)).await;
+    }
+
+    /// Creates many Jobs, whose requests are slow for as long as the handle lives.
+    fn start_a_crowd(&mut self) -> FaultHandle {
+        for number in 0..16 {
+            let name = format!("w{number}");
+            let job = draw::workload(&mut self.rng, &ResourceType::JOB);
+            let job = merged(named(job, &name), json!({"spec": {"suspend": false}}));
+            let key = ObjectKey::new(CROWDED, name);
+            self.send(&Request::create(&ResourceType::JOB, &key, job.to_string()));
+        }
+        // The oldest rule wins, so a third of the requests are left to the faults that follow.
+        let mut rng = self.rng.fork();
+        self.faults.inject(move |request| {
+            let is_slow = request.key.namespace() == CROWDED && rng.u32(..3) > 0;
+            is_slow.then_some(Fault::Delay(SECOND))
+        })
     }
 
     fn break_requests(&mut self) -> FaultHandle {

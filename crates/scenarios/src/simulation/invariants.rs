@@ -66,7 +66,7 @@ impl Checker {
         };
         let mut notes = Vec::new();
         let checked = check_surplus(&step, &mut self.most_wanted)
-            .and(self.jobs.check(&step))
+            .and(self.jobs.check(&step, &mut notes))
             .and(self.sets.check(&step, &mut notes))
             .and(self.rollouts.check(&step, &mut notes))
             .and(self.slots.check(&step, &mut notes));

@@ -14,14 +14,14 @@ pub struct Jobs {
 }
 
 impl Jobs {
-    pub fn check(&mut self, step: &Step) -> Result<()> {
+    pub fn check(&mut self, step: &Step, notes: &mut Vec<&'static str>) -> Result<()> {
         let before = step.before;
         let after = step.after;
         let finished = |job: &Value| job.has("Complete") || job.has("Failed");
         if before["kind"] == "Job" && !after.is_null() {
             self.resized
                 .extend((before["spec"]["completions"] != after["spec"]["completions"]).then(|| after.uid().into()));
-            self.check_counting(step)?;
+            self.check_counting(step, notes)?;
             ensure!(
                 !finished(after) || finished(before) || step.store.pods_of(after).all(Object::has_ended),
                 "finished while a pod runs"
@@ -41,7 +41,7 @@ impl Jobs {
     }
 
     /// A pod enters a list once, and a counter rises only as pods leave its list, or with `Complete`.
-    fn check_counting(&mut self, step: &Step) -> Result<()> {
+    fn check_counting(&mut self, step: &Step, notes: &mut Vec<&'static str>) -> Result<()> {
         let before = step.before;
         let after = step.after;
         for (counter, phase) in [("succeeded", "Succeeded"), ("failed", "Failed")] {
@@ -57,17 +57,21 @@ impl Jobs {
                 "succeeded" if after["spec"]["completionMode"] == "Indexed" => continue,
                 _ => old.iter().filter(|uid| !new.contains(uid)).count() as i64,
             };
-            let rise = after.count(counter) - before.count(counter);
+            let at_once = self.count_with_completion(step, phase);
+            if at_once > 0 {
+                notes.push("checked:completion-at-once");
+            }
+            let expected = expected + at_once;
             ensure!(
-                rise == expected || rise == expected + self.counted_with_completion(step, phase),
+                after.count(counter) - before.count(counter) == expected,
                 "{counter} did not rise by {expected}"
             );
         }
         Ok(())
     }
 
-    /// How many pods in `phase` a write that adds `Complete` may count without ever having listed them.
-    fn counted_with_completion(&mut self, step: &Step, phase: &str) -> i64 {
+    /// Marks as counted the pods in `phase` that a write which adds `Complete` must count, and says how many they are.
+    fn count_with_completion(&mut self, step: &Step, phase: &str) -> i64 {
         let job = step.after;
         if step.before.has("Complete") || !job.has("Complete") {
             return 0;

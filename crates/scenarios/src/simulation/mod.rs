@@ -33,6 +33,7 @@ const EXPECTED: &str = "fault:refused fault:lost-reply fault:lost-request fault:
     fault:mangling-webhook fault:evicting-node policy:partition checked:silence checked:partition \
     checked:healthy-namespace checked:rollout-budget checked:claim-deletion checked:failed-pod-deletion \
     checked:holds checked:surge checked:unavailability checked:recreate checked:run checked:forbid checked:missed-slot \
+    checked:completion-at-once \
     edit:pause edit:expire-jobs edit:outage";
 
 pub struct Report {

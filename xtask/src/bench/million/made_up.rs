@@ -87,7 +87,8 @@ impl MadeUpCluster {
         Ok(written? - started)
     }
 
-    /// Each restart is an event that wakes a set and needs no write. The sets take turns, so that few share a sync.
+    /// Each restart is an event that wakes a set and needs no write. The sets take turns, so the more there are, the
+    /// fewer events share a sync.
     pub fn restart_containers(&self, count: usize) {
         self.change(|state| {
             let sets = state.sets();
