@@ -121,13 +121,13 @@ impl Orphans {
         }
     }
 
-    pub fn all_abandoned(&self) -> Vec<ObjectKey> {
-        let abandoned = self
-            .pods
-            .all()
-            .into_iter()
-            .filter(|pod| pod.is_tracked() && self.is_abandoned(pod));
-        abandoned.map(|pod| pod.meta.key.clone()).collect()
+    /// The abandoned pods that a running upstream would free at once. It passes over one that has a controller until
+    /// the pod or its Job changes, so such a pod says nothing about whether upstream runs.
+    pub fn due_from_upstream(&self) -> Vec<ObjectKey> {
+        let is_noticed = |pod: &Pod| pod.meta.controller.is_none() || pod.meta.deleted.is_some();
+        let pods = self.pods.all().into_iter();
+        let due = pods.filter(|pod| is_noticed(pod) && self.is_abandoned(pod));
+        due.map(|pod| pod.meta.key.clone()).collect()
     }
 
     fn enqueue(&self, pod: &Pod, attempt: Attempt) {

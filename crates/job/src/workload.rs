@@ -130,7 +130,7 @@ impl Workload for Jobs {
     }
 
     fn chores(&self) -> Vec<ObjectKey> {
-        self.orphans.all_abandoned()
+        self.orphans.due_from_upstream()
     }
 
     fn milestones(status: &Status) -> Vec<String> {

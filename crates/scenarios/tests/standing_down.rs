@@ -355,6 +355,33 @@ async fn the_pods_of_a_deleted_job_are_work_too() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_finalizer_left_on_a_finished_jobs_pod_is_work_only_once_the_pod_is_deleted() {
+    let cluster = Neighbourhood::start();
+    let before = cluster.controllers("oarsman");
+    let job = cluster.create(job(image("pending"))).unwrap();
+    pass(SECOND).await;
+    drop(before);
+    let pod = cluster.server.list(&ResourceType::POD).remove(0);
+    let now = cluster.server.clock().now();
+    cluster.server.handle(&PodState::Succeeded.request(&pod, now)).unwrap();
+    let conditions = ["SuccessCriteriaMet", "Complete"].map(|name| json!({"type": name, "status": "True"}));
+    let end = cluster.server.clock().time();
+    let complete = json!({"active": 0, "succeeded": 1, "completionTime": end, "conditions": conditions});
+    cluster.write_status("oarsman", &job, complete).unwrap();
+
+    let oarsman = start(&cluster, "first");
+    pass(60 * SECOND).await;
+    assert_eq!((oarsman.reason(), oarsman.writes()), (Some("doubt"), 0));
+
+    let key = ObjectKey::new(NAMESPACE, pod.name());
+    let delete = Request::delete(&ResourceType::POD, &key, pod.uid(), Propagation::Background);
+    cluster.server.handle(&delete).unwrap();
+    let is_gone = || cluster.server.list(&ResourceType::POD).is_empty();
+    let waited = cluster.until(&ResourceType::POD, is_gone).await.unwrap();
+    assert!((10 * SECOND..13 * SECOND).contains(&waited), "{waited:?}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_revision_that_upstream_is_refused_is_no_reason_to_take_over() {
     let cluster = Neighbourhood::start();
     let _lease = cluster.lead("node_1");
