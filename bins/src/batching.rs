@@ -1,6 +1,6 @@
 //! A short pause before the thread waits for the network, made only while many replies are on their way.
 //!
-//! They and their watch events are then handled together, which saves waking for each. A lone Job or an ordered
+//! They and their watch events are then handled together, which saves waking for each. A one-pod Job or an ordered
 //! StatefulSet has too few requests in flight to cause a pause. Beside a busy neighbour, its steps wait for them too.
 
 use std::sync::{Arc, OnceLock};
