@@ -79,6 +79,9 @@ pub(crate) struct Reflector<T: Cached> {
     version: Version,
     /// The server has been out of reach since the last watch opened, and may have been restored from a backup.
     had_outage: bool,
+    /// After a watch that brought nothing, no watch or list starts before this. The pause comes after the watch's
+    /// failure has been dealt with, so that no sync runs meanwhile on a cache that is known to be cut off.
+    rest_until: Instant,
 }
 
 /// Why a watch cannot go on.
@@ -103,6 +106,7 @@ impl<T: Cached> Feed for Reflector<T> {
             self.decoder = self.cache.decoder();
             loop {
                 self.list_and_follow().await;
+                self.rest().await;
             }
         })
     }
@@ -132,6 +136,7 @@ impl<T: Cached> Reflector<T> {
             list: 0,
             version: Version::default(),
             had_outage: false,
+            rest_until: Instant::now(),
         }
     }
 
@@ -253,13 +258,21 @@ impl<T: Cached> Reflector<T> {
     }
 
     async fn paced_watch(&mut self) -> Result<(), Interruption> {
+        self.rest().await;
         let started = Instant::now();
         let before = self.version;
         let result = self.watch(None).await;
         if self.version == before {
-            sleep_until(started + WATCH_SPACING).await;
+            self.rest_until = started + WATCH_SPACING;
         }
         result
+    }
+
+    async fn rest(&mut self) {
+        // Even a timer that is due waits for the runtime's next tick.
+        if Instant::now() < self.rest_until {
+            sleep_until(self.rest_until).await;
+        }
     }
 
     /// Applies events until the watch ends, or has reached `goal`.

@@ -1,4 +1,5 @@
-//! After etcd is restored from a backup, a watch from a version that the server has yet to reach stays silent.
+//! Watches that cannot be resumed. One has expired or, after etcd is restored from a backup, stays silent because it
+//! starts from a version that the server has yet to reach.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,14 +7,15 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use oarsman_backend_fake::{FakeServer, Fault, Faults};
 use oarsman_core::{
-    ApiClient, ApiError, BoxFuture, Bytes, EventStream, Manager, Registry, Request, ResourceType, WatchRequest,
+    ApiClient, ApiError, BoxFuture, Bytes, EventStream, Manager, ObjectKey, Registry, Request, ResourceType,
+    WatchRequest,
 };
 use oarsman_replicaset::ReplicaSetController;
 use oarsman_scenarios::objects::{merged, parallel_set, replica_set};
 use oarsman_statefulset::StatefulSetController;
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 /// `None` while it is down.
 #[derive(Clone)]
@@ -121,4 +123,31 @@ async fn namesakes_of_two_kinds_both_go_on_after_a_slow_list() {
     let set = merged(parallel_set(2, json!({})), json!({"metadata": {"namespace": "a"}}));
     server.create(&ResourceType::STATEFUL_SET, set).unwrap();
     assert_eq!(pods_after(&server, 3).await, 5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_done_after_a_watch_has_expired_as_soon_as_it_opened() {
+    let server = FakeServer::new();
+    let faults = Faults::new();
+    let manager = Manager::new(faults.wrap(server.clone()))
+        .clock(server.clock())
+        .controller(ReplicaSetController::new());
+    tokio::spawn(manager.build(&mut Registry::default()).run(std::future::pending()));
+    assert_eq!(pods_after(&server, 3).await, 3);
+    let expire_watch = async || {
+        faults.break_watches(&ResourceType::POD, ApiError::new(410, "Expired", "too old"));
+        sleep(Duration::from_millis(10)).await;
+    };
+    expire_watch().await;
+    let no_lists = faults.inject(|request| (!request.is_write()).then(|| Fault::Refuse(ApiError::new(500, "", "no"))));
+    expire_watch().await;
+
+    let grow = json!({"spec": {"replicas": 4}});
+    let grow = Request::merge_patch(&ResourceType::REPLICA_SET, &ObjectKey::new("a", "w"), &grow);
+    server.handle(&grow).unwrap();
+    settle(&server).await;
+    assert_eq!(server.list(&ResourceType::POD).len(), 3);
+    drop(no_lists);
+    settle(&server).await;
+    assert_eq!(server.list(&ResourceType::POD).len(), 4);
 }
