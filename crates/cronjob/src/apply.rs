@@ -102,12 +102,15 @@ impl Apply<'_> {
             .await;
     }
 
-    /// The note goes with the write that records a run.
+    /// The note goes with the write that records its run, or a later one.
     async fn write_status(&self, plan: &Plan, status: &Status) -> Result<(), SyncError> {
         let stored = &self.cron_job.status;
-        let has_note = self.cron_job.annotations.get(STARTING).is_some()
-            || plan.start.is_some() && time_to_live(self.cron_job).is_some();
-        if has_note && status.last_schedule_time != stored.last_schedule_time {
+        let noted_slot = match &plan.start {
+            Some(start) if time_to_live(self.cron_job).is_some() => Some(start.slot),
+            _ => Note::of(self.cron_job).map(|note| note.slot),
+        };
+        let records_a_run = status.last_schedule_time != stored.last_schedule_time;
+        if records_a_run && noted_slot.is_some_and(|slot| status.last_schedule_time >= Some(slot)) {
             self.context
                 .write_annotated_status(stored, status, &[(STARTING, None)])
                 .await?;

@@ -37,10 +37,16 @@ pub fn time_to_live(cron_job: &CronJob) -> Option<Duration> {
     Some(seconds(template.spec.ttl_seconds_after_finished))
 }
 
+impl Note {
+    /// `None` if there is none that can be read.
+    pub fn of(cron_job: &CronJob) -> Option<Self> {
+        serde_json::from_str(cron_job.annotations.get(STARTING)?).ok()
+    }
+}
+
 /// Whether a Job for `slot` may have been created, and has had the time to finish and go.
 pub fn may_have_run(cron_job: &CronJob, slot: Time, now: Time) -> bool {
-    let note = cron_job.annotations.get(STARTING);
-    let Some(note) = note.and_then(|text| serde_json::from_str::<Note>(text).ok()) else {
+    let Some(note) = Note::of(cron_job) else {
         return false;
     };
     note.slot == slot && time_to_live(cron_job).is_some_and(|ttl| now > note.written + SHORTEST_RUN + ttl)

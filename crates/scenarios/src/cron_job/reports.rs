@@ -11,6 +11,7 @@ scenarios![
     a_job_whose_status_write_was_lost_is_recorded
         .upstream_fails("the run is recorded", "it reads the Job in no namespace"),
     a_job_that_came_and_went_unrecorded_does_not_run_again.ours(),
+    recording_an_earlier_run_keeps_the_note_of_a_later_one.ours(),
 ];
 
 async fn an_edit_starts_no_run_from_before_it(w: &World<'_>) -> Result<()> {
@@ -114,4 +115,21 @@ async fn a_job_that_came_and_went_unrecorded_does_not_run_again(w: &World<'_>) -
     w.event("MissSchedule", "may have run").await?;
     ensure!(w.read(|v| v.names("Job").is_empty()));
     Ok(())
+}
+
+async fn recording_an_earlier_run_keeps_the_note_of_a_later_one(w: &World<'_>) -> Result<()> {
+    let past = Past::create(w, json!({"jobTemplate": {"spec": {"ttlSecondsAfterFinished": 0}}})).await?;
+    // Neither run was recorded. The earlier Job is still there, and only the note tells of the later one.
+    w.kill();
+    w.patch_status(&past.cron_job, json!({"lastScheduleTime": past.earlier - MINUTE}))
+        .await?;
+    past.plant_job(w, &job_name(past.earlier), json!({})).await?;
+    let note = json!({"slot": past.later, "written": past.later}).to_string();
+    let noted = json!({"metadata": {"annotations": {"oarsman/starting": note}}, "spec": {"suspend": false}});
+    w.patch(&past.cron_job, noted).await?;
+    w.restart().await?;
+    w.event("MissSchedule", "may have run").await?;
+    w.stays(3, "the later slot does not run again", |v| v.all("Job").count() == 1)
+        .await?;
+    recorded(w, past.earlier).await
 }
