@@ -6,7 +6,7 @@ use oarsman_core::object::Time;
 
 use crate::annotations::ALTERED;
 use crate::deployment::Deployment;
-use crate::set::{ReplicaSet, revision};
+use crate::set::{ReplicaSet, is_observed, revision};
 use crate::template::{self, HASH_LABEL, Identities};
 
 pub struct Lineup {
@@ -102,6 +102,11 @@ impl SizedSet {
     /// Never more than its size, so that a count which lags behind a scale-down is not spent twice.
     pub fn available(&self) -> i64 {
         i64::from(self.set.status.available_replicas).clamp(0, self.size)
+    }
+
+    /// Those on which a rollout may rely. A set that was scaled down and up again can still report pods that have gone.
+    pub fn surely_available(&self) -> i64 {
+        if is_observed(&self.set) { self.available() } else { 0 }
     }
 
     /// Those of its pods that neither its status nor the pods themselves show to be available.

@@ -20,9 +20,7 @@ pub fn roll(bounds: Bounds, lineup: &mut Lineup) -> Option<i64> {
         new.resize(size);
         return None;
     }
-    // A set that was scaled down and up again may still report pods that have gone.
-    let available = if is_observed(&new.set) { new.available() } else { 0 };
-    shrink_old(bounds, &mut lineup.old, available);
+    shrink_old(bounds, &mut lineup.old, new.surely_available());
     None
 }
 
@@ -54,7 +52,7 @@ fn shrink_old(bounds: Bounds, old: &mut [SizedSet], new_available: i64) {
     let budget = old_size + new_available - bounds.least_available;
     take(old, budget, SizedSet::down);
 
-    let old_available: i64 = old.iter().map(SizedSet::available).sum();
+    let old_available: i64 = old.iter().map(SizedSet::surely_available).sum();
     let spare = old_available + new_available - bounds.least_available;
     take(old, spare, |one| one.size);
 }

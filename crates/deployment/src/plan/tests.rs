@@ -135,6 +135,13 @@ fn an_old_pod_that_is_up_is_not_taken_for_down_while_its_sets_status_lags() {
 }
 
 #[test]
+fn no_pod_goes_on_the_word_of_an_old_set_that_has_yet_to_see_its_size() {
+    let plan = |second| plan_for(&deployment(3, 1, 0), &[set("a", 3, 3), second, set("new", 0, 0)]);
+    assert_eq!(sizes(&plan(set("b", 1, 1))), "a=2");
+    assert_eq!(sizes(&plan(unobserved(set("b", 1, 1)))), "");
+}
+
+#[test]
 fn scaling_keeps_each_sets_share() {
     let stuck = [sized_for(set("a", 8, 8), 10, 13), sized_for(set("new", 5, 0), 10, 13)];
     let equal = [sized_for(set("a", 2, 2), 3, 4), sized_for(set("new", 2, 0), 3, 4)];
