@@ -2,10 +2,15 @@
 //!
 //! The controller may act on any spec from the one that its status has observed on, so each bound is the widest of those.
 
-use std::time::SystemTime;
+use std::collections::HashMap;
+use std::time::{Duration, SystemTime};
 
 use super::step::Step;
 use crate::prelude::*;
+
+/// A sync can create the new set and then shrink an old one, and each write takes a millisecond. No controller can
+/// allow for a pod that gets ready meanwhile.
+const PLAN_TO_WRITE: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
 pub struct Rollouts {
@@ -13,6 +18,8 @@ pub struct Rollouts {
     specs: Vec<(i64, Value)>,
     /// Until then the controller may take a pod that has just got ready for one that is down.
     pub pods_lag_until: Option<SystemTime>,
+    /// By a set's UID, when one of its pods last got ready.
+    last_ready: HashMap<String, SystemTime>,
 }
 
 fn size(object: &Value) -> i64 {
@@ -45,6 +52,10 @@ impl Rollouts {
             self.specs.push((generation, after["spec"].clone()));
             self.specs
                 .retain(|(other, _)| *other >= after.count("observedGeneration"));
+        }
+        if after["kind"] == "Pod" && after.has("Ready") && !before.has("Ready") {
+            self.last_ready
+                .insert(store.owner_of(after).uid().to_owned(), step.write.time);
         }
         let deployment = store.owner_of(after);
         if deployment["kind"] != "Deployment" || size(before) == size(after) {
@@ -79,7 +90,9 @@ impl Rollouts {
             size(set).min(pods.count() as i64)
         };
         let sees_pods = Some(step.write.time) > self.pods_lag_until;
-        if sees_pods && !is_scaling && ready(after) < ready(before) {
+        let last_ready = self.last_ready.get(after.uid());
+        let is_overtaken = last_ready.is_some_and(|time| step.write.time < *time + PLAN_TO_WRITE);
+        if sees_pods && !is_overtaken && !is_scaling && ready(after) < ready(before) {
             notes.push("checked:unavailability");
             let left = ready(after) + others.iter().map(|set| ready(set)).sum::<i64>();
             ensure!(
