@@ -18,7 +18,7 @@ pub fn is_due(deployment: &Deployment, lineup: &Lineup) -> bool {
 pub fn scale(deployment: &Deployment, lineup: &mut Lineup) {
     let bounds = deployment.spec.bounds();
     let is_saturated = lineup.new.as_ref().is_some_and(|new| {
-        [Some(new.size), desired_replicas(&new.set), Some(new.available())] == [Some(bounds.wanted); 3]
+        [Some(new.size), desired_replicas(&new.set), Some(new.surely_available())] == [Some(bounds.wanted); 3]
     });
     match lineup.all().filter(|one| one.is_active()).count() {
         0 if bounds.wanted == 0 => {}

@@ -158,6 +158,14 @@ fn scaling_keeps_each_sets_share() {
 }
 
 #[test]
+fn a_pause_empties_old_sets_only_once_the_new_one_has_seen_its_full_size() {
+    let paused = merged(deployment(3, 1, 0), &json!({"spec": {"paused": true}}));
+    let plan = |new| plan_for(&paused, &[sized_for(set("a", 1, 1), 3, 4), sized_for(new, 3, 4)]);
+    assert_eq!(sizes(&plan(set("new", 3, 3))), "a=0");
+    assert_eq!(sizes(&plan(unobserved(set("new", 3, 3)))), "");
+}
+
+#[test]
 fn a_set_that_has_the_new_size_already_records_it() {
     let plan = plan_for(
         &deployment(4, 0, 1),
