@@ -8,8 +8,8 @@ use std::time::{Duration, SystemTime};
 use super::step::Step;
 use crate::prelude::*;
 
-/// A sync can create the new set and then shrink an old one, and each write takes a millisecond. No controller can
-/// allow for a pod that gets ready meanwhile.
+/// A sync can create the new set and then shrink an old one, and each write takes at least a millisecond. No controller
+/// can allow for a pod that gets ready meanwhile.
 const PLAN_TO_WRITE: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
@@ -18,8 +18,8 @@ pub struct Rollouts {
     specs: Vec<(i64, Value)>,
     /// Until then the controller may take a pod that has just got ready for one that is down.
     pub pods_lag_until: Option<SystemTime>,
-    /// By a set's UID, when one of its pods last got ready.
-    last_ready: HashMap<String, SystemTime>,
+    /// By a pod's UID.
+    ready_since: HashMap<String, SystemTime>,
 }
 
 fn size(object: &Value) -> i64 {
@@ -54,8 +54,7 @@ impl Rollouts {
                 .retain(|(other, _)| *other >= after.count("observedGeneration"));
         }
         if after["kind"] == "Pod" && after.has("Ready") && !before.has("Ready") {
-            self.last_ready
-                .insert(store.owner_of(after).uid().to_owned(), step.write.time);
+            self.ready_since.insert(after.uid().to_owned(), step.write.time);
         }
         let deployment = store.owner_of(after);
         if deployment["kind"] != "Deployment" || size(before) == size(after) {
@@ -90,9 +89,13 @@ impl Rollouts {
             size(set).min(pods.count() as i64)
         };
         let sees_pods = Some(step.write.time) > self.pods_lag_until;
-        let last_ready = self.last_ready.get(after.uid());
-        let is_overtaken = last_ready.is_some_and(|time| step.write.time < *time + PLAN_TO_WRITE);
-        if sees_pods && !is_overtaken && !is_scaling && ready(after) < ready(before) {
+        let is_long_ready = |pod: &&Value| {
+            let since = self.ready_since.get(pod.uid());
+            pod.is_active() && pod.has("Ready") && since.is_some_and(|time| *time + PLAN_TO_WRITE <= step.write.time)
+        };
+        let takes_a_ready_pod =
+            size(after) < size(before).min(store.pods_of(after).filter(is_long_ready).count() as i64);
+        if sees_pods && !is_scaling && takes_a_ready_pod {
             notes.push("checked:unavailability");
             let left = ready(after) + others.iter().map(|set| ready(set)).sum::<i64>();
             ensure!(
