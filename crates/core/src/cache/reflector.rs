@@ -79,8 +79,8 @@ pub(crate) struct Reflector<T: Cached> {
     version: Version,
     /// The server has been out of reach since the last watch opened, and may have been restored from a backup.
     had_outage: bool,
-    /// After a watch that brought nothing, no watch or list starts before this. The pause comes after the watch's
-    /// failure has been dealt with, so that no sync runs meanwhile on a cache that is known to be cut off.
+    /// After a watch that brought nothing, only a refresh starts a watch or list before this. The pause comes after
+    /// the watch's failure has been dealt with, so that no sync runs meanwhile on a cache that is known to be cut off.
     rest_until: Instant,
 }
 
