@@ -65,7 +65,8 @@ impl KubeBackend {
         Ok(Self::new(pool, &server))
     }
 
-    /// Uses a client that the program already has. Build it with `Config::default_retry` off.
+    /// Uses a client that the program already has. Build it with `Config::default_retry` off. A write's fence is then
+    /// last checked as it is given to that client, and not as it goes to the connection.
     pub fn from_client(client: kube::Client) -> Self {
         Self::new(Pool::fixed(client), "")
     }
@@ -319,6 +320,9 @@ fn transport(error: &kube::Error) -> ApiError {
             .downcast_ref()
             .is_some_and(hyper_util::client::legacy::Error::is_connect)
     };
+    if causes(error).any(|cause| cause.downcast_ref() == Some(&ApiError::Fenced)) {
+        return ApiError::Fenced;
+    }
     if causes(error).any(is_connecting) {
         return ApiError::Unreachable(with_cure(root_cause(error)));
     }

@@ -24,6 +24,7 @@
 
 mod backend;
 mod credentials;
+mod fenced_body;
 mod gate;
 mod limit;
 mod metrics;

@@ -8,13 +8,14 @@ use std::time::Duration;
 use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::Config;
-use kube::client::{AuthError, Body, ConfigExt};
+use kube::client::{AuthError, ConfigExt};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tower::{BoxError, ServiceBuilder};
 use tracing::{debug, warn};
 
 use crate::credentials::{self, Occasion, Renewal};
+use crate::fenced_body::FencedBody;
 use crate::source::Origin;
 use crate::{ConnectError, Source};
 
@@ -240,7 +241,7 @@ fn direct_client(config: &Config) -> Result<kube::Client, kube::Error> {
         .map_future(Box::pin)
         .timeout(CONNECT_DEADLINE)
         .service(connector);
-    let http: legacy::Client<_, Body> = legacy::Builder::new(TokioExecutor::new())
+    let http: legacy::Client<_, FencedBody> = legacy::Builder::new(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(IDLE_LIFETIME)
         .http1_max_headers(MOST_HEADERS)
@@ -249,6 +250,7 @@ fn direct_client(config: &Config) -> Result<kube::Client, kube::Error> {
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
+        .map_request(FencedBody::wrap)
         .map_err(BoxError::from)
         .service(http);
     Ok(kube::Client::new(service, config.default_namespace.clone()))

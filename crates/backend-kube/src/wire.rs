@@ -73,7 +73,11 @@ pub(crate) fn request(request: &Request, patience: Duration) -> Http {
         (Reply::Protobuf, true) => PROTOBUF,
         _ => JSON,
     };
-    let head = head(method, &format!("{path}?{}", query.finish()), accept);
+    let mut head = head(method, &format!("{path}?{}", query.finish()), accept);
+    if let Some(fence) = &request.fence {
+        // For `FencedBody`.
+        head = head.extension(fence.clone());
+    }
     finish(head.header(CONTENT_TYPE, content_type), body(request)?.into())
 }
 
