@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use oarsman_backend_fake::Fate;
 use oarsman_core::{ApiClient, ObjectKey, Request, ResourceType};
+use oarsman_scenarios::objects::object;
 use oarsman_scenarios::{Program, World};
 use serde_json::json;
 
@@ -38,6 +39,7 @@ pub async fn run(cluster: &Cluster, stage: &RealStage) -> Result<()> {
         kubectl("wait crd/databases.example.com --for=condition=Established").await?;
         let kubeconfig = cluster.kubeconfig_of("database-operator").await?;
         until_databases_can_own(&kubeconfig).await?;
+        keep_off_real_nodes(w).await?;
         w.kubelet(|pod| {
             if pod["spec"]["restartPolicy"] == "Never" {
                 Fate::Succeed
@@ -83,6 +85,16 @@ pub async fn run(cluster: &Cluster, stage: &RealStage) -> Result<()> {
         Ok(())
     })
     .await
+}
+
+/// The operator's pods name no node. On kind, the real kubelet would get them and overwrite their scripted status.
+async fn keep_off_real_nodes(w: &World<'_>) -> Result<()> {
+    let limit_ranges = ResourceType::namespaced("v1", "LimitRange", "limitranges");
+    let limits = json!({"spec": {"limits": [{"type": "Container", "defaultRequest": {"cpu": "100k"}}]}});
+    let body = object(&limit_ranges, "fits-no-node", limits);
+    let create = Request::create(&limit_ranges, &ObjectKey::new(NAMESPACE, ""), body.to_string());
+    w.client.send(create).await?;
+    Ok(())
 }
 
 /// The server's check of owner references learns of a new kind up to 30 s late, and until then forbids them.

@@ -12,16 +12,34 @@ use tokio::time::{Duration, Instant, timeout};
 
 use super::Tally;
 use super::stage::RealStage;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Plane};
 use crate::process::{Process, poll};
 use crate::tools::run_at_once;
 
 pub async fn side_by_side(cluster: &Cluster, stage: &RealStage, tally: &Tally<'_>) {
     tokio::join!(
         biased;
-        tally.check("production::pods_are_created_behind_30_s_of_webhooks", "", slow_webhooks(stage)),
-        tally.check("production::a_condition_tells_of_webhooks_that_take_too_long", "", hopeless_webhooks(stage)),
+        behind_webhooks(cluster, stage, tally),
         tally.check("production::a_plugins_new_token_is_picked_up", "", renewed_token(cluster, stage)),
+    );
+}
+
+async fn behind_webhooks(cluster: &Cluster, stage: &RealStage, tally: &Tally<'_>) {
+    let slow = "production::pods_are_created_behind_30_s_of_webhooks";
+    let hopeless = "production::a_condition_tells_of_webhooks_that_take_too_long";
+    if let Plane::Kind(_) = cluster.plane {
+        for name in [slow, hopeless].into_iter().filter(|name| tally.wants(name)) {
+            tally.skip(
+                name,
+                "the server must reach a webhook on 127.0.0.1; pass --cluster local",
+            );
+        }
+        return;
+    }
+    tokio::join!(
+        biased;
+        tally.check(slow, "", slow_webhooks(stage)),
+        tally.check(hopeless, "", hopeless_webhooks(stage)),
     );
 }
 
