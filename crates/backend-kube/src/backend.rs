@@ -65,8 +65,9 @@ impl KubeBackend {
         Ok(Self::new(pool, &server))
     }
 
-    /// Uses a client that the program already has. Build it with `Config::default_retry` off. A write's fence is then
-    /// last checked as it is given to that client, and not as it goes to the connection.
+    /// Uses a client that the program already has. Build it with `Config::default_retry` off.
+    ///
+    /// A write's fence is last checked as the write is given to this client, which may have yet to connect.
     pub fn from_client(client: kube::Client) -> Self {
         Self::new(Pool::fixed(client), "")
     }

@@ -13,6 +13,8 @@ use oarsman_core::{ApiError, Fence};
 use tower::BoxError;
 
 /// A body that fails with [`ApiError::Fenced`] once its fence has closed. No server acts on a request without its body.
+///
+/// An empty body is never asked for, and so never fails. All of oarsman's writes have one that is not empty.
 pub(crate) struct FencedBody {
     body: Body,
     fence: Option<Fence>,

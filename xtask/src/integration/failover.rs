@@ -153,6 +153,7 @@ async fn expect_exact_counts(w: &World<'_>) -> Result<()> {
     .await
 }
 
+/// On a rare run, SIGSTOP can strike between the last check of the fence and the socket. See `docs/operating.md`.
 async fn lose_leader(w: &World<'_>, stage: &RealStage, signal: Signal) -> Result<()> {
     let mut leader = start(w, stage, "oarsman", &stage.kubeconfig).await?;
     // The single binaries take the same Leases as the combined one.
