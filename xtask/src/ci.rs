@@ -1,8 +1,9 @@
 //! `cargo xtask ci`: the checks that a change must pass.
 
 use std::path::PathBuf;
+use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::tools::{KUBERNETES_VERSION, Programs, cargo, helm, target};
@@ -37,12 +38,21 @@ pub fn run() -> Result<()> {
         .env("K8S_OPENAPI_ENABLED_VERSION", "1.37")
         .run()?;
     cmd!(shell, "{cargo} test --workspace").run()?;
-    crate::semver::run()?;
     check_deployment(&shell)?;
+    integration_beside_semver(&shell)
+}
+
+/// The integration run often waits, and the API check compiles for minutes, so it gets the time that is left over.
+fn integration_beside_semver(shell: &Shell) -> Result<()> {
     // The tests have built these binaries, and building them again would take other features.
     let binaries = target().join("debug");
     let xtask = binaries.join("xtask");
-    Ok(cmd!(shell, "{xtask} integration --cluster local --binaries {binaries}").run()?)
+    let mut semver = Command::from(cmd!(shell, "nice -n 19 {xtask} semver")).spawn()?;
+    let integration = cmd!(shell, "{xtask} integration --cluster local --binaries {binaries}").run();
+    let semver = semver.wait()?;
+    integration?;
+    ensure!(semver.success(), "`cargo xtask semver` failed");
+    Ok(())
 }
 
 /// The chart, the kustomize folders, the alerts and the dashboard. promtool and jq must be on `PATH`.

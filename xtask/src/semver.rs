@@ -39,8 +39,10 @@ pub fn run() -> Result<()> {
     let sources = shell.create_dir(work.join(RELEASED))?;
     cmd!(shell, "git archive --output {archive} {RELEASED}").run()?;
     cmd!(shell, "tar -xf {archive} -C {sources}").run()?;
-    let released = describe_libraries(&sources, &work.join("released"))?;
-    let current = describe_libraries(&shell.current_dir(), &work.join("current"))?;
+    let build = work.join("build");
+    let (released, current) = (work.join("released-api"), work.join("current-api"));
+    describe_libraries(&sources, &build, &released)?;
+    describe_libraries(&shell.current_dir(), &build, &current)?;
 
     for library in LIBRARIES {
         let file = format!("oarsman_{}.json", library.replace('-', "_"));
@@ -71,13 +73,16 @@ fn install_checker(shell: &Shell, root: &Path) -> Result<PathBuf> {
     Ok(checker)
 }
 
-/// Returns the folder with rustdoc's JSON for each library. Left to itself, the checker would compile the dependencies
-/// anew for each of them.
-fn describe_libraries(sources: &Path, build: &Path) -> Result<PathBuf> {
+/// Puts rustdoc's JSON for each library in `output`. Left to itself, the checker would compile the dependencies anew
+/// for each of them.
+fn describe_libraries(sources: &Path, build: &Path, output: &Path) -> Result<()> {
     let shell = Shell::new()?;
     shell.change_dir(sources);
     let cargo = cargo();
     let packages = LIBRARIES.map(|name| format!("--package=oarsman-{name}"));
+    // Both versions share `build`, and cargo would take one's libraries for the other's.
+    let to_clean = &packages;
+    cmd!(shell, "{cargo} clean --quiet --target-dir {build} {to_clean...}").run()?;
     cmd!(
         shell,
         "{cargo} doc --quiet --locked --lib --no-deps --target-dir {build} {packages...}"
@@ -86,5 +91,6 @@ fn describe_libraries(sources: &Path, build: &Path) -> Result<PathBuf> {
     .env("RUSTC_BOOTSTRAP", "1")
     .env("RUSTDOCFLAGS", JSON_FLAGS)
     .run()?;
-    Ok(build.join("doc"))
+    shell.remove_path(output)?;
+    Ok(std::fs::rename(build.join("doc"), output)?)
 }
