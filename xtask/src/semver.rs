@@ -40,7 +40,8 @@ pub fn run() -> Result<()> {
     cmd!(shell, "git archive --output {archive} {RELEASED}").run()?;
     cmd!(shell, "tar -xf {archive} -C {sources}").run()?;
     let build = work.join("build");
-    let (released, current) = (work.join("released-api"), work.join("current-api"));
+    let released = work.join("released-api");
+    let current = work.join("current-api");
     describe_libraries(&sources, &build, &released)?;
     describe_libraries(&shell.current_dir(), &build, &current)?;
 
@@ -79,10 +80,9 @@ fn describe_libraries(sources: &Path, build: &Path, output: &Path) -> Result<()>
     let shell = Shell::new()?;
     shell.change_dir(sources);
     let cargo = cargo();
-    let packages = LIBRARIES.map(|name| format!("--package=oarsman-{name}"));
+    let packages = &LIBRARIES.map(|name| format!("--package=oarsman-{name}"));
     // Both versions share `build`, and cargo would take one's libraries for the other's.
-    let to_clean = &packages;
-    cmd!(shell, "{cargo} clean --quiet --target-dir {build} {to_clean...}").run()?;
+    cmd!(shell, "{cargo} clean --quiet --target-dir {build} {packages...}").run()?;
     cmd!(
         shell,
         "{cargo} doc --quiet --locked --lib --no-deps --target-dir {build} {packages...}"

@@ -30,7 +30,8 @@ fn new_runtime() -> Runtime {
 #[test]
 fn a_write_that_was_frozen_on_its_way_is_not_sent_once_the_fence_has_closed() {
     // The backend's tasks have a runtime of their own, so they stand still while the other one runs.
-    let (network, election) = (new_runtime(), new_runtime());
+    let network = new_runtime();
+    let election = new_runtime();
     let server = network.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
     let client = Client::new(network.block_on(backend_for(&server)));
 

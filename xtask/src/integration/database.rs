@@ -91,9 +91,7 @@ pub async fn run(cluster: &Cluster, stage: &RealStage) -> Result<()> {
 async fn keep_off_real_nodes(w: &World<'_>) -> Result<()> {
     let limit_ranges = ResourceType::namespaced("v1", "LimitRange", "limitranges");
     let limits = json!({"spec": {"limits": [{"type": "Container", "defaultRequest": {"cpu": "100k"}}]}});
-    let body = object(&limit_ranges, "fits-no-node", limits);
-    let create = Request::create(&limit_ranges, &ObjectKey::new(NAMESPACE, ""), body.to_string());
-    w.client.send(create).await?;
+    w.create(object(&limit_ranges, "fits-no-node", limits)).await?;
     Ok(())
 }
 

@@ -83,7 +83,10 @@ impl Model {
     }
 
     fn take(&mut self, now: u64) -> Option<u8> {
-        let (group, is_turn_of_the_old) = (!self.turns.is_empty()).then(|| self.turns.remove(0))?;
+        if self.turns.is_empty() {
+            return None;
+        }
+        let (group, is_turn_of_the_old) = self.turns.remove(0);
         let own: Vec<_> = self
             .waiting
             .iter()
