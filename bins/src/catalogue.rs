@@ -1,7 +1,6 @@
 //! The controllers that a binary can have. Each is reached only through its constant, so the others are not linked.
 
 use anyhow::{Result, bail};
-use oarsman_core::controller::SyncError;
 use oarsman_core::object::Zone;
 use oarsman_core::{ApiError, BoxFuture, Client, Controller, ObjectKey};
 use oarsman_cronjob::CronJobController;
@@ -21,8 +20,6 @@ pub struct LinkedController {
     pub(crate) make: fn(&Tuning) -> Box<dyn Controller>,
     /// Removes what upstream would keep for ever from a namespace's objects, and names those that it changed.
     pub(crate) hand_back: Option<HandBack>,
-    /// Removes the finalizers that it may have left on pods.
-    pub(crate) free_pods: Option<FreePods>,
 }
 
 /// The flags that concern single controllers.
@@ -34,14 +31,10 @@ pub(crate) struct Tuning<'a> {
 
 type HandBack = for<'a> fn(&'a Client, &'a str) -> BoxFuture<'a, Result<Vec<ObjectKey>, ApiError>>;
 
-type FreePods = for<'a> fn(&'a Client, &'a str) -> BoxFuture<'a, Result<Vec<PodResult>, ApiError>>;
-pub(crate) type PodResult = (ObjectKey, Result<(), SyncError>);
-
 /// The Job controller.
 pub const JOB: LinkedController = LinkedController {
     kind: Kind::Job,
     hand_back: Some(|client, namespace| Box::pin(oarsman_job::remove_conditions(client, namespace))),
-    free_pods: Some(|client, namespace| Box::pin(oarsman_job::remove_finalizers(client, namespace))),
     make: |tuning| {
         let mut controller = JobController::new();
         if let Some(syncs) = tuning.workers.concurrent_job_syncs {
@@ -58,7 +51,6 @@ pub const JOB: LinkedController = LinkedController {
 pub const STATEFUL_SET: LinkedController = LinkedController {
     kind: Kind::Statefulset,
     hand_back: Some(|client, namespace| Box::pin(oarsman_statefulset::remove_conditions(client, namespace))),
-    free_pods: None,
     make: |tuning| match tuning.workers.concurrent_statefulset_syncs {
         Some(syncs) => Box::new(StatefulSetController::new().workers(syncs.get())),
         None => Box::new(StatefulSetController::new()),
@@ -69,7 +61,6 @@ pub const STATEFUL_SET: LinkedController = LinkedController {
 pub const REPLICA_SET: LinkedController = LinkedController {
     kind: Kind::Replicaset,
     hand_back: None,
-    free_pods: None,
     make: |tuning| match tuning.workers.concurrent_replicaset_syncs {
         Some(syncs) => Box::new(ReplicaSetController::new().workers(syncs.get())),
         None => Box::new(ReplicaSetController::new()),
@@ -80,7 +71,6 @@ pub const REPLICA_SET: LinkedController = LinkedController {
 pub const DEPLOYMENT: LinkedController = LinkedController {
     kind: Kind::Deployment,
     hand_back: None,
-    free_pods: None,
     make: |tuning| match tuning.workers.concurrent_deployment_syncs {
         Some(syncs) => Box::new(DeploymentController::new().workers(syncs.get())),
         None => Box::new(DeploymentController::new()),
@@ -91,7 +81,6 @@ pub const DEPLOYMENT: LinkedController = LinkedController {
 pub const CRON_JOB: LinkedController = LinkedController {
     kind: Kind::Cronjob,
     hand_back: None,
-    free_pods: None,
     make: |tuning| {
         let mut controller = CronJobController::new().default_zone(tuning.cron_zone.clone());
         if let Some(syncs) = tuning.workers.concurrent_cron_job_syncs {

@@ -33,7 +33,7 @@ pub enum Command {
     Check(CheckArgs),
     /// Run the controllers
     Run(RunArgs),
-    /// Remove oarsman's conditions and leftover finalizers, when switching back to kube-controller-manager
+    /// Remove oarsman's conditions, when switching back to kube-controller-manager
     HandBack(HandBackArgs),
     /// Print a shell completion script
     Completions { shell: clap_complete::Shell },

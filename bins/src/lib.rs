@@ -7,6 +7,7 @@ mod catalogue;
 mod check;
 mod cli;
 mod cluster;
+mod coverage;
 mod explain;
 mod hand_back;
 mod kind;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
-use oarsman_core::controller::upstream::{ControllersFlag, FlagEvidence, Leader, Survey, Switch, Verdict};
+use oarsman_core::controller::upstream::{FlagEvidence, Leader, Survey, Switch, Verdict};
 use oarsman_core::controller::{Explanations, Standing, StatusWriter};
 use oarsman_core::object::{Time, seconds};
 use oarsman_core::{ApiError, Client, ObjectKey, ResourceType};
@@ -143,41 +143,4 @@ impl Signs<'_> {
         })?;
         Some(key)
     }
-}
-
-pub fn advice_to_turn_off(survey: Option<&Survey>, kinds: &[Kind]) -> String {
-    let is_on = |flag: &&ControllersFlag| kinds.iter().any(|kind| flag.enables(&kind.name()));
-    let found = flags(survey).find(is_on).or(flags(survey).next());
-    let mut flag = found.cloned().unwrap_or_default();
-    for kind in kinds {
-        flag = flag.without(&kind.name());
-    }
-    let keep = if found.is_some() {
-        ""
-    } else {
-        ", keeping any other entries that it has"
-    };
-    format!("give every kube-controller-manager {flag}{keep}")
-}
-
-pub fn advice_to_turn_on(survey: Option<&Survey>, kinds: &[Kind]) -> String {
-    let Some(mut flag) = flags(survey).next().cloned() else {
-        let entries: Vec<_> = kinds
-            .iter()
-            .map(|kind| format!("-{}-controller", kind.name()))
-            .collect();
-        return format!(
-            "take {} out of every kube-controller-manager's --controllers",
-            entries.join(", ")
-        );
-    };
-    for kind in kinds {
-        flag = flag.with(&kind.name());
-    }
-    format!("give every kube-controller-manager {flag}")
-}
-
-fn flags(survey: Option<&Survey>) -> impl Iterator<Item = &ControllersFlag> {
-    let pods = survey.into_iter().flat_map(|survey| &survey.pods);
-    pods.filter_map(|pod| pod.flag.as_ref())
 }

@@ -4,16 +4,16 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use oarsman_backend_kube::RequestLimit;
-use oarsman_core::controller::upstream::{StandDown, Survey, UpstreamPod};
-use oarsman_core::{Client, Clock, Manager, Registry};
-use tracing::{error, info, warn};
+use oarsman_core::controller::upstream::StandDown;
+use oarsman_core::{Manager, Registry};
+use tracing::{info, warn};
 
 use crate::access::{insist_on, needs_to_run, review};
 use crate::batching::Batching;
-use crate::cli::{RunArgs, UpstreamMode};
+use crate::cli::RunArgs;
 use crate::cluster::Cluster;
+use crate::coverage::Coverage;
 use crate::kind::Kind;
-use crate::rival::advice_to_turn_off;
 use crate::{LinkedController, logging, process_metrics, serve, signals};
 
 pub async fn run(args: &RunArgs, linked: &[LinkedController], batching: &Batching) -> Result<ExitCode> {
@@ -41,8 +41,14 @@ pub async fn run(args: &RunArgs, linked: &[LinkedController], batching: &Batchin
     };
     let kinds: Vec<_> = controllers.iter().map(|(kind, _)| *kind).collect();
     announce(&cluster, namespace, &kinds);
-    if target.upstream == UpstreamMode::Off && target.selection.job_managed_by.is_none() {
-        tokio::spawn(warn_of_rivals(cluster.client(), kinds));
+    if target.selection.job_managed_by.is_none() {
+        let coverage = Coverage {
+            client: cluster.client(),
+            kinds,
+            upstream: target.upstream,
+            election: election.clone(),
+        };
+        tokio::spawn(coverage.report_gaps());
     }
 
     let mut registry = Registry::default();
@@ -98,21 +104,4 @@ fn request_limit(args: &RunArgs) -> Result<Option<RequestLimit>> {
     }
     let limit = RequestLimit::new(args.kube_api_qps, args.kube_api_burst);
     limit.map(Some).context("--kube-api-qps and --kube-api-burst")
-}
-
-async fn warn_of_rivals(client: Client, kinds: Vec<Kind>) {
-    let Ok(survey) = Survey::take(&client, Clock::system().time()).await else {
-        return;
-    };
-    for kind in &kinds {
-        let name = kind.name();
-        let enables = |pod: &&UpstreamPod| pod.flag.as_ref().is_some_and(|flag| flag.enables(&name));
-        if let Some(UpstreamPod { name: pod, .. }) = survey.pods.iter().find(enables) {
-            error!(
-                "upstream's {name} controller appears to be on, which can double pods: the flags of pod {pod} leave it \
-                 on. Stop oarsman, or {}",
-                advice_to_turn_off(Some(&survey), &kinds)
-            );
-        }
-    }
 }

@@ -7,7 +7,7 @@ use crate::kind::Kind;
 
 /// The flags of kube-controller-manager 1.34 that oarsman does not have, one a line.
 const NOT_OURS: &str = include_str!("upstream_flags.txt");
-/// Likewise its controllers.
+/// Likewise its controllers, each with its older name if it has one.
 const OTHER_CONTROLLERS: &str = include_str!("upstream_controllers.txt");
 
 /// One entry of `--controllers`.
@@ -61,10 +61,8 @@ pub fn is_upstreams_entry(entry: &str) -> bool {
     entry == "*" || Kind::value_variants().iter().any(is_ours) || is_upstreams_controller(name)
 }
 
-/// Most controllers also go by their name without `-controller`, with or without its dashes.
 fn is_upstreams_controller(name: &str) -> bool {
-    let essence = |name: &str| name.trim_end_matches("-controller").replace('-', "");
-    OTHER_CONTROLLERS.lines().any(|other| essence(other) == essence(name))
+    OTHER_CONTROLLERS.split_whitespace().any(|other| other == name)
 }
 
 /// The spellings that Go's flags take.

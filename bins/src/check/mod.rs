@@ -3,12 +3,14 @@
 mod kubeadm;
 mod leftovers;
 mod report;
+mod roster;
 mod upstream;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use oarsman_core::controller::upstream::{Survey, Verdict};
+use clap::ValueEnum;
+use oarsman_core::controller::upstream::{FlagEvidence, Survey, Verdict};
 use oarsman_core::controller::{Explanations, ToExplain};
 use oarsman_core::object::Time;
 use oarsman_core::{ApiError, Client, Clock, Controller, LeaderElection, ObjectKey, ResourceType};
@@ -16,15 +18,19 @@ use serde::de::IgnoredAny;
 
 use self::kubeadm::KubeadmConfig;
 use self::report::{Direction, Effect, Grade, Line, Report};
+use self::roster::{Roster, Side};
 use crate::access::{Finding, needs_to_run, review};
 use crate::cli::{CheckArgs, Format, Target, Workers};
 use crate::cluster::Cluster;
 use crate::kind::Kind;
-use crate::rival::{Holder, Signs, advice_to_turn_off, advice_to_turn_on};
+use crate::rival::{Holder, Signs};
 use crate::{LinkedController, print, print_lines};
 
 struct Checker<'a> {
     target: &'a Target,
+    /// The kinds that `--controllers` names.
+    chosen: Vec<Kind>,
+    roster: Roster,
     client: Client,
     election: Option<LeaderElection>,
     survey: Option<Survey>,
@@ -66,6 +72,8 @@ pub async fn check(args: &CheckArgs, linked: &[LinkedController]) -> Result<Exit
 
     let mut checker = Checker {
         target,
+        chosen: controllers.iter().map(|(kind, _)| *kind).collect(),
+        roster: Roster::default(),
         client: cluster.client(),
         election,
         survey: None,
@@ -78,8 +86,10 @@ pub async fn check(args: &CheckArgs, linked: &[LinkedController]) -> Result<Exit
     for (kind, controller) in &controllers {
         checker.check_controller(*kind, &**controller).await;
     }
-    let kinds: Vec<_> = controllers.iter().map(|(kind, _)| *kind).collect();
-    checker.check_what_comes_later(&kinds).await;
+    if target.selection.job_managed_by.is_none() {
+        checker.check_other_kinds(linked).await;
+    }
+    checker.check_what_comes_later().await;
 
     let report = checker.report;
     match args.output {
@@ -136,42 +146,72 @@ impl Checker<'_> {
     }
 
     async fn check_controller(&mut self, kind: Kind, controller: &dyn Controller) {
-        let lease = self
-            .election
-            .as_ref()
-            .map(|election| election.lease_for(&controller.lease_suffix()));
+        let lease = self.lease(&controller.lease_suffix());
         let mut holder = None;
-        let mut verdict = None;
         if let Some(lease) = &lease {
             let found = Holder::of(&self.client, lease, self.now).await;
             self.report.lines.push(lease_line(lease, &found));
             holder = found.ok();
-            verdict = Verdict::read(&self.client, lease).await.unwrap_or_default();
         }
         let workloads = self.plan_workloads(kind, controller).await;
-        let direction = self.report.direction;
-        if direction == Direction::ToOarsman {
+        let is_starting = self.report.direction == Direction::ToOarsman;
+        if is_starting {
             self.report.lines.extend(doubts(kind, &workloads));
         }
-        if let Some(name) = &self.target.selection.job_managed_by {
-            if direction == Direction::ToOarsman {
-                self.report
-                    .lines
-                    .push(Grade::Ok.line(format!("upstream can stay on: it skips Jobs managed by {name}")));
+        match &self.target.selection.job_managed_by {
+            None => self.judge(kind, holder, &workloads).await,
+            Some(name) if is_starting => {
+                let message = format!("upstream can stay on: it skips Jobs managed by {name}");
+                self.report.lines.push(Grade::Ok.line(message));
             }
-            return;
+            Some(_) => {}
         }
+    }
 
+    /// The kinds that `--controllers` leaves out need a controller too. Their workloads and Leases are only evidence,
+    /// which a credential that is made for the chosen kinds may not read.
+    async fn check_other_kinds(&mut self, linked: &[LinkedController]) {
+        for kind in Kind::value_variants().iter().copied() {
+            if self.chosen.contains(&kind) {
+                continue;
+            }
+            let mut holder = None;
+            if let Some(lease) = self.lease(&kind.name()) {
+                holder = Holder::of(&self.client, &lease, self.now).await.ok();
+            }
+            let flags = self.survey.as_ref().map(|survey| survey.flags_on(&kind.name()));
+            let flags_tell = flags.is_some_and(|flags| flags != FlagEvidence::Unknown);
+            let mut workloads = Explanations::new();
+            if let Ok(linked) = kind.find(linked)
+                && (!flags_tell || self.report.direction == Direction::BackToUpstream)
+            {
+                let controller = linked.with_defaults(&self.target.selection.cron);
+                let explained = controller.explain(&self.client, &self.scope(), self.now).await;
+                workloads = explained.unwrap_or_default();
+            }
+            self.judge(kind, holder, &workloads).await;
+        }
+    }
+
+    /// Says whether `kind` will have exactly one controller.
+    async fn judge(&mut self, kind: Kind, holder: Option<Holder>, workloads: &Explanations) {
+        let mut verdict = None;
+        if let Some(lease) = self.lease(&kind.name()) {
+            verdict = Verdict::read(&self.client, &lease).await.unwrap_or_default();
+        }
         let signs = Signs {
             kind,
             survey: self.survey.as_ref(),
             holder,
             verdict,
-            workloads: &workloads,
+            workloads,
             now: self.now,
         };
+        let direction = self.report.direction;
         let rival = signs.rival();
-        let line = upstream::controller(kind, &rival, direction);
+        let side = Side::of(&signs, &self.chosen, direction);
+        self.roster.add(kind, side);
+        let line = side.judge(kind, &rival);
         self.flags = self.flags.max(line.grade);
         self.report.lines.push(line);
         if direction == Direction::BackToUpstream {
@@ -179,14 +219,17 @@ impl Checker<'_> {
         }
     }
 
+    fn lease(&self, suffix: &str) -> Option<ObjectKey> {
+        Some(self.election.as_ref()?.lease_for(suffix))
+    }
+
+    fn scope(&self) -> ToExplain {
+        let namespace = self.target.selection.namespace.clone();
+        namespace.map_or(ToExplain::All, ToExplain::Namespace)
+    }
+
     async fn plan_workloads(&mut self, kind: Kind, controller: &dyn Controller) -> Explanations {
-        let scope = self
-            .target
-            .selection
-            .namespace
-            .clone()
-            .map_or(ToExplain::All, ToExplain::Namespace);
-        match controller.explain(&self.client, &scope, self.now).await {
+        match controller.explain(&self.client, &self.scope(), self.now).await {
             Ok(workloads) => {
                 if let Some(effect) = &mut self.report.effect {
                     effect.add(kind, &workloads);
@@ -205,10 +248,9 @@ impl Checker<'_> {
     }
 
     /// What a failover of upstream, an upgrade or the removal of oarsman would bring.
-    async fn check_what_comes_later(&mut self, kinds: &[Kind]) {
-        let direction = self.report.direction;
+    async fn check_what_comes_later(&mut self) {
         let manager = self.target.selection.job_managed_by.as_deref();
-        if direction == Direction::BackToUpstream && kinds.contains(&Kind::Job) {
+        if self.report.direction == Direction::BackToUpstream {
             let line = leftovers::managed_jobs(&self.client, self.namespace(), manager).await;
             self.report.lines.extend(line);
         }
@@ -219,19 +261,16 @@ impl Checker<'_> {
         if let Some(survey) = survey
             && self.flags != Grade::Fail
         {
-            let standbys = upstream::standbys(survey, kinds, direction);
+            let standbys = upstream::standbys(survey, &self.roster);
             self.flags = standbys.iter().map(|line| line.grade).fold(self.flags, Grade::max);
             self.report.lines.extend(standbys);
         }
         let config = KubeadmConfig::read(&self.client).await;
         self.report
             .lines
-            .extend(upstream::kubeadm(&config, survey, kinds, direction));
+            .extend(upstream::kubeadm(&config, survey, &self.roster));
         if self.flags != Grade::Ok {
-            self.report.advice = Some(match direction {
-                Direction::ToOarsman => format!("To turn upstream's off, {}", advice_to_turn_off(survey, kinds)),
-                Direction::BackToUpstream => format!("To turn upstream's on, {}", advice_to_turn_on(survey, kinds)),
-            });
+            self.report.advice = Some(upstream::advice(survey, &self.roster));
         }
     }
 }

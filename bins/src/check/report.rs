@@ -85,8 +85,9 @@ impl Effect {
             if workload.standing != Standing::Active {
                 continue;
             }
-            self.pods_created += workload.forecast.count(Action::Create, &ResourceType::POD);
-            self.pods_deleted += workload.forecast.count(Action::Delete, &ResourceType::POD);
+            let forecast = &workload.forecast;
+            self.pods_created += forecast.count(Action::Create, &ResourceType::POD) + forecast.later_creates;
+            self.pods_deleted += forecast.count(Action::Delete, &ResourceType::POD) + forecast.later_deletes;
             if !workload.next.is_empty() {
                 self.workloads.push(Change {
                     kind: kind.resource().kind().into(),

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::OptionFuture;
 use futures::{StreamExt, stream};
 use oarsman_core::{ApiClient, ApiError, BoxFuture, EventStream, Request, ResourceType, WatchEvent, WatchRequest};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 const WEBHOOK_TIMEOUT: &str =
     "Internal error occurred: failed calling webhook \"hang.example.com\": context deadline exceeded";
@@ -76,7 +77,8 @@ struct State {
     rules: BTreeMap<u64, Rule>,
     next_rule: u64,
     /// Every order to end watches, in sequence. A watch heeds those given after it opened.
-    breaks: Vec<(ResourceType, ApiError)>,
+    /// One that names no resource is for all.
+    breaks: Vec<(Option<ResourceType>, ApiError)>,
     stragglers: Vec<Request>,
     log: Vec<Exchange>,
 }
@@ -86,6 +88,9 @@ type Decide = Box<dyn FnMut(&Request) -> Option<Fault> + Send>;
 enum Rule {
     Requests(Decide),
     Stall(ResourceType),
+    /// With the time between two events.
+    Slow(ResourceType, Duration),
+    Outage,
 }
 
 impl Faults {
@@ -112,9 +117,22 @@ impl Faults {
         self.add(Rule::Stall(resource.clone()))
     }
 
+    /// Delivers the events of every watch of `resource` at least `interval` apart, so that its reader passes through
+    /// states that are no longer true.
+    pub fn slow_watches(&self, resource: &ResourceType, interval: Duration) -> FaultHandle {
+        self.add(Rule::Slow(resource.clone(), interval))
+    }
+
+    /// Puts the server out of reach: every watch breaks, and no request or new watch gets through.
+    pub fn outage(&self) -> FaultHandle {
+        self.0.state.lock().breaks.push((None, connection_cut()));
+        self.0.changed.notify_waiters();
+        self.add(Rule::Outage)
+    }
+
     /// Ends the open watches of `resource` with `error`, losing the events held back. A 410 forces a relist.
     pub fn break_watches(&self, resource: &ResourceType, error: ApiError) {
-        self.0.state.lock().breaks.push((resource.clone(), error));
+        self.0.state.lock().breaks.push((Some(resource.clone()), error));
         self.0.changed.notify_waiters();
     }
 
@@ -137,38 +155,76 @@ impl Faults {
     }
 
     fn decide(&self, request: &Request) -> Option<Fault> {
+        if self.has_outage() {
+            return Some(Fault::Refuse(connection_refused()));
+        }
         self.0.state.lock().rules.values_mut().find_map(|rule| match rule {
             Rule::Requests(decide) => decide(request),
-            Rule::Stall(_) => None,
+            Rule::Stall(_) | Rule::Slow(..) | Rule::Outage => None,
         })
+    }
+
+    fn has_outage(&self) -> bool {
+        let state = self.0.state.lock();
+        state.rules.values().any(|rule| matches!(rule, Rule::Outage))
     }
 
     async fn next_event(&self, watch: &mut Watch) -> Option<Result<WatchEvent, ApiError>> {
         loop {
             let changed = self.0.changed.notified();
-            let stalled = {
-                let state = self.0.state.lock();
-                if let Some((_, error)) = state.breaks[watch.breaks_before..]
-                    .iter()
-                    .find(|order| order.0 == watch.resource)
-                {
-                    return Some(Err(error.clone()));
-                }
-                state
-                    .rules
-                    .values()
-                    .any(|rule| matches!(rule, Rule::Stall(resource) if *resource == watch.resource))
+            let delivery = self.0.state.lock().delivery(watch);
+            let due = match delivery {
+                Delivery::Broken(error) => return Some(Err(error)),
+                Delivery::Stalled => None,
+                Delivery::From(due) => Some(due),
             };
-            if !stalled && let Some(event) = watch.held.take() {
+            let is_due = due.is_some_and(|due| due <= Instant::now());
+            if is_due && let Some(event) = watch.held.take() {
+                watch.delivered = Instant::now();
                 return event;
             }
             tokio::select! {
                 biased;
                 () = changed => {}
                 event = watch.events.next(), if watch.held.is_none() => watch.held = Some(event),
+                Some(()) = OptionFuture::from(due.map(sleep_until)), if !is_due => {}
             }
         }
     }
+}
+
+/// When a watch may deliver its next event.
+enum Delivery {
+    From(Instant),
+    Stalled,
+    Broken(ApiError),
+}
+
+impl State {
+    fn delivery(&self, watch: &Watch) -> Delivery {
+        for (resource, error) in &self.breaks[watch.breaks_before..] {
+            if resource.as_ref().is_none_or(|resource| *resource == watch.resource) {
+                return Delivery::Broken(error.clone());
+            }
+        }
+        let mut due = watch.delivered;
+        for rule in self.rules.values() {
+            match rule {
+                Rule::Stall(resource) if *resource == watch.resource => return Delivery::Stalled,
+                Rule::Slow(resource, interval) if *resource == watch.resource => due = watch.delivered + *interval,
+                _ => {}
+            }
+        }
+        Delivery::From(due)
+    }
+}
+
+fn connection_cut() -> ApiError {
+    ApiError::no_reply("the connection was cut")
+}
+
+fn connection_refused() -> ApiError {
+    ApiError::Unreachable("connection refused".into())
 }
 
 struct Watch {
@@ -176,6 +232,8 @@ struct Watch {
     resource: ResourceType,
     breaks_before: usize,
     held: Option<Option<Result<WatchEvent, ApiError>>>,
+    /// When it delivered its last event, or opened.
+    delivered: Instant,
 }
 
 impl<C: ApiClient> Faulty<C> {
@@ -209,7 +267,7 @@ impl<C: ApiClient> Faulty<C> {
         }
         Err(match fault {
             Some(Fault::Refuse(error)) => error,
-            _ => ApiError::no_reply("the connection was cut"),
+            _ => connection_cut(),
         })
     }
 
@@ -244,6 +302,9 @@ impl<C: ApiClient> ApiClient for Faulty<C> {
 
     fn watch(&self, request: WatchRequest) -> BoxFuture<'_, Result<EventStream, ApiError>> {
         Box::pin(async move {
+            if self.faults.has_outage() {
+                return Err(connection_refused());
+            }
             let resource = request.resource.clone();
             let breaks_before = self.faults.0.state.lock().breaks.len();
             let watch = Watch {
@@ -251,6 +312,7 @@ impl<C: ApiClient> ApiClient for Faulty<C> {
                 resource,
                 breaks_before,
                 held: None,
+                delivered: Instant::now(),
             };
             let events = stream::unfold(Some((self.faults.clone(), watch)), |open| async {
                 let (faults, mut watch) = open?;

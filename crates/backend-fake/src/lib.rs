@@ -35,4 +35,4 @@ pub use case::{ABSENT, Case, Expect, Given, uid_of};
 pub use faults::{Exchange, Fault, FaultHandle, Faults, Faulty};
 pub use kubelet::{Fate, Kubelet, PodScript};
 pub use pod_state::PodState;
-pub use server::{FakeServer, Write};
+pub use server::{Backup, FakeServer, Write};

@@ -25,16 +25,14 @@ use crate::watch::Events;
 use crate::{ConnectError, RequestLimit, Source, wire};
 
 const AGENT: HeaderValue = HeaderValue::from_static(concat!("oarsman/", env!("CARGO_PKG_VERSION")));
-/// For a read, and for silence on a watch.
+/// For a read, and for silence on a watch. The server ends each watch before that, so longer silence means a dead
+/// connection. Keepalives would not show that: a load balancer answers them itself.
 const DEADLINE: Duration = Duration::from_secs(30);
 /// Above the 34 s that the server allows admission, and below [`Request::WRITE_LIFETIME`].
 const WRITE_DEADLINE: Duration = Duration::from_secs(37);
 const URGENT_DEADLINE: Duration = Duration::from_secs(5);
 /// The server is asked to give up this much before we do.
 const MARGIN: Duration = Duration::from_secs(1);
-/// The server ends each watch after this long, so longer silence means a dead connection. Keepalives would not show
-/// that: a load balancer answers them itself.
-const WATCH_LENGTH: Duration = Duration::from_secs(25);
 /// The server sends a bookmark 2 s before a watch ends, if there is time for that.
 const SHORT_WATCH_LENGTH: Duration = Duration::from_secs(3);
 const FENCE_CHECK: Duration = Duration::from_millis(500);
@@ -244,7 +242,7 @@ impl ApiClient for KubeBackend {
             let length = if request.early_bookmark {
                 SHORT_WATCH_LENGTH
             } else {
-                WATCH_LENGTH
+                WatchRequest::LENGTH
             };
             let opened = timeout(DEADLINE / 3, self.open(&connections, wire::watch(&request, length)?)).await;
             let (head, body) = match opened.map_err(|_| silent(&self.pool, &connections, DEADLINE / 3))? {

@@ -122,6 +122,7 @@ impl Apply<'_> {
 
     /// A Job's default would leave its pods behind.
     async fn delete(&self, job: &Job) -> Result<(), SyncError> {
+        self.context.confirm_owner().await?;
         let meta = &job.meta;
         let request = Request::delete(&ResourceType::JOB, &meta.key, &meta.uid, Propagation::Background);
         match self.context.change(self.jobs, meta, request).await {

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use oarsman_core::ResourceType;
 use oarsman_core::controller::{Action, Difference, Forecast, Upstream, Write};
-use oarsman_core::object::Time;
+use oarsman_core::object::{Time, length};
 
 use crate::cron_job::CronJob;
 use crate::due::Cause;
+use crate::job::first_pods;
 use crate::plan::Plan;
 
 const JOB: &ResourceType = &ResourceType::JOB;
@@ -43,6 +44,8 @@ pub fn forecast(cron_job: &CronJob, plan: &Plan, now: Time) -> Forecast {
         };
         forecast.add(Write::to_child(Action::Create, JOB, &start.name), upstream);
         forecast.add_each(Action::Delete, JOB, &start.replaces, upstream);
+        forecast.later_creates = first_pods(cron_job);
+        forecast.later_deletes = start.replaces.iter().map(|job| length(job.active)).sum();
     }
     forecast.add_each(Action::Delete, JOB, &plan.record.expired, Upstream::Tries);
     add_status(&mut forecast, cron_job, plan);

@@ -2,7 +2,7 @@
 
 use oarsman_core::cache::Cached;
 use oarsman_core::controller::Membership;
-use oarsman_core::object::{Conditions, Decoder, Meta, OwnerRef, Time, Zone};
+use oarsman_core::object::{Conditions, Decoder, Meta, OwnerRef, Time, Zone, length};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -19,6 +19,8 @@ pub struct Job {
     /// Whether `kubectl create job --from` made it.
     pub is_manual: bool,
     pub started: Option<Time>,
+    /// How many of its pods run.
+    pub active: i32,
     pub outcome: Option<Outcome>,
 }
 
@@ -55,6 +57,7 @@ struct RawAnnotations {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct RawStatus {
+    active: i32,
     start_time: Option<Time>,
     completion_time: Option<Time>,
     conditions: Conditions,
@@ -73,6 +76,7 @@ impl Cached for Job {
             scheduled: serde_json::from_value(metadata.annotations.scheduled.into()).ok(),
             is_manual: metadata.annotations.instantiate == "manual",
             started: status.start_time,
+            active: status.active,
             outcome,
         })
     }
@@ -112,6 +116,26 @@ impl Job {
         let fits_name = |slot: &Time| name_for(cron_job, *slot) == self.meta.name();
         self.scheduled.into_iter().chain([minute]).find(fits_name)
     }
+}
+
+/// How many pods a new Job starts with.
+pub fn first_pods(cron_job: &CronJob) -> usize {
+    #[derive(Default, Deserialize)]
+    struct JobTemplate {
+        spec: JobSpec,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct JobSpec {
+        parallelism: Option<i32>,
+        completions: Option<i32>,
+        suspend: bool,
+    }
+    let JobTemplate { spec } = serde_json::from_str(cron_job.spec.job_template.json()).unwrap_or_default();
+    if spec.suspend {
+        return 0;
+    }
+    length(spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(i32::MAX)))
 }
 
 pub fn body_for(cron_job: &CronJob, slot: Time, owner: &OwnerRef) -> Result<String, serde_json::Error> {

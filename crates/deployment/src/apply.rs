@@ -1,10 +1,11 @@
 //! Sends a plan's writes. The status follows only if they all succeed, since it says that they were made.
 
-use oarsman_core::cache::Cache;
+use oarsman_core::cache::{Cache, Cached};
 use oarsman_core::controller::{OwnershipPatches, SyncContext, SyncError, Synced, Urgency};
 use oarsman_core::object::{Conditions, Decoder};
-use oarsman_core::pods::REPLICA_FAILURE;
+use oarsman_core::pods::{Pod, REPLICA_FAILURE};
 use oarsman_core::{ApiClient, ApiError, EventType, Request, ResourceType};
+use serde_json::value::RawValue;
 
 use crate::annotations::REVISION;
 use crate::conditions::{AVAILABLE, PROGRESSING, Progress};
@@ -19,6 +20,7 @@ pub struct Apply<'a> {
     pub context: &'a SyncContext<'a>,
     pub deployment: &'a Deployment,
     pub sets: &'a Cache<ReplicaSet>,
+    pub pods: &'a Cache<Pod>,
 }
 
 impl Apply<'_> {
@@ -47,6 +49,9 @@ impl Apply<'_> {
         if let Some(warning) = crate::explain::alteration(&plan.lineup) {
             self.context.warn_once("TemplateAltered", &warning);
         }
+        if plan.starts_new_version(self.deployment) {
+            self.confirm_old_version_is_gone(plan).await?;
+        }
         if let Some(new) = &plan.create {
             self.create(new, memory).await?;
         }
@@ -55,12 +60,31 @@ impl Apply<'_> {
         }
         self.write_status(plan).await?;
         for set in &plan.expired {
-            match self.context.delete(self.sets, &set.meta).await {
-                Ok(()) | Err(ApiError::NotFound(_)) => {}
+            self.context.confirm_owner().await?;
+            let request = Request::delete_if_unchanged(&ResourceType::REPLICA_SET, &set.meta);
+            match self.context.change(self.sets, &set.meta, request).await {
+                Ok(_) | Err(ApiError::NotFound(_)) => {}
                 Err(error) => return Err(error.into()),
             }
         }
         Ok(())
+    }
+
+    /// The cache of pods can be behind that of sets, and lack a pod that is stopping.
+    async fn confirm_old_version_is_gone(&self, plan: &Plan) -> Result<(), SyncError> {
+        let namespace = self.deployment.meta.key.namespace();
+        let selector = self.deployment.spec.selector.to_string();
+        let client = self.context.client();
+        let pods: Vec<Box<RawValue>> = client.list(&ResourceType::POD, namespace, Some(&selector)).await?;
+        let mut decoder = Decoder::default();
+        for json in pods {
+            let pod = Pod::decode(json.get().as_bytes(), &mut decoder)?;
+            if !pod.is_terminal() && plan.lineup.old.iter().any(|old| old.controls(&pod)) {
+                self.context.await_in(self.pods, &pod.meta);
+                return Err(SyncError::Overtaken("an old pod is still there"));
+            }
+        }
+        self.context.confirm_owner().await
     }
 
     async fn create(&self, new: &NewSet, memory: &mut Memory) -> Result<(), SyncError> {

@@ -64,6 +64,7 @@ pub fn forecast(deployment: &Deployment, plan: &Plan) -> Forecast {
         forecast.add(Write::to_child(Action::Update, SET, update.set.meta.name()), upstream);
     }
     forecast.add_each(Action::Delete, SET, &plan.expired, Upstream::Tries);
+    add_pods(&mut forecast, deployment, plan);
 
     // Upstream writes no status after a refused resize, but a refused first create shows in a condition.
     let has_writes = plan.create.is_some() || !plan.updates.is_empty() || !plan.expired.is_empty();
@@ -74,6 +75,27 @@ pub fn forecast(deployment: &Deployment, plan: &Plan) -> Forecast {
         forecast.depart(&ALTERED_TEMPLATE);
     }
     forecast
+}
+
+/// A step of a rollout leads to the next, so it counts with all that the rollout has left to do.
+fn add_pods(forecast: &mut Forecast, deployment: &Deployment, plan: &Plan) {
+    let resizes = plan.create.is_some() || plan.updates.iter().any(|update| update.size.is_some());
+    let mut resize = |from: i32, to: i64| {
+        let change = to - i64::from(from);
+        forecast.later_creates += usize::try_from(change).unwrap_or(0);
+        forecast.later_deletes += usize::try_from(-change).unwrap_or(0);
+    };
+    if resizes && !deployment.spec.paused {
+        let new_size = plan.lineup.new.as_ref().map_or(0, |new| new.set.spec.replicas);
+        resize(new_size, deployment.spec.bounds().wanted);
+        for old in &plan.lineup.old {
+            resize(old.set.spec.replicas, 0);
+        }
+    } else {
+        for one in plan.lineup.all() {
+            resize(one.set.spec.replicas, one.size);
+        }
+    }
 }
 
 fn only_ends_scaling(update: &SetUpdate) -> bool {

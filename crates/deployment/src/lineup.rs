@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use oarsman_core::object::Time;
+use oarsman_core::pods::Pod;
 
 use crate::annotations::ALTERED;
 use crate::deployment::Deployment;
@@ -93,6 +94,11 @@ impl SizedSet {
     /// Sorts the oldest first.
     pub fn age(&self) -> (Time, &str) {
         (self.set.meta.created, self.name())
+    }
+
+    pub fn controls(&self, pod: &Pod) -> bool {
+        let controller = pod.meta.controller.as_ref();
+        controller.is_some_and(|owner| owner.uid == self.set.meta.uid)
     }
 
     pub fn is_active(&self) -> bool {

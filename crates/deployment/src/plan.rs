@@ -126,6 +126,16 @@ impl Plan {
         created.or(self.lineup.new.as_ref().map(SizedSet::name))
     }
 
+    /// Whether, under `Recreate`, it gives the new set its first pods, since the old sets have none left.
+    pub fn starts_new_version(&self, deployment: &Deployment) -> bool {
+        let starts_new_set = match &self.lineup.new {
+            Some(new) => new.is_active() && new.set.spec.replicas == 0,
+            None => self.create.is_some(),
+        };
+        let is_recreating = deployment.spec.is_recreate() && matches!(self.path, Path::Rollout);
+        is_recreating && starts_new_set && !self.lineup.old.is_empty()
+    }
+
     fn roll_out(&mut self, deployment: &Deployment, snapshot: &Snapshot, memory: &Memory, now: Time) {
         let bounds = deployment.spec.bounds();
         let size_to_create = if deployment.spec.is_recreate() {

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use oarsman_core::object::{Template, fnv1, parse_quantity, spell_hash};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 pub const HASH_LABEL: &str = "pod-template-hash";
 const LONGEST_NAME: usize = 253;
@@ -119,7 +119,12 @@ pub fn first_difference(wanted: &Template, stored: &Template) -> String {
 
 fn normalised(template: &Template) -> Value {
     let mut template = without_hash(template);
+    // A container always has `resources`. A pod has it only if it was given, and so there `{}` is a change.
+    let has_pod_resources = template["spec"]["resources"].is_object();
     normalise(&mut template);
+    if has_pod_resources && let Some(spec) = template["spec"].as_object_mut() {
+        spec.entry("resources").or_insert_with(|| Map::new().into());
+    }
     // serde_json keeps insertion order if any crate in the build asks for that.
     template.sort_all_objects();
     template
@@ -197,6 +202,17 @@ mod tests {
             (arguments(&[]), with_container(&json!({})), true),
             (arguments(&["a", "b"]), arguments(&["b", "a"]), false),
             (volume(json!({"emptyDir": {}})), volume(json!({})), false),
+            (
+                with_container(&json!({"resources": {}})),
+                with_container(&json!({})),
+                true,
+            ),
+            (json!({"spec": {"resources": {}}}), json!({"spec": {}}), false),
+            (
+                json!({"spec": {"resources": {"limits": {}}}}),
+                json!({"spec": {"resources": {}}}),
+                true,
+            ),
             (json!({"spec": {"priority": 0}}), json!({"spec": {}}), false),
         ] {
             let mut identities = Identities::default();

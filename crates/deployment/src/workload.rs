@@ -92,6 +92,7 @@ impl Workload for Deployments {
             context,
             deployment,
             sets: &self.sets,
+            pods: &self.pods,
         };
         apply.run(plan, memory).await
     }

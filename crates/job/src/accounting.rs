@@ -2,7 +2,6 @@
 //!
 //! A finished pod is first recorded in status, then loses its finalizer, and only then moves into a counter. A crash
 //! between any two steps is harmless, and upstream follows the same steps, so either can take over from the other.
-//! Only a Job that succeeds amid a crowd of others counts its last pods in one step, with its final condition.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;

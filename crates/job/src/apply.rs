@@ -96,16 +96,6 @@ impl<'a> Apply<'a> {
         self.remove_surplus().await;
         self.delete_timed_out().await;
         self.create(&mut memory.damper).await;
-        if self.context.is_crowded()
-            && let Some(complete) = self.complete_at_once(memory)
-        {
-            self.status = complete;
-            self.write_status().await?;
-            self.metrics.policy_applied(&plan.recorded.actions);
-            self.untrack_recorded(memory).await;
-            return Ok(());
-        }
-
         // The verdict and the lists are stored first: stopping pods and removing finalizers destroys the evidence.
         if !plan.recorded.untrack.is_empty() || !plan.stop.is_empty() {
             self.write_status().await?;
@@ -145,25 +135,6 @@ impl<'a> Apply<'a> {
         self.write_status().await
     }
 
-    /// The final status, if the Job has succeeded and all that is left is to count pods that have ended.
-    ///
-    /// Storing it before they lose their finalizers saves a write. A finished Job never counts again, so a crash in
-    /// between leaves only finalizers, which [`Orphans`](crate::orphans::Orphans) removes.
-    fn complete_at_once(&self, memory: &Memory) -> Option<Status> {
-        let verdict = self.plan.verdict.as_ref()?;
-        let is_straightforward = verdict.outcome == Outcome::Success
-            && !self.plan.leaves_tracked
-            && memory.refusals.is_empty()
-            && self.context.creates_in_doubt_until().is_none();
-        if !is_straightforward {
-            return None;
-        }
-        let mut status = self.status.clone();
-        count_released(&mut status, |_| true);
-        finish(self.job, verdict, memory.status_limits, &mut status, self.context.now);
-        status.final_condition().is_some().then_some(status)
-    }
-
     fn update_failure(&mut self, memory: &mut Memory) {
         let planned = memory
             .finalizer_failure()
@@ -184,6 +155,8 @@ impl<'a> Apply<'a> {
     }
 
     async fn remove_uncounted(&self, pod: &Pod) -> Result<(), SyncError> {
+        // Its work is lost with it.
+        self.context.confirm_owner().await?;
         // Locked by version: a pod that has just finished must stay to be counted.
         if pod.is_tracked() {
             self.untrack(pod, Some(pod.meta.version)).await?;

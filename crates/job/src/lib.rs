@@ -53,4 +53,4 @@ mod verdict;
 mod workload;
 
 pub use controller::JobController;
-pub use hand_back::{remove_conditions, remove_finalizers};
+pub use hand_back::remove_conditions;

@@ -93,6 +93,9 @@ impl Orphans {
                 for_jobs.job_ended(job);
             }
         });
+        // A restore of etcd brings Jobs back.
+        let for_restores = orphans.clone();
+        jobs.on_reconnect(move || for_restores.gone.lock().clear());
         let for_pods = orphans.clone();
         pods.subscribe(move |change| {
             if !matches!(change, Change::Removed(_)) {
@@ -139,6 +142,9 @@ impl Orphans {
     }
 
     async fn sync(&self, key: OrphanKey) -> Outcome {
+        if !self.jobs.is_current() || !self.pods.is_current() {
+            return Outcome::skipped().wake_after(FIRST_RETRY);
+        }
         match key {
             OrphanKey::Pod(key) => match self.pods.get(&key) {
                 Some(pod) => self

@@ -1,5 +1,6 @@
 //! What the steps of one pass share.
 
+mod confirming;
 mod reading;
 
 use std::any::{Any, TypeId};
@@ -16,6 +17,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use self::confirming::CachedRead;
 use crate::caches::PassCaches;
 use crate::conditions::Stamp;
 use crate::source::Source;
@@ -40,6 +42,7 @@ pub(crate) struct Pass {
     pub caches: Option<PassCaches>,
     /// The reason and message that a step has first given for not being ready.
     pub waiting: Mutex<Option<(String, String)>>,
+    cached_reads: Mutex<Vec<CachedRead>>,
     recorder: Recorder,
     clock: Clock,
     stash: Mutex<HashMap<TypeId, Box<dyn Any + Send>>>,
@@ -76,6 +79,7 @@ impl Context {
             meta,
             caches,
             waiting: Mutex::default(),
+            cached_reads: Mutex::default(),
             recorder,
             clock,
             stash: Mutex::default(),

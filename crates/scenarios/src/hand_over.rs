@@ -14,9 +14,14 @@ scenarios![
     a_job_changes_hands_between_the_steps_of_counting
         .ours()
         .needs(Need::Upstream),
-    jobs_that_completed_before_their_finalizers_went_change_hands
+    a_crowd_of_jobs_changes_hands_and_keeps_no_finalizer
         .ours()
         .needs(Need::Upstream),
+    empty_resources_of_a_pod_change_hands
+        .ours()
+        .needs(Need::Upstream)
+        .needs(Need::AllFive)
+        .needs(Need::Modern),
     a_shortened_revision_changes_hands.ours().needs(Need::Upstream),
     a_held_partition_changes_hands.ours().needs(Need::Upstream),
     a_rollout_onto_new_claims_changes_hands.ours().needs(Need::Upstream),
@@ -189,7 +194,7 @@ async fn a_job_changes_hands_between_the_steps_of_counting(w: &World<'_>) -> Res
     Ok(())
 }
 
-async fn jobs_that_completed_before_their_finalizers_went_change_hands(w: &World<'_>) -> Result<()> {
+async fn a_crowd_of_jobs_changes_hands_and_keeps_no_finalizer(w: &World<'_>) -> Result<()> {
     const CROWD: usize = 20;
     w.launch(Program::Subject).await?;
     for number in 0..CROWD {
@@ -200,8 +205,10 @@ async fn jobs_that_completed_before_their_finalizers_went_change_hands(w: &World
     w.report_all(&pods, PodState::Succeeded).await?;
     let refusal = w.refuse_pod_patches();
     w.launch(Program::Subject).await?;
-    w.until("a Job completes", |v| v.all("Job").any(|job| job.has("Complete")))
-        .await?;
+    w.until("every finalizer is refused", |_| {
+        w.writes(POD).iter().filter(|one| one.error.is_some()).count() >= CROWD
+    })
+    .await?;
     w.kill();
     drop(refusal);
 
@@ -211,13 +218,32 @@ async fn jobs_that_completed_before_their_finalizers_went_change_hands(w: &World
         v.all("Job").all(is_counted_once) && v.created().len() == CROWD
     };
     w.until("every Job is complete", all_counted_once).await?;
-    for pod in &pods {
-        w.delete(pod).await?;
+    w.no_finalizers().await
+}
+
+/// Upstream's field is a pointer, so `{}` is not the same as nothing.
+async fn empty_resources_of_a_pod_change_hands(w: &World<'_>) -> Result<()> {
+    w.kubelet(by_image);
+    w.launch(Program::Subject).await?;
+    w.create(deployment(2, json!({}))).await?;
+    let edits = [(json!({}), Program::Upstream), (Value::Null, Program::Subject)];
+    let edits = edits
+        .into_iter()
+        .chain([(json!({}), Program::Upstream), (json!({}), Program::Subject)]);
+    for (resources, next) in edits {
+        let edited = w.edit(json!({"template": {"spec": {"resources": resources}}})).await?;
+        w.until("the pods have the template", |v| {
+            v.w()["status"]["observedGeneration"] == edited["metadata"]["generation"]
+                && v.w().count("availableReplicas") == 2
+                && v.pods().count() == 2
+                && v.pods().all(|pod| pod["spec"]["resources"] == resources)
+        })
+        .await?;
+        let pods = w.read(|v| v.created().len());
+        hand_to(w, next).await?;
+        w.stays(2, "no pod restarts", |v| v.created().len() == pods).await?;
     }
-    w.until("no finalizer holds a pod", |v| {
-        v.pods().count() == 0 && all_counted_once(v)
-    })
-    .await
+    Ok(())
 }
 
 /// Upstream comes first, and leaves a revision whose name no pod can carry.

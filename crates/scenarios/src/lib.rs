@@ -25,6 +25,7 @@ mod replicaset;
 mod reports;
 mod scenario;
 pub mod simulation;
+mod stale_views;
 mod statefulset;
 pub mod tenants;
 mod view;
@@ -47,6 +48,7 @@ pub fn all() -> Vec<Scenario> {
         deployment::all(),
         cron_job::all(),
         reports::all(),
+        stale_views::all(),
         hand_over::all(),
         reconciler::all(),
     ]

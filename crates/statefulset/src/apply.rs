@@ -14,7 +14,7 @@ use crate::claims::Claim;
 use crate::draft::pod_json;
 use crate::goal::SetGoal;
 use crate::plan::PodWork;
-use crate::retention::OwnerFix;
+use crate::retention::{ClaimOwner, OwnerFix};
 use crate::revision::Blueprint;
 use crate::set::{INDEX_LABEL, NAME_LABEL, StatefulSet, Status, pod_name, revision_of};
 use crate::step::{Action, Round, Step};
@@ -32,10 +32,12 @@ pub struct Apply<'a> {
     pub set: &'a StatefulSet,
     pub claims: &'a Cache<Claim>,
     pub goal: SetGoal<'a>,
+    pub work: &'a PodWork,
 }
 
 impl Apply<'_> {
-    pub async fn run(&self, work: &PodWork, status: &mut Status) -> Result<(), Setback> {
+    pub async fn run(&self, status: &mut Status) -> Result<(), Setback> {
+        let work = self.work;
         let freed = self
             .in_rounds(work.freed_claims.iter().map(|fix| self.fix_owners(fix)).collect())
             .await;
@@ -52,6 +54,9 @@ impl Apply<'_> {
                 .collect(),
         )
         .await?;
+        if work.starts_new_version {
+            self.confirm_set("FailedCreate").await?;
+        }
         // While a claim's owners are wrong no pod is deleted, since that could take the claim along. Creating is safe.
         let owners = self
             .in_rounds(work.claims.iter().map(|fix| self.fix_owners(fix)).collect())
@@ -227,6 +232,9 @@ impl Apply<'_> {
     }
 
     async fn fix_owners(&self, fix: &OwnerFix) -> Result<(), Setback> {
+        if fix.owner != ClaimOwner::Nobody {
+            self.confirm_set("FailedUpdate").await?;
+        }
         let claim = &fix.claim.meta;
         let patch = json!({"metadata": {"resourceVersion": claim.version.to_string(), "ownerReferences": fix.owners}});
         let request = Request::merge_patch(&ResourceType::PERSISTENT_VOLUME_CLAIM, &claim.key, &patch);
@@ -239,6 +247,9 @@ impl Apply<'_> {
     }
 
     async fn delete(&self, pod: &Arc<Pod>, why: impl Display) -> Result<(), Setback> {
+        if self.work.claim_owners.contains(pod.name()) {
+            self.confirm_set("FailedDelete").await?;
+        }
         let result = match self.context.delete(self.pods, &pod.meta).await {
             Err(ApiError::NotFound(_)) => Ok(()),
             other => other,
@@ -246,6 +257,11 @@ impl Apply<'_> {
         self.report(Verb::Delete, pod.name(), result.map_err(Into::into))?;
         self.context.log(format_args!("deleted pod {}: {why}", pod.name()));
         Ok(())
+    }
+
+    async fn confirm_set(&self, reason: &'static str) -> Result<(), Setback> {
+        let confirmed = self.context.confirm_owner().await;
+        confirmed.map_err(|error| Setback::new(reason, error))
     }
 
     fn report(&self, verb: Verb, pod: &str, result: Result<(), SyncError>) -> Result<(), Setback> {

@@ -18,6 +18,8 @@ pub struct OwnerFix {
     /// The name of the pod that it is for.
     pub pod: String,
     pub owners: Vec<OwnerRef>,
+    /// Which of them is the set's or its pod's.
+    pub owner: ClaimOwner,
 }
 
 /// With whose deletion a pod's claims should go.
@@ -94,11 +96,13 @@ pub fn owner_fix(
     if is_right {
         return None;
     }
+    let owner = if wanted.is_some() { owner } else { ClaimOwner::Nobody };
     others.extend(wanted);
     Some(OwnerFix {
         claim,
         pod: pod.name().into(),
         owners: others,
+        owner,
     })
 }
 
@@ -131,6 +135,7 @@ pub fn disown(pods: &PodsByOrdinal, claim: &Arc<Claim>, namesakes: &Namesakes) -
         claim: claim.clone(),
         pod: pod_name(set, ordinal),
         owners,
+        owner: ClaimOwner::Nobody,
     })
 }
 

@@ -72,6 +72,7 @@ impl RevisionWriter<'_> {
             }
         }
         for revision in &plan.expired {
+            self.context.confirm_owner().await?;
             self.context.delete(self.cache, &revision.meta).await?;
         }
         Ok(())

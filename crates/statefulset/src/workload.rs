@@ -197,8 +197,9 @@ impl Workload for StatefulSets {
                 set,
                 revisions: &plan.history.revisions,
             },
+            work: &plan.work,
         };
-        let setback = apply.run(&plan.work, &mut status).await.err();
+        let setback = apply.run(&mut status).await.err();
         let condition = &mut memory.failure_condition;
         // If pods of ours that never counted have the names, they are the cause to tell of.
         let is_name_taken = |setback: &Setback| matches!(setback.error.api(), Some(ApiError::AlreadyExists(_)));

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use oarsman_core::Random;
 use serde_json::json;
 use tempfile::TempDir;
+use xshell::{Shell, cmd};
 
 use super::{connect, write_kubeconfig};
 use crate::process::{Process, free_port, poll};
@@ -51,11 +52,13 @@ impl Extras {
 
 /// Dropped in this order.
 pub struct Local {
-    _helpers: Option<Process>,
+    helpers: Option<Process>,
     server: Option<Process>,
-    etcd: Process,
-    _data: TempDir,
+    etcd: Option<Process>,
+    data: TempDir,
+    helpers_command: Option<Command>,
     server_command: Command,
+    etcd_command: Command,
     kubeconfig: PathBuf,
 }
 
@@ -78,7 +81,8 @@ impl Local {
             "--initial-cluster",
             &format!("default={peers}"),
         ]);
-        let etcd = Process::spawn(&mut etcd, &folder.join("etcd.log"))?;
+        // Bookmarks then move on for a resource that does not change, as they do under kubeadm.
+        etcd.arg("--experimental-watch-progress-notify-interval=1s");
 
         let port = free_port()?;
         let key = rcgen::KeyPair::generate()?;
@@ -129,40 +133,55 @@ impl Local {
         let kubeconfig = write_kubeconfig(kubeconfig, address, &admin)?;
 
         let mut local = Self {
-            _helpers: None,
+            helpers: None,
             server: None,
-            etcd,
-            _data: data,
+            etcd: None,
+            data,
+            helpers_command: helpers_command(programs, &kubeconfig, extras),
             server_command: server,
+            etcd_command: etcd,
             kubeconfig,
         };
-        local.start_server().await?;
-        if extras != Extras::Audit {
-            let opt_in = if extras == Extras::AllFive {
-                ""
-            } else {
-                ",deployment,cronjob"
-            };
-            let mut helpers = Command::new(programs.path("kube-controller-manager"));
-            helpers
-                .arg("--kubeconfig")
-                .arg(&local.kubeconfig)
-                .arg(format!("--controllers={HELPERS}{opt_in}"));
-            helpers.args([
-                "--secure-port=0",
-                "--leader-elect=false",
-                "--kube-api-qps=500",
-                "--kube-api-burst=500",
-            ]);
-            local._helpers = Some(Process::spawn(&mut helpers, &folder.join("helpers.log"))?);
-        }
+        local.start_all().await?;
         Ok(local)
+    }
+
+    /// Copies etcd's data, for which the control plane is restarted.
+    pub async fn back_up(&mut self) -> Result<()> {
+        self.restart_after_copying("etcd", "backup").await
+    }
+
+    /// Restarts the control plane on what `back_up` has copied.
+    pub async fn restore(&mut self) -> Result<()> {
+        self.restart_after_copying("backup", "etcd").await
+    }
+
+    async fn restart_after_copying(&mut self, from: &str, to: &str) -> Result<()> {
+        self.helpers = None;
+        self.server = None;
+        self.etcd = None;
+        let shell = Shell::new()?;
+        shell.change_dir(self.data.path());
+        shell.remove_path(to)?;
+        cmd!(shell, "cp -a {from} {to}").quiet().run()?;
+        self.start_all().await
+    }
+
+    async fn start_all(&mut self) -> Result<()> {
+        let log = self.kubeconfig.with_file_name("etcd.log");
+        self.etcd = Some(Process::spawn(&mut self.etcd_command, &log)?);
+        self.start_server().await?;
+        if let Some(command) = &mut self.helpers_command {
+            self.helpers = Some(Process::spawn(command, &log.with_file_name("helpers.log"))?);
+        }
+        Ok(())
     }
 
     /// Of kube-apiserver and etcd together.
     pub fn cpu(&self) -> Result<Duration> {
         let server = self.server.as_ref().context("the API server is not running")?;
-        Ok(server.cpu()? + self.etcd.cpu()?)
+        let etcd = self.etcd.as_ref().context("etcd is not running")?;
+        Ok(server.cpu()? + etcd.cpu()?)
     }
 
     pub fn kill_server(&mut self) {
@@ -184,4 +203,25 @@ impl Local {
         })
         .await
     }
+}
+
+/// Upstream's controllers that the checks lean on.
+fn helpers_command(programs: &Programs, kubeconfig: &Path, extras: Extras) -> Option<Command> {
+    let opt_in = match extras {
+        Extras::Audit => return None,
+        Extras::AllFive => "",
+        Extras::Helpers | Extras::Gates | Extras::OldGates => ",deployment,cronjob",
+    };
+    let mut helpers = Command::new(programs.path("kube-controller-manager"));
+    helpers
+        .arg("--kubeconfig")
+        .arg(kubeconfig)
+        .arg(format!("--controllers={HELPERS}{opt_in}"));
+    helpers.args([
+        "--secure-port=0",
+        "--leader-elect=false",
+        "--kube-api-qps=500",
+        "--kube-api-burst=500",
+    ]);
+    Some(helpers)
 }

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use oarsman_backend_fake::Fate;
-use oarsman_scenarios::objects::{cron_job, deployment};
+use oarsman_scenarios::objects::{cron_job, deployment, image};
 use oarsman_scenarios::{Object, Program, World};
 use serde_json::{Value, json};
 
@@ -14,10 +14,11 @@ use super::stage::RealStage;
 use crate::cluster::Cluster;
 use crate::process::{Process, poll};
 
-pub const CHECKS: [&str; 3] = [
+pub const CHECKS: [&str; 4] = [
     "applications::kubectl_rolls_a_deployment",
     "applications::a_cron_job_is_run_by_hand_explained_and_checked",
     "applications::their_own_binaries_stand_down_until_upstream_stops",
+    "applications::check_counts_the_pods_that_would_follow",
 ];
 
 pub async fn run(cluster: &Cluster, stage: &RealStage, tally: &Tally<'_>) {
@@ -26,6 +27,7 @@ pub async fn run(cluster: &Cluster, stage: &RealStage, tally: &Tally<'_>) {
         tally.check(CHECKS[0], "", rollouts(cluster, stage)),
         tally.check(CHECKS[1], "", cron_jobs(cluster, stage)),
         tally.check(CHECKS[2], "", standing_down(stage)),
+        tally.check(CHECKS[3], "", pods_that_follow(stage)),
     );
 }
 
@@ -95,6 +97,31 @@ async fn cron_jobs(cluster: &Cluster, stage: &RealStage) -> Result<()> {
         let explain = format!("explain cj/w -n by-hand {in_berlin}");
         let words = ["last run 2026-06-01 02:00 CEST", "spec.suspend"];
         expect(stage, &stage.kubeconfig, &explain, 0, &words).await.map(drop)
+    })
+    .await
+}
+
+async fn pods_that_follow(stage: &RealStage) -> Result<()> {
+    let w = &World::new(stage, "following").await?;
+    let expect_effect = async |effect: &str| {
+        let check = "check -n following --controllers=deployment,cronjob";
+        let (_, report) = oarsman(stage, &stage.kubeconfig, check).await?;
+        ensure!(report.contains(&format!("A switch now would {effect}.")), "{report}");
+        Ok(())
+    };
+    w.alongside(async {
+        w.kubelet(|_| Fate::Ready);
+        w.start(deployment(4, json!({}))).await?;
+        w.status(json!({"availableReplicas": 4})).await?;
+        w.kill();
+        expect_effect("create 0 pods, delete 0").await?;
+        w.edit(image("v2")).await?;
+        expect_effect("create 4 pods, delete 4").await?;
+        let three_pods = json!({"jobTemplate": {"spec": {"parallelism": 3}}});
+        let yearly = w.create(cron_job("@yearly", three_pods)).await?;
+        w.patch_status(&yearly, json!({"lastScheduleTime": "2020-01-01T00:00:00Z"}))
+            .await?;
+        expect_effect("create 7 pods, delete 4").await
     })
     .await
 }

@@ -10,6 +10,7 @@ mod failover;
 mod flow;
 mod production;
 mod proxy;
+mod restore;
 mod shadow;
 mod stage;
 mod switching;
@@ -213,6 +214,10 @@ async fn checks_of_the_plane(cluster: &mut Cluster, stage: &RealStage, tally: &T
                     "",
                     failover::server_restart(local, stage),
                 )
+                .await;
+            let check = restore::run(local, stage);
+            tally
+                .check("restore::a_restore_of_etcd_needs_no_restart", "", check)
                 .await;
         }
         Plane::Kind(kind) => {

@@ -31,6 +31,7 @@ pub const CHECKS: [&str; 4] = [
 ];
 const ON: &str = "job,statefulset,replicaset";
 const OFF: &str = "ttl";
+const SWITCHED: &str = "*,-job,-statefulset,-replicaset";
 /// Upstream runs under this name, as it does inside a distribution's own program.
 const ALIAS: &str = "some-distribution";
 
@@ -209,7 +210,6 @@ impl Site<'_> {
     }
 
     async fn check_command(&self) -> Result<()> {
-        const SWITCHED: &str = "*,-job,-statefulset,-replicaset";
         let _upstream = self.upstream(OFF)?;
         self.kubeadm_config("*").await?;
         self.show_flags("*,-jobs", json!({"waiting": {"reason": "CrashLoopBackOff"}}))
@@ -240,6 +240,7 @@ impl Site<'_> {
             &["kubeadm-config turns job, statefulset, replicaset off"],
         )
         .await?;
+        self.check_judges_every_kind().await?;
         self.admin("check --as=nobody -n default", 1, &["FAIL   may not patch jobs/status"])
             .await?;
         // These roles may not read kubeadm-config.
@@ -250,7 +251,42 @@ impl Site<'_> {
         Ok(())
     }
 
-    /// The chart's roles for Leases come from templates, which `tests/rbac.rs` cannot read.
+    /// Leaves the flags and kubeadm-config as they are after a switch of three.
+    async fn check_judges_every_kind(&self) -> Result<()> {
+        let running = || json!({"running": {}});
+        let words = [
+            "deployments would have no controller",
+            "cronjobs would have no controller",
+        ];
+        self.show_flags("*,-deployment,-cronjob", running()).await?;
+        self.admin("check --switch-back --strict", 1, &words).await?;
+        self.show_flags(&format!("{SWITCHED},-deployment,-cronjob"), running())
+            .await?;
+        self.admin("check --strict", 1, &words).await?;
+        let (mut oarsman, _) = self.oarsman().await?;
+        poll(30, "`run` warns", async || {
+            Ok(oarsman.output().contains("cronjobs have no controller").then_some(()))
+        })
+        .await?;
+        oarsman.signal(Signal::SIGTERM)?;
+        oarsman.exit().await?;
+
+        self.show_flags(SWITCHED, running()).await?;
+        let aliases = "-podgc,-route,-service,-endpoint,-attachdetach,-pvc-protection";
+        self.kubeadm_config(&format!("*,{aliases}")).await?;
+        self.admin(
+            "check -n default",
+            1,
+            &["kubeadm-config turns job, statefulset, replicaset on"],
+        )
+        .await?;
+        self.kubeadm_config(&format!("{SWITCHED},{aliases}")).await?;
+        self.admin("check -n default --strict", 0, &["Safe to start."])
+            .await
+            .map(drop)
+    }
+
+    /// The chart's roles for Leases come from templates, which `tests/repository/rbac.rs` cannot read.
     async fn chart_permissions(&self) -> Result<()> {
         self.cluster.kubectl(&["delete", "--kustomize", "deploy/rbac"]).await?;
         for (mode, account, flag) in [

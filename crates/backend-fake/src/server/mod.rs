@@ -71,6 +71,12 @@ pub struct Write {
     pub after: Option<Value>,
 }
 
+/// All that a server had stored at one time, for [`FakeServer::restore`].
+pub struct Backup {
+    store: Store,
+    usage: quota::Usage,
+}
+
 type Observer = Box<dyn FnMut(&Write) + Send>;
 
 struct State {
@@ -200,6 +206,27 @@ impl FakeServer {
     /// Forgets all history: resuming a watch or a paged list from before now gets 410.
     pub fn compact(&self) {
         self.state.lock().store.compact();
+    }
+
+    /// The `resourceVersion` of the latest write.
+    pub fn version(&self) -> u64 {
+        self.state.lock().store.version()
+    }
+
+    /// Copies what is stored, as a snapshot of etcd does.
+    pub fn backup(&self) -> Backup {
+        let state = self.state.lock();
+        Backup {
+            store: state.store.restarted(),
+            usage: state.usage.clone(),
+        }
+    }
+
+    /// Goes back to `backup`, and hands out the later versions again. Every watch ends, and no observer is called.
+    pub fn restore(&self, backup: Backup) {
+        let mut state = self.state.lock();
+        state.store = backup.store;
+        state.usage = backup.usage;
     }
 
     /// Sends a bookmark to every open watch.

@@ -182,6 +182,18 @@ impl Store {
         }
     }
 
+    /// The objects and the version, with no history and no watch, as a server has them when it starts.
+    pub fn restarted(&self) -> Self {
+        Self {
+            objects: self.objects.clone(),
+            by_uid: self.by_uid.clone(),
+            dependents: self.dependents.clone(),
+            writes: self.writes,
+            compacted: self.version(),
+            ..Self::default()
+        }
+    }
+
     pub fn compact(&mut self) {
         self.compacted = self.version();
         self.history.clear();

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::backlog::{Backlog, Waiting};
 use super::error::ApiError;
 use super::fence::{Fence, InFlight};
-use crate::object::{ObjectKey, ResourceType};
+use crate::object::{Meta, ObjectKey, ResourceType};
 
 /// One request other than a watch.
 #[derive(Clone, Debug)]
@@ -237,6 +237,13 @@ impl Request {
         )
     }
 
+    /// As [`delete_by_uid`](Self::delete_by_uid), for a deletion that rests on the object's state. One that has changed
+    /// since answers with a conflict.
+    pub fn delete_if_unchanged(resource: &ResourceType, object: &Meta) -> Self {
+        let options = json!({"preconditions": {"uid": object.uid, "resourceVersion": object.version.to_string()}});
+        Self::new(Verb::Delete, resource, &object.key, options.to_string())
+    }
+
     /// Asks what the server would make of a write, without storing it.
     pub fn as_dry_run(mut self) -> Self {
         self.dry_run = true;
@@ -296,6 +303,10 @@ impl Request {
 }
 
 impl WatchRequest {
+    /// How long a backend should ask the server to keep a watch open. A cache takes an end at any other time for a gap,
+    /// and stops syncs until it has caught up.
+    pub const LENGTH: Duration = Duration::from_secs(25);
+
     /// Watches a namespace's objects, or all if `namespace` is empty.
     pub fn new(resource: &ResourceType, namespace: &str) -> Self {
         Self {
@@ -312,6 +323,11 @@ impl WatchRequest {
     /// Starts after this `resourceVersion`.
     pub fn since(mut self, version: impl Into<String>) -> Self {
         self.since = Some(version.into());
+        self
+    }
+
+    pub(crate) fn with_early_bookmark(mut self) -> Self {
+        self.early_bookmark = true;
         self
     }
 }

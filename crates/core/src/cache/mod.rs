@@ -7,6 +7,7 @@ mod backoff;
 mod cached;
 mod encoded;
 mod index;
+mod phase;
 mod progress;
 mod reflector;
 mod sequencer;
@@ -40,7 +41,7 @@ use crate::object::{Decoder, Meta, ObjectKey, ResourceType, Selector, Str, Versi
 pub struct Cache<T>(Arc<Shared<T>>);
 
 type ChangeHandler<T> = Box<dyn Fn(&Change<T>) + Send + Sync>;
-type ReconnectHandler = Box<dyn Fn() + Send + Sync>;
+pub(crate) type Handler = Box<dyn Fn() + Send + Sync>;
 
 struct Shared<T> {
     resource: ResourceType,
@@ -51,7 +52,8 @@ struct Shared<T> {
     /// The namespace, if only one, and the labels of what it holds.
     limits: OnceLock<(String, Selector)>,
     change_handlers: RwLock<Vec<ChangeHandler<T>>>,
-    reconnect_handlers: RwLock<Vec<ReconnectHandler>>,
+    gap_handlers: RwLock<Vec<Handler>>,
+    reconnect_handlers: RwLock<Vec<Handler>>,
     refresh_wanted: Notify,
     refresh_done: Notify,
     list_ended: Notify,
@@ -75,6 +77,12 @@ pub(crate) trait Watched: Send + Sync {
 
     /// The number of the latest refresh that was asked for.
     fn latest_refresh(&self) -> u64;
+
+    /// Cuts it off until it has been listed again, unless it is idle.
+    fn list_again(&self);
+
+    /// Calls `handler` whenever the watch that it follows breaks.
+    fn on_gap(&self, handler: Handler);
 
     fn lists_begun(&self) -> u64;
 
@@ -125,6 +133,12 @@ impl<T: Cached> Cache<T> {
     /// Whether the objects of `namespace` are within its reach. The empty one stands for all.
     pub fn reaches(&self, namespace: &str) -> bool {
         self.0.reaches(namespace)
+    }
+
+    /// False from a gap in its watch until it has caught up. Core's loop checks that before each sync; work that runs
+    /// beside the loop has to do so itself.
+    pub fn is_current(&self) -> bool {
+        self.0.progress.lock().is_current()
     }
 
     /// Whether a [narrow cache](crate::controller::Environment::narrow_cache) cannot list or watch, and so must not be read.
@@ -202,6 +216,7 @@ impl<T: Cached> Cache<T> {
             keeps_json: false.into(),
             limits: OnceLock::new(),
             change_handlers: RwLock::default(),
+            gap_handlers: RwLock::default(),
             reconnect_handlers: RwLock::default(),
             refresh_wanted: Notify::new(),
             refresh_done: Notify::new(),
@@ -284,6 +299,7 @@ impl<T: Cached> Cache<T> {
 
     pub(crate) fn begin_list(&self) -> u64 {
         let mut progress = self.0.progress.lock();
+        progress.is_list_wanted = false;
         progress.lists_begun += 1;
         progress.lists_begun
     }
@@ -308,6 +324,17 @@ impl<T: Cached> Cache<T> {
         self.0
             .until(&self.0.refresh_wanted, |progress| progress.refreshes_wanted > number)
             .await;
+    }
+
+    async fn list_wanted(&self) {
+        let is_wanted = |progress: &Progress| progress.is_list_wanted;
+        self.0.until(&self.0.refresh_wanted, is_wanted).await;
+    }
+
+    fn announce_gap(&self) {
+        for handler in self.0.gap_handlers.read().iter() {
+            handler();
+        }
     }
 
     fn end_refresh(&self, number: u64) {
@@ -341,6 +368,7 @@ impl<T: Cached> Cache<T> {
     /// Handlers hold the controllers, which hold the cache, so nothing is freed until they are gone.
     fn drop_handlers(&self) {
         self.0.change_handlers.write().clear();
+        self.0.gap_handlers.write().clear();
         self.0.reconnect_handlers.write().clear();
     }
 }
@@ -370,6 +398,21 @@ impl<T: Cached> Watched for Shared<T> {
 
     fn contains(&self, key: &ObjectKey) -> bool {
         self.store.lock().get(key).is_some()
+    }
+
+    fn list_again(&self) {
+        if self.latest_refresh() == 0 {
+            return;
+        }
+        let mut progress = self.progress.lock();
+        progress.cut_off();
+        progress.is_list_wanted = true;
+        drop(progress);
+        self.request_refresh();
+    }
+
+    fn on_gap(&self, handler: Handler) {
+        self.gap_handlers.write().push(handler);
     }
 
     fn lists_begun(&self) -> u64 {

@@ -41,6 +41,8 @@ pub(super) struct Progress {
     awaiting_object: BTreeMap<ObjectKey, Vec<Waker>>,
     awaiting_refresh: Vec<Waker>,
     connection: Connection,
+    /// Until the next list begins: no watch may make the cache current.
+    pub is_list_wanted: bool,
     /// From a failure until the end of the next list. Only for a cache whose readers can do without it.
     pub is_failing: bool,
 }
@@ -108,8 +110,12 @@ impl Progress {
         true
     }
 
+    pub fn is_current(&self) -> bool {
+        matches!(self.connection, Connection::InStep)
+    }
+
     pub fn is_in_step(&self) -> bool {
-        matches!(self.connection, Connection::InStep) && self.last_list_ended == self.lists_begun
+        self.is_current() && self.last_list_ended == self.lists_begun
     }
 
     /// Whether it follows a watch that has come this far. If it has not come so far, `waker` is enlisted.
@@ -142,6 +148,7 @@ impl Progress {
     /// Nobody is to wait for it any longer.
     pub fn fail(&mut self) -> Vec<Waker> {
         self.is_failing = true;
+        self.is_list_wanted = true;
         let mut wakers = self.take_awaiting_writes();
         wakers.append(&mut self.awaiting_refresh);
         if let Connection::CutOff(waiting) = &mut self.connection {

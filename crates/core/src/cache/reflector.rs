@@ -1,4 +1,4 @@
-//! The list-and-watch loop that feeds a cache. It lists once, and again only when a watch cannot be resumed.
+//! The list-and-watch loop that feeds a cache. `phase` decides what it does next.
 
 use std::time::Duration;
 
@@ -12,19 +12,18 @@ use super::Cache;
 use super::backoff::{FailureRecord, WatchBackoff};
 use super::cached::Cached;
 use super::encoded::Encoded;
+use super::phase::{Interruption, Phase, ended_after, is_unresumable};
 use super::sequencer::Sequencer;
 use crate::api::{
-    ApiClient, ApiError, Client, ListOptions, PAGE_SIZE, PageMeta, Reply, Request, WatchEvent, WatchEventKind,
-    WatchRequest,
+    ApiClient, ApiError, Client, EventStream, ListOptions, PAGE_SIZE, PageMeta, Reply, Request, WatchEvent,
+    WatchEventKind, WatchRequest,
 };
 use crate::object::{Decoder, Selector, Version};
 
 /// A server that ends every watch at once gets no more than one in this time.
 const WATCH_SPACING: Duration = Duration::from_millis(500);
-/// How long a refresh waits for the watch to catch up before it lists after all. A bookmark takes one or two seconds.
+/// How long a watch has to catch up, before the cache is listed after all. A bookmark takes one or two seconds.
 const CATCH_UP: Duration = Duration::from_secs(4);
-/// Leases that are won within this time of a list count as part of the same start.
-const STARTING: Duration = Duration::from_secs(2);
 
 /// Which objects a cache holds, and where they come from.
 #[derive(Clone)]
@@ -37,7 +36,7 @@ pub(crate) struct Scope {
     pub sequencer: Option<Sequencer>,
     /// What is lost without permission to watch, if one can do without.
     pub loss: Option<&'static str>,
-    /// Whether its readers turn to the server while it fails. It then starts over with a list after every failure.
+    /// Whether its readers turn to the server while it fails.
     pub has_fallback: bool,
 }
 
@@ -75,28 +74,14 @@ pub(crate) struct Reflector<T: Cached> {
     backoff: WatchBackoff,
     /// The number of the latest list.
     list: u64,
+    /// The number of the latest refresh that has ended.
+    refreshed: u64,
     /// Where the next watch starts.
     version: Version,
-    /// The server has been out of reach since the last watch opened, and may have been restored from a backup.
-    had_outage: bool,
-    /// After a watch that brought nothing, only a refresh starts a watch or list before this. The pause comes after
-    /// the watch's failure has been dealt with, so that no sync runs meanwhile on a cache that is known to be cut off.
+    /// The object of the last event, by which the server's history is recognised. Empty if there was none since the list.
+    last_event: Vec<u8>,
+    /// After a gap, no phase starts before this.
     rest_until: Instant,
-}
-
-/// Why a watch cannot go on.
-enum Interruption {
-    Failed(ApiError),
-    /// After etcd is restored from a backup, a watch from a version that it has yet to reach would stay silent.
-    StorageRestored,
-    /// A refresh that the watch cannot satisfy, or not as quickly as a list.
-    ListIsQuicker,
-}
-
-impl From<ApiError> for Interruption {
-    fn from(error: ApiError) -> Self {
-        Self::Failed(error)
-    }
 }
 
 impl<T: Cached> Feed for Reflector<T> {
@@ -104,9 +89,9 @@ impl<T: Cached> Feed for Reflector<T> {
         Box::pin(async move {
             self.cache.refresh_after(0).await;
             self.decoder = self.cache.decoder();
+            let mut phase = Phase::Listing;
             loop {
-                self.list_and_follow().await;
-                self.rest().await;
+                phase = self.go_through(phase).await;
             }
         })
     }
@@ -135,7 +120,8 @@ impl<T: Cached> Reflector<T> {
             decoder: Decoder::default(),
             list: 0,
             version: Version::default(),
-            had_outage: false,
+            last_event: Vec::new(),
+            refreshed: 0,
             rest_until: Instant::now(),
         }
     }
@@ -144,55 +130,66 @@ impl<T: Cached> Reflector<T> {
         self.backoff.record.clone()
     }
 
-    /// Returns when another list is needed.
-    async fn list_and_follow(&mut self) {
+    /// Returns the phase that follows.
+    async fn go_through(&mut self, phase: Phase) -> Phase {
         let cache = self.cache.clone();
-        let mut refreshed = cache.latest_refresh();
-        // A list that began before a refresh was asked for may miss the last leader's writes.
-        let listed = tokio::select! {
-            biased;
-            () = cache.refresh_after(refreshed) => return,
-            listed = self.list() => listed,
+        let wanted = cache.latest_refresh();
+        let end = match phase {
+            // A list that began before a refresh was asked for may miss the last leader's writes.
+            Phase::Listing => tokio::select! {
+                biased;
+                () = cache.refresh_after(wanted) => Err(Interruption::RefreshWanted),
+                listed = self.list() => listed.map_err(Interruption::Failed),
+            },
+            Phase::CatchingUp => tokio::select! {
+                biased;
+                () = cache.list_wanted() => Err(Interruption::ListWanted),
+                caught_up = self.catch_up() => caught_up,
+            },
+            Phase::Following => tokio::select! {
+                biased;
+                () = cache.refresh_after(self.refreshed) => Err(Interruption::RefreshWanted),
+                followed = self.follow() => followed,
+            },
         };
-        if let Err(error) = listed {
-            return self.back_off(&error).await;
-        }
-        cache.end_refresh(refreshed);
-
-        let listed_at = Instant::now();
-        loop {
-            let wanted = cache.latest_refresh();
-            let result = if wanted > refreshed {
-                self.catch_up(listed_at).await
-            } else {
-                tokio::select! {
-                    biased;
-                    () = cache.refresh_after(refreshed) => continue,
-                    result = self.paced_watch() => result,
-                }
-            };
-            match result {
-                Ok(()) => {
-                    cache.end_refresh(wanted);
-                    refreshed = wanted;
-                }
-                Err(Interruption::ListIsQuicker) => return,
-                Err(Interruption::StorageRestored) => {
-                    return self.lose_place("the server's storage has gone back in time");
-                }
-                Err(Interruption::Failed(error)) if is_unresumable(&error) => {
-                    return self.lose_place(&error.to_string());
-                }
-                Err(Interruption::Failed(error @ ApiError::Undecodable(_))) => return self.back_off(&error).await,
-                Err(Interruption::Failed(error)) if self.scope.has_fallback => return self.back_off(&error).await,
-                Err(Interruption::Failed(error)) => self.back_off(&error).await,
+        match &end {
+            Ok(()) if phase == Phase::Following => {}
+            Ok(()) => {
+                self.refreshed = wanted;
+                cache.back_in_step();
+                cache.end_refresh(wanted);
             }
+            Err(interruption) if interruption.is_gap() => self.note_gap(phase, interruption).await,
+            Err(_) => {}
+        }
+        phase.after(&end)
+    }
+
+    /// The pause comes last, so that no sync runs meanwhile on a cache that is known to be cut off.
+    async fn note_gap(&mut self, phase: Phase, cause: &Interruption) {
+        self.cache.cut_off();
+        if phase == Phase::Following {
+            self.cache.announce_gap();
+        }
+        match cause {
+            Interruption::Failed(error) if !is_unresumable(error) => {
+                if self.scope.has_fallback {
+                    self.cache.fail();
+                }
+                sleep(self.backoff.failed(self.cache.resource(), error)).await;
+            }
+            _ => debug!(resource = self.cache.resource().plural(), ?cause, "listing again"),
+        }
+        // Even a timer that is due waits for the runtime's next tick.
+        if Instant::now() < self.rest_until {
+            sleep_until(self.rest_until).await;
         }
     }
 
     /// Applies each page as it comes, so that a relist never holds two copies.
     async fn list(&mut self) -> Result<(), ApiError> {
         self.list = self.cache.begin_list();
+        self.last_event.clear();
         let mut body = self.fetch_page(None).await?;
         loop {
             // The server works on the next page while this one is decoded.
@@ -240,75 +237,85 @@ impl<T: Cached> Reflector<T> {
         Ok(metadata)
     }
 
-    /// Watches until the cache is where the server is now. Unlike a list, this keeps the cache current for the
-    /// controllers that already use it.
-    async fn catch_up(&mut self, listed_at: Instant) -> Result<(), Interruption> {
-        // While starting, one more page is quicker than a bookmark.
-        if listed_at.elapsed() < STARTING && self.cache.0.store.lock().len() < PAGE_SIZE as usize {
-            return Err(Interruption::ListIsQuicker);
+    /// Unlike a list, this keeps the cache current for the controllers that already use it.
+    async fn catch_up(&mut self) -> Result<(), Interruption> {
+        let fits_one_page = self.cache.0.store.lock().len() < PAGE_SIZE as usize;
+        let cannot_recognise_history = self.last_event.is_empty() && !self.cache.is_current();
+        if fits_one_page || cannot_recognise_history {
+            return Err(Interruption::ListWanted);
         }
         let goal = self.server_version().await?;
-        if self.version < goal {
-            timeout(CATCH_UP, self.watch(Some(goal))).await.unwrap_or(Ok(()))?;
+        let replay = timeout(CATCH_UP, self.replay_up_to(goal)).await;
+        replay.unwrap_or(Err(Interruption::ListWanted))
+    }
+
+    /// A restored server hands out the same versions again. So the replay starts one event early, and that event must
+    /// be the one that the cache has had.
+    async fn replay_up_to(&mut self, goal: Version) -> Result<(), Interruption> {
+        let mut events;
+        if self.last_event.is_empty() {
+            events = self.open(self.watch_since(self.version).with_early_bookmark()).await?;
+        } else {
+            let last_change = self.cache.0.progress.lock().last_change;
+            events = self
+                .open(self.watch_since(last_change.previous()).with_early_bookmark())
+                .await?;
+            let first = events.next().await.ok_or(Interruption::OtherHistory)??;
+            if first.object != self.last_event {
+                return Err(Interruption::OtherHistory);
+            }
+            self.version = last_change;
         }
-        if self.version < goal {
-            return Err(Interruption::ListIsQuicker);
+        while self.version < goal {
+            let event = events.next().await.ok_or(Interruption::ListWanted)??;
+            self.take_in(&event).await?;
         }
+        self.backoff.watch_ended_cleanly();
         Ok(())
     }
 
-    async fn paced_watch(&mut self) -> Result<(), Interruption> {
-        self.rest().await;
-        let started = Instant::now();
-        let before = self.version;
-        let result = self.watch(None).await;
-        if self.version == before {
-            self.rest_until = started + WATCH_SPACING;
+    /// Applies the events of one watch.
+    async fn follow(&mut self) -> Result<(), Interruption> {
+        self.rest_until = Instant::now() + WATCH_SPACING;
+        let mut events = self.open(self.watch_since(self.version)).await?;
+        let opened = Instant::now();
+        while let Some(event) = events.next().await {
+            self.take_in(&event?).await?;
         }
-        result
+        ended_after(opened.elapsed())?;
+        self.backoff.watch_ended_cleanly();
+        Ok(())
     }
 
-    async fn rest(&mut self) {
-        // Even a timer that is due waits for the runtime's next tick.
-        if Instant::now() < self.rest_until {
-            sleep_until(self.rest_until).await;
-        }
-    }
-
-    /// Applies events until the watch ends, or has reached `goal`.
-    async fn watch(&mut self, goal: Option<Version>) -> Result<(), Interruption> {
-        if self.had_outage {
-            self.server_version().await?;
-            self.had_outage = false;
-            self.cache.back_in_step();
-        }
-        let request = WatchRequest {
+    fn watch_since(&self, version: Version) -> WatchRequest {
+        WatchRequest {
             label_selector: self.scope.label_selector(),
             reply: Self::REPLY,
-            early_bookmark: goal.is_some(),
-            ..WatchRequest::new(self.cache.resource(), &self.scope.namespace).since(self.version.to_string())
-        };
+            ..WatchRequest::new(self.cache.resource(), &self.scope.namespace).since(version.to_string())
+        }
+    }
+
+    async fn open(&mut self, request: WatchRequest) -> Result<EventStream, ApiError> {
         self.backoff.opening_watch();
         let mut events = self.scope.client.watch(request).await?;
         if let Some(sequencer) = &self.scope.sequencer {
             events = sequencer.order(events);
         }
         self.backoff.watch_opened();
-        while let Some(event) = events.next().await {
-            let event = event?;
-            self.version = self.apply(&event)?;
-            self.backoff.progressed();
-            if event.kind == WatchEventKind::Bookmark {
-                self.cache.advance(self.version);
-            } else {
-                self.cache.advance_by_change(self.version);
-            }
-            if goal.is_some_and(|goal| self.version >= goal) {
-                break;
-            }
-            tokio::task::coop::consume_budget().await;
+        Ok(events)
+    }
+
+    async fn take_in(&mut self, event: &WatchEvent) -> Result<(), ApiError> {
+        self.version = self.apply(event)?;
+        self.backoff.progressed();
+        if event.kind == WatchEventKind::Bookmark {
+            self.cache.advance(self.version);
+        } else {
+            self.last_event.clear();
+            self.last_event.extend_from_slice(&event.object);
+            self.cache.advance_by_change(self.version);
         }
-        self.backoff.watch_ended_cleanly();
+        tokio::task::coop::consume_budget().await;
         Ok(())
     }
 
@@ -322,7 +329,7 @@ impl<T: Cached> Reflector<T> {
         let (page, _) = Encoded::of(&body)?.page()?;
         let latest = Version::parse(&page.resource_version);
         if latest < self.version {
-            return Err(Interruption::StorageRestored);
+            return Err(Interruption::OtherHistory);
         }
         Ok(latest)
     }
@@ -360,30 +367,6 @@ impl<T: Cached> Reflector<T> {
         warn!(kind = self.cache.resource().kind(), object, %error, "leaving the object alone");
         None
     }
-
-    fn lose_place(&self, why: &str) {
-        debug!(resource = self.cache.resource().plural(), error = why, "listing again");
-        self.cache.cut_off();
-    }
-
-    async fn back_off(&mut self, error: &ApiError) {
-        if self.scope.has_fallback {
-            self.cache.fail();
-        }
-        if error.is_outage() {
-            self.had_outage = true;
-            self.cache.cut_off();
-        }
-        sleep(self.backoff.failed(self.cache.resource(), error)).await;
-    }
-}
-
-/// Whether the version is too old for the server or, after its storage was restored, too new.
-fn is_unresumable(error: &ApiError) -> bool {
-    matches!(error, ApiError::Expired(_))
-        || error
-            .status()
-            .is_some_and(|status| status.message.contains("Too large resource version"))
 }
 
 impl<T: Cached> Drop for Reflector<T> {

@@ -75,6 +75,13 @@ impl CachesInUse {
         join_all(self.required.iter().map(refresh)).await;
     }
 
+    /// For when the Lease is lost, as it is while etcd is restored: no cache is trusted until it has been listed again.
+    pub fn list_again(&self) {
+        for cache in self.required.iter().chain(&self.optional) {
+            cache.list_again();
+        }
+    }
+
     /// `None` while one is listing, or cut off.
     pub fn last_versions(&self) -> Option<LastVersions> {
         let mut versions = LastVersions::default();

@@ -126,6 +126,21 @@ impl SyncContext<'_> {
         self.change(cache, object, request).await.map(drop)
     }
 
+    /// Asks the server whether the owner is still as the plan saw it: the same UID and generation, and not being deleted.
+    /// Call it just before each write that cannot be taken back, since a cache can be behind by any amount.
+    pub async fn confirm_owner(&self) -> Result<(), SyncError> {
+        let live = match self.read_metadata(self.resource, &self.owner.key).await {
+            Err(ApiError::NotFound(_)) => return Err(SyncError::Overtaken("the owner has gone")),
+            other => other?,
+        };
+        if live.uid == self.owner.uid && live.generation == self.owner.generation && live.deleted.is_none() {
+            return Ok(());
+        }
+        let owners = self.connections.owners.clone();
+        self.state.ledger.await_version(owners, live.version);
+        Err(SyncError::Overtaken("the owner has changed, or is being deleted"))
+    }
+
     /// The reference that makes the owner a child's controller.
     pub fn owner_reference(&self) -> OwnerRef {
         self.owner.as_controller(self.resource)

@@ -16,6 +16,10 @@ use crate::object::{ResourceType, Time, plural};
 pub struct Forecast {
     /// When the plan would change without any event.
     pub wake_at: Option<Time>,
+    /// The pods that other controllers will create because of these writes.
+    pub later_creates: usize,
+    /// Likewise the running pods that they will delete.
+    pub later_deletes: usize,
     pub(super) wanted: BTreeMap<Write, Wanted>,
     pub(super) accepted: Vec<Write>,
     pub(super) forgone: Vec<(Action, &'static Difference)>,

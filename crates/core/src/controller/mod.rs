@@ -30,6 +30,7 @@ mod ownership;
 mod pacing;
 mod permission;
 mod quota;
+mod read_caches;
 mod rehearsal;
 mod rival;
 mod runner;

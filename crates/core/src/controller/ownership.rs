@@ -189,11 +189,6 @@ impl<C: Cached> Ownership<C> {
         if self.adopt.is_empty() {
             return Ok(());
         }
-        // A stale owner would take back what its orphaning deletion has just let go.
-        let live = context.read_metadata(context.resource, &context.owner.key).await?;
-        if live.uid != context.owner.uid || live.deleted.is_some() {
-            return Err(SyncError::Overtaken("cannot adopt: the owner has been deleted"));
-        }
         let adoptions = self
             .adopt
             .iter()
@@ -214,7 +209,9 @@ async fn adopt<C: Cached>(
     cache: &Cache<C>,
     orphan: &Meta,
     patches: &OwnershipPatches,
-) -> Result<(), ApiError> {
+) -> Result<(), SyncError> {
+    // A stale owner would take back what its orphaning deletion has just let go.
+    context.confirm_owner().await?;
     let mut metadata = json!({"uid": orphan.uid, "ownerReferences": [context.owner_reference()]});
     if !patches.finalizers.is_empty() {
         metadata["finalizers"] = json!(patches.finalizers);
@@ -225,7 +222,7 @@ async fn adopt<C: Cached>(
     match patch_metadata(context, cache, orphan, &metadata).await {
         Ok(()) => context.log(format_args!("adopted the orphan {}", orphan.name())),
         Err(ApiError::NotFound(_)) => {}
-        Err(error) => return Err(error),
+        Err(error) => return Err(error.into()),
     }
     Ok(())
 }

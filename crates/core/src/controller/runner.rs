@@ -53,7 +53,10 @@ impl Runner {
             self.caches.take_over_from(tenure.handed_over.take(), tenure.version());
             tokio::select! {
                 biased;
-                why = candidate.keep(&mut tenure) => warn!(controller = self.name, "stopped leading: {why}"),
+                why = candidate.keep(&mut tenure) => {
+                    warn!(controller = self.name, "stopped leading: {why}");
+                    self.caches.list_again();
+                }
                 () = self.lead(shutdown) => {
                     let versions = self.last_versions.lock().take();
                     return candidate.release(tenure, versions).await;

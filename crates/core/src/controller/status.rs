@@ -95,12 +95,6 @@ impl SyncContext<'_> {
         Ok(())
     }
 
-    /// Whether many syncs of the owner's namespace are waiting for the server, so that a write that can be saved should
-    /// be. It is never so with a fixed number of workers.
-    pub fn is_crowded(&self) -> bool {
-        self.connections.dispatcher.pressure(&self.owner.key) == Pressure::Crowd
-    }
-
     /// Says whether the write can wait and, if so, queues the sync that will make it.
     fn put_off_status(&self) -> bool {
         let now = Instant::now();

@@ -5,7 +5,6 @@
 mod understudy;
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -20,6 +19,7 @@ use super::environment::{ByResource, Environment};
 use super::owner_state::{OwnerState, TermState};
 use super::ownership::Membership;
 use super::quota::QuotaPlaces;
+use super::read_caches::ReadCaches;
 use super::rehearsal::{Onlooker, Pace};
 use super::rival::RivalAlarm;
 use super::silence::{Obstacle, Report};
@@ -30,7 +30,7 @@ use super::view::View;
 use super::worker::{Outcome, run_workers_for};
 use super::workload::{OwnerOf, Workload};
 use crate::api::{ApiError, Clock};
-use crate::cache::{Cache, Cached, Change, Expectation, Waker, Watched};
+use crate::cache::{Cache, Cached, Change, Waker, Watched};
 use crate::object::{Meta, ObjectKey, ResourceType, Str};
 
 /// Every owner is synced once in one to two of these, in case a wake-up was lost.
@@ -41,10 +41,7 @@ pub(super) type MembershipRule<W, C> = fn(&OwnerOf<W>, &C) -> Membership;
 pub(super) struct SyncLoop<W: Workload> {
     workload: W,
     owners: Cache<OwnerOf<W>>,
-    /// Every cache that a sync reads.
-    caches: Vec<Arc<dyn Watched>>,
-    /// Those that it reads unless they fail, each with the refresh that began this term.
-    narrow_caches: Vec<(Arc<dyn Watched>, AtomicU64)>,
+    caches: Arc<ReadCaches>,
     connections: Connections,
     /// Other work of the same controller.
     beside: Vec<Arc<dyn Service>>,
@@ -78,13 +75,7 @@ impl<W: Workload> SyncLoop<W> {
         let sync_loop = Arc::new(Self {
             workload,
             owners,
-            caches: env.caches.required.clone(),
-            narrow_caches: env
-                .caches
-                .narrow
-                .iter()
-                .map(|cache| (cache.clone(), AtomicU64::new(0)))
-                .collect(),
+            caches: ReadCaches::new(&env.caches),
             connections,
             beside,
             clock: env.clock,
@@ -278,18 +269,8 @@ impl<W: Workload> SyncLoop<W> {
 
     /// A resource whose cache is not current. If there is one, the owner is woken when it may be.
     fn stale_cache(&self, key: &ObjectKey, tracked: &TrackedOwner<W>) -> Option<ResourceType> {
-        if let Some(cut_off) = self.caches.iter().find(|cache| cache.is_cut_off(key, &tracked.waker)) {
-            return Some(cut_off.resource().clone());
-        }
-        for (cache, refresh) in &self.narrow_caches {
-            let is_fresh = cache.shows(
-                &Expectation::Refresh(refresh.load(Ordering::Relaxed)),
-                0,
-                &tracked.waker,
-            );
-            if !is_fresh || cache.is_cut_off(key, &tracked.waker) {
-                return Some(cache.resource().clone());
-            }
+        if let Some(behind) = self.caches.behind(key, &tracked.waker) {
+            return Some(behind);
         }
         let behind = tracked.state.ledger.cache_behind(&tracked.waker)?;
         let labels = [("group", behind.group().into()), ("resource", behind.plural().into())];
@@ -405,9 +386,7 @@ impl<W: Workload> SyncLoop<W> {
 
     async fn run_until_term_ends(&self) {
         self.forget_earlier_terms();
-        for (cache, refresh) in &self.narrow_caches {
-            refresh.store(cache.latest_refresh(), Ordering::Relaxed);
-        }
+        self.caches.begin_term();
         let _places = LeavesQuotaLines(self);
         let kind = Some(self.connections.resource.kind());
         let workers = run_workers_for(kind, &self.connections.dispatcher, self.term.ending(), |key| {

@@ -79,6 +79,10 @@ impl Version {
     pub fn parse(text: &str) -> Self {
         Self(text.parse().unwrap_or(0))
     }
+
+    pub(crate) fn previous(self) -> Self {
+        Self(self.0.saturating_sub(1))
+    }
 }
 
 impl fmt::Display for Version {

@@ -1,10 +1,8 @@
 //! Creating and deleting pods with generated names, with the events that Kubernetes' controllers record for that.
 
-use serde_json::json;
-
 use super::draft::PodDraft;
 use super::pod::Pod;
-use crate::api::{ApiError, Request, Verb};
+use crate::api::{ApiError, Request};
 use crate::cache::Cache;
 use crate::controller::{Started, SyncContext, SyncError};
 use crate::events::EventType;
@@ -53,8 +51,7 @@ pub async fn delete(context: &SyncContext<'_>, cache: &Cache<Pod>, pod: &Pod) ->
 
 /// For a deletion that rests on the pod's state: a pod that has changed since answers with a conflict.
 pub async fn delete_if_unchanged(context: &SyncContext<'_>, cache: &Cache<Pod>, pod: &Pod) -> Result<(), SyncError> {
-    let options = json!({"preconditions": {"uid": pod.meta.uid, "resourceVersion": pod.meta.version.to_string()}});
-    let request = Request::new(Verb::Delete, cache.resource(), &pod.meta.key, options.to_string());
+    let request = Request::delete_if_unchanged(cache.resource(), &pod.meta);
     match context.change(cache, &pod.meta, request).await {
         Err(changed @ ApiError::Conflict(_)) => Err(changed.into()),
         result => report_deletion(context, pod, result.map(drop)),

@@ -4,6 +4,7 @@ use oarsman_core::object::Selector;
 use oarsman_core::{ObjectKey, ResourceType};
 
 use super::Context;
+use super::confirming::{CachedRead, has_labels};
 use crate::references::ReferenceCache;
 use crate::source::Source;
 use crate::{Error, Object};
@@ -27,10 +28,19 @@ impl Context {
         cache.note_get(&self.pass.key, &key);
         if is_readable {
             let json = cache.get(&self.client, &key).await?;
-            return Ok(json.map(|json| serde_json::from_slice(&json)).transpose()?);
+            let object: Option<K> = json.map(|json| serde_json::from_slice(&json)).transpose()?;
+            self.pass.cached_reads.lock().push(CachedRead::One {
+                resource,
+                key,
+                labels: cache.reads.labels().clone(),
+                version: object
+                    .as_ref()
+                    .and_then(|object| object.meta().resource_version.clone()),
+            });
+            return Ok(object);
         }
         let object: Option<K> = self.client.get(&resource, &key).await?;
-        Ok(object.filter(|object| has_labels(object, cache.reads.labels())))
+        Ok(object.filter(|object| has_labels(object.meta(), cache.reads.labels())))
     }
 
     /// Every `K` with these labels in the parent's namespace, by name. As with [`get`](Self::get), the parent is woken when
@@ -54,12 +64,19 @@ impl Context {
         cache.note_list(&self.pass.key, namespace, labels);
         let mut objects = Vec::new();
         if is_readable {
-            for key in cache.names(namespace, labels) {
+            let names = cache.names(namespace, labels);
+            for key in &names {
                 objects.extend(self.get_from::<K>(key.namespace(), key.name()).await?);
             }
+            self.pass.cached_reads.lock().push(CachedRead::Matching {
+                resource: resource.clone(),
+                namespace: namespace.into(),
+                selectors: [cache.reads.labels().clone(), labels.clone()],
+                names,
+            });
         } else {
             objects = live().await?;
-            objects.retain(|object| has_labels(object, cache.reads.labels()));
+            objects.retain(|object| has_labels(object.meta(), cache.reads.labels()));
         }
         Ok(objects)
     }
@@ -88,9 +105,4 @@ impl Context {
 
 fn scoped<'a>(resource: &ResourceType, namespace: &'a str) -> &'a str {
     if resource.is_namespaced() { namespace } else { "" }
-}
-
-fn has_labels(object: &impl Object, selector: &Selector) -> bool {
-    let labels = &object.meta().labels;
-    selector.matches_with(|key| Some(labels.as_ref()?.get(key)?.as_str()))
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::found::{Found, Freshness};
 use super::wish::{INPUT, Wish};
 use super::{Members, ROLE_LABEL, Updates};
-use crate::{Context, Error, Object, PARENT_UID_LABEL, Requeue, drift};
+use crate::{Context, Error, Object, PARENT_UID_LABEL, drift};
 
 /// Results of admission that are remembered. Forgetting one costs a patch that changes nothing.
 const REMEMBERED: usize = 10_000;
@@ -44,7 +44,8 @@ impl<C: Object> Members<C> {
     pub(super) async fn update(&self, cx: &Context, mut found: Found, wish: &Wish) -> Result<Option<C>, Error> {
         let resource = ResourceType::of::<C>();
         if let Some(adoption) = adoption(&found, wish) {
-            ensure_parent_lives(cx).await?;
+            // A deletion with `--cascade=orphan` can show in the children's cache first.
+            cx.confirm().await?;
             let request = locked_patch(&resource, &found, wish.marked(adoption, &found.key()));
             let adopted = cx.client().call(request).await;
             report::<C>(cx, Action::Update, found.key().name(), adopted.as_ref().err());
@@ -61,10 +62,12 @@ impl<C: Object> Members<C> {
             (Updates::Never | Updates::OncePerInput, _) | (_, None) => return Ok(Some(C::deserialize(&found.json)?)),
             (Updates::Apply(manager), Some(_)) => {
                 let mut object = wish.marked(wish.json.clone(), &key);
-                // With its UID, an apply fails if the child has gone.
+                // With its UID, an apply fails if the child has gone. With its version, it cannot take back one that an
+                // orphaning deletion has let go.
+                let version = &found.meta.resource_version;
                 json_patch::merge(
                     &mut object,
-                    &json!({"metadata": {"name": key.name(), "uid": found.meta.uid}}),
+                    &json!({"metadata": {"name": key.name(), "uid": found.meta.uid, "resourceVersion": version}}),
                 );
                 Request::apply(&resource, &key, &object, manager)
             }
@@ -90,6 +93,7 @@ impl<C: Object> Members<C> {
     }
 
     pub(super) async fn delete(&self, cx: &Context, child: &Found) -> Result<(), Error> {
+        cx.confirm().await?;
         let key = child.key();
         let result = cx.client().send(child.deletion(&ResourceType::of::<C>())).await;
         let error = result.err().filter(|error| !matches!(error, ApiError::NotFound(_)));
@@ -139,17 +143,6 @@ impl<C: Object> Members<C> {
         }
         Ok(json)
     }
-}
-
-/// A deletion with `--cascade=orphan` can show in the children's cache first. Adopting one then would get it collected.
-async fn ensure_parent_lives(cx: &Context) -> Result<(), Error> {
-    let pass = &cx.pass;
-    let live: Value = pass.client.get(&pass.resource, &pass.key).await?.unwrap_or_default();
-    let metadata = &live["metadata"];
-    if metadata["uid"] == pass.meta.lock().uid && metadata["deletionTimestamp"].is_null() {
-        return Ok(());
-    }
-    Err(Error::Halt(Requeue::Never))
 }
 
 fn creation(resource: &ResourceType, wish: &Wish) -> Request {

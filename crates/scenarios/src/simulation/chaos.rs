@@ -1,14 +1,16 @@
 //! One seed: a time of edits and faults, and then calm, in which everything must converge.
 
 mod applications;
+mod outages;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use fastrand::Rng;
 use oarsman_backend_fake::{FakeServer, FaultHandle, Faults, Kubelet};
-use oarsman_core::{ObjectKey, Registry};
+use oarsman_core::{LeaderElection, ObjectKey, Registry};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
@@ -32,6 +34,8 @@ struct Chaos {
     faults: Faults,
     checker: Arc<Mutex<Checker>>,
     crash: Arc<Notify>,
+    restart_kubelet: Arc<Notify>,
+    calm: Arc<Notify>,
     /// The share of pods, in percent, that something is wrong with.
     trouble: Arc<AtomicU32>,
     /// Whether the pods of one namespace are evicted.
@@ -45,27 +49,28 @@ pub async fn run(seed: u64) -> Report {
     let faults = Faults::new();
     let checker = Arc::new(Mutex::new(Checker::default()));
     let crash = Arc::new(Notify::new());
+    if seed % 5 == 1 {
+        fill_a_page_of_pods(&server);
+    }
     let observer = checker.clone();
     server.on_write(move |write| observer.lock().observe(write));
 
     let trouble = Arc::new(AtomicU32::new(pick(&mut rng, &[0, 10, 30, 90])));
-    let mut fates = rng.fork();
-    let share = trouble.clone();
-    let kubelet = Kubelet::new(server.as_user("kubelet"), server.clock());
     let is_stormy = Arc::new(AtomicBool::new(true));
-    let is_evicting = is_stormy.clone();
-    tokio::spawn(kubelet.run(move |pod| match pod.text("/metadata/namespace") {
-        storms::EVICTED if is_evicting.load(Ordering::Relaxed) => evicting(),
-        applications::DEPLOYMENTS | applications::CRON_JOBS => applications::script(&mut fates, pod),
-        "j" | "s" | "r" | CROWDED => draw::script(&mut fates, pod, share.load(Ordering::Relaxed)),
-        _ => draw::script(&mut fates, pod, 0),
-    }));
-    // Few seeds, since renewing Leases for hours of virtual time is slow.
-    if seed % 21 == 2 {
+    let restart_kubelet = Arc::new(Notify::new());
+    tokio::spawn(run_kubelet(
+        server.clone(),
+        restart_kubelet.clone(),
+        rng.fork(),
+        trouble.clone(),
+        is_stormy.clone(),
+    ));
+    let calm = Arc::new(Notify::new());
+    if seed % 7 == 2 {
         tokio::spawn(hand_over_at_each_crash(
             server.clone(),
             faults.clone(),
-            crash.clone(),
+            [crash.clone(), calm.clone()],
             rng.fork(),
         ));
     } else {
@@ -83,6 +88,8 @@ pub async fn run(seed: u64) -> Report {
         faults,
         checker,
         crash,
+        restart_kubelet,
+        calm,
         trouble,
         is_stormy,
         stalls: Vec::new(),
@@ -110,6 +117,39 @@ pub async fn run(seed: u64) -> Report {
     }
 }
 
+/// A cache that fits into one page is listed again after a gap. A larger one catches up by its watch.
+fn fill_a_page_of_pods(server: &FakeServer) {
+    for number in 0..500 {
+        let pod = bare_pod(&format!("filler-{number}"), json!({"namespace": "others"}));
+        if let Ok(pod) = server.create(POD, pod) {
+            let _ = server.handle(&PodState::Succeeded.request(&pod, server.clock().now()));
+        }
+    }
+}
+
+/// A restart begins the life of each pod anew.
+async fn run_kubelet(
+    server: FakeServer,
+    restart: Arc<Notify>,
+    mut fates: Rng,
+    trouble: Arc<AtomicU32>,
+    is_stormy: Arc<AtomicBool>,
+) {
+    loop {
+        let script = |pod: &Value| match pod.text("/metadata/namespace") {
+            storms::EVICTED if is_stormy.load(Ordering::Relaxed) => evicting(),
+            applications::DEPLOYMENTS | applications::CRON_JOBS => applications::script(&mut fates, pod),
+            "j" | "s" | "r" | CROWDED => draw::script(&mut fates, pod, trouble.load(Ordering::Relaxed)),
+            _ => draw::script(&mut fates, pod, 0),
+        };
+        tokio::select! {
+            biased;
+            () = restart.notified() => {}
+            () = Kubelet::new(server.as_user("kubelet"), server.clock()).run(script) => {}
+        }
+    }
+}
+
 async fn run_controllers(server: FakeServer, faults: Faults, crash: Arc<Notify>, mut rng: Rng) -> Result<()> {
     loop {
         let manager = paced_manager(faults.wrap(server.as_user("oarsman")))?
@@ -123,24 +163,37 @@ async fn run_controllers(server: FakeServer, faults: Faults, crash: Arc<Notify>,
     }
 }
 
-/// A leader and a warm standby. In place of a crash, the older steps down and another starts.
-async fn hand_over_at_each_crash(server: FakeServer, faults: Faults, crash: Arc<Notify>, mut rng: Rng) -> Result<()> {
-    let mut stoppers = std::collections::VecDeque::new();
-    for number in 0.. {
+/// A leader and a warm standby. In place of a crash, the older steps down and another starts. In the calm both hand
+/// over to one that seldom renews its Leases, since hours of renewals would take most of the run's time.
+async fn hand_over_at_each_crash(
+    server: FakeServer,
+    faults: Faults,
+    [crash, calm]: [Arc<Notify>; 2],
+    mut rng: Rng,
+) -> Result<()> {
+    let mut start = |election: LeaderElection| {
         let runtime = paced_manager(faults.wrap(server.as_user("oarsman")))?
             .clock(server.clock())
             .seed(rng.u64(..))
-            .leader_election(oarsman_core::LeaderElection::new(format!("process-{number}")).warm_standby())
+            .leader_election(election.warm_standby())
             .build(&mut Registry::default());
         let (stopper, stopped) = futures::channel::oneshot::channel::<()>();
         tokio::spawn(runtime.run(async { _ = stopped.await }));
-        stoppers.push_back(stopper);
-        if stoppers.len() == 2 {
-            crash.notified().await;
-            stoppers.pop_front();
+        anyhow::Ok(stopper)
+    };
+    let mut stoppers = VecDeque::from([start(LeaderElection::new("first"))?]);
+    for number in 0.. {
+        stoppers.push_back(start(LeaderElection::new(format!("process-{number}")))?);
+        tokio::select! {
+            biased;
+            () = crash.notified() => drop(stoppers.pop_front()),
+            () = calm.notified() => break,
         }
     }
-    Ok(())
+    let _last = start(LeaderElection::new("last").timings(SECOND * 900, SECOND * 600, SECOND * 300)?)?;
+    sleep(SECOND).await;
+    drop(stoppers);
+    std::future::pending().await
 }
 
 impl Chaos {
@@ -153,7 +206,7 @@ impl Chaos {
             let longest = pick(&mut self.rng, &[5, 300, 4000, 12_000]);
             sleep(Duration::from_millis(self.rng.u64(..longest))).await;
             self.end_stalls(Instant::now());
-            self.act();
+            self.act().await;
         }
         if self.rng.u32(..4) == 0 {
             self.abandon().await;
@@ -208,19 +261,13 @@ impl Chaos {
         })
     }
 
-    fn act(&mut self) {
+    async fn act(&mut self) {
         let (resource, namespace) = pick(&mut self.rng, &KINDS);
         let watched = pick(&mut self.rng, &[POD, POD, &resource, CLAIM, REVISION]).clone();
         let pods: Vec<_> = self.server.list(POD).into_iter().filter(Object::is_active).collect();
         let pod = (!pods.is_empty()).then(|| pick(&mut self.rng, &pods));
-        let done = match (self.rng.u32(..20), pod) {
-            (0..3, _) => {
-                let until = Instant::now() + SECOND * self.rng.u32(1..15);
-                self.checker.lock().sets.pod_stalls += u32::from(watched == *POD);
-                self.stalls
-                    .push((watched.clone(), until, self.faults.stall_watches(&watched)));
-                "fault:lagging-watch"
-            }
+        let done = match (self.rng.u32(..25), pod) {
+            (0..3, _) => self.lag(&watched),
             (3, _) => {
                 self.faults.break_watches(&watched, ApiError::no_reply("injected"));
                 "fault:dropped-watch"
@@ -228,7 +275,11 @@ impl Chaos {
             (4, _) => {
                 self.server.compact();
                 self.faults.break_watches(&watched, ApiError::no_reply("injected"));
-                self.checker.lock().sets.lagged(self.server.clock().now() + SECOND * 10);
+                self.checker
+                    .lock()
+                    .history
+                    .sets
+                    .lagged(self.server.clock().now() + SECOND * 10);
                 "fault:expired-watch"
             }
             (5, Some(pod)) => {
@@ -244,6 +295,10 @@ impl Chaos {
                 self.limit(namespace, pods);
                 "fault:quota"
             }
+            (8, _) => self.outage(&watched).await,
+            (9, _) if self.rng.bool() => self.restore().await,
+            (10, _) => self.lag(&ResourceType::STATEFUL_SET),
+            (11, _) => self.flap(),
             _ => self.edit(&resource, namespace),
         };
         self.checker.lock().note(done);
@@ -392,6 +447,7 @@ impl Chaos {
     }
 
     async fn converge(&self) -> Result<()> {
+        self.calm.notify_one();
         // Longer than any back-off.
         sleep(SECOND * 3600).await;
         self.checker.lock().check_converged()?;
@@ -422,9 +478,38 @@ impl Chaos {
         }
     }
 
+    /// Holds the watches of `resource` back for some seconds, or lets their events through one by one.
+    fn lag(&mut self, resource: &ResourceType) -> &'static str {
+        let until = Instant::now() + SECOND * self.rng.u32(1..15);
+        self.checker.lock().history.sets.pod_stalls += u32::from(resource == POD);
+        let (fault, name) = if self.rng.bool() {
+            (self.faults.stall_watches(resource), "fault:lagging-watch")
+        } else {
+            let interval = Duration::from_millis(self.rng.u64(100..1500));
+            (self.faults.slow_watches(resource, interval), "fault:slow-watch")
+        };
+        self.stalls.push((resource.clone(), until, fault));
+        name
+    }
+
+    /// Scales the StatefulSet down and at once up again, so that a late watch shows a state that is no longer true.
+    fn flap(&mut self) -> &'static str {
+        let resource = &ResourceType::STATEFUL_SET;
+        let key = ObjectKey::new("s", "w");
+        let set = self.server.get(resource, &key).unwrap_or_default();
+        for replicas in [&json!(self.rng.u32(..2)), &set["spec"]["replicas"]] {
+            self.send(&Request::merge_patch(
+                resource,
+                &key,
+                &json!({"spec": {"replicas": replicas}}),
+            ));
+        }
+        "edit:flap"
+    }
+
     fn end_stalls(&mut self, by: Instant) {
         for (resource, ..) in self.stalls.extract_if(.., |stall| stall.1 <= by) {
-            let sets = &mut self.checker.lock().sets;
+            let sets = &mut self.checker.lock().history.sets;
             sets.pod_stalls -= u32::from(resource == *POD);
             sets.lagged(self.server.clock().now());
         }

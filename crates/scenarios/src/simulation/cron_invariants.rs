@@ -7,7 +7,7 @@ use super::step::Step;
 use crate::prelude::*;
 
 /// Slots are in minutes since the Unix epoch.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct SlotLog {
     first: u64,
     /// The last slot that came while it was not suspended.

@@ -12,7 +12,7 @@ use crate::prelude::*;
 /// can allow for a pod that gets ready meanwhile.
 const PLAN_TO_WRITE: Duration = Duration::from_millis(2);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Rollouts {
     /// The Deployment's, each with its generation.
     specs: Vec<(i64, Value)>,

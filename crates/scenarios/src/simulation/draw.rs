@@ -79,10 +79,7 @@ fn any_stateful_set(rng: &mut Rng) -> Value {
 }
 
 pub fn retention(rng: &mut Rng) -> Value {
-    with_claims(
-        pick(rng, &["Retain", "Retain", "Delete"]),
-        pick(rng, &["Retain", "Retain", "Delete"]),
-    )
+    with_claims(pick(rng, &["Retain", "Delete"]), pick(rng, &["Retain", "Delete"]))
 }
 
 pub fn healthy(pod: &Value) -> Fate {

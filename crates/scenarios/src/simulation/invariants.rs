@@ -6,6 +6,7 @@ use std::fmt::Write as _;
 use oarsman_backend_fake::Write;
 
 use super::Coverage;
+use super::claim_invariants::Claims;
 use super::cron_invariants::SlotLog;
 use super::deployment_invariants::Rollouts;
 use super::job_invariants::Jobs;
@@ -18,13 +19,20 @@ pub struct Checker {
     pub violation: Option<anyhow::Error>,
     pub coverage: Coverage,
     pub log: String,
+    pub history: History,
+}
+
+/// What the invariants remember of the writes so far. A restore takes it back along with the server's storage.
+#[derive(Clone, Default)]
+pub struct History {
     pub sets: Sets,
+    claims: Claims,
     jobs: Jobs,
     pub rollouts: Rollouts,
     slots: SlotLog,
     store: Store,
-    /// The most pods that each workload has ever asked for, by UID.
-    most_wanted: HashMap<String, i64>,
+    /// By a workload's UID, the most pods that it has asked for since the controller last wrote its status.
+    wanted: HashMap<String, i64>,
 }
 
 impl Checker {
@@ -58,18 +66,8 @@ impl Checker {
         );
         self.note_policies(before, after);
 
-        let step = Step {
-            write,
-            before,
-            after,
-            store: &self.store,
-        };
         let mut notes = Vec::new();
-        let checked = check_surplus(&step, &mut self.most_wanted)
-            .and(self.jobs.check(&step, &mut notes))
-            .and(self.sets.check(&step, &mut notes))
-            .and(self.rollouts.check(&step, &mut notes))
-            .and(self.slots.check(&step, &mut notes));
+        let checked = self.history.check(write, &mut notes);
         for note in notes {
             self.note(note);
         }
@@ -78,10 +76,6 @@ impl Checker {
             self.violation =
                 Some(error.context(format!("{:?} of {} {}", write.verb, write.resource.kind(), write.key)));
         }
-        self.store.0.remove(before.uid());
-        self.store
-            .0
-            .extend(write.after.clone().map(|object| (object.uid().to_owned(), object)));
     }
 
     fn note_policies(&mut self, before: &Value, after: &Value) {
@@ -121,14 +115,14 @@ impl Checker {
     }
 
     pub fn check_slots(&mut self) -> Result<()> {
-        if self.slots.check_none_is_lost()? > 0 {
+        if self.history.slots.check_none_is_lost()? > 0 {
             self.note("checked:missed-slot");
         }
         Ok(())
     }
 
     pub fn check_converged(&self) -> Result<()> {
-        for object in self.store.0.values() {
+        for object in self.history.store.0.values() {
             let what = format!("{} {}: {}", object["kind"], object.name(), object["status"]);
             let spec = &object["spec"];
             ensure!(!object.is_tracked(), "the tracking finalizer remains on {what}");
@@ -148,7 +142,12 @@ impl Checker {
                     );
                 }
                 kind @ ("StatefulSet" | "ReplicaSet") => {
-                    let pods: Vec<_> = self.store.pods_of(object).filter(|pod| pod.is_active()).collect();
+                    let pods: Vec<_> = self
+                        .history
+                        .store
+                        .pods_of(object)
+                        .filter(|pod| pod.is_active())
+                        .collect();
                     let counts = [
                         pods.len() as i64,
                         object.count("replicas"),
@@ -174,19 +173,42 @@ impl Checker {
     }
 }
 
-/// The controller may act on an earlier spec, so the bound is the most that was ever wanted.
-fn check_surplus(step: &Step, most_wanted: &mut HashMap<String, i64>) -> Result<()> {
-    if let Some(wanted) = step.after["spec"]["replicas"]
-        .as_i64()
-        .or(step.after["spec"]["parallelism"].as_i64())
-    {
-        let most = most_wanted.entry(step.after.uid().into()).or_default();
-        *most = wanted.max(*most);
+impl History {
+    fn check(&mut self, write: &Write, notes: &mut Vec<&'static str>) -> Result<()> {
+        let step = Step {
+            write,
+            before: write.before.as_ref().unwrap_or(&Value::Null),
+            after: write.after.as_ref().unwrap_or(&Value::Null),
+            store: &self.store,
+        };
+        let checked = check_surplus(&step, &mut self.wanted)
+            .and(self.jobs.check(&step))
+            .and(self.sets.check(&step, notes))
+            .and(self.claims.check(&step, notes))
+            .and(self.rollouts.check(&step, notes))
+            .and(self.slots.check(&step, notes));
+        if let Some(object) = &write.before {
+            self.store.0.remove(object.uid());
+        }
+        if let Some(object) = &write.after {
+            self.store.0.insert(object.uid().into(), object.clone());
+        }
+        checked
+    }
+}
+
+/// The bound is what the workload wants now. An edit may be on its way to the controller, so an earlier spec counts
+/// too, but only until a status write, whose lock proves that the controller has seen the present one.
+fn check_surplus(step: &Step, wanted: &mut HashMap<String, i64>) -> Result<()> {
+    if let Some(now) = pods_wanted(step.after) {
+        let bound = wanted.entry(step.after.uid().into()).or_default();
+        let has_seen_it = &*step.write.user == "oarsman" && step.write.subresource.is_some();
+        *bound = if has_seen_it { now } else { now.max(*bound) };
     }
     let owner = step.store.owner_of(step.after);
     if step.is_ours(&Verb::Create, POD) && !owner.is_null() && owner["kind"] != "StatefulSet" {
         let active: Vec<_> = step.store.pods_of(owner).filter(|pod| pod.is_active()).collect();
-        ensure!((active.len() as i64) < most_wanted[owner.uid()], "a surplus pod");
+        ensure!((active.len() as i64) < wanted[owner.uid()], "a surplus pod");
         ensure!(
             active
                 .iter()
@@ -195,4 +217,22 @@ fn check_surplus(step: &Step, most_wanted: &mut HashMap<String, i64>) -> Result<
         );
     }
     Ok(())
+}
+
+fn pods_wanted(workload: &Value) -> Option<i64> {
+    let spec = &workload["spec"];
+    if workload["kind"] != "Job" {
+        return spec["replicas"].as_i64();
+    }
+    if spec["suspend"] == true {
+        return Some(0);
+    }
+    // An Indexed Job that has shrunk still counts the indexes that it has lost.
+    let succeeded = if spec["completionMode"] == "Indexed" {
+        0
+    } else {
+        workload.count("succeeded")
+    };
+    let remaining = spec["completions"].as_i64().map(|completions| completions - succeeded);
+    spec["parallelism"].as_i64().into_iter().chain(remaining).min()
 }

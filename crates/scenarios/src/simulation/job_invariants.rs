@@ -6,7 +6,7 @@ use super::draw::IGNORED;
 use super::step::Step;
 use crate::prelude::*;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Jobs {
     ever_listed: HashSet<String>,
     /// Jobs whose `completions` changed, so that an index may have been out of range for a while.
@@ -14,18 +14,21 @@ pub struct Jobs {
 }
 
 impl Jobs {
-    pub fn check(&mut self, step: &Step, notes: &mut Vec<&'static str>) -> Result<()> {
+    pub fn check(&mut self, step: &Step) -> Result<()> {
         let before = step.before;
         let after = step.after;
         let finished = |job: &Value| job.has("Complete") || job.has("Failed");
         if before["kind"] == "Job" && !after.is_null() {
             self.resized
                 .extend((before["spec"]["completions"] != after["spec"]["completions"]).then(|| after.uid().into()));
-            self.check_counting(step, notes)?;
-            ensure!(
-                !finished(after) || finished(before) || step.store.pods_of(after).all(Object::has_ended),
-                "finished while a pod runs"
-            );
+            self.check_counting(step)?;
+            if finished(after) && !finished(before) {
+                for pod in step.store.pods_of(after) {
+                    ensure!(pod.has_ended(), "finished while a pod runs");
+                    // Upstream does not look at a finished Job's pods when it takes over.
+                    ensure!(!pod.is_tracked(), "finished while a pod holds the finalizer");
+                }
+            }
         }
         ensure!(
             !(step.is_ours(&Verb::Create, POD) && finished(step.store.owner_of(after))),
@@ -40,11 +43,11 @@ impl Jobs {
         Ok(())
     }
 
-    /// A pod enters a list once, and a counter rises only as pods leave its list, or with `Complete`.
-    fn check_counting(&mut self, step: &Step, notes: &mut Vec<&'static str>) -> Result<()> {
+    /// A pod enters a list once, and a counter rises only as pods leave its list.
+    fn check_counting(&mut self, step: &Step) -> Result<()> {
         let before = step.before;
         let after = step.after;
-        for (counter, phase) in [("succeeded", "Succeeded"), ("failed", "Failed")] {
+        for counter in ["succeeded", "failed"] {
             let [old, new] =
                 [before, after].map(|job| job.items(&format!("/status/uncountedTerminatedPods/{counter}")));
             for uid in new.iter().filter(|uid| !old.contains(uid)) {
@@ -57,33 +60,12 @@ impl Jobs {
                 "succeeded" if after["spec"]["completionMode"] == "Indexed" => continue,
                 _ => old.iter().filter(|uid| !new.contains(uid)).count() as i64,
             };
-            let at_once = self.count_with_completion(step, phase);
-            if at_once > 0 {
-                notes.push("checked:completion-at-once");
-            }
-            let expected = expected + at_once;
             ensure!(
                 after.count(counter) - before.count(counter) == expected,
                 "{counter} did not rise by {expected}"
             );
         }
         Ok(())
-    }
-
-    /// Marks as counted the pods in `phase` that a write which adds `Complete` must count, and says how many they are.
-    fn count_with_completion(&mut self, step: &Step, phase: &str) -> i64 {
-        let job = step.after;
-        if step.before.has("Complete") || !job.has("Complete") {
-            return 0;
-        }
-        let mut count = 0;
-        for pod in step.store.pods_of(job) {
-            let is_due = pod.is_tracked() && pod["status"]["phase"] == phase;
-            if is_due && !is_ignored(pod, job) && !is_mangled(pod, job) && self.ever_listed.insert(pod.uid().into()) {
-                count += 1;
-            }
-        }
-        count
     }
 
     fn is_accounted_for(&self, pod: &Value, job: &Value) -> bool {

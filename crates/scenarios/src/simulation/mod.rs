@@ -1,6 +1,7 @@
 //! Seeded fault simulation: random workloads, edits and faults on the fake, with invariants checked after every write.
 
 mod chaos;
+mod claim_invariants;
 mod cron_invariants;
 mod deployment_invariants;
 mod draw;
@@ -33,7 +34,7 @@ const EXPECTED: &str = "fault:refused fault:lost-reply fault:lost-request fault:
     fault:mangling-webhook fault:evicting-node policy:partition checked:silence checked:partition \
     checked:healthy-namespace checked:rollout-budget checked:claim-deletion checked:failed-pod-deletion \
     checked:holds checked:surge checked:unavailability checked:recreate checked:run checked:forbid checked:missed-slot \
-    checked:completion-at-once \
+    checked:claim-owner checked:claim-owners-deletion fault:slow-watch fault:outage fault:restore edit:flap \
     edit:pause edit:expire-jobs edit:outage";
 
 pub struct Report {

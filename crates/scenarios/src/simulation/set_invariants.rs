@@ -11,7 +11,7 @@ use crate::prelude::*;
 /// Longer than delays and retries can keep a cache or a sync behind, once no watch is stalled.
 const CAUGHT_UP: Duration = Duration::from_secs(8);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Sets {
     pub pod_stalls: u32,
     lagged_until: Option<SystemTime>,
@@ -23,7 +23,7 @@ pub struct Sets {
     down_since: HashMap<i64, SystemTime>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct History {
     fewest_replicas: Option<i64>,
     images: HashSet<String>,

@@ -7,7 +7,7 @@ use oarsman_backend_fake::Write;
 use crate::prelude::*;
 
 /// The fake's objects, by UID.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Store(pub BTreeMap<String, Value>);
 
 /// A write, with `null` for the side that does not exist.

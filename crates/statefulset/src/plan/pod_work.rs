@@ -1,5 +1,6 @@
 //! The writes to a set's pods and claims, in phases.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,6 +32,10 @@ pub struct PodWork {
     pub steps: Vec<Step>,
     /// Deleted so that they return on the update revision.
     pub outdated: Vec<Arc<Pod>>,
+    /// The names of the pods that own a claim, or will once their claims are fixed. Deleting one deletes data.
+    pub claim_owners: BTreeSet<String>,
+    /// Whether `steps` create the first pods of a revision under `Recreate`.
+    pub starts_new_version: bool,
     /// Whether `outdated` is a stuck pod, taken out of turn.
     pub out_of_turn: bool,
     pub hold: Option<Hold>,
@@ -87,6 +92,7 @@ pub fn plan(
         work,
     };
     let _ = planner.plan_pods();
+    planner.note_new_version();
     planner.replace_stuck();
     planner.spare_pods_that_would_not_return();
     planner.note_overdue();
@@ -313,6 +319,19 @@ impl Planner<'_> {
         }
     }
 
+    fn note_new_version(&mut self) {
+        let revisions = self.pods.revisions;
+        let creates = self
+            .work
+            .steps
+            .iter()
+            .any(|step| matches!(step.action, Action::Create(_)));
+        self.work.starts_new_version = self.set.spec.update_strategy.kind == Strategy::Recreate
+            && revisions.current.name != revisions.update.name
+            && self.pods.all().next().is_none()
+            && creates;
+    }
+
     fn replace_stuck(&mut self) {
         let Some(after) = self.stuck_after else { return };
         if self.set.spec.update_strategy.kind != Strategy::RollingUpdate || !self.work.outdated.is_empty() {
@@ -363,6 +382,10 @@ impl Planner<'_> {
 
     fn fix_claim_owner(&mut self, ordinal: u32, pod: &Arc<Pod>, claim: Arc<Claim>) {
         let set = self.set;
+        let mut owner = ClaimOwner::of(set, ordinal);
+        if owner == ClaimOwner::Pod || claim.is_owned_by_pod(pod.name()) {
+            self.work.claim_owners.insert(pod.name().into());
+        }
         // Once an ordered scale-down has deleted the pod, scaling up again gives it a new claim.
         let is_forfeit = pod.meta.deleted.is_some()
             && set.spec.is_ordered()
@@ -371,7 +394,6 @@ impl Planner<'_> {
         if claim.meta.deleted.is_some() || is_forfeit {
             return;
         }
-        let mut owner = ClaimOwner::of(set, ordinal);
         if let Some(rival) = self.namesakes.rival_for(set, &claim) {
             owner = ClaimOwner::Nobody;
             self.work.shared.get_or_insert((claim.meta.name().into(), rival.into()));

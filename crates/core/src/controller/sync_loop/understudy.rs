@@ -51,7 +51,7 @@ impl<W: Workload> Understudy for SyncLoop<W> {
     }
 
     fn is_in_step(&self) -> bool {
-        self.caches.iter().all(|cache| cache.is_in_step())
+        self.caches.are_in_step()
     }
 
     fn chores(&self) -> Vec<ObjectKey> {

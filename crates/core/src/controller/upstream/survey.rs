@@ -192,6 +192,11 @@ impl Survey {
         })
     }
 
+    /// The flag of each pod that shows it.
+    pub fn flags(&self) -> impl Iterator<Item = &ControllersFlag> {
+        self.pods.iter().filter_map(|pod| pod.flag.as_ref())
+    }
+
     /// What the flags say of the controller `name` now. Only the leader runs controllers, so its pod decides. If that
     /// cannot be found, the running pods decide only if they agree.
     pub fn flags_on(&self, name: &str) -> FlagEvidence {

@@ -94,16 +94,13 @@ impl Chaos {
             ResourceType::CRON_JOB,
         ];
         let watched = pick(&mut self.rng, &kinds);
-        match self.rng.u32(..16) {
+        match self.rng.u32(..17) {
             0..2 => {
-                let until = Instant::now() + SECOND * self.rng.u32(1..15);
-                self.checker.lock().sets.pod_stalls += u32::from(watched == *POD);
-                self.stalls
-                    .push((watched.clone(), until, self.faults.stall_watches(&watched)));
                 if watched == *POD {
-                    self.checker.lock().rollouts.pods_lag_until = Some(self.server.clock().now() + SECOND * 3600);
+                    self.checker.lock().history.rollouts.pods_lag_until =
+                        Some(self.server.clock().now() + SECOND * 3600);
                 }
-                "fault:lagging-watch"
+                self.lag(&watched)
             }
             2 => {
                 self.server.compact();
@@ -112,6 +109,7 @@ impl Chaos {
             }
             3 => self.lose_status_and_crash().await,
             4 | 5 => self.expire_jobs(),
+            16 => self.outage_of_applications(&watched).await,
             6 => {
                 let suspend = self.rng.u32(..3) == 0;
                 self.edit_cron_job(&json!({"suspend": suspend}));
@@ -135,12 +133,20 @@ impl Chaos {
         }
     }
 
+    async fn outage_of_applications(&mut self, late: &ResourceType) -> &'static str {
+        let outage = self.faults.outage();
+        let next = pick(&mut self.rng, &["v1", "v2", "v3"]);
+        self.edit_deployment(&image(next));
+        self.end_outage(outage, late).await;
+        "fault:outage"
+    }
+
     fn end_application_stalls(&mut self, by: Instant) {
-        let were_pods_stalled = self.checker.lock().sets.pod_stalls > 0;
+        let were_pods_stalled = self.checker.lock().history.sets.pod_stalls > 0;
         self.end_stalls(by);
         let mut checker = self.checker.lock();
-        if were_pods_stalled && checker.sets.pod_stalls == 0 {
-            checker.rollouts.pods_lag_until = Some(self.server.clock().now() + SECOND);
+        if were_pods_stalled && checker.history.sets.pod_stalls == 0 {
+            checker.history.rollouts.pods_lag_until = Some(self.server.clock().now() + SECOND);
         }
     }
 

@@ -1,8 +1,6 @@
 //! `oarsman simulate` on Deployments, CronJobs and Helm's output.
 
-mod common;
-
-use common::simulate;
+use crate::common::simulate;
 use serde_json::{Value, json};
 
 fn merged(mut base: Value, patch: &Value) -> Value {

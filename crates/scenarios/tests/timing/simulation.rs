@@ -18,7 +18,11 @@ fn another_process_replays_the_same_writes() {
     }
     let mut again = Command::new(std::env::current_exe().unwrap());
     let output = again
-        .args(["--exact", "another_process_replays_the_same_writes", "--nocapture"])
+        .args([
+            "--exact",
+            "simulation::another_process_replays_the_same_writes",
+            "--nocapture",
+        ])
         .env("PRINT_WRITES", "1")
         .output()
         .unwrap();

@@ -1,8 +1,6 @@
 //! `oarsman simulate`, as a user runs it.
 
-mod common;
-
-use common::simulate;
+use crate::common::simulate;
 use serde_json::{Value, json};
 
 const JOB: &str = "apiVersion: batch/v1

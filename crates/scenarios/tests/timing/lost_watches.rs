@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use oarsman_backend_fake::{FakeServer, Fault, Faults};
 use oarsman_core::{
-    ApiClient, ApiError, BoxFuture, Bytes, EventStream, Manager, ObjectKey, Registry, Request, ResourceType,
+    ApiClient, ApiError, BoxFuture, Bytes, EventStream, Manager, ObjectKey, Registry, Request, ResourceType, Verb,
     WatchRequest,
 };
 use oarsman_replicaset::ReplicaSetController;
@@ -150,4 +150,69 @@ async fn nothing_is_done_after_a_watch_has_expired_as_soon_as_it_opened() {
     drop(no_lists);
     settle(&server).await;
     assert_eq!(server.list(&ResourceType::POD).len(), 4);
+}
+
+/// More pods than fit into one page, so that their cache would catch up by its watch.
+const MANY: u32 = 510;
+
+/// It has no leader election, and so no Lease to lose.
+async fn run_many_pods(server: &FakeServer) -> Faults {
+    let faults = Faults::new();
+    let manager = Manager::new(faults.wrap(server.clone()))
+        .clock(server.clock())
+        .controller(ReplicaSetController::new());
+    tokio::spawn(manager.build(&mut Registry::default()).run(std::future::pending()));
+    assert_eq!(pods_after(server, MANY).await, MANY as usize);
+    faults
+}
+
+async fn scale(server: &FakeServer, replicas: u32) {
+    let patch = json!({"spec": {"replicas": replicas}});
+    let request = Request::merge_patch(&ResourceType::REPLICA_SET, &ObjectKey::new("a", "w"), &patch);
+    server.handle(&request).unwrap();
+    settle(server).await;
+}
+
+fn full_lists_of_pods(faults: &Faults) -> usize {
+    let is_full = |verb: &Verb| matches!(verb, Verb::List(options) if options.limit != Some(1));
+    let log = faults.log().into_iter().map(|one| one.request);
+    log.filter(|request| request.resource == ResourceType::POD && is_full(&request.verb))
+        .count()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_large_cache_catches_up_after_an_outage_without_a_list() {
+    let server = FakeServer::new();
+    let faults = run_many_pods(&server).await;
+    let lists = full_lists_of_pods(&faults);
+    let outage = faults.outage();
+    scale(&server, MANY + 1).await;
+    drop(outage);
+    settle(&server).await;
+    let pods = server.list(&ResourceType::POD).len();
+    assert_eq!((pods, full_lists_of_pods(&faults)), (MANY as usize + 1, lists));
+}
+
+/// In one case the watch ends with no error, as it does when a server stops in good order.
+#[tokio::test(start_paused = true)]
+async fn a_restore_is_noticed_although_the_versions_have_been_pushed_past_the_caches() {
+    for has_outage in [true, false] {
+        let server = FakeServer::new();
+        let faults = run_many_pods(&server).await;
+        let backup = server.backup();
+        scale(&server, MANY + 5).await;
+        let reached = server.version();
+
+        let outage = has_outage.then(|| faults.outage());
+        server.restore(backup);
+        let config_maps = ResourceType::namespaced("v1", "ConfigMap", "configmaps");
+        while server.version() <= reached {
+            let filler = json!({"metadata": {"namespace": "others", "generateName": "filler-"}});
+            server.create(&config_maps, filler).unwrap();
+        }
+        drop(outage);
+
+        scale(&server, MANY + 5).await;
+        assert_eq!(server.list(&ResourceType::POD).len(), MANY as usize + 5);
+    }
 }

@@ -1,10 +1,10 @@
-//! Amid a crowd of Jobs, the final status counts a Job's last pods, and their finalizers go afterwards.
+//! What a crowd of small Jobs costs, and that upstream could finish them after any write.
 
 use std::time::Duration;
 
 use oarsman_backend_fake::{FakeServer, Fate, Fault, Faults, Kubelet};
 use oarsman_backend_kube::{Paced, RequestLimit};
-use oarsman_core::{ApiError, Client, Manager, Registry, Request, ResourceType, Verb};
+use oarsman_core::{ApiError, Manager, Registry, Request, ResourceType, Verb};
 use oarsman_job::JobController;
 use oarsman_scenarios::Object;
 use oarsman_scenarios::objects::{job, merged, named};
@@ -77,32 +77,33 @@ fn refuse_pod_patches(request: &Request) -> Option<Fault> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_one_pod_job_costs_five_writes_of_which_two_are_events() {
+async fn a_one_pod_job_costs_six_writes_of_which_two_are_events() {
     let cluster = Cluster::with_jobs();
     let _controller = cluster.start_controller(1);
     sleep(LONG_ENOUGH).await;
     cluster.assert_each_ran_once();
     let kinds = [ResourceType::POD, ResourceType::JOB, ResourceType::EVENT];
     let writes = kinds.map(|kind| cluster.writes(|request| request.resource == kind));
-    assert_eq!(writes, [2 * JOBS, JOBS, 2 * JOBS]);
+    assert_eq!(writes, [2 * JOBS; 3]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_crash_after_any_write_counts_each_pod_once_and_leaves_no_finalizer() {
-    let mut has_crashed_in_between = false;
-    for writes in 1..3 * JOBS {
+    for writes in 1..4 * JOBS {
         let cluster = Cluster::with_jobs();
         let controller = cluster.start_controller(1);
         while cluster.writes(|request| request.resource != ResourceType::EVENT) < writes {
             cluster.faults.activity().await;
         }
         drop(controller);
-        has_crashed_in_between |= cluster.complete_jobs() + cluster.tracked_pods() > JOBS;
+        assert!(
+            cluster.complete_jobs() + cluster.tracked_pods() <= JOBS,
+            "a finished Job has a tracked pod"
+        );
         let _successor = cluster.start_controller(2);
         sleep(LONG_ENOUGH).await;
         cluster.assert_each_ran_once();
     }
-    assert!(has_crashed_in_between);
 }
 
 #[tokio::test(start_paused = true)]
@@ -118,45 +119,18 @@ async fn a_lost_reply_to_the_final_status_counts_nothing_twice() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_refused_finalizer_is_reported_and_tried_again_after_its_job_has_completed() {
+async fn a_refused_finalizer_is_reported_and_its_job_completes_only_once_it_has_gone() {
     let cluster = Cluster::with_jobs();
     let refusal = cluster.faults.inject(refuse_pod_patches);
     let _controller = cluster.start_controller(1);
     sleep(LONG_ENOUGH).await;
-    assert_eq!((cluster.complete_jobs(), cluster.tracked_pods()), (JOBS, JOBS));
+    assert_eq!((cluster.complete_jobs(), cluster.tracked_pods()), (0, JOBS));
     let events = cluster.server.list(&ResourceType::EVENT);
     let reports = events.iter().filter(|event| event["reason"] == "FailedRemoveFinalizer");
     assert_eq!(reports.count(), JOBS);
     drop(refusal);
     sleep(LONG_ENOUGH).await;
     cluster.assert_each_ran_once();
-}
-
-#[tokio::test(start_paused = true)]
-async fn handing_back_frees_only_the_pods_of_finished_jobs_and_goes_on_past_a_refusal() {
-    let cluster = Cluster::with_jobs();
-    let _refusal = cluster.faults.inject(refuse_pod_patches);
-    let controller = cluster.start_controller(1);
-    sleep(LONG_ENOUGH).await;
-    let latecomer = merged(job(json!({})), json!({"metadata": {"namespace": "default"}}));
-    cluster.server.create(&ResourceType::JOB, latecomer).unwrap();
-    sleep(LONG_ENOUGH).await;
-    drop(controller);
-
-    let faults = Faults::new();
-    let _one_refusal = faults.inject(|request| {
-        if request.key.name().starts_with("w0-") {
-            return refuse_pod_patches(request);
-        }
-        None
-    });
-    let client = Client::new(faults.wrap(cluster.server.clone()));
-    let results = oarsman_job::remove_finalizers(&client, "").await.unwrap();
-    let freed = results.iter().filter(|(_, result)| result.is_ok());
-    assert_eq!(
-        (results.len(), freed.count(), cluster.tracked_pods()),
-        (JOBS, JOBS - 1, 2)
-    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -167,7 +141,7 @@ async fn a_finalizer_that_admission_puts_back_is_removed_once_that_stops() {
         .inject(|request| refuse_pod_patches(request).and(Some(Fault::Rewrite("{}".into()))));
     let _controller = cluster.start_controller(1);
     sleep(LONG_ENOUGH).await;
-    assert_eq!((cluster.complete_jobs(), cluster.tracked_pods()), (JOBS, JOBS));
+    assert_eq!((cluster.complete_jobs(), cluster.tracked_pods()), (0, JOBS));
     drop(webhook);
     sleep(LONG_ENOUGH).await;
     cluster.assert_each_ran_once();

@@ -312,7 +312,8 @@ async fn a_lease_that_is_won_while_stopping_is_released() {
 async fn a_second_lease_is_taken_up_without_another_list_of_pods() {
     let (server, leader, standby) = leader_and_standby().await;
     standby.task.abort();
-    create_set(&server, 3);
+    // A cache that fits into one page is quicker to list.
+    create_set(&server, 503);
     let faults = Faults::new();
     let both = Manager::new(faults.wrap(server.clone()))
         .clock(server.clock())
@@ -320,7 +321,7 @@ async fn a_second_lease_is_taken_up_without_another_list_of_pods() {
         .controller(JobController::new())
         .controller(ReplicaSetController::new());
     let _both = tokio::spawn(both.build(&mut Registry::default()).run(std::future::pending()));
-    assert_eq!(settled_pods(&server).await, 3);
+    assert_eq!(settled_pods(&server).await, 503);
 
     // The last leader's last pods are on their way to the shared cache when its Lease is won.
     let stall = faults.stall_watches(&ResourceType::POD);
@@ -329,17 +330,17 @@ async fn a_second_lease_is_taken_up_without_another_list_of_pods() {
         .handle(&Request::merge_patch(
             &ResourceType::REPLICA_SET,
             &key,
-            &json!({"spec": {"replicas": 5}}),
+            &json!({"spec": {"replicas": 505}}),
         ))
         .unwrap();
-    assert_eq!(settled_pods(&server).await, 5);
+    assert_eq!(settled_pods(&server).await, 505);
     leader.stop.send(()).unwrap();
     until_led_by(&server, "both").await;
     assert!(timeout(SECOND, settled_pods(&server)).await.is_err());
     drop(stall);
 
-    assert_eq!(settled_pods(&server).await, 5);
-    let is_full_list = |request: &Request| matches!(&request.verb, Verb::List(options) if options.limit != Some(1));
+    assert_eq!(settled_pods(&server).await, 505);
+    let is_full_list = |request: &Request| matches!(&request.verb, Verb::List(options) if options.limit != Some(1) && options.continue_token.is_none());
     let requests: Vec<_> = faults.log().into_iter().map(|one| one.request).collect();
     assert!(
         requests
@@ -357,6 +358,28 @@ async fn a_second_lease_is_taken_up_without_another_list_of_pods() {
             .count(),
         1
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_leader_that_has_lost_its_lease_lists_again_though_no_watch_broke() {
+    let server = FakeServer::new();
+    create_set(&server, 503);
+    let leader = start(&server, "first");
+    assert_eq!(settled_pods(&server).await, 503);
+    let first_pages = || {
+        pod_requests(
+            &leader,
+            |verb| matches!(verb, Verb::List(options) if options.limit != Some(1) && options.continue_token.is_none()),
+        )
+    };
+    let before = first_pages();
+    let no_renewals = leader.faults.inject(|request| {
+        (request.resource == ResourceType::LEASE).then(|| Fault::Refuse(ApiError::new(500, "", "etcd is down")))
+    });
+    settled_pods(&server).await;
+    drop(no_renewals);
+    scale(&server, 504);
+    assert_eq!([settled_pods(&server).await, first_pages()], [504, before + 1]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,0 +1,6 @@
+//! The binary, run as a user runs it.
+
+mod common;
+mod credentials;
+mod simulate;
+mod simulate_applications;

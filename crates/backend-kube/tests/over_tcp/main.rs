@@ -1,0 +1,4 @@
+//! The backend against a listener on loopback.
+
+mod fence;
+mod repeats;

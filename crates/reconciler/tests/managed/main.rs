@@ -1,6 +1,0 @@
-//! Reconcilers under a manager, on the fake server and on paused time.
-
-mod children;
-mod failures;
-mod reading;
-mod rig;

@@ -1,0 +1,9 @@
+//! Reconcilers on the fake, in tables and under a manager.
+
+mod children;
+mod failures;
+mod reading;
+mod rig;
+mod stale_views;
+mod surprises;
+mod tables;

@@ -1,0 +1,5 @@
+//! Rules of the repository.
+
+mod dependencies;
+mod rbac;
+mod structure;
