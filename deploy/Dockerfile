@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t oarsman:0.1.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t oarsman:0.2.0 .
 FROM rust:1.95-alpine AS build
 RUN apk add --no-cache musl-dev
 WORKDIR /src

@@ -6,4 +6,4 @@ resources:
 images:
   - name: oarsman
     newName: oarsman
-    newTag: 0.1.0
+    newTag: 0.2.0
