@@ -12,7 +12,6 @@ use serde_json::{Value, json};
 use crate::cli::Target;
 use crate::kind::Kind;
 
-const RENEWED_BY_PATCH: &str = "it is renewed by PATCH, which an overloaded API server throttles";
 /// Missing permissions that an error names before the rest are counted.
 const NAMED: usize = 3;
 
@@ -37,18 +36,26 @@ pub fn needs_to_run(
 ) -> Vec<Need> {
     let namespace = target.selection.namespace.as_deref().unwrap_or_default();
     let mut needs = Vec::new();
+    let on_lease = |verbs, place| Need {
+        permission: Permission::on(ResourceType::LEASE, verbs),
+        place,
+    };
     for (_, controller) in controllers {
         needs.extend(in_namespace(controller.permissions(), namespace));
-        if let Some(election) = election {
-            needs.extend(lease_needs(election.lease_for(&controller.lease_suffix())));
+        let lease = target.election.lease_for(&controller.lease_suffix());
+        if election.is_some() || target.stands_down() {
+            needs.push(on_lease(&["create"], lease.sibling("")));
+        }
+        if election.is_some() {
+            needs.push(on_lease(&["get", "watch", "update"], lease.clone()));
+        }
+        if target.stands_down() {
+            // For the verdict on upstream.
+            needs.push(on_lease(&["get", "patch"], lease));
         }
     }
     if target.stands_down() {
-        let loss = "a restart of upstream is noticed only by its pods' flags, or by its first write";
-        needs.push(Need {
-            permission: Permission::on(ResourceType::LEASE, &["get", "watch"]).or_else(loss),
-            place: Survey::lease(),
-        });
+        needs.push(on_lease(&["get", "watch"], Survey::lease()));
     }
     needs
 }
@@ -68,9 +75,7 @@ pub fn insist_on(findings: &[Finding], remedy: &str) -> Result<Vec<String>> {
     for Finding { need, missing } in findings.iter().filter(|finding| !finding.missing.is_empty()) {
         let verbs = missing.join(", ");
         match need.permission.optional {
-            // The election says so itself, once for all its Leases.
-            Some(RENEWED_BY_PATCH) => {}
-            // So does an optional cache.
+            // An optional cache says so itself.
             Some(_) if need.permission.verbs == ["list", "watch"] => {}
             Some(loss) => notes.push(format!("this credential may not {verbs} {need}, so {loss}")),
             None => lacking.push(format!("{verbs} {need}")),
@@ -96,28 +101,7 @@ pub async fn review(client: &Client, with_repeats: Vec<Need>) -> Result<Vec<Find
         }
     }
     let reviews = needs.into_iter().map(|need| examine(client, need)).collect();
-    let mut findings: Vec<Finding> = concurrently(reviews).await.into_iter().collect::<Result<_, _>>()?;
-    // A Lease that may not be updated is patched.
-    let lacks_update =
-        |finding: &&Finding| finding.need.permission.resource == ResourceType::LEASE && finding.missing == ["update"];
-    let unupdatable: Vec<_> = findings
-        .iter()
-        .filter(lacks_update)
-        .map(|finding| finding.need.place.clone())
-        .collect();
-    for place in unupdatable {
-        findings.push(
-            examine(
-                client,
-                Need {
-                    permission: Permission::on(ResourceType::LEASE, &["patch"]),
-                    place,
-                },
-            )
-            .await?,
-        );
-    }
-    Ok(findings)
+    concurrently(reviews).await.into_iter().collect()
 }
 
 fn in_namespace(permissions: Vec<Permission>, namespace: &str) -> impl Iterator<Item = Need> {
@@ -132,24 +116,6 @@ fn in_namespace(permissions: Vec<Permission>, namespace: &str) -> impl Iterator<
             place: ObjectKey::new(namespace, ""),
         }
     })
-}
-
-fn lease_needs(lease: ObjectKey) -> [Need; 3] {
-    let on_leases = |verbs| Permission::on(ResourceType::LEASE, verbs);
-    [
-        Need {
-            permission: on_leases(&["create"]),
-            place: lease.sibling(""),
-        },
-        Need {
-            permission: on_leases(&["get", "watch"]),
-            place: lease.clone(),
-        },
-        Need {
-            permission: on_leases(&["update"]).or_else(RENEWED_BY_PATCH),
-            place: lease,
-        },
-    ]
 }
 
 async fn examine(client: &Client, need: Need) -> Result<Finding, ApiError> {

@@ -178,19 +178,19 @@ pub struct ShadowArgs {
 #[derive(Args, Default)]
 #[command(next_help_heading = "Speed")]
 pub struct Workers {
-    /// The most Jobs synced at once [default: as many as can be served]
+    /// The most Jobs of one namespace synced at once [default: as many as can be served]
     #[arg(long, value_parser = workers, value_name = "N")]
     pub concurrent_job_syncs: Option<NonZeroUsize>,
-    /// The most StatefulSets synced at once [default: as many as can be served]
+    /// The most StatefulSets of one namespace synced at once [default: as many as can be served]
     #[arg(long, value_parser = workers, value_name = "N")]
     pub concurrent_statefulset_syncs: Option<NonZeroUsize>,
-    /// The most ReplicaSets synced at once [default: as many as can be served]
+    /// The most ReplicaSets of one namespace synced at once [default: as many as can be served]
     #[arg(long, value_parser = workers, value_name = "N")]
     pub concurrent_replicaset_syncs: Option<NonZeroUsize>,
-    /// The most Deployments synced at once [default: as many as can be served]
+    /// The most Deployments of one namespace synced at once [default: as many as can be served]
     #[arg(long, value_parser = workers, value_name = "N")]
     pub concurrent_deployment_syncs: Option<NonZeroUsize>,
-    /// The most CronJobs synced at once [default: as many as can be served]
+    /// The most CronJobs of one namespace synced at once [default: as many as can be served]
     #[arg(long, value_parser = workers, value_name = "N")]
     pub concurrent_cron_job_syncs: Option<NonZeroUsize>,
 }

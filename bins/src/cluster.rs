@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow};
 use oarsman_backend_kube::{ConnectError, KubeBackend, Source};
-use oarsman_core::{ApiError, Client, LeaderElection};
+use oarsman_core::{ApiError, Client, LeaderElection, ObjectKey};
 use serde::Deserialize;
 
 use crate::cli::{Connection, Election};
@@ -77,6 +77,13 @@ fn advice(server: &str, error: ApiError) -> anyhow::Error {
 }
 
 impl Election {
+    /// The Lease of a controller. It also holds the verdict on upstream, so it is used without an election too.
+    pub fn lease_for(&self, suffix: &str) -> ObjectKey {
+        LeaderElection::new("")
+            .leases(&self.leader_elect_resource_namespace, &self.leader_elect_resource_name)
+            .lease_for(suffix)
+    }
+
     pub fn settings(&self) -> Result<Option<LeaderElection>> {
         let identity = format!(
             "{}_{}",

@@ -35,7 +35,7 @@ impl Coverage {
     pub async fn report_gaps(self) {
         let mut known = Vec::new();
         loop {
-            if let Ok(gaps) = self.gaps(Clock::system().time()).await {
+            if let Ok(gaps) = self.gaps(Clock::system().now()).await {
                 for gap in gaps.iter().filter(|gap| !known.contains(*gap)) {
                     gap.log();
                 }

@@ -2,7 +2,6 @@
 //! its own crate, such as `oarsman-job`.
 
 mod access;
-mod batching;
 mod catalogue;
 mod check;
 mod cli;
@@ -52,18 +51,15 @@ pub fn main(name: &'static str, linked: &[LinkedController]) -> ExitCode {
     let simulating = matches!(cli.command, Command::Simulate(_));
     // These two say with 1 what they have found.
     let has_findings = simulating || matches!(cli.command, Command::Shadow(_));
-    let batching = batching::Batching::default();
-    let while_idle = batching.clone();
     // One thread is enough to keep an API server busy, and costs the least.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .start_paused(simulating)
-        .on_thread_park(move || while_idle.pause_if_busy())
         .build();
     let result = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
         runtime.block_on(async {
             match cli.command {
-                Command::Run(args) => run::run(&args, linked, &batching).await,
+                Command::Run(args) => run::run(&args, linked).await,
                 Command::Shadow(args) => shadow::shadow(&args, linked).await,
                 Command::Check(args) => check::check(&args, linked).await,
                 Command::Explain(args) => explain::explain(&args, linked).await,

@@ -9,14 +9,13 @@ use oarsman_core::{Manager, Registry};
 use tracing::{info, warn};
 
 use crate::access::{insist_on, needs_to_run, review};
-use crate::batching::Batching;
 use crate::cli::RunArgs;
 use crate::cluster::Cluster;
 use crate::coverage::Coverage;
 use crate::kind::Kind;
 use crate::{LinkedController, logging, process_metrics, serve, signals};
 
-pub async fn run(args: &RunArgs, linked: &[LinkedController], batching: &Batching) -> Result<ExitCode> {
+pub async fn run(args: &RunArgs, linked: &[LinkedController]) -> Result<ExitCode> {
     let target = &args.target;
     let election = target.election.settings()?;
     let controllers = target.selection.controllers(linked, &args.workers)?;
@@ -54,7 +53,6 @@ pub async fn run(args: &RunArgs, linked: &[LinkedController], batching: &Batchin
     let mut registry = Registry::default();
     process_metrics::register(&mut registry);
     let backend = cluster.backend.with_metrics(&mut registry);
-    batching.follow(&backend);
     let mut manager = Manager::new(backend.clone())
         .namespace(namespace)
         .instance(gethostname::gethostname().to_string_lossy());

@@ -1,18 +1,34 @@
-# For a shadow of the Deployment and CronJob controllers. Add this file to kustomization.yaml.
+# Written by `cargo xtask roles`, from each controller's `permissions()`.
+# For a shadow of the opt-in controllers. Add this file to kustomization.yaml.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: oarsman-shadow-deployment
 rules:
-  - apiGroups: [apps]
-    resources: [deployments, replicasets]
-    verbs: [get, list, watch]
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]
+  - apiGroups: ["apps"]
+    resources: [deployments]
+    verbs: [list, watch]
+  # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
+  - apiGroups: ["apps"]
+    resources: [deployments]
+    verbs: [get]
+  - apiGroups: ["apps"]
+    resources: [replicasets]
+    verbs: [list, watch]
+  # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
+  - apiGroups: ["apps"]
+    resources: [replicasets]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -27,12 +43,23 @@ kind: ClusterRole
 metadata:
   name: oarsman-shadow-cronjob
 rules:
-  - apiGroups: [batch]
-    resources: [cronjobs, jobs]
-    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]
+  - apiGroups: ["batch"]
+    resources: [cronjobs]
+    verbs: [list, watch]
+  # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
+  - apiGroups: ["batch"]
+    resources: [cronjobs]
+    verbs: [get]
+  - apiGroups: ["batch"]
+    resources: [jobs]
+    verbs: [list, watch]
+  # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
+  - apiGroups: ["batch"]
+    resources: [jobs]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,3 +1,4 @@
+# Written by `cargo xtask roles`, from each controller's `permissions()`.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -9,15 +10,23 @@ kind: ClusterRole
 metadata:
   name: oarsman-shadow-job
 rules:
-  - apiGroups: [batch]
-    resources: [jobs]
-    verbs: [get, list, watch]
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]
+  - apiGroups: ["batch"]
+    resources: [jobs]
+    verbs: [list, watch]
+  # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
+  - apiGroups: ["batch"]
+    resources: [jobs]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -32,21 +41,37 @@ kind: ClusterRole
 metadata:
   name: oarsman-shadow-statefulset
 rules:
-  - apiGroups: [apps]
-    resources: [statefulsets]
-    verbs: [get, list, watch]
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]
-  - apiGroups: [apps]
+  - apiGroups: ["apps"]
+    resources: [statefulsets]
+    verbs: [list, watch]
+  # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
+  - apiGroups: ["apps"]
+    resources: [statefulsets]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+  - apiGroups: ["apps"]
     resources: [controllerrevisions]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
+  # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
+  - apiGroups: ["apps"]
+    resources: [controllerrevisions]
+    verbs: [get]
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
+  # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -61,15 +86,30 @@ kind: ClusterRole
 metadata:
   name: oarsman-shadow-replicaset
 rules:
-  - apiGroups: [apps]
-    resources: [replicasets]
-    verbs: [get, list, watch]
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]
+  - apiGroups: ["apps"]
+    resources: [replicasets]
+    verbs: [list, watch]
+  # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
+  - apiGroups: ["apps"]
+    resources: [replicasets]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -26,7 +26,7 @@ kind: Role
 metadata: {name: database-operator, namespace: kube-system}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [example-database], verbs: [get, watch, update, patch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [example-database], verbs: [get, watch, update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -13,7 +13,7 @@ pub async fn run(options: &Options) -> Result<()> {
     let folder = new_folder("dev")?;
     let cluster = Cluster::start(options, &folder, Extras::Helpers).await?;
     let metrics = format!("127.0.0.1:{}", free_port()?);
-    let mut command = run_at_once(&binaries.join("oarsman"))?;
+    let mut command = run_at_once(&binaries.join("oarsman"));
     command
         .args(["--metrics-bind-address", &metrics, "--kubeconfig"])
         .arg(cluster.least_privilege().await?);

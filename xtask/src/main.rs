@@ -8,7 +8,7 @@ mod gateway;
 mod integration;
 mod process;
 mod protobuf;
-mod semver;
+mod roles;
 mod soak;
 mod tools;
 
@@ -29,8 +29,8 @@ enum Task {
     Bench(bench::Options),
     /// Run many seeds of the fault simulation
     Soak(soak::Options),
-    /// Compare the public API with that of the last release
-    Semver,
+    /// Write the roles in deploy/ from what the controllers declare
+    Roles,
     /// Run every check that a change must pass
     Ci,
 }
@@ -52,7 +52,7 @@ fn main() -> Result<()> {
         Task::Dev(options) => until_interrupted(dev::run(&options)).map(drop),
         Task::Bench(options) => finish(bench::run(&options)),
         Task::Soak(options) => soak::run(&options),
-        Task::Semver => semver::run(),
+        Task::Roles => roles::write(),
         Task::Ci => ci::run(),
     }
 }

@@ -83,16 +83,11 @@ fn install(name: &str, packages: &[String], alternative: &str) -> Result<PathBuf
     Ok(prefix.join("bin"))
 }
 
-/// `oarsman run`, told not to wait for upstream. A binary from before that flag never does.
-pub fn run_at_once(binary: &Path) -> Result<Command> {
-    let help = Command::new(binary).args(["run", "--help"]).output();
-    let help = help.with_context(|| format!("cannot start {}", binary.display()))?;
+/// `oarsman run`, told not to wait for upstream.
+pub fn run_at_once(binary: &Path) -> Command {
     let mut command = Command::new(binary);
-    command.arg("run");
-    if String::from_utf8_lossy(&help.stdout).contains("--upstream") {
-        command.arg("--upstream=off");
-    }
-    Ok(command)
+    command.args(["run", "--upstream=off"]);
+    command
 }
 
 #[derive(Clone, Copy)]

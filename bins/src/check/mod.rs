@@ -30,6 +30,8 @@ struct Checker<'a> {
     target: &'a Target,
     /// The kinds that `--controllers` names.
     chosen: Vec<Kind>,
+    /// The processes that run those now.
+    replaced: Vec<String>,
     roster: Roster,
     client: Client,
     election: Option<LeaderElection>,
@@ -73,11 +75,12 @@ pub async fn check(args: &CheckArgs, linked: &[LinkedController]) -> Result<Exit
     let mut checker = Checker {
         target,
         chosen: controllers.iter().map(|(kind, _)| *kind).collect(),
+        replaced: Vec::new(),
         roster: Roster::default(),
         client: cluster.client(),
         election,
         survey: None,
-        now: Clock::system().time(),
+        now: Clock::system().now(),
         report,
         flags: Grade::Ok,
     };
@@ -153,6 +156,9 @@ impl Checker<'_> {
             self.report.lines.push(lease_line(lease, &found));
             holder = found.ok();
         }
+        if let Some(Holder::Live(name)) = &holder {
+            self.replaced.push(name.to_string());
+        }
         let workloads = self.plan_workloads(kind, controller).await;
         let is_starting = self.report.direction == Direction::ToOarsman;
         if is_starting {
@@ -209,7 +215,7 @@ impl Checker<'_> {
         };
         let direction = self.report.direction;
         let rival = signs.rival();
-        let side = Side::of(&signs, &self.chosen, direction);
+        let side = Side::of(&signs, &self.chosen, &self.replaced, direction);
         self.roster.add(kind, side);
         let line = side.judge(kind, &rival);
         self.flags = self.flags.max(line.grade);
@@ -256,6 +262,13 @@ impl Checker<'_> {
         }
         if manager.is_some() {
             return;
+        }
+        if let Some(namespace) = &self.target.selection.namespace
+            && self.report.direction == Direction::ToOarsman
+        {
+            self.report.lines.push(Grade::Note.line(format!(
+                "upstream's controllers go off in every namespace, so each one besides {namespace} needs an oarsman too"
+            )));
         }
         let survey = self.survey.as_ref();
         if let Some(survey) = survey

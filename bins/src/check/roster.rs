@@ -2,7 +2,7 @@
 
 use super::report::{Direction, Grade, Line};
 use crate::kind::Kind;
-use crate::rival::{Rival, Signs};
+use crate::rival::{Holder, Rival, Signs};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
@@ -10,6 +10,8 @@ pub enum Side {
     Oarsman,
     /// One that runs already, with another choice of controllers.
     OtherOarsman,
+    /// The same, or else a replica of the one that is being replaced: some oarsman runs the chosen kinds too.
+    OtherOrReplacedOarsman,
     Upstream,
 }
 
@@ -17,16 +19,19 @@ pub enum Side {
 pub struct Roster(Vec<(Kind, Side)>);
 
 impl Side {
-    /// `chosen` are the kinds that `--controllers` names.
-    pub fn of(signs: &Signs, chosen: &[Kind], direction: Direction) -> Self {
+    /// `chosen` are the kinds that `--controllers` names, and `replaced` the processes that run those now.
+    pub fn of(signs: &Signs, chosen: &[Kind], replaced: &[String], direction: Direction) -> Self {
         if direction == Direction::BackToUpstream {
-            Self::Upstream
-        } else if chosen.contains(&signs.kind) {
-            Self::Oarsman
-        } else if signs.oarsman_leads() && !signs.oarsman_stands_down() {
-            Self::OtherOarsman
-        } else {
-            Self::Upstream
+            return Self::Upstream;
+        }
+        if chosen.contains(&signs.kind) {
+            return Self::Oarsman;
+        }
+        match &signs.holder {
+            Some(Holder::Live(name)) if replaced.contains(name) || signs.oarsman_stands_down() => Self::Upstream,
+            Some(Holder::Live(_)) if replaced.is_empty() => Self::OtherOarsman,
+            Some(Holder::Live(_)) => Self::OtherOrReplacedOarsman,
+            _ => Self::Upstream,
         }
     }
 
@@ -45,6 +50,10 @@ impl Side {
             (Rival::Off(evidence), Self::Oarsman) => Grade::Ok.line(format!("{subject} appears to be off: {evidence}")),
             (Rival::Off(evidence), Self::OtherOarsman) => Grade::Ok.line(format!(
                 "{subject} appears to be off: {evidence}; the oarsman that runs {plural} now must keep running"
+            )),
+            (Rival::Off(evidence), Self::OtherOrReplacedOarsman) => Grade::Unsure.line(format!(
+                "{subject} appears to be off: {evidence}; if the oarsman that runs {plural} now is the one that you \
+                 are changing, they would have no controller"
             )),
             (Rival::Unknown, _) => Grade::Unsure.line(format!(
                 "nothing shows whether {subject} is on; create a {} and check again in 30 s",

@@ -52,7 +52,7 @@ pub async fn explain(args: &ExplainArgs, linked: &[LinkedController]) -> Result<
             ToExplain::Namespace(namespace.into())
         },
         request: &request,
-        survey: Survey::take(&cluster.client(), Clock::system().time()).await.ok(),
+        survey: Survey::take(&cluster.client(), Clock::system().now()).await.ok(),
     };
     let is_for_everything = args.workloads.is_empty() || args.workloads == ["all"];
     let looks = controllers.iter().map(async |(kind, controller)| {
@@ -70,7 +70,7 @@ pub async fn explain(args: &ExplainArgs, linked: &[LinkedController]) -> Result<
     });
     let found = try_join_all(looks).await.map_err(|error| cluster.advise(error))?;
 
-    let now = Clock::system().time();
+    let now = Clock::system().now();
     let mut answers = Vec::new();
     let mut missing = Vec::new();
     for ((kind, _), (workloads, in_charge)) in controllers.iter().zip(found) {
@@ -108,7 +108,7 @@ pub async fn explain(args: &ExplainArgs, linked: &[LinkedController]) -> Result<
 impl Explainer<'_> {
     /// All workloads of the kind that are in scope, since the others show who their controller is.
     async fn look_at(&self, kind: Kind, controller: &dyn Controller) -> Result<(Explanations, InCharge), ApiError> {
-        let now = Clock::system().time();
+        let now = Clock::system().now();
         let workloads = controller.explain(&self.client, &self.scope, now).await?;
         let lease = LeaderElection::new("").lease_for(&controller.lease_suffix());
         let signs = Signs {
@@ -129,7 +129,7 @@ impl Explainer<'_> {
 
         sleep(SECOND_LOOK).await;
         let later = controller
-            .explain(&self.client, &self.scope, Clock::system().time())
+            .explain(&self.client, &self.scope, Clock::system().now())
             .await?;
         let Some(key) = neglected(&workloads, &later) else {
             return Ok((later, in_charge));

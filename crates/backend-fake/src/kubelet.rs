@@ -287,7 +287,7 @@ impl Kubelet {
     async fn report(&self, pod: &mut Resident, state: PodState) {
         pod.ended = pod.news.ended.load(Ordering::Relaxed);
         if !pod.ended {
-            self.send(pod.target.report(state, self.clock.time())).await;
+            self.send(pod.target.report(state, self.clock.now())).await;
             pod.ended = state.is_terminal();
         }
     }

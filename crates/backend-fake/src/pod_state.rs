@@ -1,7 +1,5 @@
 //! The statuses that a kubelet reports.
 
-use std::time::SystemTime;
-
 use oarsman_core::object::Time;
 use oarsman_core::{ObjectKey, Request, ResourceType, Subresource};
 use serde_json::{Value, json};
@@ -32,7 +30,7 @@ pub enum PodState {
 
 impl PodState {
     /// The request that puts `pod`, given as JSON, into this state at `now`.
-    pub fn request(self, pod: &Value, now: SystemTime) -> Request {
+    pub fn request(self, pod: &Value, now: Time) -> Request {
         Target::of(pod).report(self, now.into())
     }
 

@@ -118,12 +118,6 @@ impl KubeBackend {
         &self.default_namespace
     }
 
-    /// How long an idle thread can sleep before it reads the network again, so that it wakes once for several replies.
-    /// It is zero unless many requests are in flight, and at most a fraction of the time that they take.
-    pub fn time_to_gather_replies(&self) -> Duration {
-        self.gate.time_to_gather_replies()
-    }
-
     /// Reads a path that is no resource, such as `/version`.
     pub async fn get_path(&self, path: &str) -> Result<Bytes, ApiError> {
         self.exchange(wire::get(path)?, URGENT_DEADLINE * 2, Duration::ZERO)

@@ -152,7 +152,7 @@ impl PluginCredential {
         let expiry = std::time::SystemTime::from(self.expiration_timestamp?);
         Some(
             expiry
-                .duration_since(Clock::system().now())
+                .duration_since(Clock::system().now().into())
                 .unwrap_or_default()
                 .mul_f64(RENEW_AT),
         )

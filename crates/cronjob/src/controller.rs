@@ -25,7 +25,7 @@ impl CronJobController {
         }
     }
 
-    /// Syncs at most this many CronJobs at once, which lets one slow namespace hold up the others.
+    /// Syncs at most this many CronJobs of each namespace at once.
     pub fn workers(self, workers: usize) -> Self {
         Self {
             workers: Some(workers),

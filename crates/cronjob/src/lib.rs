@@ -23,7 +23,7 @@
 //! while server.list(&ResourceType::JOB).is_empty() {
 //!     jobs.next().await;
 //! }
-//! assert_eq!(server.clock().time().to_string(), "2030-01-01T01:30:00Z");
+//! assert_eq!(server.clock().now().to_string(), "2030-01-01T01:30:00Z");
 //! # }
 //! ```
 

@@ -91,6 +91,10 @@ fn slot_of(cron_job: &CronJob, job: &Job) -> Option<Time> {
 }
 
 fn expired(cron_job: &CronJob, jobs: &[Arc<Job>]) -> Vec<Arc<Job>> {
+    // What becomes of them is then for the deletion to say.
+    if cron_job.meta.deleted.is_some() {
+        return Vec::new();
+    }
     let beyond = |limit: Option<i32>, is_chosen: fn(&Outcome) -> bool| {
         let is_of_this_history = |job: &&Arc<Job>| job.outcome.as_ref().is_some_and(is_chosen);
         let mut history: Vec<_> = jobs.iter().filter(is_of_this_history).cloned().collect();

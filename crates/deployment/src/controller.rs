@@ -21,7 +21,7 @@ impl DeploymentController {
         Self { workers: None }
     }
 
-    /// Syncs at most this many Deployments at once, which lets one slow namespace hold up the others.
+    /// Syncs at most this many Deployments of each namespace at once.
     pub fn workers(self, workers: usize) -> Self {
         Self { workers: Some(workers) }
     }
@@ -30,7 +30,10 @@ impl DeploymentController {
         WorkloadController::new(Deployments::new)
             .workers(self.workers)
             .replaces(self.name())
-            .needs(Permission::on(ResourceType::DEPLOYMENT, &["patch"]))
+            .needs(
+                Permission::on(ResourceType::DEPLOYMENT, &["patch"])
+                    .because("For the annotation deprecated.deployment.rollback.to."),
+            )
             .needs(Permission::to_manage(ResourceType::REPLICA_SET))
             .needs(Permission::on(ResourceType::POD, &["list", "watch"]))
     }

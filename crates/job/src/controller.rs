@@ -30,7 +30,7 @@ impl JobController {
         }
     }
 
-    /// Syncs at most this many Jobs at once, which lets one slow namespace hold up the others.
+    /// Syncs at most this many Jobs of each namespace at once.
     pub fn workers(self, workers: usize) -> Self {
         Self {
             workers: Some(workers),

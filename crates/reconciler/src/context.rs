@@ -103,7 +103,7 @@ impl Context {
 
     /// The time, by the manager's clock.
     pub fn now(&self) -> SystemTime {
-        self.pass.clock.now()
+        self.pass.clock.now().into()
     }
 
     /// Records an event on the parent.
@@ -149,7 +149,7 @@ impl Context {
     pub(crate) fn stamp(&self) -> Stamp {
         Stamp {
             generation: self.pass.meta.lock().generation,
-            now: self.pass.clock.time(),
+            now: self.pass.clock.now(),
         }
     }
 

@@ -173,7 +173,7 @@ impl<P: Object> Workload for Passes<P> {
         let error = match result {
             Ok(requeue) => {
                 let wake_at = match requeue {
-                    Requeue::After(delay) => Some(self.clock.time() + delay),
+                    Requeue::After(delay) => Some(self.clock.now() + delay),
                     Requeue::Never => None,
                 };
                 let hold = match standing {

@@ -50,7 +50,7 @@ impl<P: Object> ParentReconciler<P> {
         }
     }
 
-    /// How many parents are reconciled at once; five unless set.
+    /// How many parents of each namespace are reconciled at once; five unless set.
     pub fn workers(self, workers: usize) -> Self {
         Self { workers, ..self }
     }

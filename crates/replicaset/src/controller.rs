@@ -22,7 +22,7 @@ impl ReplicaSetController {
         Self { workers: None }
     }
 
-    /// Syncs at most this many sets at once, which lets one slow namespace hold up the others.
+    /// Syncs at most this many sets of each namespace at once.
     pub fn workers(self, workers: usize) -> Self {
         Self { workers: Some(workers) }
     }

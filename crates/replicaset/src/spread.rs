@@ -44,7 +44,7 @@ struct Constraint {
 impl Node {
     pub fn permission() -> Permission {
         Permission::on(ResourceType::cluster_scoped("v1", "Node", "nodes"), &["list", "watch"])
-            .or_else("a ReplicaSet's scale-down ignores its topology spread constraints")
+            .because("A scale-down keeps a template's topology spread. Only metadata is read.")
     }
 }
 

@@ -26,7 +26,7 @@ const LONGEST_BATCH: Duration = Duration::from_millis(500);
 pub struct ReplicaSets {
     sets: Cache<ReplicaSet>,
     pods: Cache<Pod>,
-    /// Empty without permission to watch them.
+    /// No sync waits for it, since it only ranks pods.
     nodes: Cache<Node>,
     metrics: Metrics,
     terminating: Arc<TerminatingField>,

@@ -57,7 +57,7 @@ impl Stage for FakeStage {
     fn launch(&self, launch: Launch) -> LocalBoxFuture<'_, Result<Box<dyn Process>>> {
         Box::pin(async move {
             let seed = self.launches.replace(self.launches.get() + 1);
-            let manager = Manager::new(launch.faults.wrap(self.server.as_user("oarsman")))
+            let manager = Manager::new(launch.faults.wrap(self.server.as_manager("oarsman")))
                 .clock(self.clock())
                 .seed(seed);
             let manager = match launch.program {

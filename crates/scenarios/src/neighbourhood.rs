@@ -85,15 +85,14 @@ impl Neighbourhood {
         let server = self.server.clone();
         let lease = Survey::lease();
         let metadata = json!({"namespace": lease.namespace()});
-        let spec =
-            json!({"holderIdentity": identity, "leaseDurationSeconds": 15, "acquireTime": server.clock().time()});
+        let spec = json!({"holderIdentity": identity, "leaseDurationSeconds": 15, "acquireTime": server.clock().now()});
         // It exists already if another has led.
         let _ = server.create(
             &ResourceType::LEASE,
             object(&ResourceType::LEASE, lease.name(), json!({"metadata": metadata})),
         );
         let renew = move || {
-            let patch = json!({"spec": merged(spec.clone(), json!({"renewTime": server.clock().time()}))});
+            let patch = json!({"spec": merged(spec.clone(), json!({"renewTime": server.clock().now()}))});
             let _ = server.handle(&Request::merge_patch(&ResourceType::LEASE, &lease, &patch));
         };
         renew();

@@ -168,8 +168,17 @@ async fn flap_history_limit(w: &World<'_>, workload: Value, history: &'static st
         .await?;
     w.status(json!({"replicas": 1, "updatedReplicas": 1, "availableReplicas": 1}))
         .await?;
-    let [none, some] = [0, 5].map(|limit| json!({"revisionHistoryLimit": limit}));
-    let _replay = flap(w, &resource, none, some).await?;
+    // The first deletes fail, so the retries come with no status write whose lock would stop them.
+    let refusal = w.refuse(|request| request.verb == Verb::Delete);
+    w.edit(json!({"revisionHistoryLimit": 0})).await?;
+    w.status(json!({"observedGeneration": 3})).await?;
+    w.event("FailedSync", "denied").await?;
+    let late = w.faults.stall_watches(&resource);
+    w.edit(json!({"revisionHistoryLimit": 5})).await?;
+    w.stays(1, "the history stays", |v| v.all(history).count() == 2).await?;
+    drop(refusal);
+    w.stays(3, "the history stays", |v| v.all(history).count() == 2).await?;
+    drop(late);
     holds_throughout(w, "the history stays", |v| v.all(history).count() == 2).await
 }
 

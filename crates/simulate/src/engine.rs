@@ -211,7 +211,7 @@ impl Simulation {
     /// A timeline that follows the server, and what is notified of each write.
     fn record(&self, server: &FakeServer, settings: &Settings) -> (Arc<Mutex<Timeline>>, Arc<Notify>) {
         let timeline = Arc::new(Mutex::new(Timeline::new(
-            server.clock().time(),
+            server.clock().now(),
             settings.cron_zone.clone(),
         )));
         let written = Arc::new(Notify::new());

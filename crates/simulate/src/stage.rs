@@ -117,7 +117,7 @@ impl<'a> Stage<'a> {
 
     /// Each of these tasks suspends one CronJob once that has had its slots.
     fn stop_cron_jobs_in_time(&self) -> JoinSet<()> {
-        let now = self.server.clock().time();
+        let now = self.server.clock().now();
         let mut stoppers = JoinSet::new();
         for (id, tracked) in &self.timeline.lock().workloads {
             let coming = tracked.runs.iter().flat_map(|runs| runs.coming(now));
@@ -152,7 +152,7 @@ impl<'a> Stage<'a> {
             calm = self.settling.until_calm(&Awaited::Runs).await;
         }
         // A slot at the very end has had no time to start.
-        let until = self.server.clock().time() - MOMENT;
+        let until = self.server.clock().now() - MOMENT;
         for tracked in self.timeline.lock().workloads.values_mut() {
             if let Some(runs) = &mut tracked.runs {
                 runs.count_slots(until);
@@ -165,13 +165,13 @@ impl<'a> Stage<'a> {
 /// A `last` slot that is held back has until the `next` to start.
 async fn stop_after(server: FakeServer, timeline: Arc<Mutex<Timeline>>, id: WorkloadId, last: Time, next: Time) {
     let clock = server.clock();
-    sleep((last + MOMENT).since(clock.time())).await;
+    sleep((last + MOMENT).since(clock.now())).await;
     let is_held_back = |timeline: &Timeline| {
         let runs = timeline.workloads.get(&id).and_then(|tracked| tracked.runs.as_ref());
         runs.is_some_and(|runs| runs.base < last && runs.active > 0)
     };
     if is_held_back(&timeline.lock()) {
-        sleep((next - MOMENT).since(clock.time())).await;
+        sleep((next - MOMENT).since(clock.now())).await;
     }
     let suspend = json!({"spec": {"suspend": true}});
     // It was valid before, and only this changes.

@@ -30,7 +30,7 @@ pub async fn sum_up(
     let Some(kind) = Kind::named(&controller.name()) else {
         return Ok(Vec::new());
     };
-    let now = server.clock().time();
+    let now = server.clock().now();
     let of_kind = || timeline.workloads.iter().filter(|((other, _), _)| *other == kind);
     let mut explanations = Explanations::new();
     if kind != Kind::CronJob && of_kind().any(|(_, tracked)| tracked.state.standing(kind).is_none()) {

@@ -21,7 +21,7 @@ impl StatefulSetController {
         Self { workers: None }
     }
 
-    /// Syncs at most this many sets at once, which lets one slow namespace hold up the others.
+    /// Syncs at most this many sets of each namespace at once.
     pub fn workers(self, workers: usize) -> Self {
         Self { workers: Some(workers) }
     }
@@ -32,9 +32,15 @@ impl StatefulSetController {
             .replaces(self.name())
             .needs(Permission::to_manage(ResourceType::POD))
             .needs(Permission::to_manage(ResourceType::CONTROLLER_REVISION))
-            // Admission asks for `delete` on a claim whose owners change, and for `update` on a new owner's finalizers.
-            .needs(Permission::to_manage(ResourceType::PERSISTENT_VOLUME_CLAIM))
-            .needs(Permission::on(ResourceType::POD, &["update"]).part("finalizers"))
+            .needs(
+                Permission::to_manage(ResourceType::PERSISTENT_VOLUME_CLAIM)
+                    .because("No claim is ever deleted, but admission asks for `delete` before its owners may change."),
+            )
+            .needs(
+                Permission::on(ResourceType::POD, &["update"])
+                    .part("finalizers")
+                    .because("Admission asks for this before a pod may own a claim."),
+            )
             .needs(
                 Permission::on(ResourceType::POD_TEMPLATE, &["create"])
                     .or_else("a default that the server adds to a template is told from an edit by reading a pod"),

@@ -288,7 +288,8 @@ fn expired(
 ) -> Vec<Arc<Revision>> {
     // A negative limit keeps all.
     let limit = usize::try_from(set.spec.revision_history_limit.unwrap_or(DEFAULT_HISTORY_LIMIT)).unwrap_or(usize::MAX);
-    if history.len() <= limit {
+    // What becomes of the revisions of a set that is being deleted is for the deletion to say.
+    if history.len() <= limit || set.meta.deleted.is_some() {
         return Vec::new();
     }
     let is_used = |name: &str| {

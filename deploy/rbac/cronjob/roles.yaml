@@ -1,28 +1,29 @@
+# Written by `cargo xtask roles`, from each controller's `permissions()`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: oarsman-cronjob
 rules:
-  - apiGroups: [batch]
+  - apiGroups: ["batch"]
     resources: [cronjobs]
     verbs: [get, list, watch]
-  - apiGroups: [batch]
+  - apiGroups: ["batch"]
     resources: [cronjobs/status]
     verbs: [patch]
-  # Admission asks for this before a Job may block its owner's deletion.
-  - apiGroups: [batch]
+  # Admission asks for this before a child may block its owner's deletion.
+  - apiGroups: ["batch"]
     resources: [cronjobs/finalizers]
     verbs: [update]
-  - apiGroups: [batch]
-    resources: [jobs]
-    verbs: [get, list, watch, create, delete]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  # Optional: wakes a workload as soon as its quota has room.
+  # Optional. Without it, a workload refused by quota waits for its retry delay.
   - apiGroups: [""]
     resources: [resourcequotas]
     verbs: [list, watch]
+  - apiGroups: ["batch"]
+    resources: [jobs]
+    verbs: [get, list, watch, create, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -42,12 +43,12 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
+  # Renewals use `update`. `patch` stores the verdict on upstream.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [oarsman-cronjob]
-    # Renewals use `update`. `patch` keeps what is known of upstream.
     verbs: [get, watch, update, patch]
-  # Optional: a new holder shows that upstream has restarted, perhaps with other flags.
+  # A new holder shows that upstream has restarted, perhaps with other flags.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [kube-controller-manager]

@@ -1,31 +1,35 @@
+# Written by `cargo xtask roles`, from each controller's `permissions()`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: oarsman-deployment
 rules:
-  # `patch` is for the annotation deprecated.deployment.rollback.to.
-  - apiGroups: [apps]
+  - apiGroups: ["apps"]
     resources: [deployments]
-    verbs: [get, list, watch, patch]
-  - apiGroups: [apps]
+    verbs: [get, list, watch]
+  - apiGroups: ["apps"]
     resources: [deployments/status]
     verbs: [patch]
-  # Admission asks for this before a set may block its owner's deletion.
-  - apiGroups: [apps]
+  # Admission asks for this before a child may block its owner's deletion.
+  - apiGroups: ["apps"]
     resources: [deployments/finalizers]
     verbs: [update]
-  - apiGroups: [apps]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  # Optional. Without it, a workload refused by quota waits for its retry delay.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
+  # For the annotation deprecated.deployment.rollback.to.
+  - apiGroups: ["apps"]
+    resources: [deployments]
+    verbs: [patch]
+  - apiGroups: ["apps"]
     resources: [replicasets]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch]
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [create, patch]
-  # Optional: wakes a workload as soon as its quota has room.
-  - apiGroups: [""]
-    resources: [resourcequotas]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -46,12 +50,12 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
+  # Renewals use `update`. `patch` stores the verdict on upstream.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [oarsman-deployment]
-    # Renewals use `update`. `patch` keeps what is known of upstream.
     verbs: [get, watch, update, patch]
-  # Optional: a new holder shows that upstream has restarted, perhaps with other flags.
+  # A new holder shows that upstream has restarted, perhaps with other flags.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [kube-controller-manager]

@@ -1,28 +1,29 @@
+# Written by `cargo xtask roles`, from each controller's `permissions()`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: oarsman-job
 rules:
-  - apiGroups: [batch]
+  - apiGroups: ["batch"]
     resources: [jobs]
     verbs: [get, list, watch]
-  - apiGroups: [batch]
+  - apiGroups: ["batch"]
     resources: [jobs/status]
     verbs: [patch]
-  # Admission asks for this before a pod may block its owner's deletion.
-  - apiGroups: [batch]
+  # Admission asks for this before a child may block its owner's deletion.
+  - apiGroups: ["batch"]
     resources: [jobs/finalizers]
     verbs: [update]
   - apiGroups: [""]
-    resources: [pods]
-    verbs: [get, list, watch, create, patch, delete]
-  - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  # Optional: wakes a workload as soon as its quota has room.
+  # Optional. Without it, a workload refused by quota waits for its retry delay.
   - apiGroups: [""]
     resources: [resourcequotas]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -42,13 +43,12 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
+  # Renewals use `update`. `patch` stores the verdict on upstream.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    # The second is the Lease of --job-managed-by=oarsman/job.
     resourceNames: [oarsman-job, oarsman-job-oarsman-job-a49273d8]
-    # Renewals use `update`. `patch` keeps a rollback to 0.1.0 working.
     verbs: [get, watch, update, patch]
-  # Optional: a new holder shows that upstream has restarted, perhaps with other flags.
+  # A new holder shows that upstream has restarted, perhaps with other flags.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [kube-controller-manager]

@@ -1,29 +1,30 @@
+# Written by `cargo xtask roles`, from each controller's `permissions()`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: oarsman-replicaset
 rules:
-  - apiGroups: [apps]
+  - apiGroups: ["apps"]
     resources: [replicasets]
     verbs: [get, list, watch]
-  - apiGroups: [apps]
+  - apiGroups: ["apps"]
     resources: [replicasets/status]
     verbs: [patch]
-  # Admission asks for this before a pod may block its owner's deletion.
-  - apiGroups: [apps]
+  # Admission asks for this before a child may block its owner's deletion.
+  - apiGroups: ["apps"]
     resources: [replicasets/finalizers]
     verbs: [update]
   - apiGroups: [""]
-    resources: [pods]
-    verbs: [get, list, watch, create, patch, delete]
-  - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  # Optional: wakes a workload as soon as its quota has room.
+  # Optional. Without it, a workload refused by quota waits for its retry delay.
   - apiGroups: [""]
     resources: [resourcequotas]
     verbs: [list, watch]
-  # Optional: a scale-down keeps a template's topology spread. Only metadata is read.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create, patch, delete]
+  # A scale-down keeps a template's topology spread. Only metadata is read.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
@@ -46,12 +47,12 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
+  # Renewals use `update`. `patch` stores the verdict on upstream.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [oarsman-replicaset]
-    # Renewals use `update`. `patch` keeps a rollback to 0.1.0 working.
     verbs: [get, watch, update, patch]
-  # Optional: a new holder shows that upstream has restarted, perhaps with other flags.
+  # A new holder shows that upstream has restarted, perhaps with other flags.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [kube-controller-manager]

@@ -1,39 +1,41 @@
+# Written by `cargo xtask roles`, from each controller's `permissions()`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: oarsman-statefulset
 rules:
-  - apiGroups: [apps]
+  - apiGroups: ["apps"]
     resources: [statefulsets]
     verbs: [get, list, watch]
-  - apiGroups: [apps]
+  - apiGroups: ["apps"]
     resources: [statefulsets/status]
     verbs: [patch]
-  # Admission asks for this before a pod may block its owner's deletion.
-  - apiGroups: [apps]
+  # Admission asks for this before a child may block its owner's deletion.
+  - apiGroups: ["apps"]
     resources: [statefulsets/finalizers]
     verbs: [update]
   - apiGroups: [""]
-    resources: [pods]
-    verbs: [get, list, watch, create, patch, delete]
-  - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  # Optional: wakes a workload as soon as its quota has room.
+  # Optional. Without it, a workload refused by quota waits for its retry delay.
   - apiGroups: [""]
     resources: [resourcequotas]
     verbs: [list, watch]
-  - apiGroups: [apps]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: ["apps"]
     resources: [controllerrevisions]
     verbs: [get, list, watch, create, patch, delete]
   # No claim is ever deleted, but admission asks for `delete` before its owners may change.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, list, watch, create, patch, delete]
+  # Admission asks for this before a pod may own a claim.
   - apiGroups: [""]
     resources: [pods/finalizers]
     verbs: [update]
-  # Optional, and only for dry runs: tells a new server default from an edit of the template.
+  # Optional. Without it, a default that the server adds to a template is told from an edit by reading a pod.
   - apiGroups: [""]
     resources: [podtemplates]
     verbs: [create]
@@ -56,12 +58,12 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
+  # Renewals use `update`. `patch` stores the verdict on upstream.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [oarsman-statefulset]
-    # Renewals use `update`. `patch` keeps a rollback to 0.1.0 working.
     verbs: [get, watch, update, patch]
-  # Optional: a new holder shows that upstream has restarted, perhaps with other flags.
+  # A new holder shows that upstream has restarted, perhaps with other flags.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [kube-controller-manager]

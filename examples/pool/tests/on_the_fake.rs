@@ -184,7 +184,7 @@ async fn explain_says_what_a_sync_would_do_and_only_lists() {
     let faults = Faults::new();
     let client = Client::new(faults.wrap(server.clone()));
     let explanations = controller()
-        .explain(&client, &ToExplain::All, server.clock().time())
+        .explain(&client, &ToExplain::All, server.clock().now())
         .await
         .unwrap();
     assert_eq!(explanations[&key("p")].state, "0 of 3 ready");

@@ -98,7 +98,7 @@ impl Subject {
     }
 
     pub fn oarsman(binary: &Path, kubeconfig: &Path, setup: impl Into<Setup>) -> Result<Self> {
-        Self::spawn(run_at_once(binary)?.arg("--metrics-bind-address=0"), kubeconfig, setup)
+        Self::spawn(run_at_once(binary).arg("--metrics-bind-address=0"), kubeconfig, setup)
     }
 
     fn spawn(command: &mut Command, kubeconfig: &Path, setup: impl Into<Setup>) -> Result<Self> {

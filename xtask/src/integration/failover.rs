@@ -78,7 +78,7 @@ async fn in_world(stage: &RealStage, name: &str, body: impl AsyncFnOnce(&World) 
 }
 
 async fn start(w: &World<'_>, stage: &RealStage, binary: &str, kubeconfig: &Path) -> Result<Instance> {
-    let mut command = run_at_once(&stage.binaries.join(binary))?;
+    let mut command = run_at_once(&stage.binaries.join(binary));
     let port = free_port()?;
     command
         .args([
@@ -189,8 +189,8 @@ async fn lose_leader(w: &World<'_>, stage: &RealStage, signal: Signal) -> Result
     expect_exact_counts(w).await
 }
 
-/// The Leases pass from the `released` binary to ours and back, each time in mid-work.
-pub async fn upgrade_and_roll_back(stage: &RealStage, released: &Path) -> Result<()> {
+/// The Leases pass from the `released` binary to ours in mid-work.
+pub async fn upgrade(stage: &RealStage, released: &Path) -> Result<()> {
     let released = std::path::absolute(released)?.display().to_string();
     in_world(stage, "upgrade", async |w| {
         let mut leader = start(w, stage, &released, &stage.kubeconfig).await?;
@@ -201,20 +201,8 @@ pub async fn upgrade_and_roll_back(stage: &RealStage, released: &Path) -> Result
         }
         leader.hand_over_to(&ours).await?;
 
-        leader = ours;
-        let rolled_back = start(w, stage, &released, &stage.kubeconfig).await?;
         let complete = |v: &View| v.all("Job").filter(|job| job.has("Complete")).count();
-        let before = w.read(complete);
-        w.until("more Jobs complete", |v| complete(v) > before + 5).await?;
-        ensure!(w.read(complete) < SHORT_JOBS, "the work ended before the roll-back");
-        let leaves_a_finalizer = |v: &View| {
-            let has_finished = |pod: &Value| v.get("Job", pod.text("/metadata/labels/job-name")).has("Complete");
-            v.pods().any(|pod| pod.is_tracked() && has_finished(pod))
-        };
-        w.until("a finished Job's pod waits to be freed", leaves_a_finalizer)
-            .await?;
-        leader.hand_over_to(&rolled_back).await?;
-
+        ensure!(w.read(complete) < SHORT_JOBS, "the work ended before the upgrade");
         w.within(120, "every Job completes", |v| complete(v) == SHORT_JOBS + 1)
             .await?;
         expect_exact_counts(w).await?;

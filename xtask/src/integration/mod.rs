@@ -44,7 +44,7 @@ pub struct Options {
     /// Test the binaries in this folder, such as an older release, to see a new check fail
     #[arg(long, value_name = "FOLDER")]
     binaries: Option<PathBuf>,
-    /// Also upgrade from this oarsman binary, such as the last release, and roll back to it, under load
+    /// Also upgrade from this oarsman binary, such as the last release, under load
     #[arg(long, value_name = "BINARY")]
     upgrade_from: Option<PathBuf>,
     /// Scenarios that run at once
@@ -194,8 +194,8 @@ async fn run_in(options: &Options, binaries: &Path, folder: &Path, tally: &Tally
     );
     scenarios?;
     if let Some(released) = &options.upgrade_from {
-        let check = failover::upgrade_and_roll_back(&stage, released);
-        tally.check("failover::an_upgrade_and_a_roll_back", "", check).await;
+        let check = failover::upgrade(&stage, released);
+        tally.check("failover::an_upgrade", "", check).await;
     }
     production::alone(&cluster, &stage, tally).await;
     checks_of_the_plane(&mut cluster, &stage, tally).await;

@@ -47,15 +47,15 @@ async fn behind_webhooks(cluster: &Cluster, stage: &RealStage, tally: &Tally<'_>
 pub async fn alone(cluster: &Cluster, stage: &RealStage, tally: &Tally<'_>) {
     tally
         .check(
-            "production::the_released_roles_still_work",
+            "production::leases_need_update_and_are_renewed_with_priority",
             "",
-            released_roles(cluster, stage),
+            lease_rights(cluster, stage),
         )
         .await;
 }
 
 fn start(w: &World<'_>, stage: &RealStage, kubeconfig: &Path, flags: &[&str]) -> Result<Process> {
-    let mut command = run_at_once(&stage.binaries.join("oarsman"))?;
+    let mut command = run_at_once(&stage.binaries.join("oarsman"));
     command
         .args(["--metrics-bind-address=0", "--namespace", &w.namespace])
         .args(flags);
@@ -196,40 +196,30 @@ async fn renewed_token(cluster: &Cluster, stage: &RealStage) -> Result<()> {
     Ok(())
 }
 
-/// The Lease rights of 0.1.0 work, with one line of advice. With `update`, renewals get the reserved priority level.
-async fn released_roles(cluster: &Cluster, stage: &RealStage) -> Result<()> {
-    let w = World::new(stage, "released-roles").await?;
+/// Without `update` on its Leases oarsman stops, and says so. With it, renewals get the reserved priority level.
+async fn lease_rights(cluster: &Cluster, stage: &RealStage) -> Result<()> {
+    let w = World::new(stage, "lease-rights").await?;
     let kubectl = async |words: &str| cluster.kubectl(&words.split(' ').collect::<Vec<_>>()).await;
-    let kubeconfig = kubeconfig_with(stage, json!({"token": new_account(cluster, "released").await?}))?;
-    bind(cluster, "released", &["job", "replicaset"]).await?;
+    let kubeconfig = kubeconfig_with(stage, json!({"token": new_account(cluster, "leases").await?}))?;
+    bind(cluster, "leases", &["job", "replicaset"]).await?;
     let grant = async |name: &str, verbs: &str| {
         kubectl(&format!(
             "create role {name} -n kube-system --resource=leases --verb={verbs}"
         ))
         .await?;
-        let account = "--serviceaccount=kube-system:released";
+        let account = "--serviceaccount=kube-system:leases";
         kubectl(&format!(
             "create rolebinding {name} -n kube-system --role={name} {account}"
         ))
         .await
     };
-    let flags = ["--controllers=job,replicaset", "--leader-elect-resource-name=released"];
+    let flags = ["--controllers=job,replicaset", "--leader-elect-resource-name=leases"];
 
-    grant("released", "create,get,watch,patch").await?;
+    grant("leases", "create,get,watch,patch").await?;
     let mut oarsman = start(&w, stage, &kubeconfig, &flags)?;
-    w.alongside(async {
-        w.stays(15, "nothing happens", |v| v.pods().count() == 0).await?;
-        w.create(replica_set(1, json!({}))).await?;
-        w.status(json!({"replicas": 1})).await
-    })
-    .await?;
+    let status = oarsman.exit().await?;
     let log = oarsman.output();
-    ensure!(
-        log.matches("`update`").count() == 1 && !log.contains("stopped leading"),
-        "{log}"
-    );
-    oarsman.signal(nix::sys::signal::Signal::SIGTERM)?;
-    oarsman.exit().await?;
+    ensure!(!status.success() && log.contains("may not update leases"), "{log}");
 
     grant("renewed", "update").await?;
     let before = election_requests(stage).await?;

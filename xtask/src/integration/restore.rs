@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use nix::sys::signal::Signal;
 use oarsman_core::{ApiClient, Client, ObjectKey, Request, ResourceType};
-use oarsman_scenarios::objects::{merged, named, object, parallel_set, with_claims};
+use oarsman_scenarios::objects::{merged, object, parallel_set, with_claims};
 use oarsman_scenarios::{Object, Stage};
 use serde_json::{Value, json};
 
@@ -61,7 +61,7 @@ fn key(name: &str) -> ObjectKey {
 }
 
 fn start(stage: &RealStage) -> Result<Process> {
-    let mut command = run_at_once(&stage.binaries.join("oarsman-statefulset"))?;
+    let mut command = run_at_once(&stage.binaries.join("oarsman-statefulset"));
     command.args(["--namespace", NAMESPACE, "--metrics-bind-address=0", "--kubeconfig"]);
     Process::spawn(command.arg(&stage.kubeconfig), &stage.file(NAMESPACE, "log"))
 }
@@ -70,11 +70,8 @@ fn start(stage: &RealStage) -> Result<Process> {
 async fn create_set(client: &Client, name: &str, replicas: u32) -> Result<()> {
     let labels = json!({"app": name});
     let template = json!({"metadata": {"labels": labels}, "spec": {"nodeName": null}});
-    let spec = json!({"selector": {"matchLabels": labels}, "template": template});
-    let set = named(
-        parallel_set(replicas, merged(with_claims("Retain", "Delete"), spec)),
-        name,
-    );
+    let own = json!({"metadata": {"name": name}, "spec": {"selector": {"matchLabels": labels}, "template": template}});
+    let set = merged(parallel_set(replicas, with_claims("Retain", "Delete")), own);
     client.send(Request::create(SET, &key(name), set.to_string())).await?;
     poll(90, &format!("the set {name} has its pods"), async || {
         let set: Option<Value> = client.get(SET, &key(name)).await?;

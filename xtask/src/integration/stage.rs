@@ -108,7 +108,7 @@ impl RealStage {
         let mut command = match &self.upstream {
             Some(programs) if is_upstream => self.upstream_command(programs, port),
             _ => {
-                let mut command = run_at_once(&self.binaries.join("oarsman"))?;
+                let mut command = run_at_once(&self.binaries.join("oarsman"));
                 command.args([
                     "--namespace",
                     &namespace,

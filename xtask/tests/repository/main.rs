@@ -1,5 +1,4 @@
 //! Rules of the repository.
 
 mod dependencies;
-mod rbac;
 mod structure;

@@ -8,6 +8,7 @@ mod quota;
 mod store;
 mod writes;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -51,7 +52,7 @@ pub struct FakeServer {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Write {
-    /// Who made it: a name given to [`FakeServer::as_user`], `admin`, or `system` for garbage collection and quota.
+    /// Who made it: a name given to [`FakeServer::as_manager`], `admin`, or `system` for garbage collection and quota.
     pub user: Arc<str>,
     /// The verb of the request.
     pub verb: Verb,
@@ -62,7 +63,7 @@ pub struct Write {
     /// The part of it that was addressed.
     pub subresource: Option<Subresource>,
     /// The server's time.
-    pub time: SystemTime,
+    pub time: Time,
     /// Of the object, in bytes of JSON.
     pub size: usize,
     /// `None` for a creation.
@@ -81,7 +82,7 @@ type Observer = Box<dyn FnMut(&Write) + Send>;
 
 struct State {
     /// The users whose status writes are recorded in `managedFields`.
-    managers: Vec<Arc<str>>,
+    managers: BTreeSet<Arc<str>>,
     store: Store,
     clock: Clock,
     random: Random,
@@ -102,7 +103,7 @@ impl FakeServer {
     /// An empty server that draws names and UIDs from `seed`.
     pub fn seeded(seed: u64) -> Self {
         let state = State {
-            managers: Vec::new(),
+            managers: BTreeSet::new(),
             store: Store::default(),
             clock: Clock::starting_at(EPOCH.into()),
             // Another stream than that of a manager with the same seed.
@@ -125,18 +126,13 @@ impl FakeServer {
         self
     }
 
-    /// A handle whose writes are logged under `user`.
-    pub fn as_user(&self, user: &str) -> Self {
+    /// A handle whose writes are logged under `manager`, and whose status writes leave an entry in `managedFields`.
+    pub fn as_manager(&self, manager: &str) -> Self {
+        self.state.lock().managers.insert(manager.into());
         Self {
             state: self.state.clone(),
-            user: user.into(),
+            user: manager.into(),
         }
-    }
-
-    /// As [`as_user`](Self::as_user), and each status write also leaves an entry in the object's `managedFields`.
-    pub fn as_manager(&self, manager: &str) -> Self {
-        self.state.lock().managers.push(manager.into());
-        self.as_user(manager)
     }
 
     /// The server's clock, to hand to the controllers under test.

@@ -99,11 +99,7 @@ impl State {
             set(&mut object, &["metadata", field], Value::Null);
         }
         set(&mut object, &["metadata", "uid"], self.random.uuid().into());
-        set(
-            &mut object,
-            &["metadata", "creationTimestamp"],
-            json!(self.clock.time()),
-        );
+        set(&mut object, &["metadata", "creationTimestamp"], json!(self.clock.now()));
         let has_status = self.has_status(resource);
         if has_status || rules::is_custom(resource) {
             set(&mut object, &["metadata", "generation"], 1.into());
@@ -194,7 +190,7 @@ impl State {
         let mut entries = items(object, "/metadata/managedFields").to_vec();
         entries.retain(|entry| entry["manager"] != manager);
         entries.push(json!({
-            "manager": manager, "operation": "Update", "subresource": "status", "time": self.clock.time(),
+            "manager": manager, "operation": "Update", "subresource": "status", "time": self.clock.now(),
             "fieldsType": "FieldsV1", "fieldsV1": {"f:status": fields},
         }));
         set(object, &["metadata", "managedFields"], entries.into());
@@ -230,7 +226,7 @@ impl State {
             set(
                 &mut new,
                 &["metadata", "deletionTimestamp"],
-                json!(self.clock.time() + seconds(grace)),
+                json!(self.clock.now() + seconds(grace)),
             );
             set(&mut new, &["metadata", "deletionGracePeriodSeconds"], grace.into());
         }

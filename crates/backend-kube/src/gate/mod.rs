@@ -8,7 +8,6 @@ mod tests;
 mod window;
 
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use oarsman_core::object::Str;
 use oarsman_core::{ApiError, Fence, Priority, Request};
@@ -105,13 +104,6 @@ impl Gate {
         request.check_fence()?;
         let _waiting = request.begin_waiting();
         answer.await.map_err(|_| ApiError::Fenced)
-    }
-
-    /// Of all budgets together.
-    pub fn time_to_gather_replies(&self) -> Duration {
-        let window = &mut self.shared.0.lock().window;
-        window.advance_to(Instant::now());
-        window.time_to_gather_replies()
     }
 
     fn line_up(&self, request: &Request) -> oneshot::Receiver<Pass> {

@@ -12,8 +12,6 @@ use tokio::time::Instant;
 const YOUTH: Duration = Duration::from_millis(250);
 const MOST_YOUNG: usize = 64;
 const SHARED_YOUNG: usize = 48;
-const MANY_YOUNG: usize = 8;
-const LONGEST_GATHERING: Duration = Duration::from_millis(15);
 /// Each is a connection, so this stays well below the usual limit of 1,024 open files.
 const MOST: usize = 512;
 const SHARED: usize = 384;
@@ -34,8 +32,6 @@ pub(super) struct Window {
     /// When each was sent, by its number.
     young: BTreeMap<u64, Instant>,
     sent: u64,
-    /// Of those that came while their request was young.
-    last_reply_took: Duration,
     earnings: HashMap<Str, Earnings>,
     narrowing: Option<Narrowing>,
 }
@@ -83,14 +79,6 @@ impl Window {
         self.young.values().next().map(|sent| *sent + YOUTH)
     }
 
-    /// How long replies may be left to gather, which is not at all unless the server has many requests to go on with.
-    pub fn time_to_gather_replies(&self) -> Duration {
-        if self.young.len() < MANY_YOUNG {
-            return Duration::ZERO;
-        }
-        LONGEST_GATHERING.min(self.last_reply_took / 4)
-    }
-
     /// Whether there is room for a namespace's only request.
     pub fn has_any_room(&self, now: Instant) -> bool {
         self.in_flight < MOST && self.young.len() < MOST_YOUNG.min(self.limit(now))
@@ -121,11 +109,7 @@ impl Window {
 
     pub fn end(&mut self, seat: Seat, ending: Ending, now: Instant) {
         self.advance_to(now);
-        let sent = self.young.remove(&seat.number);
-        if let Some(sent) = sent {
-            self.last_reply_took = now - sent;
-        }
-        let was_parked = sent.is_none();
+        let was_parked = self.young.remove(&seat.number).is_none();
         match ending {
             Ending::Success if was_parked => self.earn(&seat.namespace, now),
             Ending::Timeout => drop(self.earnings.remove(&seat.namespace)),
@@ -231,21 +215,6 @@ mod tests {
     fn a_busy_namespace_leaves_young_requests_for_another() {
         let mut bench = Bench::new();
         assert_eq!([bench.fill_now("busy").len(), bench.fill_now("quiet").len()], [48, 4]);
-    }
-
-    #[test]
-    fn replies_gather_only_while_many_are_expected_of_a_slow_server() {
-        let mut bench = Bench::new();
-        let mut seats = bench.fill_now("a");
-        let mut after = |milliseconds: u64, left: usize| {
-            bench.now += Duration::from_millis(milliseconds);
-            bench.end(seats.split_off(left), Ending::Success);
-            bench.window.time_to_gather_replies().as_millis()
-        };
-        assert_eq!(
-            [after(1, 40), after(19, 30), after(100, 20), after(0, 7)],
-            [0, 5, 15, 0]
-        );
     }
 
     #[test]

@@ -22,13 +22,8 @@ impl Clock {
     }
 
     /// The time now.
-    pub fn now(&self) -> SystemTime {
-        self.time().into()
-    }
-
-    /// The time now, in the form that objects hold.
     #[expect(clippy::disallowed_methods, reason = "this is the clock")]
-    pub fn time(&self) -> Time {
+    pub fn now(&self) -> Time {
         match self.0 {
             Some((start, instant)) => start + instant.elapsed(),
             None => SystemTime::now().into(),

@@ -31,6 +31,8 @@ pub(super) struct WatchBackoff {
     pub record: FailureRecord,
     /// 403s since a watch last opened.
     refusals: u32,
+    /// Lists since a watch last opened. A server that lists and will not watch must not be listed again and again.
+    lists: u32,
     /// Unreadable replies since a watch last ended cleanly. Each costs a list, whose success resets nothing.
     garbled: u32,
     last_watch: LastWatch,
@@ -58,7 +60,12 @@ impl WatchBackoff {
         }
     }
 
-    /// A list has ended, or an event has come.
+    pub fn listed(&mut self) {
+        self.progressed();
+        self.lists = self.lists.saturating_add(1);
+    }
+
+    /// An event has come.
     pub fn progressed(&self) {
         *self.record.lock() = None;
     }
@@ -78,6 +85,7 @@ impl WatchBackoff {
         }
         self.last_watch = LastWatch::Opened;
         self.refusals = 0;
+        self.lists = 0;
     }
 
     pub fn watch_ended_cleanly(&mut self) {
@@ -124,7 +132,30 @@ impl WatchBackoff {
                 self.garbled = self.garbled.saturating_add(1);
                 doubled(FIRST_RETRY, self.garbled, SLOW_RETRY)
             }
-            _ => (now - failing.since).clamp(FIRST_RETRY, LONGEST_RETRY),
+            _ => {
+                let for_outage = (now - failing.since).clamp(FIRST_RETRY, LONGEST_RETRY);
+                for_outage.max(doubled(FIRST_RETRY, self.lists, SLOW_RETRY))
+            }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn lists_that_work_do_not_shorten_the_wait_for_a_watch_that_does_not() {
+        let mut backoff = WatchBackoff::default();
+        let throttled = ApiError::new(429, "TooManyRequests", "later");
+        let mut wait = Duration::ZERO;
+        for _ in 0..20 {
+            backoff.listed();
+            wait = backoff.failed(&ResourceType::POD, &throttled);
+        }
+        assert_eq!(wait, SLOW_RETRY);
+
+        backoff.watch_opened();
+        assert_eq!(backoff.failed(&ResourceType::POD, &throttled), FIRST_RETRY);
     }
 }

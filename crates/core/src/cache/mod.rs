@@ -81,7 +81,9 @@ pub(crate) trait Watched: Send + Sync {
     /// Cuts it off until it has been listed again, unless it is idle.
     fn list_again(&self);
 
-    /// Calls `handler` whenever the watch that it follows breaks.
+    /// Cuts it off until it has caught up with the server, unless it is idle or cut off already.
+    fn catch_up(&self);
+    /// Calls `handler` whenever it ceases to be current.
     fn on_gap(&self, handler: Handler);
 
     fn lists_begun(&self) -> u64;
@@ -311,7 +313,6 @@ impl<T: Cached> Cache<T> {
         }
         let wakers = self.0.progress.lock().end_list(list, version);
         wake_all(wakers);
-        self.back_in_step();
         self.0.list_ended.notify_waiters();
     }
 
@@ -331,30 +332,16 @@ impl<T: Cached> Cache<T> {
         self.0.until(&self.0.refresh_wanted, is_wanted).await;
     }
 
-    fn announce_gap(&self) {
-        for handler in self.0.gap_handlers.read().iter() {
-            handler();
-        }
-    }
-
     fn end_refresh(&self, number: u64) {
+        let was_current = self.is_current();
         let wakers = self.0.progress.lock().end_refresh(number);
         wake_all(wakers);
-        self.0.refresh_done.notify_waiters();
-    }
-
-    fn cut_off(&self) {
-        self.0.progress.lock().cut_off();
-    }
-
-    fn back_in_step(&self) {
-        let Some(wakers) = self.0.progress.lock().back_in_step() else {
-            return;
-        };
-        wake_all(wakers);
-        for handler in self.0.reconnect_handlers.read().iter() {
-            handler();
+        if !was_current && self.is_current() {
+            for handler in self.0.reconnect_handlers.read().iter() {
+                handler();
+            }
         }
+        self.0.refresh_done.notify_waiters();
     }
 
     fn announce(&self, change: &Change<T>) {
@@ -374,6 +361,18 @@ impl<T: Cached> Cache<T> {
 }
 
 impl<T> Shared<T> {
+    fn cut_off(&self) {
+        let mut progress = self.progress.lock();
+        let was_current = progress.is_current();
+        progress.cut_off();
+        drop(progress);
+        if was_current {
+            for handler in self.gap_handlers.read().iter() {
+                handler();
+            }
+        }
+    }
+
     fn reaches(&self, namespace: &str) -> bool {
         self.limits
             .get()
@@ -404,11 +403,17 @@ impl<T: Cached> Watched for Shared<T> {
         if self.latest_refresh() == 0 {
             return;
         }
-        let mut progress = self.progress.lock();
-        progress.cut_off();
-        progress.is_list_wanted = true;
-        drop(progress);
+        self.progress.lock().is_list_wanted = true;
         self.request_refresh();
+        self.cut_off();
+    }
+
+    fn catch_up(&self) {
+        let is_current = self.progress.lock().is_current();
+        if is_current && self.latest_refresh() > 0 {
+            self.request_refresh();
+            self.cut_off();
+        }
     }
 
     fn on_gap(&self, handler: Handler) {

@@ -51,8 +51,12 @@ pub(super) struct Progress {
 enum Connection {
     #[default]
     InStep,
-    /// The cache has lost its place in the server's history. With who waits for that to end.
-    CutOff(BTreeMap<ObjectKey, Vec<Waker>>),
+    /// The cache may have lost its place in the server's history.
+    CutOff {
+        /// The refresh that ends this. An earlier one may have asked the server before the gap.
+        until_refresh: u64,
+        waiting: BTreeMap<ObjectKey, Vec<Waker>>,
+    },
 }
 
 /// The methods that return wakers leave it to the caller to call them, once it holds no lock.
@@ -100,7 +104,7 @@ impl Progress {
 
     /// If so, `waker` is enlisted.
     pub fn is_cut_off(&mut self, waiter: &ObjectKey, waker: &Waker) -> bool {
-        let Connection::CutOff(waiting) = &mut self.connection else {
+        let Connection::CutOff { waiting, .. } = &mut self.connection else {
             return false;
         };
         if self.is_failing {
@@ -126,23 +130,28 @@ impl Progress {
         self.version >= version && self.is_in_step()
     }
 
+    /// Until the latest refresh that was asked for has ended.
     pub fn cut_off(&mut self) {
-        if matches!(self.connection, Connection::InStep) {
-            self.connection = Connection::CutOff(BTreeMap::new());
-        }
-    }
-
-    /// `None` if it was not cut off.
-    pub fn back_in_step(&mut self) -> Option<Vec<Waker>> {
-        match std::mem::take(&mut self.connection) {
-            Connection::InStep => None,
-            Connection::CutOff(waiting) => Some(waiting.into_values().flatten().collect()),
-        }
+        let waiting = match std::mem::take(&mut self.connection) {
+            Connection::InStep => BTreeMap::new(),
+            Connection::CutOff { waiting, .. } => waiting,
+        };
+        self.connection = Connection::CutOff {
+            until_refresh: self.refreshes_wanted,
+            waiting,
+        };
     }
 
     pub fn end_refresh(&mut self, number: u64) -> Vec<Waker> {
         self.refreshes_done = number;
-        std::mem::take(&mut self.awaiting_refresh)
+        let mut wakers = std::mem::take(&mut self.awaiting_refresh);
+        if let Connection::CutOff { until_refresh, waiting } = &mut self.connection
+            && number >= *until_refresh
+        {
+            wakers.extend(std::mem::take(waiting).into_values().flatten());
+            self.connection = Connection::InStep;
+        }
+        wakers
     }
 
     /// Nobody is to wait for it any longer.
@@ -151,7 +160,7 @@ impl Progress {
         self.is_list_wanted = true;
         let mut wakers = self.take_awaiting_writes();
         wakers.append(&mut self.awaiting_refresh);
-        if let Connection::CutOff(waiting) = &mut self.connection {
+        if let Connection::CutOff { waiting, .. } = &mut self.connection {
             wakers.extend(std::mem::take(waiting).into_values().flatten());
         }
         wakers

@@ -156,21 +156,18 @@ impl<T: Cached> Reflector<T> {
             Ok(()) if phase == Phase::Following => {}
             Ok(()) => {
                 self.refreshed = wanted;
-                cache.back_in_step();
+
                 cache.end_refresh(wanted);
             }
-            Err(interruption) if interruption.is_gap() => self.note_gap(phase, interruption).await,
+            Err(interruption) if interruption.is_gap() => self.note_gap(interruption).await,
             Err(_) => {}
         }
         phase.after(&end)
     }
 
     /// The pause comes last, so that no sync runs meanwhile on a cache that is known to be cut off.
-    async fn note_gap(&mut self, phase: Phase, cause: &Interruption) {
-        self.cache.cut_off();
-        if phase == Phase::Following {
-            self.cache.announce_gap();
-        }
+    async fn note_gap(&mut self, cause: &Interruption) {
+        self.cache.0.cut_off();
         match cause {
             Interruption::Failed(error) if !is_unresumable(error) => {
                 if self.scope.has_fallback {
@@ -203,7 +200,7 @@ impl<T: Cached> Reflector<T> {
                 (None, None) => {
                     self.version = Version::parse(&page.resource_version);
                     self.cache.end_list(self.list, self.version);
-                    self.backoff.progressed();
+                    self.backoff.listed();
                     return Ok(());
                 }
             };

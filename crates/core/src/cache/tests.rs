@@ -69,16 +69,16 @@ fn a_prefix_stays_within_its_namespace() {
 }
 
 #[test]
-fn whoever_found_it_cut_off_is_woken_once_by_the_next_list() {
+fn whoever_found_it_cut_off_is_woken_once_by_the_next_refresh() {
     let (cache, _) = observed_cache();
     let calls = Arc::new(AtomicUsize::new(0));
     let counter = calls.clone();
     let waker: Waker = Arc::new(move || _ = counter.fetch_add(1, Ordering::Relaxed));
     let waiter = ObjectKey::new("n", "owner");
-    cache.cut_off();
+    cache.0.cut_off();
     assert!(cache.watched().is_cut_off(&waiter, &waker));
     assert!(cache.watched().is_cut_off(&waiter, &waker));
-    cache.end_list(cache.begin_list(), Version::parse("1"));
+    cache.end_refresh(cache.latest_refresh());
     assert!(!cache.watched().is_cut_off(&waiter, &waker));
     assert_eq!(calls.load(Ordering::Relaxed), 1);
 }
@@ -93,4 +93,26 @@ fn only_a_followed_finalizer_keeps_an_ended_pod_from_settling() {
         cache.put(fixture::decode(&pod), 1);
     }
     assert_eq!(fixture::names(&cache.orphans("n")), ["ours"]);
+}
+
+#[test]
+fn a_gap_elsewhere_is_passed_on_and_no_earlier_refresh_ends_it() {
+    let (cache, _) = observed_cache();
+    let gaps = Arc::new(AtomicUsize::new(0));
+    let counter = gaps.clone();
+    cache
+        .0
+        .on_gap(Box::new(move || _ = counter.fetch_add(1, Ordering::Relaxed)));
+
+    cache.0.catch_up();
+    assert_eq!(cache.latest_refresh(), 0, "an idle cache stays idle");
+
+    let under_way = cache.0.request_refresh();
+    cache.0.catch_up();
+    cache.0.catch_up();
+    assert_eq!(gaps.load(Ordering::Relaxed), 1);
+    cache.end_refresh(under_way);
+    assert!(!cache.is_current());
+    cache.end_refresh(cache.latest_refresh());
+    assert!(cache.is_current());
 }

@@ -5,11 +5,9 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use oarsman_queue::{Item, Key, WorkQueue};
 use parking_lot::Mutex;
-use tokio::time::Instant;
 
 use crate::api::Client;
 use crate::object::Str;
@@ -21,10 +19,6 @@ const MOST_SYNCS_OF_ONE: usize = 256;
 const ASSURED_SYNCS: usize = 2;
 /// With this many of its requests waiting, another sync of a namespace would only wait too.
 pub(super) const LONGEST_BACKLOG: usize = 16;
-/// With this many keys waiting for a sync, or more syncs of one namespace waiting for the server, work is piling up.
-const CROWD: usize = 5;
-/// A namespace still counts as crowded for this long, since the work that was put off has yet to come back.
-const CROWD_LASTS: Duration = Duration::from_secs(1);
 
 /// Hands a queue's keys to [`run_dispatched`](super::run_dispatched), as many at once as there is room for.
 pub struct Dispatcher<K> {
@@ -38,6 +32,8 @@ enum Capacity<K> {
     ByNamespace {
         client: Client,
         namespace_of: fn(&K) -> &str,
+        /// The most syncs of one namespace.
+        most_of_one: usize,
     },
 }
 
@@ -46,18 +42,6 @@ struct Running {
     all: usize,
     /// Only namespaces with a running sync are in it.
     by_namespace: HashMap<Str, usize>,
-    /// The namespace that was last found crowded, and when.
-    last_crowd: Option<(Str, Instant)>,
-}
-
-/// How work is piling up, as one key sees it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Pressure {
-    None,
-    /// Keys wait for their syncs. They may be another namespace's, or have merely become due together.
-    LongQueue,
-    /// Many syncs of its own namespace wait for the server or the request budget.
-    Crowd,
 }
 
 /// A key that is being synced.
@@ -68,8 +52,8 @@ pub(super) struct Turn<K: Key> {
 }
 
 impl<K: Key> Dispatcher<K> {
-    /// Lets the namespaces of `queue` take turns. With `workers`, at most that many keys are synced at once. Without,
-    /// each namespace gets as many syncs as keep `client` supplied with its requests, and none can hold up another.
+    /// Lets the namespaces of `queue` take turns. Each gets as many syncs at once as keep `client` supplied with its
+    /// requests, and at most `workers`. None can hold up another.
     pub fn by_namespace(
         queue: &WorkQueue<K>,
         namespace_of: fn(&K) -> &str,
@@ -77,14 +61,12 @@ impl<K: Key> Dispatcher<K> {
         workers: Option<usize>,
     ) -> Self {
         let queue = queue.clone().with_groups(move |key| namespace_of(key).to_owned());
-        if let Some(workers) = workers {
-            return Self::fixed(&queue, workers);
-        }
         Self {
             queue,
             capacity: Capacity::ByNamespace {
                 client: client.clone(),
                 namespace_of,
+                most_of_one: workers.unwrap_or(MOST_SYNCS_OF_ONE).max(1),
             },
             running: Arc::default(),
         }
@@ -108,20 +90,17 @@ impl<K: Key> Dispatcher<K> {
         if self.is_full() {
             return std::future::pending().await;
         }
-        let Capacity::ByNamespace { client, namespace_of } = &self.capacity else {
+        let Capacity::ByNamespace {
+            client, namespace_of, ..
+        } = &self.capacity
+        else {
             return Some(self.begin(self.queue.get().await?, Str::default()));
-        };
-        let has_room = |key: &K| {
-            let namespace = namespace_of(key);
-            self.running
-                .lock()
-                .has_room(namespace, client.backlog().len_of(namespace))
         };
         loop {
             let backlog_shrinks = client.backlog().shrinks();
             tokio::select! {
                 biased;
-                item = self.queue.get_where(has_room) => {
+                item = self.queue.get_where(|key| self.has_room_for(key)) => {
                     let item = item?;
                     let namespace = namespace_of(item.key()).into();
                     return Some(self.begin(item, namespace));
@@ -136,32 +115,32 @@ impl<K: Key> Dispatcher<K> {
         if self.is_full() {
             return !self.queue.is_empty();
         }
-        match &self.capacity {
-            Capacity::Fixed(_) => false,
-            Capacity::ByNamespace { client, namespace_of } => {
-                let namespace = namespace_of(key);
-                let waiting = client.backlog().len_of(namespace);
-                self.queue.len_of_group(key) > 0 && !self.running.lock().has_room(namespace, waiting)
-            }
-        }
+        self.queue.len_of_group(key) > 0 && !self.has_room_for(key)
     }
 
-    /// While work is piling up, a write that can be saved should be.
-    pub(super) fn pressure(&self, key: &K) -> Pressure {
-        let long_queue = match &self.capacity {
-            Capacity::Fixed(workers) => *workers,
-            Capacity::ByNamespace { namespace_of, .. } => {
-                if self.running.lock().is_crowded(namespace_of(key), Instant::now()) {
-                    return Pressure::Crowd;
-                }
-                CROWD
-            }
+    /// How many other syncs are running in the namespace of `key`, which is being synced.
+    pub(super) fn running_beside(&self, key: &K) -> usize {
+        let namespace = match &self.capacity {
+            Capacity::Fixed(_) => "",
+            Capacity::ByNamespace { namespace_of, .. } => namespace_of(key),
         };
-        if self.queue.len() >= long_queue {
-            Pressure::LongQueue
-        } else {
-            Pressure::None
-        }
+        self.running.lock().of(namespace).saturating_sub(1)
+    }
+
+    fn has_room_for(&self, key: &K) -> bool {
+        let Capacity::ByNamespace {
+            client,
+            namespace_of,
+            most_of_one,
+        } = &self.capacity
+        else {
+            return true;
+        };
+        let namespace = namespace_of(key);
+        let running = self.running.lock();
+        let own = running.of(namespace);
+        let can_be_served = client.backlog().len_of(namespace) < LONGEST_BACKLOG && running.all < SHARED_SYNCS;
+        own < *most_of_one && (own < ASSURED_SYNCS || can_be_served)
     }
 
     fn is_full(&self) -> bool {
@@ -187,19 +166,6 @@ impl<K: Key> Dispatcher<K> {
 impl Running {
     fn of(&self, namespace: &str) -> usize {
         self.by_namespace.get(namespace).copied().unwrap_or(0)
-    }
-
-    fn is_crowded(&mut self, namespace: &str, now: Instant) -> bool {
-        if self.of(namespace) > CROWD {
-            self.last_crowd = Some((namespace.into(), now));
-        }
-        let last_crowd = self.last_crowd.as_ref();
-        last_crowd.is_some_and(|(place, time)| **place == *namespace && now - *time < CROWD_LASTS)
-    }
-
-    fn has_room(&self, namespace: &str, waiting_requests: usize) -> bool {
-        let own = self.of(namespace);
-        own < ASSURED_SYNCS || waiting_requests < LONGEST_BACKLOG && own < MOST_SYNCS_OF_ONE && self.all < SHARED_SYNCS
     }
 }
 
@@ -279,24 +245,11 @@ mod tests {
         }
     }
 
-    #[tokio::test(start_paused = true)]
-    async fn a_crowd_is_its_own_namespaces_and_is_forgotten_after_a_while() {
-        let dispatcher = with_keys(&Client::new(OutOfBudget), None, 1, 10);
-        let pressures = || ["0", "bystander"].map(|namespace| dispatcher.pressure(&ObjectKey::new(namespace, "w")));
-        assert_eq!(pressures(), [Pressure::LongQueue, Pressure::LongQueue]);
-        let turns = take_all(&dispatcher);
-        assert_eq!(pressures(), [Pressure::Crowd, Pressure::None]);
-        drop(turns);
-        assert_eq!(pressures(), [Pressure::Crowd, Pressure::None]);
-        tokio::time::advance(CROWD_LASTS).await;
-        assert_eq!(pressures(), [Pressure::None, Pressure::None]);
-    }
-
     #[test]
-    fn a_number_of_workers_is_the_only_limit() {
+    fn a_number_of_workers_caps_each_namespace() {
         let client = Client::new(OutOfBudget);
-        assert_eq!(take_all(&with_keys(&client, Some(3), 10, 10)).len(), 3);
-        assert_eq!(take_all(&with_keys(&client, Some(600), 1, 1000)).len(), 600);
+        assert_eq!(take_all(&with_keys(&client, Some(3), 10, 10)).len(), 30);
+        assert_eq!(take_all(&with_keys(&client, Some(1), 4, 10)).len(), 4);
     }
 
     #[test]

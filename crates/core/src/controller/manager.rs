@@ -16,7 +16,7 @@ use super::shadow::{Comparison, Findings, Shadow};
 use super::upstream::{Follower, Post, Sentry, StandDown, StandingDown, VerdictStore};
 use super::worker::run_all;
 use crate::api::{ApiClient, Client, Clock, Fence, Random};
-use crate::election::{Candidate, ElectionMetrics, LeaderElection, LeaseClient, LeaseVerb, Readiness};
+use crate::election::{Candidate, ElectionMetrics, LeaderElection, LeaseClient, Readiness};
 use crate::object::ResourceType;
 
 /// Collects controllers and settings, and builds a [`Runtime`].
@@ -45,7 +45,6 @@ pub struct Runtime {
 struct Election {
     settings: LeaderElection,
     metrics: ElectionMetrics,
-    verb: LeaseVerb,
 }
 
 /// What the sentries of one manager share.
@@ -133,7 +132,6 @@ impl Manager {
         let election = self.election.map(|settings| Election {
             settings,
             metrics: ElectionMetrics::register(registry),
-            verb: LeaseVerb::default(),
         });
         let sentries = self.stand_down.map(|settings| Sentries {
             settings,
@@ -250,7 +248,6 @@ fn install(
         leases: LeaseClient {
             key: election.settings.lease_for(&lease_suffix),
             client,
-            verb: election.verb.clone(),
         },
         election: election.settings.clone(),
         metrics: election.metrics.clone(),

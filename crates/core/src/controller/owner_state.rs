@@ -30,7 +30,8 @@ pub(super) struct TermState {
     children: Vec<ChildProgress>,
     pub pacer: Pacer,
     pub status_written: Option<Instant>,
-    pub status_put_off_since: Option<Instant>,
+    /// When a status that has been put off is to be written.
+    pub status_due: Option<Instant>,
     /// The messages of the warnings that are given only once.
     pub warned: Vec<String>,
     pub logged_hold: Option<String>,

@@ -14,6 +14,8 @@ pub struct Permission {
     pub verbs: &'static [&'static str],
     /// What is lost without it, if the controller can do without.
     pub optional: Option<&'static str>,
+    /// Why it is needed, where a reader of the role would wonder.
+    pub reason: Option<&'static str>,
 }
 
 impl Permission {
@@ -24,6 +26,7 @@ impl Permission {
             subresource: None,
             verbs,
             optional: None,
+            reason: None,
         }
     }
 
@@ -50,13 +53,23 @@ impl Permission {
         }
     }
 
+    /// Says why it is needed, in a sentence.
+    #[must_use]
+    pub fn because(self, reason: &'static str) -> Self {
+        Self {
+            reason: Some(reason),
+            ..self
+        }
+    }
+
     /// What the loop itself needs for owners of this kind.
     pub(super) fn for_loop(owner: &ResourceType) -> [Self; 5] {
         [
             Self::on(owner.clone(), &["get", "list", "watch"]),
             Self::on(owner.clone(), &["patch"]).part("status"),
-            // Admission asks for this before a child may block its owner's deletion.
-            Self::on(owner.clone(), &["update"]).part("finalizers"),
+            Self::on(owner.clone(), &["update"])
+                .part("finalizers")
+                .because("Admission asks for this before a child may block its owner's deletion."),
             Self::on(ResourceType::EVENT, &["create", "patch"]),
             Self::to_watch_quotas(),
         ]

@@ -10,42 +10,51 @@ use crate::cache::{Expectation, Waker, Watched};
 use crate::object::{ObjectKey, ResourceType};
 
 pub(super) struct ReadCaches {
-    required: Vec<ReadCache>,
-    /// No sync waits for one of these while it is failing.
-    narrow: Vec<ReadCache>,
+    required: Vec<Arc<dyn Watched>>,
+    narrow: Vec<NarrowCache>,
 }
 
-struct ReadCache {
+/// No sync waits for one of these while it is failing.
+struct NarrowCache {
     cache: Arc<dyn Watched>,
-    /// The number of the refresh that must have ended.
-    refresh: AtomicU64,
+    /// The number of the refresh that was asked for as the term began.
+    first_refresh: AtomicU64,
 }
 
 impl ReadCaches {
     pub fn new(in_use: &CachesInUse) -> Arc<Self> {
+        let narrow = in_use.narrow.iter().map(|cache| NarrowCache {
+            cache: cache.clone(),
+            first_refresh: AtomicU64::new(0),
+        });
         let caches = Arc::new(Self {
-            required: in_use.required.iter().map(ReadCache::new).collect(),
-            narrow: in_use.narrow.iter().map(ReadCache::new).collect(),
+            required: in_use.required.clone(),
+            narrow: narrow.collect(),
         });
         for cache in &in_use.required {
-            let all = caches.clone();
-            cache.on_gap(Box::new(move || all.catch_up()));
+            let siblings = caches.clone();
+            cache.on_gap(Box::new(move || siblings.all().for_each(|sibling| sibling.catch_up())));
         }
         caches
     }
 
     /// A term begins only once the required caches are fresh, but does not wait for the narrow ones.
     pub fn begin_term(&self) {
-        for narrow in &self.narrow {
-            narrow.await_latest_refresh();
+        for NarrowCache { cache, first_refresh } in &self.narrow {
+            first_refresh.store(cache.latest_refresh(), Ordering::Relaxed);
         }
     }
 
     /// A resource whose cache is not current. If there is one, `waker` is called for `owner` when it may be.
     pub fn behind(&self, owner: &ObjectKey, waker: &Waker) -> Option<ResourceType> {
-        for ReadCache { cache, refresh } in self.required.iter().chain(&self.narrow) {
-            let refresh = Expectation::Refresh(refresh.load(Ordering::Relaxed));
-            if cache.is_cut_off(owner, waker) || !cache.shows(&refresh, 0, waker) {
+        for cache in self.all() {
+            if cache.is_cut_off(owner, waker) {
+                return Some(cache.resource().clone());
+            }
+        }
+        for NarrowCache { cache, first_refresh } in &self.narrow {
+            let refreshed = Expectation::Refresh(first_refresh.load(Ordering::Relaxed));
+            if !cache.shows(&refreshed, 0, waker) {
                 return Some(cache.resource().clone());
             }
         }
@@ -53,29 +62,12 @@ impl ReadCaches {
     }
 
     pub fn are_in_step(&self) -> bool {
-        self.required.iter().all(|one| one.cache.is_in_step())
+        self.required.iter().all(|cache| cache.is_in_step())
     }
 
-    fn catch_up(&self) {
-        for one in self.required.iter().chain(&self.narrow) {
-            // Any other is catching up already, and its list would start over.
-            if one.cache.is_in_step() {
-                one.cache.request_refresh();
-            }
-            one.await_latest_refresh();
-        }
-    }
-}
-
-impl ReadCache {
-    fn new(cache: &Arc<dyn Watched>) -> Self {
-        Self {
-            cache: cache.clone(),
-            refresh: AtomicU64::new(0),
-        }
-    }
-
-    fn await_latest_refresh(&self) {
-        self.refresh.store(self.cache.latest_refresh(), Ordering::Relaxed);
+    fn all(&self) -> impl Iterator<Item = &Arc<dyn Watched>> {
+        self.required
+            .iter()
+            .chain(self.narrow.iter().map(|narrow| &narrow.cache))
     }
 }

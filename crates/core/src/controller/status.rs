@@ -7,17 +7,14 @@ use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 
 use super::context::SyncContext;
-use super::dispatcher::Pressure;
 use super::ledger::Target;
 use crate::api::{ApiError, Request, Subresource};
 use crate::object::{Version, merge_diff};
 
-/// Writes that only report progress keep this far apart.
+/// A status that only reports progress keeps this far from the last, and waits this long for each other sync that is
+/// running in its namespace.
 const SPACING: Duration = Duration::from_millis(200);
-/// Once a write has been put off this long, the next sync makes it.
-const PATIENCE: Duration = Duration::from_secs(1);
-/// The same amid a crowd in the owner's own namespace, unless the owner has a controller, which may act on its progress.
-const PATIENCE_IN_A_CROWD: Duration = Duration::from_secs(5);
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// How soon a new status has to be stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +32,7 @@ impl SyncContext<'_> {
         S: Serialize + PartialEq,
     {
         if stored == new {
-            self.state.term.lock().status_put_off_since = None;
+            self.state.term.lock().status_due = None;
             return Ok(false);
         }
         if urgency == Urgency::Soon && self.put_off_status() {
@@ -78,7 +75,7 @@ impl SyncContext<'_> {
         }
         let mut term = self.state.term.lock();
         term.status_written = Some(Instant::now());
-        term.status_put_off_since = None;
+        term.status_due = None;
         Ok(())
     }
 
@@ -99,16 +96,16 @@ impl SyncContext<'_> {
     fn put_off_status(&self) -> bool {
         let now = Instant::now();
         let mut term = self.state.term.lock();
-        let since_last = term.status_written.map_or(SPACING, |at| now - at);
-        let (wait, patience) = match self.connections.dispatcher.pressure(&self.owner.key) {
-            Pressure::Crowd if self.owner.controller.is_none() => (PATIENCE, PATIENCE_IN_A_CROWD),
-            Pressure::Crowd | Pressure::LongQueue => (SPACING, PATIENCE),
-            Pressure::None => (SPACING.saturating_sub(since_last), PATIENCE),
-        };
-        if wait.is_zero() || now - *term.status_put_off_since.get_or_insert(now) >= patience {
+        let after_the_last = term.status_written.map_or(now, |at| at + SPACING);
+        let due = *term.status_due.get_or_insert_with(|| {
+            let others = self.connections.dispatcher.running_beside(&self.owner.key);
+            let wait = SPACING.saturating_mul(others.try_into().unwrap_or(u32::MAX));
+            after_the_last.max(now + wait.min(LONGEST_WAIT))
+        });
+        if due <= now {
             return false;
         }
-        self.again_after(wait);
+        self.again_after(due - now);
         true
     }
 }

@@ -313,7 +313,7 @@ impl<W: Workload> SyncLoop<W> {
 
     async fn observe_plan_apply(&self, owner: &OwnerOf<W>, tracked: &TrackedOwner<W>) -> Outcome {
         let mut memory = tracked.memory.lock().await;
-        let now = self.clock.time();
+        let now = self.clock.now();
         let context = SyncContext::begin(&self.connections, &owner.meta, &tracked.state, &tracked.waker, now);
         tracked.state.drop_used_spare_names();
 
@@ -361,7 +361,7 @@ impl<W: Workload> SyncLoop<W> {
             }
             _ => synced.error.as_ref().map_or_else(Outcome::done, Outcome::from),
         };
-        let wake_after = synced.wake_at.map(|time| time.since(self.clock.time()));
+        let wake_after = synced.wake_at.map(|time| time.since(self.clock.now()));
         outcome.wake_after_some(wake_after).wake_after_some(report_after)
     }
 

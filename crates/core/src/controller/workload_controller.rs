@@ -64,7 +64,7 @@ impl<W: Workload> WorkloadController<W> {
         }
     }
 
-    /// Syncs at most this many owners at once, which lets one slow namespace hold up the others.
+    /// Syncs at most this many owners of each namespace at once.
     pub fn workers(self, workers: impl Into<Option<usize>>) -> Self {
         Self {
             workers: workers.into(),

@@ -4,7 +4,7 @@ use prometheus_client::registry::Registry;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use super::{Candidate, ElectionMetrics, LeaderElection, LeaseClient, LeaseVerb, Readiness};
+use super::{Candidate, ElectionMetrics, LeaderElection, LeaseClient, Readiness};
 use crate::api::{Client, Clock, Fence, Random};
 use crate::events::Recorder;
 
@@ -26,7 +26,6 @@ impl LeaderElection {
             leases: LeaseClient {
                 key: self.lease_for(name),
                 client: client.clone(),
-                verb: LeaseVerb::default(),
             },
             election: self.clone(),
             metrics: ElectionMetrics::register(&mut Registry::default()),

@@ -91,14 +91,15 @@ impl Candidate {
         let mut sighting = None;
         let mut last_error = None;
         let mut claim_in_doubt = false;
-        while let Some(free) = stop
+        while let Some(mut free) = stop
             .run_until_cancelled(self.until_free(&mut sighting, &mut last_error, standing_by))
             .await
         {
+            let versions = free.as_deref_mut().and_then(LastVersions::take_from);
             match self.claim(free.as_deref()).await {
                 Ok(mut tenure) => {
                     if sighting.is_some_and(|seen: Sighting| Instant::now() < seen.expires()) {
-                        tenure.handed_over = free.as_deref().and_then(LastVersions::left_on);
+                        tenure.handed_over = versions;
                     }
                     self.open_fences(&tenure);
                     self.metrics.leading.get_or_create(&self.label()).set(1);
@@ -314,7 +315,7 @@ impl Candidate {
     }
 
     fn now(&self) -> String {
-        self.clock.time().to_micro_string()
+        self.clock.now().to_micro_string()
     }
 
     fn label(&self) -> [(&'static str, String); 1] {

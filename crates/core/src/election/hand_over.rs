@@ -10,19 +10,12 @@ use serde::{Deserialize, Serialize};
 use super::lease::Lease;
 use crate::object::{ResourceType, Version};
 
-/// The annotation of the Lease that holds a [`Note`], in JSON.
+/// The annotation of the Lease that holds the [`LastVersions`], in JSON, from a release until the next claim.
 const ANNOTATION: &str = "oarsman-hand-over";
 
 /// The version of the last change that a leader saw, for each resource.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct LastVersions(BTreeMap<String, String>);
-
-#[derive(Serialize, Deserialize)]
-struct Note {
-    /// The `renewTime` of the release. A later leader may leave the annotation as it is, but not that.
-    released: String,
-    versions: LastVersions,
-}
 
 impl LastVersions {
     /// Keeps the later one, if two caches hold the same resource.
@@ -36,20 +29,13 @@ impl LastVersions {
         (version != Version::default()).then_some(version)
     }
 
-    /// Those of the leader that has released `lease`, if it left any.
-    pub(super) fn left_on(lease: &Lease) -> Option<Self> {
-        let note: Note = serde_json::from_str(lease.metadata.annotations.get(ANNOTATION)?).ok()?;
-        let is_current = lease.spec.holder_identity.is_empty() && lease.spec.renew_time == Some(note.released);
-        is_current.then_some(note.versions)
+    /// Takes those that the last leader has left off a Lease that is about to be claimed.
+    pub(super) fn take_from(lease: &mut Lease) -> Option<Self> {
+        serde_json::from_str(&lease.metadata.annotations.remove(ANNOTATION)?).ok()
     }
 
-    /// `lease` must already hold the record of its release.
     pub(super) fn leave_on(&self, lease: &mut Lease) {
-        let note = Note {
-            released: lease.spec.renew_time.clone().unwrap_or_default(),
-            versions: self.clone(),
-        };
-        if let Ok(text) = serde_json::to_string(&note) {
+        if let Ok(text) = serde_json::to_string(self) {
             lease.metadata.annotations.insert(ANNOTATION.into(), text);
         }
     }

@@ -1,22 +1,15 @@
 //! Reads and writes one Lease. Every update is locked by `resourceVersion`, and keeps the fields that we do not know.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
 
 use futures::StreamExt;
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use tokio::time::Instant;
-use tracing::warn;
 
 use crate::api::{ApiClient, ApiError, Client, Priority, Request, Verb, WatchRequest};
 use crate::object::{ObjectKey, ResourceType, Str};
 
 const LEASE: &ResourceType = &ResourceType::LEASE;
-/// How soon a permission that is granted later is noticed.
-const RETRY_PUT_AFTER: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Lease {
@@ -52,19 +45,9 @@ pub(super) struct Record {
     pub unknown: Map<String, Value>,
 }
 
-/// How one manager's Leases are updated.
-///
-/// An overloaded server reserves capacity for leader election, but only for get, create and update. PATCH is for
-/// credentials that lack `update`, as the roles of 0.1.0 do.
-#[derive(Clone, Default)]
-pub(crate) struct LeaseVerb {
-    put_refused_at: Arc<Mutex<Option<Instant>>>,
-}
-
 pub(crate) struct LeaseClient {
     pub key: ObjectKey,
     pub client: Client,
-    pub verb: LeaseVerb,
 }
 
 impl LeaseClient {
@@ -81,30 +64,11 @@ impl LeaseClient {
         self.send(Request::create(LEASE, &self.key, body.to_string())).await
     }
 
-    /// Stores `lease`, unless the stored one has changed since that was read.
+    /// Stores `lease`, unless the stored one has changed since that was read. An overloaded server reserves capacity for
+    /// leader election, but not for a PATCH.
     pub(super) async fn update(&self, lease: &Lease) -> Result<Lease, ApiError> {
-        if self
-            .verb
-            .put_refused_at
-            .lock()
-            .is_some_and(|at| at.elapsed() < RETRY_PUT_AFTER)
-        {
-            return self.patch(lease).await;
-        }
         let body = serde_json::to_vec(lease)?;
-        let result = self.send(Request::new(Verb::Replace, LEASE, &self.key, body)).await;
-        if !matches!(result, Err(ApiError::Forbidden(_))) {
-            return result;
-        }
-        let patched = self.patch(lease).await?;
-        if self.verb.put_refused_at.lock().replace(Instant::now()).is_none() {
-            warn!(
-                lease = %self.key,
-                "renewing Leases by PATCH, which an overloaded API server throttles like any other request; \
-                 grant this credential `update` on its leases"
-            );
-        }
-        Ok(patched)
+        self.send(Request::new(Verb::Replace, LEASE, &self.key, body)).await
     }
 
     /// Completes when the Lease changes. If it cannot be watched, the caller's polling has to do.
@@ -119,14 +83,6 @@ impl LeaseClient {
             return;
         }
         std::future::pending::<()>().await;
-    }
-
-    async fn patch(&self, lease: &Lease) -> Result<Lease, ApiError> {
-        let mut patch = json!({"metadata": {"resourceVersion": lease.metadata.resource_version}, "spec": lease.spec});
-        if !lease.metadata.annotations.is_empty() {
-            patch["metadata"]["annotations"] = json!(lease.metadata.annotations);
-        }
-        self.send(Request::merge_patch(LEASE, &self.key, &patch)).await
     }
 
     async fn send(&self, request: Request) -> Result<Lease, ApiError> {

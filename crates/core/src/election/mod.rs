@@ -10,7 +10,7 @@ use std::time::Duration;
 
 pub(crate) use candidate::{Candidate, ElectionMetrics};
 pub(crate) use hand_over::LastVersions;
-pub(crate) use lease::{LeaseClient, LeaseVerb};
+pub(crate) use lease::LeaseClient;
 pub(crate) use readiness::Readiness;
 
 use crate::api::Random;

@@ -170,7 +170,7 @@ impl Recorder {
     }
 
     pub(crate) fn record_from(&self, budget: Budget, subject: Subject, kind: EventType, reason: &str, message: String) {
-        let time = self.0.clock.time();
+        let time = self.0.clock.now();
         let mut state = self.0.state.lock();
         let Some((series, message)) = state
             .correlator

@@ -25,7 +25,7 @@ pub(crate) enum CachedRead {
         namespace: String,
         /// That of the cache, and the step's.
         selectors: [Selector; 2],
-        names: Vec<ObjectKey>,
+        versions: BTreeMap<ObjectKey, Option<String>>,
     },
 }
 
@@ -73,12 +73,12 @@ impl CachedRead {
                 resource,
                 namespace,
                 selectors: [of_cache, of_step],
-                names,
+                versions,
             } => {
                 let live: Vec<Live> = client.list(resource, namespace, Some(&of_step.to_string())).await?;
-                let mut live: Vec<_> = live.iter().filter(|one| one.matches(of_cache)).map(Live::key).collect();
-                live.sort();
-                Ok(live == *names)
+                let live = live.into_iter().filter(|one| one.matches(of_cache));
+                let live: BTreeMap<_, _> = live.map(|one| (one.key(), one.metadata.resource_version)).collect();
+                Ok(live == *versions)
             }
         }
     }

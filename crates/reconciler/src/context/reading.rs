@@ -1,5 +1,7 @@
 //! Reading objects that the parent does not own.
 
+use std::collections::BTreeMap;
+
 use oarsman_core::object::Selector;
 use oarsman_core::{ObjectKey, ResourceType};
 
@@ -64,15 +66,20 @@ impl Context {
         cache.note_list(&self.pass.key, namespace, labels);
         let mut objects = Vec::new();
         if is_readable {
-            let names = cache.names(namespace, labels);
-            for key in &names {
-                objects.extend(self.get_from::<K>(key.namespace(), key.name()).await?);
+            let mut versions = BTreeMap::new();
+            for key in cache.names(namespace, labels) {
+                let Some(json) = cache.get(&self.client, &key).await? else {
+                    continue;
+                };
+                let object: K = serde_json::from_slice(&json)?;
+                versions.insert(key, object.meta().resource_version.clone());
+                objects.push(object);
             }
             self.pass.cached_reads.lock().push(CachedRead::Matching {
                 resource: resource.clone(),
                 namespace: namespace.into(),
                 selectors: [cache.reads.labels().clone(), labels.clone()],
-                names,
+                versions,
             });
         } else {
             objects = live().await?;

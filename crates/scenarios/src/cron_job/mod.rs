@@ -28,7 +28,7 @@ struct Past {
 impl Past {
     /// Its status says that it last ran at the earlier slot.
     async fn create(w: &World<'_>, spec: Value) -> Result<Self> {
-        let this_minute = Time::from_seconds(w.clock.time().unix_seconds() / 60 * 60);
+        let this_minute = Time::from_seconds(w.clock.now().unix_seconds() / 60 * 60);
         let earlier = this_minute - 8 * MINUTE;
         let later = this_minute - 4 * MINUTE;
         let schedule = format!("{},{} * * * *", minute_of(earlier), minute_of(later));

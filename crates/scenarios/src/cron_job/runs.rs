@@ -119,7 +119,7 @@ async fn history_is_trimmed_and_success_remembered(w: &World<'_>) -> Result<()> 
 }
 
 async fn a_run_starts_after_more_than_100_missed(w: &World<'_>) -> Result<()> {
-    let hourly = format!("{} * * * *", minute_of(w.clock.time() - 5 * MINUTE));
+    let hourly = format!("{} * * * *", minute_of(w.clock.now() - 5 * MINUTE));
     let cron_job = w.start(cron_job(&hourly, json!({}))).await?;
     w.patch_status(&cron_job, json!({"lastScheduleTime": "2020-01-01T00:00:00Z"}))
         .await?;

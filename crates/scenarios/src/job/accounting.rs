@@ -166,7 +166,7 @@ async fn the_back_off_survives_a_restart(w: &World<'_>) -> Result<()> {
     w.report_all(&pods, PodState::Failed(1)).await?;
     w.status(json!({"failed": 3})).await?;
     w.restart().await?;
-    let left = 38_u64.saturating_sub(w.clock.now().duration_since(failed)?.as_secs());
+    let left = 38_u64.saturating_sub(w.clock.now().since(failed).as_secs());
     w.stays(left, "the delay holds", |v| v.created().len() == 3).await?;
     w.active(3).await.map(drop)
 }

@@ -162,7 +162,7 @@ async fn a_quiet_job_reacts_at_once_and_a_busy_one_in_batches(w: &World<'_>) -> 
     let start = w.clock.now();
     w.report_all(&pods, PodState::Succeeded).await?;
     w.condition("Complete", "CompletionsReached").await?;
-    ensure!(w.clock.now().duration_since(start)?.as_millis() < 20);
+    ensure!(w.clock.now().since(start).as_millis() < 20);
     w.delete(&small).await?;
 
     w.kubelet(|pod| {

@@ -35,7 +35,7 @@ pub async fn expect_delays(w: &World<'_>, delays: &[u64]) -> Result<()> {
         let failed = w.clock.now();
         w.report_all(&pods, PodState::Failed(1)).await?;
         w.active(1).await?;
-        let waited = w.clock.now().duration_since(failed)?;
+        let waited = w.clock.now().since(failed);
         ensure!(
             waited >= Duration::from_secs(delay - 1),
             "waited {waited:?} of {delay} s"

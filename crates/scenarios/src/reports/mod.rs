@@ -48,7 +48,7 @@ pub async fn explain(
     };
     let key = ObjectKey::new(workload.text("/metadata/namespace"), workload.name());
     let namespace = ToExplain::Namespace(key.namespace().into());
-    let mut explanations = controller.explain(client, &namespace, clock.time()).await?;
+    let mut explanations = controller.explain(client, &namespace, clock.now()).await?;
     explanations
         .remove(&key)
         .ok_or_else(|| anyhow::anyhow!("{key} is not explained"))

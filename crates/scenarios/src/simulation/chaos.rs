@@ -145,14 +145,14 @@ async fn run_kubelet(
         tokio::select! {
             biased;
             () = restart.notified() => {}
-            () = Kubelet::new(server.as_user("kubelet"), server.clock()).run(script) => {}
+            () = Kubelet::new(server.as_manager("kubelet"), server.clock()).run(script) => {}
         }
     }
 }
 
 async fn run_controllers(server: FakeServer, faults: Faults, crash: Arc<Notify>, mut rng: Rng) -> Result<()> {
     loop {
-        let manager = paced_manager(faults.wrap(server.as_user("oarsman")))?
+        let manager = paced_manager(faults.wrap(server.as_manager("oarsman")))?
             .clock(server.clock())
             .seed(rng.u64(..));
         tokio::select! {
@@ -172,7 +172,7 @@ async fn hand_over_at_each_crash(
     mut rng: Rng,
 ) -> Result<()> {
     let mut start = |election: LeaderElection| {
-        let runtime = paced_manager(faults.wrap(server.as_user("oarsman")))?
+        let runtime = paced_manager(faults.wrap(server.as_manager("oarsman")))?
             .clock(server.clock())
             .seed(rng.u64(..))
             .leader_election(election.warm_standby())

@@ -4,11 +4,12 @@
 //! there: giving a claim an owner, and deleting a pod that is one.
 
 use std::collections::HashMap;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use super::set_invariants::ordinal;
 use super::step::Step;
 use crate::prelude::*;
+use oarsman_core::object::Time;
 
 /// The longest that a write is on its way. No controller can allow for an edit that is stored meanwhile.
 const IN_FLIGHT: Duration = Duration::from_millis(510);
@@ -16,7 +17,7 @@ const IN_FLIGHT: Duration = Duration::from_millis(510);
 #[derive(Clone, Default)]
 pub struct Claims {
     /// By a set's UID, its earlier states, each with when it was replaced.
-    replaced: HashMap<String, Vec<(SystemTime, Value)>>,
+    replaced: HashMap<String, Vec<(Time, Value)>>,
 }
 
 impl Claims {

@@ -1,7 +1,7 @@
 //! No slot runs twice, `Forbid` lets no two Jobs run together, and no slot is lost silently. The schedule is `* * * * *`.
 
+use oarsman_core::object::Time;
 use std::collections::BTreeSet;
-use std::time::UNIX_EPOCH;
 
 use super::step::Step;
 use crate::prelude::*;
@@ -22,7 +22,7 @@ impl SlotLog {
         let Step {
             before, after, store, ..
         } = step;
-        let minute = step.write.time.duration_since(UNIX_EPOCH)?.as_secs() / 60;
+        let minute = step.write.time.since(Time::default()).as_secs() / 60;
         if after["kind"] == "CronJob" && before.is_null() {
             self.first = minute + 1;
         }

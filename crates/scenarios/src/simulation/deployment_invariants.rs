@@ -3,10 +3,11 @@
 //! The controller may act on any spec from the one that its status has observed on, so each bound is the widest of those.
 
 use std::collections::HashMap;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use super::step::Step;
 use crate::prelude::*;
+use oarsman_core::object::Time;
 
 /// A sync can create the new set and then shrink an old one, and each write takes at least a millisecond. No controller
 /// can allow for a pod that gets ready meanwhile.
@@ -17,9 +18,9 @@ pub struct Rollouts {
     /// The Deployment's, each with its generation.
     specs: Vec<(i64, Value)>,
     /// Until then the controller may take a pod that has just got ready for one that is down.
-    pub pods_lag_until: Option<SystemTime>,
+    pub pods_lag_until: Option<Time>,
     /// By a pod's UID.
-    ready_since: HashMap<String, SystemTime>,
+    ready_since: HashMap<String, Time>,
 }
 
 fn size(object: &Value) -> i64 {

@@ -49,12 +49,7 @@ impl Checker {
                 return;
             }
         }
-        let time = write
-            .time
-            .duration_since(std::time::UNIX_EPOCH)
-            .unwrap_or_default()
-            .as_millis()
-            % 100_000_000;
+        let time = write.time.since(oarsman_core::object::Time::default()).as_millis() % 100_000_000;
         let change = oarsman_core::object::merge_diff(before, after);
         let _ = writeln!(
             self.log,

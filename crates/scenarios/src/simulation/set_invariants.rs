@@ -3,10 +3,11 @@
 //! A controller acts on what its caches have shown it, so each rule is about what it could have known.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use super::step::Step;
 use crate::prelude::*;
+use oarsman_core::object::Time;
 
 /// Longer than delays and retries can keep a cache or a sync behind, once no watch is stalled.
 const CAUGHT_UP: Duration = Duration::from_secs(8);
@@ -14,13 +15,13 @@ const CAUGHT_UP: Duration = Duration::from_secs(8);
 #[derive(Clone, Default)]
 pub struct Sets {
     pub pod_stalls: u32,
-    lagged_until: Option<SystemTime>,
+    lagged_until: Option<Time>,
     /// By UID, and kept after the set has gone.
     sets: HashMap<String, History>,
-    ready_since: HashMap<String, SystemTime>,
+    ready_since: HashMap<String, Time>,
     ever_ready: HashSet<i64>,
     /// By ordinal, since when no pod of it has been ready.
-    down_since: HashMap<i64, SystemTime>,
+    down_since: HashMap<i64, Time>,
 }
 
 #[derive(Clone, Default)]
@@ -50,7 +51,7 @@ pub fn ordinal(object: &Value) -> i64 {
 }
 
 impl Sets {
-    pub fn lagged(&mut self, until: SystemTime) {
+    pub fn lagged(&mut self, until: Time) {
         self.lagged_until = self.lagged_until.max(Some(until));
     }
 
@@ -145,7 +146,7 @@ impl Sets {
             "deleted out of order, or for no reason"
         );
 
-        let long_ago = |time: Option<SystemTime>| time.is_none_or(|time| time + CAUGHT_UP < step.write.time);
+        let long_ago = |time: Option<Time>| time.is_none_or(|time| time + CAUGHT_UP < step.write.time);
         let known_ready = pod.has("Ready")
             && long_ago(self.ready_since.get(pod.uid()).copied())
             && long_ago(self.lagged_until)

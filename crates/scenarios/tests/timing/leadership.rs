@@ -242,22 +242,6 @@ async fn a_lease_is_renewed_by_put_and_keeps_what_others_wrote() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn without_the_right_to_update_a_lease_is_patched() {
-    let (server, leader, _standby) = leader_and_standby().await;
-    let forbidden = Fault::Refuse(ApiError::new(403, "Forbidden", "no"));
-    let _released_roles = leader
-        .faults
-        .inject(move |request| (request.verb == Verb::Replace).then(|| forbidden.clone()));
-    let puts = lease_writes(&leader, 30)
-        .await
-        .into_iter()
-        .filter(|verb| *verb == Verb::Replace)
-        .count();
-    assert_eq!(puts, 1);
-    assert_eq!(lease(&server)["spec"]["holderIdentity"], "first");
-}
-
-#[tokio::test(start_paused = true)]
 async fn two_processes_with_an_empty_identity_do_not_both_lead() {
     let server = FakeServer::new();
     let instances = [start(&server, ""), start(&server, "")];
@@ -504,7 +488,7 @@ async fn versions_from_before_the_last_leader_are_not_believed() {
     let first = start_warm(&server, "first");
     settled_pods(&server).await;
     first.step_down().await;
-    // This one leaves the annotation as it is, as 0.1.0 does.
+    // This one leaves no versions of its own.
     let cold = start(&server, "cold");
     until_led_by(&server, "cold").await;
     let standby = start_warm(&server, "second");

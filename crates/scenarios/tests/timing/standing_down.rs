@@ -365,7 +365,7 @@ async fn a_finalizer_left_on_a_finished_jobs_pod_is_work_only_once_the_pod_is_de
     let now = cluster.server.clock().now();
     cluster.server.handle(&PodState::Succeeded.request(&pod, now)).unwrap();
     let conditions = ["SuccessCriteriaMet", "Complete"].map(|name| json!({"type": name, "status": "True"}));
-    let end = cluster.server.clock().time();
+    let end = cluster.server.clock().now();
     let complete = json!({"active": 0, "succeeded": 1, "completionTime": end, "conditions": conditions});
     cluster.write_status("oarsman", &job, complete).unwrap();
 

@@ -50,7 +50,7 @@ pub async fn roll(client: &Client, deployments: &[Value]) -> Result<Duration> {
 
 /// Creates an hourly CronJob for each of `jobs`, and returns their first slot.
 pub async fn schedule(client: &Client, jobs: Vec<Value>) -> Result<Time> {
-    let minute = (Clock::system().time() + LEAD).unix_seconds() / 60 + 1;
+    let minute = (Clock::system().now() + LEAD).unix_seconds() / 60 + 1;
     let schedule = format!("{} * * * *", minute % 60);
     let creates = stream::iter(jobs).map(async |job| {
         let mut object = named(cron_job(&schedule, json!({"timeZone": "UTC"})), job.name());
@@ -59,7 +59,7 @@ pub async fn schedule(client: &Client, jobs: Vec<Value>) -> Result<Time> {
     });
     creates.buffer_unordered(8).try_collect::<Vec<_>>().await?;
     let slot = Time::from_seconds(minute * 60);
-    ensure!(Clock::system().time() < slot, "the CronJobs were not created in time");
+    ensure!(Clock::system().now() < slot, "the CronJobs were not created in time");
     Ok(slot)
 }
 
@@ -70,10 +70,10 @@ pub async fn lateness(cluster: &Cluster, slot: Time, count: usize) -> Result<(Du
     let version = version_of(client, &ResourceType::JOB).await?;
     let mut jobs = HashSet::new();
     let all_exist = |job: &Value| jobs.insert(job.name().to_owned()) && jobs.len() == count;
-    sleep(slot.since(Clock::system().time())).await;
+    sleep(slot.since(Clock::system().now())).await;
     let last_job = next(client, &ResourceType::JOB, "default", &version, all_exist);
     let (_, server_busy) = server_load::during(cluster, last_job).await?;
-    let lateness = Clock::system().time().since(slot);
+    let lateness = Clock::system().now().since(slot);
 
     let mut recorded = HashSet::new();
     let all_recorded = |cron_job: &Value| {

@@ -22,7 +22,7 @@ impl<W: Workload> Understudy for SyncLoop<W> {
 
     fn has_seen_own_writes(&self, waker: &Waker) -> bool {
         let tracked: Vec<_> = self.tracked.lock().values().cloned().collect();
-        let now = self.clock.time();
+        let now = self.clock.now();
         tracked.iter().map(|owner| &owner.state).all(|state| {
             state.drop_used_spare_names();
             let is_in_doubt = state.ledger.has_doubts() || state.creates_in_doubt_until(now).is_some();
@@ -140,14 +140,14 @@ impl<W: Workload> SyncLoop<W> {
         let wake_at = forecast.wake_at;
         onlooker.planned(&owner.meta, forecast);
         match wake_at {
-            Some(time) => Outcome::done().wake_after(time.since(self.clock.time())),
+            Some(time) => Outcome::done().wake_after(time.since(self.clock.now())),
             None => Outcome::done(),
         }
     }
 
     async fn forecast(&self, owner: &OwnerOf<W>, tracked: &TrackedOwner<W>) -> Forecast {
         let mut memory = tracked.memory.lock().await;
-        let now = self.clock.time();
+        let now = self.clock.now();
         let snapshot = self.workload.observe(owner, &self.view(owner, tracked));
         let plan = W::plan(owner, &snapshot, &mut memory, now);
         let forecast = self.workload.forecast(owner, &snapshot, &plan, now);

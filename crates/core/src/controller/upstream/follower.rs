@@ -66,7 +66,7 @@ impl Follower {
     /// Returns when another survey is due.
     async fn survey_and_watch(&self) -> Result<(), ApiError> {
         let before = self.server_version().await;
-        let survey = Survey::take(&self.client, self.clock.time()).await?;
+        let survey = Survey::take(&self.client, self.clock.now()).await?;
         self.surveys.send_replace(Some(survey.clone()));
         let before = before?;
         tokio::select! {
@@ -94,7 +94,7 @@ impl Follower {
         let since = match survey.leader {
             Leader::Hidden => return pending().await,
             // Leases may have an etcd of their own, in which the version of a list of pods means nothing.
-            Leader::Process { renewed, .. } if self.clock.time() < renewed + WATCHABLE => survey.lease_version,
+            Leader::Process { renewed, .. } if self.clock.now() < renewed + WATCHABLE => survey.lease_version,
             Leader::Process { .. } | Leader::Nobody => before,
         };
         let request = WatchRequest {

@@ -78,7 +78,7 @@ impl Chaos {
         self.edit_deployment(&merged(image("v1"), json!({"paused": false})));
         self.edit_cron_job(&json!({"suspend": false}));
         // Every slot so far is then dealt with, and the run ends between two.
-        let into_minute = self.server.clock().time().unix_seconds() % 60;
+        let into_minute = self.server.clock().now().unix_seconds() % 60;
         sleep(SECOND * (170 - into_minute as u32)).await;
         self.edit_cron_job(&json!({"suspend": true}));
         self.converge().await?;

@@ -1,0 +1,168 @@
+//! `cargo xtask roles`: writes the roles in `deploy/` from what the controllers declare. A test keeps them current.
+
+use anyhow::Result;
+use oarsman_core::Controller;
+use oarsman_core::controller::Permission;
+use oarsman_core::controller::shadow::Shadow;
+use oarsman_cronjob::CronJobController;
+use oarsman_deployment::DeploymentController;
+use oarsman_job::JobController;
+use oarsman_replicaset::ReplicaSetController;
+use oarsman_statefulset::StatefulSetController;
+
+use crate::tools::root;
+
+const HEADER: &str = "# Written by `cargo xtask roles`, from each controller's `permissions()`.\n";
+const RBAC: &str = "rbac.authorization.k8s.io";
+const SHADOW_ACCOUNT: &str = "\
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: oarsman-shadow
+  namespace: kube-system
+";
+
+#[derive(Clone, Copy)]
+enum Scope {
+    Cluster,
+    KubeSystem,
+}
+
+pub fn write() -> Result<()> {
+    for (path, text) in files() {
+        std::fs::write(root().join(path), text)?;
+    }
+    Ok(())
+}
+
+/// Each with its path from the root of the repository.
+fn files() -> Vec<(String, String)> {
+    let by_default: [&dyn Controller; 3] = [
+        &JobController::new(),
+        &StatefulSetController::new(),
+        &ReplicaSetController::new(),
+    ];
+    let opt_in: [&dyn Controller; 2] = [&DeploymentController::new(), &CronJobController::new()];
+
+    let mut files = Vec::new();
+    let mut chart = format!("{HEADER}# The rules for Leases depend on the values, and are in templates/rbac.yaml.\n");
+    for controller in by_default.iter().chain(&opt_in) {
+        let name = controller.name();
+        let run = rules(&controller.permissions(), "    ");
+        let shadow = rules(&Shadow::permissions(&controller.permissions()), "    ");
+        chart += &format!("{name}:\n  run:\n{run}  shadow:\n{shadow}");
+        files.push((format!("deploy/rbac/{name}/roles.yaml"), roles_to_run(*controller)));
+    }
+    files.push(("deploy/chart/files/permissions.yaml".into(), chart));
+
+    let shadow = format!("{HEADER}{SHADOW_ACCOUNT}---\n{}", roles_to_shadow(&by_default));
+    files.push(("deploy/shadow/roles.yaml".into(), shadow));
+    let hint = "# For a shadow of the opt-in controllers. Add this file to kustomization.yaml.\n";
+    let shadow = format!("{HEADER}{hint}{}", roles_to_shadow(&opt_in));
+    files.push(("deploy/shadow/opt-in-roles.yaml".into(), shadow));
+    files
+}
+
+fn roles_to_run(controller: &dyn Controller) -> String {
+    let name = format!("oarsman-{}", controller.name());
+    let mut leases = name.clone();
+    if controller.name() == "job" {
+        // That of deploy/managed-by.
+        leases += &format!(
+            ", oarsman-{}",
+            JobController::new().managed_by("oarsman/job").lease_suffix()
+        );
+    }
+    let on_leases = format!(
+        "  # RBAC cannot limit a create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  # Renewals use `update`. `patch` stores the verdict on upstream.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{leases}]
+    verbs: [get, watch, update, patch]
+  # A new holder shows that upstream has restarted, perhaps with other flags.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [kube-controller-manager]
+    verbs: [get, watch]
+"
+    );
+    let work = bound_role(
+        Scope::Cluster,
+        &name,
+        &rules(&controller.permissions(), "  "),
+        "oarsman",
+    );
+    let election = bound_role(Scope::KubeSystem, &format!("{name}-lease"), &on_leases, "oarsman");
+    format!("{HEADER}{work}---\n{election}")
+}
+
+fn roles_to_shadow(controllers: &[&dyn Controller]) -> String {
+    let mut roles = Vec::new();
+    for controller in controllers {
+        let name = format!("oarsman-shadow-{}", controller.name());
+        let rules = rules(&Shadow::permissions(&controller.permissions()), "  ");
+        roles.push(bound_role(Scope::Cluster, &name, &rules, "oarsman-shadow"));
+    }
+    roles.join("---\n")
+}
+
+fn bound_role(scope: Scope, name: &str, rules: &str, account: &str) -> String {
+    let (kind, namespace) = match scope {
+        Scope::Cluster => ("ClusterRole", ""),
+        Scope::KubeSystem => ("Role", "\n  namespace: kube-system"),
+    };
+    format!(
+        "apiVersion: {RBAC}/v1
+kind: {kind}
+metadata:
+  name: {name}{namespace}
+rules:
+{rules}---
+apiVersion: {RBAC}/v1
+kind: {kind}Binding
+metadata:
+  name: {name}{namespace}
+roleRef: {{apiGroup: {RBAC}, kind: {kind}, name: {name}}}
+subjects:
+  - {{kind: ServiceAccount, name: {account}, namespace: kube-system}}
+"
+    )
+}
+
+fn rules(permissions: &[Permission], indent: &str) -> String {
+    let mut lines = Vec::new();
+    for permission in permissions {
+        lines.extend(permission.reason.map(|reason| format!("# {reason}")));
+        lines.extend(
+            permission
+                .optional
+                .map(|loss| format!("# Optional. Without it, {loss}.")),
+        );
+        let resource = &permission.resource;
+        let part = permission
+            .subresource
+            .map(|part| format!("/{part}"))
+            .unwrap_or_default();
+        lines.push(format!("- apiGroups: [{:?}]", resource.group()));
+        lines.push(format!("  resources: [{}{part}]", resource.plural()));
+        lines.push(format!("  verbs: [{}]", permission.verbs.join(", ")));
+    }
+    lines.iter().map(|line| format!("{indent}{line}\n")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_roles_grant_what_the_controllers_declare() {
+        for (path, text) in files() {
+            let stored = std::fs::read_to_string(root().join(&path)).unwrap();
+            assert!(stored == text, "{path} is out of date; run `cargo xtask roles`");
+        }
+    }
+}
