@@ -3,10 +3,10 @@
 use std::fmt;
 
 use anyhow::{Result, bail};
-use oarsman_core::controller::shadow::Shadow;
-use oarsman_core::controller::upstream::Survey;
 use oarsman_core::controller::{Permission, concurrently};
 use oarsman_core::{ApiError, Client, Controller, LeaderElection, ObjectKey, Request, ResourceType};
+use oarsman_upstream::Shadow;
+use oarsman_upstream::Survey;
 use serde_json::{Value, json};
 
 use crate::cli::Target;

@@ -1,7 +1,7 @@
 //! The controllers that a binary can have. Each is reached only through its constant, so the others are not linked.
 
 use anyhow::{Result, bail};
-use oarsman_core::object::Zone;
+use oarsman_core::cron::Zone;
 use oarsman_core::{ApiError, BoxFuture, Client, Controller, ObjectKey};
 use oarsman_cronjob::CronJobController;
 use oarsman_deployment::DeploymentController;

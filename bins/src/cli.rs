@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
-use oarsman_core::object::{Zone, parse_duration};
+use oarsman_core::cron::Zone;
+use oarsman_core::object::parse_duration;
 use oarsman_simulate::Fates;
 
 use crate::upstream_flags::{ControllerChoice, boolean};

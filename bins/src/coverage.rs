@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use clap::ValueEnum;
-use oarsman_core::controller::upstream::{FlagEvidence, Survey};
 use oarsman_core::object::Time;
 use oarsman_core::{ApiError, Client, Clock, LeaderElection};
+use oarsman_upstream::{FlagEvidence, Survey};
 use tracing::{error, warn};
 
 use crate::cli::UpstreamMode;

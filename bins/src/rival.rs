@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
-use oarsman_core::controller::upstream::{FlagEvidence, Leader, Survey, Switch, Verdict};
 use oarsman_core::controller::{Explanations, Standing, StatusWriter};
 use oarsman_core::object::{Time, seconds};
 use oarsman_core::{ApiError, Client, ObjectKey, ResourceType};
+use oarsman_upstream::{FlagEvidence, Leader, Survey, Switch, Verdict};
 
 use crate::kind::Kind;
 

@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use oarsman_backend_kube::RequestLimit;
-use oarsman_core::controller::upstream::StandDown;
 use oarsman_core::{Manager, Registry};
+use oarsman_upstream::{BesideUpstream, StandDown};
 use tracing::{info, warn};
 
 use crate::access::{insist_on, needs_to_run, review};

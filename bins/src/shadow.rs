@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
-use oarsman_core::controller::shadow::{Finding, Findings, Report};
 use oarsman_core::object::plural;
 use oarsman_core::{Health, Manager, Registry};
+use oarsman_upstream::{BesideUpstream, Finding, Findings, Report};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};

@@ -25,10 +25,6 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
-  # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -106,10 +106,6 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
-  # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
-  - apiGroups: [""]
-    resources: [nodes]
-    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -7,8 +7,10 @@ use xshell::{Shell, cmd};
 
 use crate::tools::{KUBERNETES_VERSION, Programs, cargo, helm, target};
 
-const LIBRARIES: [&str; 11] = [
+const LIBRARIES: [&str; 13] = [
     "queue",
+    "cron",
+    "upstream",
     "core",
     "job",
     "statefulset",

@@ -3,12 +3,12 @@
 use anyhow::Result;
 use oarsman_core::Controller;
 use oarsman_core::controller::Permission;
-use oarsman_core::controller::shadow::Shadow;
 use oarsman_cronjob::CronJobController;
 use oarsman_deployment::DeploymentController;
 use oarsman_job::JobController;
 use oarsman_replicaset::ReplicaSetController;
 use oarsman_statefulset::StatefulSetController;
+use oarsman_upstream::Shadow;
 
 use crate::tools::root;
 

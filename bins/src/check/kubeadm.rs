@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use oarsman_core::controller::upstream::ControllersFlag;
 use oarsman_core::{ApiError, Client, ObjectKey, ResourceType};
+use oarsman_upstream::ControllersFlag;
 use serde::Deserialize;
 
 pub enum KubeadmConfig {

@@ -10,10 +10,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::ValueEnum;
-use oarsman_core::controller::upstream::{FlagEvidence, Survey, Verdict};
 use oarsman_core::controller::{Explanations, ToExplain};
 use oarsman_core::object::Time;
 use oarsman_core::{ApiError, Client, Clock, Controller, LeaderElection, ObjectKey, ResourceType};
+use oarsman_upstream::{FlagEvidence, Survey, Verdict};
 use serde::de::IgnoredAny;
 
 use self::kubeadm::KubeadmConfig;

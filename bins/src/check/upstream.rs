@@ -1,7 +1,7 @@
 //! The lines about upstream: whether it runs, and whether its controllers are as the switch needs them, now and after
 //! an upgrade.
 
-use oarsman_core::controller::upstream::{ControllersFlag, Leader, PodHealth, Survey};
+use oarsman_upstream::{ControllersFlag, Leader, PodHealth, Survey};
 
 use super::kubeadm::KubeadmConfig;
 use super::report::{Grade, Line};

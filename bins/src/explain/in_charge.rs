@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use oarsman_core::ObjectKey;
-use oarsman_core::controller::upstream::{Leader, PodHealth, Survey};
 use oarsman_core::controller::{Explanation, Explanations, Standing};
 use oarsman_core::object::Time;
+use oarsman_upstream::{Leader, PodHealth, Survey};
 
 use crate::rival::{Holder, Rival, Signs};
 

@@ -8,9 +8,9 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use futures::future::try_join_all;
-use oarsman_core::controller::upstream::{Survey, Verdict};
 use oarsman_core::controller::{Explanations, ToExplain};
 use oarsman_core::{ApiError, Client, Clock, Controller, LeaderElection, ObjectKey};
+use oarsman_upstream::{Survey, Verdict};
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::sleep;

@@ -13,7 +13,7 @@
 //! | [`cache`] | Local copies of a resource |
 //! | [`events`] | The recorder |
 //! | `election` | [`LeaderElection`] |
-//! | [`controller`] | The manager, the loop, the ledger, adoption and status writes |
+//! | [`controller`] | The manager, the loop and its ledger, plans and their executor |
 //! | [`pods`] | The slim pod, and creating and deleting pods |
 //!
 //! ```
@@ -45,14 +45,20 @@ pub mod object;
 pub mod pods;
 
 pub use api::{
-    ApiClient, ApiError, Cause, Client, Clock, EventStream, Fence, InFlight, ListOptions, PatchKind, Priority,
-    Propagation, Random, Reply, Request, Status, Subresource, Verb, Waiting, WatchEvent, WatchEventKind, WatchRequest,
+    ApiClient, ApiError, Cause, Client, Clock, ErrorClass, EventStream, Fence, InFlight, ListOptions, PatchKind,
+    Priority, Propagation, Random, Reply, Request, Status, Subresource, Verb, Waiting, WatchEvent, WatchEventKind,
+    WatchRequest,
 };
 pub use bytes::Bytes;
-pub use controller::{Controller, Health, Manager, Outcome, Runtime, run_workers};
+pub use controller::runtime::contract::Controller;
+pub use controller::runtime::health::Health;
+pub use controller::runtime::manager::{Manager, Runtime};
+pub use controller::sync::worker::{Outcome, run_workers};
 pub use election::{InvalidTimings, LeaderElection};
 pub use events::EventType;
 pub use futures::future::BoxFuture;
+#[cfg(feature = "cron")]
+pub use oarsman_cron as cron;
 pub use oarsman_queue as queue;
 pub use object::{ObjectKey, ResourceType};
 pub use prometheus_client::registry::Registry;

@@ -1,10 +1,8 @@
 //! The CronJob controller's settings, and its place in a manager.
 
-use std::sync::Arc;
-
-use oarsman_core::controller::{Environment, Explanations, Permission, Service, ToExplain, WorkloadController};
-use oarsman_core::object::{Time, Zone};
-use oarsman_core::{ApiError, BoxFuture, Client, Controller, ResourceType};
+use oarsman_core::controller::{Permission, WorkloadController, WorkloadSettings};
+use oarsman_core::cron::Zone;
+use oarsman_core::{Controller, ResourceType};
 
 use crate::workload::CronJobs;
 
@@ -38,17 +36,6 @@ impl CronJobController {
     pub fn default_zone(self, default_zone: Zone) -> Self {
         Self { default_zone, ..self }
     }
-
-    fn on_the_loop(&self) -> WorkloadController<CronJobs> {
-        let default_zone = self.default_zone.clone();
-        WorkloadController::new(move |watches| CronJobs::new(watches, default_zone.clone()))
-            .workers(self.workers)
-            .replaces(self.name())
-            .needs(Permission::on(
-                ResourceType::JOB,
-                &["get", "list", "watch", "create", "delete"],
-            ))
-    }
 }
 
 impl Default for CronJobController {
@@ -57,25 +44,15 @@ impl Default for CronJobController {
     }
 }
 
-impl Controller for CronJobController {
-    fn name(&self) -> String {
-        "cronjob".into()
-    }
-
-    fn permissions(&self) -> Vec<Permission> {
-        self.on_the_loop().permissions()
-    }
-
-    fn install(self: Box<Self>, env: &mut Environment) -> Arc<dyn Service> {
-        Box::new(self.on_the_loop()).install(env)
-    }
-
-    fn explain<'a>(
-        &'a self,
-        client: &'a Client,
-        objects: &'a ToExplain,
-        now: Time,
-    ) -> BoxFuture<'a, Result<Explanations, ApiError>> {
-        Box::pin(async move { self.on_the_loop().explain(client, objects, now).await })
+impl WorkloadSettings for CronJobController {
+    fn controller(&self) -> impl Controller {
+        let default_zone = self.default_zone.clone();
+        WorkloadController::new(move |watches| CronJobs::new(watches, default_zone.clone()))
+            .workers(self.workers)
+            .replaces("cronjob")
+            .needs(Permission::on(
+                ResourceType::JOB,
+                &["get", "list", "watch", "create", "delete"],
+            ))
     }
 }

@@ -1,7 +1,8 @@
 //! The fields of a CronJob that the controller reads and writes.
 
 use oarsman_core::controller::Owner;
-use oarsman_core::object::{Meta, Schedule, Slots, Str, Template, Time, Zone};
+use oarsman_core::cron::{Schedule, Slots, Zone};
+use oarsman_core::object::{Meta, Str, Template, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::hold::Hold;

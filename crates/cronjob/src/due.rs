@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use oarsman_core::object::{Slots, Time, Zone, format_duration, plural, seconds};
+use oarsman_core::cron::{Slots, Zone};
+use oarsman_core::object::{Time, format_duration, plural, seconds};
 
 use crate::cron_job::CronJob;
 use crate::starting::may_have_run;

@@ -1,57 +1,50 @@
-//! A plan in plain words.
+//! Where a CronJob stands, in plain words.
 
 use oarsman_core::controller::Explanation;
+use oarsman_core::cron::Zone;
 use oarsman_core::events::StoredEvent;
-use oarsman_core::object::{Time, Zone};
+use oarsman_core::object::Time;
 
-use crate::apply::MISS_SCHEDULE;
 use crate::cron_job::CronJob;
+use crate::decision::{Decision, Snapshot};
+use crate::events::MISS_SCHEDULE;
 use crate::hold::Hold;
 use crate::job::Outcome;
-use crate::plan::{Plan, Snapshot};
 
-pub fn explain(cron_job: &CronJob, snapshot: &Snapshot, plan: &Plan) -> Explanation {
-    let zone = plan.slots.as_ref().map_or(&snapshot.default_zone, |slots| &slots.zone);
-    let mut explanation = Explanation::new(state(plan, zone));
-    if let Some(start) = &plan.start {
-        for job in &start.replaces {
-            explanation
-                .next
-                .push(format!("delete Job {}, as Replace asks", job.meta.name()));
-        }
-        let slot = zone.in_words(start.slot);
-        explanation.next.push(format!("create Job {}, for {slot}", start.name));
+pub fn explain(cron_job: &CronJob, snapshot: &Snapshot, decision: &Decision) -> Explanation {
+    let zone = decision
+        .slots
+        .as_ref()
+        .map_or(&snapshot.default_zone, |slots| &slots.zone);
+    let mut explanation = Explanation::new(state(decision, zone));
+    if decision.start.is_some() {
         explanation.caveat =
             Some("A running oarsman starts no run from before a change of the schedule that it saw".into());
     }
-    for job in &plan.record.expired {
-        explanation.next.push(format!("delete the old Job {}", job.meta.name()));
-    }
-    explanation.waiting = plan.hold.as_ref().map(Hold::to_string);
-    explanation.stuck = plan.hold.as_ref().and_then(Hold::warning).is_some();
-    if let Some(start) = &plan.start
+    explanation.stuck = decision.hold.as_ref().and_then(Hold::warning).is_some();
+    if let Some(start) = &decision.start
         && let Some(refusal) = latest(snapshot, "FailedCreate", Some(start.slot))
     {
         explanation.waiting = Some(format!("waiting to try again: {}", refusal.message));
         explanation.stuck = true;
     }
-    explanation.until = plan.wake_at;
 
-    explanation.failures.extend(last_failure(cron_job, plan));
-    explanation.failures.extend(last_miss(snapshot, plan, zone));
-    explanation.doubts.extend(zone_doubt(cron_job, plan));
+    explanation.failures.extend(last_failure(cron_job, decision));
+    explanation.failures.extend(last_miss(snapshot, decision, zone));
+    explanation.doubts.extend(zone_doubt(cron_job, decision));
     explanation.warnings.clone_from(&explanation.doubts);
     explanation
 }
 
-fn state(plan: &Plan, zone: &Zone) -> String {
-    let status = &plan.record.status;
+fn state(decision: &Decision, zone: &Zone) -> String {
+    let status = &decision.record.status;
     let mut parts = vec![match status.last_schedule_time {
         Some(slot) => format!("last run {}", zone.in_words(slot)),
         None => "no run yet".into(),
     }];
     parts.extend(
-        plan.next_slot
+        decision
+            .next_slot
             .map(|slot| format!("next {} ({zone})", zone.in_words(slot))),
     );
     parts.push(match &status.active[..] {
@@ -69,8 +62,8 @@ fn latest<'a>(snapshot: &'a Snapshot, reason: &str, since: Option<Time>) -> Opti
         .max_by_key(|event| event.time)
 }
 
-fn last_miss(snapshot: &Snapshot, plan: &Plan, zone: &Zone) -> Option<String> {
-    if let Some(miss) = &plan.miss {
+fn last_miss(snapshot: &Snapshot, decision: &Decision, zone: &Zone) -> Option<String> {
+    if let Some(miss) = &decision.miss {
         return Some(format!(
             "the run of {} is skipped, since {miss}",
             zone.in_words(miss.slot)
@@ -81,9 +74,9 @@ fn last_miss(snapshot: &Snapshot, plan: &Plan, zone: &Zone) -> Option<String> {
     Some(event.message.replacen("Missed", "it missed a", 1))
 }
 
-fn last_failure(cron_job: &CronJob, plan: &Plan) -> Option<String> {
-    let last_slot = plan.record.status.last_schedule_time?;
-    let job = plan.jobs.iter().find(|job| job.slot(cron_job) == Some(last_slot))?;
+fn last_failure(cron_job: &CronJob, decision: &Decision) -> Option<String> {
+    let last_slot = decision.record.status.last_schedule_time?;
+    let job = decision.jobs.iter().find(|job| job.slot(cron_job) == Some(last_slot))?;
     let Some(Outcome::Failed(why)) = &job.outcome else {
         return None;
     };
@@ -91,8 +84,8 @@ fn last_failure(cron_job: &CronJob, plan: &Plan) -> Option<String> {
 }
 
 /// No API shows the zone in which upstream reads a schedule that names none, but its past runs do.
-fn zone_doubt(cron_job: &CronJob, plan: &Plan) -> Option<String> {
-    let slots = plan.slots.as_ref()?;
+fn zone_doubt(cron_job: &CronJob, decision: &Decision) -> Option<String> {
+    let slots = decision.slots.as_ref()?;
     let last_slot = cron_job.status.last_schedule_time?;
     if cron_job.spec.zone_name().is_some() || slots.includes(last_slot) || slots.repeats_at(last_slot) {
         return None;

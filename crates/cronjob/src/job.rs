@@ -1,8 +1,9 @@
 //! A Job, as far as its CronJob reads it, and the Job that a slot gets.
 
 use oarsman_core::cache::Cached;
-use oarsman_core::controller::Membership;
-use oarsman_core::object::{Conditions, Decoder, Meta, OwnerRef, Time, Zone, length};
+use oarsman_core::controller::{Membership, SyncError};
+use oarsman_core::cron::Zone;
+use oarsman_core::object::{Conditions, Decoder, Meta, ObjectKey, OwnerRef, Time, length};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -138,24 +139,26 @@ pub fn first_pods(cron_job: &CronJob) -> usize {
     length(spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(i32::MAX)))
 }
 
-pub fn body_for(cron_job: &CronJob, slot: Time, owner: &OwnerRef) -> Result<String, serde_json::Error> {
+/// The JSON of a slot's Job, for its name and its controller.
+pub fn body_for(cron_job: &CronJob, slot: Time) -> impl Fn(&ObjectKey, &OwnerRef) -> Result<String, SyncError> + use<> {
     #[derive(Deserialize)]
     struct JobTemplate<'a> {
         #[serde(borrow)]
         spec: &'a RawValue,
     }
 
-    let template = &cron_job.spec.job_template;
-    let JobTemplate { spec } = serde_json::from_str(template.json())?;
+    let template = cron_job.spec.job_template.clone();
     // Only `timeZone` gives the annotation an offset, whatever zone the schedule was read in.
     let zone = cron_job.spec.time_zone.as_ref().and_then(|name| name.parse().ok());
     let mut annotations = template.annotations();
     annotations.insert(SCHEDULED.into(), zone.unwrap_or(Zone::UTC).rfc_3339(slot));
-    let metadata = json!({
-        "name": name_for(cron_job, slot), "labels": template.labels(), "annotations": annotations,
-        "ownerReferences": [owner],
-    });
-    Ok(format!(
-        r#"{{"apiVersion":"batch/v1","kind":"Job","metadata":{metadata},"spec":{spec}}}"#
-    ))
+    move |key, owner| {
+        let JobTemplate { spec } = serde_json::from_str(template.json())?;
+        let metadata = json!({
+            "name": key.name(), "labels": template.labels(), "annotations": annotations, "ownerReferences": [owner],
+        });
+        Ok(format!(
+            r#"{{"apiVersion":"batch/v1","kind":"Job","metadata":{metadata},"spec":{spec}}}"#
+        ))
+    }
 }

@@ -27,17 +27,18 @@
 //! # }
 //! ```
 
-mod apply;
 mod controller;
 mod cron_job;
+mod decision;
+mod differences;
 mod due;
+mod events;
 mod explain;
-mod forecast;
 mod hold;
 mod job;
-mod plan;
 mod record;
 mod starting;
 mod workload;
+mod writes;
 
 pub use controller::CronJobController;

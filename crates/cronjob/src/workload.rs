@@ -2,16 +2,19 @@
 
 use oarsman_core::ResourceType;
 use oarsman_core::cache::{Cache, Change};
-use oarsman_core::controller::{Explanation, Forecast, Settled, SyncContext, Synced, View, Watches, Workload};
+use oarsman_core::controller::{
+    Event, Explanation, Forecast, PlanOf, Sent, Settled, SyncSummary, View, Watches, Workload,
+};
+use oarsman_core::cron::Zone;
 use oarsman_core::events::StoredEvent;
-use oarsman_core::object::{Time, Zone};
+use oarsman_core::object::Time;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
-use crate::apply::Apply;
 use crate::cron_job::{CronJob, Spec, Status};
+use crate::decision::{self, Decision, Memory, Snapshot};
 use crate::job::{self, Job};
-use crate::plan::{self, Memory, Plan, Snapshot};
 use crate::starting::STARTING;
+use crate::{differences, events, explain, writes};
 
 pub struct CronJobs {
     jobs: Cache<Job>,
@@ -63,7 +66,7 @@ impl Workload for CronJobs {
     type Spec = Spec;
     type Status = Status;
     type Snapshot = Snapshot;
-    type Plan = Plan;
+    type Decision = Decision;
     type Memory = Memory;
 
     const SELECTOR_CAN_CHANGE: bool = false;
@@ -95,25 +98,30 @@ impl Workload for CronJobs {
         }
     }
 
-    fn plan(cron_job: &CronJob, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> Plan {
-        plan::plan(cron_job, snapshot, memory, now)
+    fn plan(cron_job: &CronJob, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> PlanOf<Self> {
+        writes::plan(cron_job, decision::decide(cron_job, snapshot, memory, now), now)
     }
 
-    async fn apply(&self, context: &SyncContext<'_>, cron_job: &CronJob, plan: Plan, memory: &mut Memory) -> Synced {
-        let apply = Apply {
-            context,
-            cron_job,
-            jobs: &self.jobs,
-            skew: &self.skew.0,
-        };
-        apply.run(plan, memory).await
+    fn explain(cron_job: &CronJob, snapshot: &Snapshot, plan: &PlanOf<Self>, _: Time) -> Explanation {
+        explain::explain(cron_job, snapshot, &plan.decision)
     }
 
-    fn explain(cron_job: &CronJob, snapshot: &Snapshot, plan: Plan, _: Time) -> Explanation {
-        crate::explain::explain(cron_job, snapshot, &plan)
+    fn fold(cron_job: &CronJob, plan: &mut PlanOf<Self>, sent: &mut [Sent], memory: &mut Memory, _: Time) {
+        writes::fold(cron_job, plan, sent, memory);
     }
 
-    fn forecast(&self, cron_job: &CronJob, _: &Snapshot, plan: &Plan, now: Time) -> Forecast {
-        crate::forecast::forecast(cron_job, plan, now)
+    fn announce(_: &CronJob, plan: &PlanOf<Self>, _: &Status) -> Vec<Event> {
+        events::departures(&plan.decision.record)
+    }
+
+    fn measure(&self, _: &CronJob, plan: &PlanOf<Self>, sync: &SyncSummary<Status>, _: &mut Memory) {
+        let created = sync.sent.iter().find_map(|one| one.created.as_ref());
+        if let (Some(job), Some(start)) = (created, &plan.decision.start) {
+            self.skew.0.observe(job.created.since(start.slot).as_secs_f64());
+        }
+    }
+
+    fn compare(cron_job: &CronJob, _: &Snapshot, plan: &PlanOf<Self>, forecast: &mut Forecast, now: Time) {
+        differences::compare(cron_job, &plan.decision, forecast, now);
     }
 }

@@ -1,23 +1,23 @@
-//! A plan in plain words.
+//! Where a Deployment stands, in plain words.
 
 use oarsman_core::controller::Explanation;
 
 use crate::conditions::{PROGRESSING, Progress};
+use crate::decision::{Decision, Path};
 use crate::deployment::Deployment;
-use crate::history::Rollback;
 use crate::hold::Hold;
-use crate::lineup::Lineup;
-use crate::plan::{Path, Plan};
-use crate::set::revision;
 
-pub fn explain(deployment: &Deployment, plan: Plan) -> Explanation {
-    let mut explanation = Explanation::new(state(deployment, &plan));
-    explanation.next = plan.sets.describe("ReplicaSet");
-    if !plan.sets.is_adopting() {
-        explanation.next.extend(steps(&plan));
+pub fn explain(deployment: &Deployment, decision: &Decision) -> Explanation {
+    let mut explanation = Explanation::new(state(deployment, decision));
+    match &decision.path {
+        Path::Resuming => explanation.next.push("resume the rollout".into()),
+        Path::Collision(name) => explanation
+            .next
+            .push(format!("choose another name for the new set, since {name} is taken")),
+        _ => {}
     }
-    explanation.waiting = plan.hold.as_ref().map(Hold::to_string);
-    explanation.stuck = match &plan.hold {
+    explanation.waiting = decision.hold.as_ref().map(Hold::to_string);
+    explanation.stuck = match &decision.hold {
         Some(Hold::SetFails { .. }) => true,
         Some(Hold::Unready { pods, .. }) => pods.iter().any(|pod| pod.is_stuck()),
         _ => false,
@@ -25,40 +25,29 @@ pub fn explain(deployment: &Deployment, plan: Plan) -> Explanation {
     let stored = &deployment.status.conditions;
     if let Some(refusal) = stored.get(PROGRESSING)
         && Progress::CreateFailed.is_in(stored)
-        && plan.create.is_some()
+        && decision.create.is_some()
     {
         explanation.waiting = Some(format!("waiting to try again: {}", refusal.message));
         explanation.stuck = true;
     }
-    if Progress::TimedOut.is_in(&plan.status.conditions) {
+    if Progress::TimedOut.is_in(&decision.status.conditions) {
         explanation.state += ", past its progress deadline";
         explanation.stuck = true;
     }
-    explanation.until = plan.wake_at;
-    explanation.warnings.extend(alteration(&plan.lineup));
     explanation
 }
 
-pub fn alteration(lineup: &Lineup) -> Option<String> {
-    let field = lineup.alteration.as_ref()?;
-    let set = lineup.new.as_ref()?.name();
-    Some(format!(
-        "The server changed {field} when ReplicaSet {set} was created, as a webhook or a disabled feature gate does; \
-         the set is used as it is"
-    ))
-}
-
-fn state(deployment: &Deployment, plan: &Plan) -> String {
-    let status = &plan.status;
+fn state(deployment: &Deployment, decision: &Decision) -> String {
+    let status = &decision.status;
     let counts = format!(
         "{} of {} available, {} up to date",
         status.available_replicas, deployment.spec.replicas, status.updated_replicas
     );
-    let Some(new) = plan.new_set_name() else {
+    let Some(new) = decision.new_set_name() else {
         return counts;
     };
-    let revision = plan.lineup.new_revision();
-    let old = plan.lineup.old.iter().filter(|old| old.set.spec.replicas > 0);
+    let revision = decision.sets.new_revision();
+    let old = decision.sets.old.iter().filter(|old| old.set.spec.replicas > 0);
     let old: Vec<_> = old.map(|old| old.name()).collect();
     if old.is_empty() {
         return format!("{counts}, on ReplicaSet {new} (revision {revision})");
@@ -67,29 +56,4 @@ fn state(deployment: &Deployment, plan: &Plan) -> String {
         "{counts}, rolling to ReplicaSet {new} (revision {revision}) from {}",
         old.join(", ")
     )
-}
-
-fn steps(plan: &Plan) -> Vec<String> {
-    let mut steps = Vec::new();
-    match &plan.path {
-        Path::Resuming => steps.push("resume the rollout".into()),
-        Path::Rollback(Rollback::To(set)) => steps.push(format!("roll back to revision {}", revision(set))),
-        Path::Rollback(_) => steps.push("remove the rollback annotation, which names no earlier revision".into()),
-        Path::Collision(name) => steps.push(format!("choose another name for the new set, since {name} is taken")),
-        Path::Deleted | Path::Scaling | Path::Rollout => {}
-    }
-    if let Some(new) = &plan.create {
-        steps.push(format!("create ReplicaSet {} of size {}", new.name, new.size));
-    }
-    for update in &plan.updates {
-        let name = update.set.meta.name();
-        steps.push(match update.size {
-            Some(size) => format!("scale ReplicaSet {name} from {} to {size}", update.set.spec.replicas),
-            None => format!("bring the annotations and minReadySeconds of ReplicaSet {name} up to date"),
-        });
-    }
-    for set in &plan.expired {
-        steps.push(format!("delete the old ReplicaSet {}", set.meta.name()));
-    }
-    steps
 }

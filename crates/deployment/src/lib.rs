@@ -26,18 +26,18 @@
 //! ```
 
 mod annotations;
-mod apply;
 mod conditions;
 mod controller;
+mod decision;
 mod deployment;
+mod differences;
 mod explain;
-mod forecast;
 mod history;
 mod hold;
-mod lineup;
-mod plan;
 mod scaling;
 mod set;
+mod set_changes;
+mod sets;
 mod status;
 mod strategy;
 mod template;

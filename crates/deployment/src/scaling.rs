@@ -4,46 +4,45 @@ use std::cmp::Reverse;
 
 use crate::annotations::{MAX_REPLICAS, number};
 use crate::deployment::{Bounds, Deployment};
-use crate::lineup::{Lineup, SizedSet};
 use crate::set::desired_replicas;
+use crate::sets::{Sets, SizedSet};
 
 /// Whether `replicas` has changed since some active set was last resized.
-pub fn is_due(deployment: &Deployment, lineup: &Lineup) -> bool {
+pub fn is_due(deployment: &Deployment, sets: &Sets) -> bool {
     let wanted = deployment.spec.bounds().wanted;
-    lineup
-        .all()
+    sets.all()
         .any(|one| one.is_active() && desired_replicas(&one.set).is_some_and(|desired| desired != wanted))
 }
 
-pub fn scale(deployment: &Deployment, lineup: &mut Lineup) {
+pub fn scale(deployment: &Deployment, sets: &mut Sets) {
     let bounds = deployment.spec.bounds();
-    let is_saturated = lineup.new.as_ref().is_some_and(|new| {
+    let is_saturated = sets.new.as_ref().is_some_and(|new| {
         [Some(new.size), desired_replicas(&new.set), Some(new.surely_available())] == [Some(bounds.wanted); 3]
     });
-    match lineup.all().filter(|one| one.is_active()).count() {
+    match sets.all().filter(|one| one.is_active()).count() {
         0 if bounds.wanted == 0 => {}
         0 => {
-            if let Some(latest) = lineup.new.as_mut().or(lineup.old.last_mut()) {
+            if let Some(latest) = sets.new.as_mut().or(sets.old.last_mut()) {
                 latest.resize(bounds.wanted);
             }
         }
         1 => {
-            for sole in active(lineup) {
+            for sole in active(sets) {
                 sole.resize(bounds.wanted);
             }
         }
         _ if is_saturated => {
-            for old in lineup.old.iter_mut().filter(|old| old.is_active()) {
+            for old in sets.old.iter_mut().filter(|old| old.is_active()) {
                 old.resize(0);
             }
         }
         _ if deployment.spec.is_recreate() => {}
-        _ => scale_in_proportion(deployment, bounds, active(lineup)),
+        _ => scale_in_proportion(deployment, bounds, active(sets)),
     }
 }
 
-fn active(lineup: &mut Lineup) -> Vec<&mut SizedSet> {
-    let all = lineup.new.iter_mut().chain(&mut lineup.old);
+fn active(sets: &mut Sets) -> Vec<&mut SizedSet> {
+    let all = sets.new.iter_mut().chain(&mut sets.old);
     all.filter(|one| one.is_active()).collect()
 }
 

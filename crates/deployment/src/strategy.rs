@@ -5,14 +5,14 @@ use std::sync::Arc;
 use oarsman_core::pods::Pod;
 
 use crate::deployment::Bounds;
-use crate::lineup::{Lineup, SizedSet};
 use crate::set::is_observed;
+use crate::sets::{Sets, SizedSet};
 
 /// Resizes the sets. If the new one is to be created now, returns its size.
-pub fn roll(bounds: Bounds, lineup: &mut Lineup) -> Option<i64> {
-    let room = (bounds.most - lineup.total()).max(0);
-    let Some(new) = &mut lineup.new else {
-        shrink_old(bounds, &mut lineup.old, 0);
+pub fn roll(bounds: Bounds, sets: &mut Sets) -> Option<i64> {
+    let room = (bounds.most - sets.total()).max(0);
+    let Some(new) = &mut sets.new else {
+        shrink_old(bounds, &mut sets.old, 0);
         return Some(room.min(bounds.wanted));
     };
     let size = (new.size + room).min(bounds.wanted);
@@ -20,20 +20,20 @@ pub fn roll(bounds: Bounds, lineup: &mut Lineup) -> Option<i64> {
         new.resize(size);
         return None;
     }
-    shrink_old(bounds, &mut lineup.old, new.surely_available());
+    shrink_old(bounds, &mut sets.old, new.surely_available());
     None
 }
 
 /// The same under `Recreate`. `old_pods` are those of the old sets that have not ended.
-pub fn recreate(bounds: Bounds, lineup: &mut Lineup, old_pods: &[Arc<Pod>]) -> Option<i64> {
-    let is_old_version_gone = old_pods.is_empty() && lineup.old.iter().all(is_empty);
-    for old in lineup.old.iter_mut().filter(|old| old.is_active()) {
+pub fn recreate(bounds: Bounds, sets: &mut Sets, old_pods: &[Arc<Pod>]) -> Option<i64> {
+    let is_old_version_gone = old_pods.is_empty() && sets.old.iter().all(is_empty);
+    for old in sets.old.iter_mut().filter(|old| old.is_active()) {
         old.resize(0);
     }
     if !is_old_version_gone {
         return None;
     }
-    match &mut lineup.new {
+    match &mut sets.new {
         None => return Some(bounds.wanted),
         Some(new) if new.size != bounds.wanted => new.resize(bounds.wanted),
         Some(_) => {}

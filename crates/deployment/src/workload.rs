@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use oarsman_core::ResourceType;
 use oarsman_core::cache::{Cache, Change};
-use oarsman_core::controller::{Explanation, Forecast, Settled, SyncContext, Synced, View, Watches, Workload};
+use oarsman_core::controller::{Explanation, Forecast, PlanOf, Sent, Settled, View, Watches, Workload};
 use oarsman_core::object::Time;
 use oarsman_core::pods::Pod;
 
-use crate::apply::Apply;
+use crate::decision::{self, Decision, Memory, Snapshot};
 use crate::deployment::{Deployment, Spec, Status};
-use crate::plan::{self, Memory, Plan, Snapshot};
 use crate::set::{self, ReplicaSet};
+use crate::{differences, explain, status, writes};
 
 pub struct Deployments {
     sets: Cache<ReplicaSet>,
@@ -21,7 +21,7 @@ pub struct Deployments {
 impl Deployments {
     pub fn new(watches: &mut Watches<Self>) -> Self {
         let sets = watches.children(&ResourceType::REPLICA_SET, set::membership);
-        watches.compare_writes(&sets, crate::forecast::describe);
+        watches.compare_writes(&sets, differences::describe);
         let pods = watches.env.cache(&ResourceType::POD);
         wake_when_old_pods_end(watches, &sets, &pods);
         Self { sets, pods }
@@ -54,7 +54,7 @@ impl Workload for Deployments {
     type Spec = Spec;
     type Status = Status;
     type Snapshot = Snapshot;
-    type Plan = Plan;
+    type Decision = Decision;
     type Memory = Memory;
 
     const SELECTOR_CAN_CHANGE: bool = false;
@@ -77,31 +77,23 @@ impl Workload for Deployments {
         Snapshot { sets, pods }
     }
 
-    fn plan(deployment: &Deployment, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> Plan {
-        plan::plan(deployment, snapshot, memory, now)
+    fn plan(deployment: &Deployment, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> PlanOf<Self> {
+        writes::plan(deployment, decision::decide(deployment, snapshot, memory, now))
     }
 
-    async fn apply(
-        &self,
-        context: &SyncContext<'_>,
-        deployment: &Deployment,
-        plan: Plan,
-        memory: &mut Memory,
-    ) -> Synced {
-        let apply = Apply {
-            context,
-            deployment,
-            sets: &self.sets,
-            pods: &self.pods,
-        };
-        apply.run(plan, memory).await
+    fn explain(deployment: &Deployment, _: &Snapshot, plan: &PlanOf<Self>, _: Time) -> Explanation {
+        explain::explain(deployment, &plan.decision)
     }
 
-    fn explain(deployment: &Deployment, _: &Snapshot, plan: Plan, _: Time) -> Explanation {
-        crate::explain::explain(deployment, plan)
+    fn fold(deployment: &Deployment, plan: &mut PlanOf<Self>, sent: &mut [Sent], memory: &mut Memory, now: Time) {
+        writes::fold(deployment, plan, sent, memory, now);
     }
 
-    fn forecast(&self, deployment: &Deployment, _: &Snapshot, plan: &Plan, _: Time) -> Forecast {
-        crate::forecast::forecast(deployment, plan)
+    fn is_mere_progress(_: &Deployment, stored: &Status, new: &Status) -> bool {
+        status::is_mere_progress(stored, new)
+    }
+
+    fn compare(deployment: &Deployment, _: &Snapshot, plan: &PlanOf<Self>, forecast: &mut Forecast, _: Time) {
+        differences::compare(deployment, &plan.decision, forecast);
     }
 }

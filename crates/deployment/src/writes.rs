@@ -1,164 +1,210 @@
-//! The writes to sets, as a plan describes them and as they are sent.
+//! A decision as a list of writes. The status follows only if they all succeed, since it says that they were made.
 
-use std::sync::Arc;
+use oarsman_core::controller::{Action, Event, OnFailure, Plan, Sent, SyncError, Write};
+use oarsman_core::object::Time;
+use oarsman_core::pods::Pod;
+use oarsman_core::{ErrorClass, Request, ResourceType};
+use serde_json::json;
 
-use oarsman_core::object::{OwnerRef, merge_diff};
-use oarsman_core::{Request, ResourceType};
-use serde_json::{Map, Value, json};
-
-use crate::annotations::{
-    self, ALTERED, Annotations, DESIRED_REPLICAS, MAX_REPLICAS, REVISION, REVISION_HISTORY, ROLLBACK_TO, history_with,
-};
-use crate::deployment::Deployment;
-use crate::lineup::{Lineup, SizedSet};
+use crate::annotations::REVISION;
+use crate::conditions::Progress;
+use crate::decision::{Decision, Memory, Path};
+use crate::deployment::{Deployment, Status};
+use crate::differences;
+use crate::history::Rollback;
 use crate::set::{ReplicaSet, revision};
-use crate::template::{HASH_LABEL, without_hash};
+use crate::set_changes::{NewSet, SetUpdate, rollback_patch};
+use crate::sets::{Sets, SizedSet};
 
-pub struct NewSet {
-    pub name: String,
-    pub hash: String,
-    pub size: i64,
-    pub revision: i64,
-}
+const SET: &ResourceType = &ResourceType::REPLICA_SET;
 
-/// All that one sync changes in one set.
-pub struct SetUpdate {
-    pub set: Arc<ReplicaSet>,
-    pub size: Option<i64>,
-    pub min_ready_seconds: Option<i32>,
-    /// Those that are new or differ. None is ever removed.
-    pub annotations: Annotations,
-}
+pub fn plan(deployment: &Deployment, decision: Decision) -> Plan<Status, Decision> {
+    let mut plan = Plan::new(decision.status.clone());
+    plan.events
+        .extend(alteration(&decision.sets).map(|message| Event::warning_once("TemplateAltered", message)));
+    plan.own(SET, &decision.ownership);
 
-/// The updates that give the sets their planned sizes, and keep the new one in step with the Deployment.
-pub fn updates(deployment: &Deployment, lineup: &Lineup) -> Vec<SetUpdate> {
-    let mut updates = Vec::new();
-    if let Some(new) = &lineup.new {
-        let mut update = SetUpdate::for_size(deployment, new);
-        update.follow(deployment, lineup);
-        updates.push(update);
+    let mut writes = Vec::new();
+    if let Path::Rollback(rollback) = &decision.path {
+        writes.push(roll_back(deployment, rollback));
     }
-    updates.extend(lineup.old.iter().map(|old| SetUpdate::for_size(deployment, old)));
-    updates.retain_mut(|update| {
-        let stored = &update.set.annotations;
-        update.annotations.retain(|name, value| stored.get(name) != Some(value));
-        update.size.is_some() || update.min_ready_seconds.is_some() || !update.annotations.is_empty()
-    });
-    updates
+    let upstream = differences::of_resizes(deployment, &decision);
+    writes.extend(
+        decision
+            .create
+            .iter()
+            .map(|new| create(deployment, new).upstream(upstream)),
+    );
+    for change in &decision.updates {
+        writes.push(update(change).upstream(differences::of_update(change, upstream)));
+    }
+    // The new set's write is the first.
+    if decision.starts_new_version(deployment) && !writes.is_empty() {
+        writes[0] = once_old_pods_are_gone(writes[0].clone(), deployment, &decision.sets);
+    }
+    plan.send_or(OnFailure::GiveUp, writes.into_iter().reduce(Write::then));
+
+    plan.annotations
+        .extend(decision.revision.map(|revision| (REVISION, Some(revision.to_string()))));
+    plan.store_status();
+    plan.send(decision.expired.iter().map(|set| delete(set)));
+
+    // Outside a rollout, a pod that is down holds nothing up.
+    let is_under_way = decision.sets.new.is_none()
+        || decision.sets.old.iter().any(SizedSet::is_active)
+        || !Progress::Complete.is_in(&decision.status.conditions) && !deployment.spec.paused;
+    if is_under_way {
+        plan.holding(decision.hold.as_ref());
+    }
+    plan.wake_at = decision.wake_at;
+    plan.with_decision(decision)
 }
 
-/// From these a later sync can tell that the Deployment has been scaled, and what share the set had.
-fn bounds_as_annotations(deployment: &Deployment) -> Annotations {
-    let bounds = deployment.spec.bounds();
-    Annotations::from([
-        (DESIRED_REPLICAS.into(), bounds.wanted.to_string()),
-        (MAX_REPLICAS.into(), bounds.most.to_string()),
-    ])
-}
-
-impl NewSet {
-    pub fn body(&self, deployment: &Deployment, owner: &OwnerRef) -> Result<String, serde_json::Error> {
-        let spec = &deployment.spec;
-        let mut labels = spec.template.labels();
-        labels.insert(HASH_LABEL.into(), self.hash.clone());
-        let mut selector = spec.selector.clone();
-        selector.match_labels.insert(HASH_LABEL.into(), self.hash.clone());
-        let mut template: Map<String, Value> = serde_json::from_str(spec.template.json())?;
-        let mut metadata: Map<String, Value> =
-            serde_json::from_value(template.remove("metadata").unwrap_or_else(|| json!({})))?;
-        metadata.insert("labels".into(), json!(labels));
-        template.insert("metadata".into(), metadata.into());
-
-        let mut annotations = annotations::copied(&deployment.annotations);
-        annotations.extend(bounds_as_annotations(deployment));
-        annotations.insert(REVISION.into(), self.revision.to_string());
-        let set = json!({
-            "apiVersion": "apps/v1", "kind": "ReplicaSet",
-            "metadata": {"name": self.name, "labels": labels, "annotations": annotations, "ownerReferences": [owner]},
-            "spec": {
-                "replicas": self.size, "minReadySeconds": spec.min_ready_seconds,
-                "selector": selector, "template": template,
-            },
-        });
-        Ok(set.to_string())
-    }
-}
-
-impl SetUpdate {
-    fn for_size(deployment: &Deployment, one: &SizedSet) -> Self {
-        let mut annotations = Annotations::new();
-        if one.is_resized {
-            annotations = bounds_as_annotations(deployment);
-        }
-        Self {
-            set: one.set.clone(),
-            size: (one.size != i64::from(one.set.spec.replicas)).then_some(one.size),
-            min_ready_seconds: None,
-            annotations,
-        }
-    }
-
-    /// What only the new set gets.
-    fn follow(&mut self, deployment: &Deployment, lineup: &Lineup) {
-        let stored = &self.set.annotations;
-        self.annotations.extend(annotations::copied(&deployment.annotations));
-        if lineup.new_revision() != revision(&self.set) {
-            self.annotations
-                .insert(REVISION.into(), lineup.new_revision().to_string());
-            if let Some(former) = stored.get(REVISION) {
-                let history = history_with(stored.get(REVISION_HISTORY), former);
-                self.annotations.insert(REVISION_HISTORY.into(), history);
-            }
-        }
-        if lineup.alteration.is_some() {
-            self.annotations.insert(ALTERED.into(), "true".into());
-        }
-        if self.set.spec.min_ready_seconds != deployment.spec.min_ready_seconds {
-            self.min_ready_seconds = Some(deployment.spec.min_ready_seconds);
-        }
-    }
-
-    /// It is locked by the set's generation. A lock by version would clash with every write of the set's status.
-    pub fn request(&self) -> Request {
-        let meta = &self.set.meta;
-        let mut operations = vec![
-            json!({"op": "test", "path": "/metadata/uid", "value": meta.uid}),
-            json!({"op": "test", "path": "/metadata/generation", "value": meta.generation}),
-        ];
-        let mut add = |path: &str, value: Value| operations.push(json!({"op": "add", "path": path, "value": value}));
-        if let Some(size) = self.size {
-            add("/spec/replicas", size.into());
-        }
-        if let Some(seconds) = self.min_ready_seconds {
-            add("/spec/minReadySeconds", seconds.into());
-        }
-        if self.set.annotations.iter().next().is_none() {
-            add("/metadata/annotations", json!({}));
-        }
-        for (name, value) in &self.annotations {
-            // The server allows no `~` in a name, so this is all the escaping that a pointer needs.
-            let path = format!("/metadata/annotations/{}", name.replace('/', "~1"));
-            add(&path, value.as_str().into());
-        }
-        Request::json_patch(&ResourceType::REPLICA_SET, &meta.key, &operations.into())
-    }
-}
-
-/// The merge patch of a Deployment that ends a rollback, and gives it the template and annotations of `target`.
-pub fn rollback_patch(
+pub fn fold(
     deployment: &Deployment,
-    target: Option<&ReplicaSet>,
-) -> Result<Map<String, Value>, serde_json::Error> {
-    let mut patch = json!({"metadata": {"annotations": {}}});
-    if let Some(set) = target {
-        let state =
-            |annotations, template| json!({"metadata": {"annotations": annotations}, "spec": {"template": template}});
-        let present: Value = serde_json::from_str(deployment.spec.template.json())?;
-        patch = merge_diff(
-            &state(annotations::copied(&deployment.annotations), present),
-            &state(annotations::copied(&set.annotations), without_hash(&set.spec.template)),
+    plan: &mut Plan<Status, Decision>,
+    sent: &mut [Sent],
+    memory: &mut Memory,
+    now: Time,
+) {
+    let create = sent.iter_mut().find(|one| one.write.action() == Action::Create);
+    let (Some(create), Some(new)) = (create, &plan.decision.create) else {
+        return;
+    };
+    let Some(error) = &mut create.error else {
+        memory.unconfirmed_set = Some(new.name.clone());
+        return;
+    };
+    match error.class() {
+        // Another name would fare no better.
+        ErrorClass::NameTaken if memory.unconfirmed_set.as_ref() == Some(&new.name) => {
+            let cause =
+                "it was stored without the labels or the owner that it was given; see to admission, and delete it";
+            *error = SyncError::declined(cause);
+            plan.events.push(Event::warning(
+                Progress::CreateFailed.reason(),
+                format!("{}{error}", refusal_lead(new)),
+            ));
+        }
+        ErrorClass::NameTaken => {
+            memory.taken_name = Some(new.name.clone());
+            *error = SyncError::Overtaken("the new set's name is taken");
+        }
+        _ => {}
+    }
+    let class = error.class();
+    if !class.is_transient()
+        && class != ErrorClass::NamespaceTerminating
+        && deployment.spec.progress_deadline().is_some()
+    {
+        Progress::CreateFailed.set(
+            &mut plan.status.conditions,
+            format!("{}{error}", refusal_lead(new)),
+            now,
         );
     }
-    patch["metadata"]["annotations"][ROLLBACK_TO] = Value::Null;
-    serde_json::from_value(patch)
+}
+
+/// The cache of pods can be behind that of sets, and lack a pod that is stopping.
+fn once_old_pods_are_gone(write: Write, deployment: &Deployment, sets: &Sets) -> Write {
+    let old: Vec<_> = sets.old.iter().map(|old| old.set.meta.uid.clone()).collect();
+    let is_left = move |pod: &Pod| {
+        let controller = pod.meta.controller.as_ref();
+        !pod.is_terminal() && controller.is_some_and(|set| old.contains(&set.uid))
+    };
+    write.confirmed_without(ResourceType::POD, &deployment.spec.selector, is_left)
+}
+
+fn create(deployment: &Deployment, new: &NewSet) -> Write {
+    let body = new.body(deployment).map_err(SyncError::from);
+    let write = Write::create(
+        SET.clone(),
+        deployment.meta.key.sibling(new.name.as_str()),
+        move |_, owner| {
+            let mut set = body.clone()?;
+            set["metadata"]["ownerReferences"] = json!([owner]);
+            Ok(set.to_string())
+        },
+    );
+    announcing_size(write, &new.name, 0, new.size)
+        .because(format!("of size {}", new.size))
+        .on_failure(Progress::CreateFailed.reason(), refusal_lead(new))
+        .known_as(differences::for_revision(new.revision))
+}
+
+fn refusal_lead(new: &NewSet) -> String {
+    format!("Failed to create new replica set {:?}: ", new.name)
+}
+
+fn update(update: &SetUpdate) -> Write {
+    let set = &update.set;
+    let write = Write::change(&set.meta, update.request());
+    let Some(size) = update.size else {
+        return write.called("update the annotations and minReadySeconds of");
+    };
+    let before = set.spec.replicas.into();
+    announcing_size(write, set.meta.name(), before, size)
+        .called("scale")
+        .logged_as("scaled")
+        .because(format!("from {before} to {size}"))
+}
+
+fn announcing_size(write: Write, set: &str, before: i64, after: i64) -> Write {
+    if before == after {
+        return write;
+    }
+    let direction = if after > before { "up" } else { "down" };
+    let message = format!("Scaled {direction} replica set {set} from {before} to {after}");
+    write.on_success(Event::normal("ScalingReplicaSet", message))
+}
+
+fn delete(set: &ReplicaSet) -> Write {
+    Write::change(&set.meta, Request::delete_if_unchanged(SET, &set.meta))
+        .confirmed()
+        .called("delete the old")
+}
+
+fn roll_back(deployment: &Deployment, rollback: &Rollback) -> Write {
+    const NO_TARGET: &str = "remove the rollback annotation, which names no earlier revision";
+    let name = deployment.meta.name();
+    let (target, words, event) = match rollback {
+        Rollback::To(set) => {
+            let revision = revision(set);
+            let message = format!("Rolled back deployment {name:?} to revision {revision}");
+            (
+                Some(&**set),
+                format!("roll back to revision {revision}"),
+                Event::normal("DeploymentRollback", message),
+            )
+        }
+        Rollback::Unchanged(revision) => {
+            let message = format!("Revision {revision} has the template that deployment {name:?} has now");
+            (
+                None,
+                NO_TARGET.into(),
+                Event::warning("DeploymentRollbackTemplateUnchanged", message),
+            )
+        }
+        Rollback::NotFound => {
+            let message = "There is no such revision to roll back to";
+            (
+                None,
+                NO_TARGET.into(),
+                Event::warning("DeploymentRollbackRevisionNotFound", message),
+            )
+        }
+    };
+    match rollback_patch(deployment, target) {
+        Ok(patch) => Write::patch_owner(patch).called(words).on_success(event),
+        Err(error) => Write::impossible(Action::UpdateOwner, SyncError::from(error).to_string()),
+    }
+}
+
+fn alteration(sets: &Sets) -> Option<String> {
+    let field = sets.alteration.as_ref()?;
+    let set = sets.new.as_ref()?.name();
+    Some(format!(
+        "The server changed {field} when ReplicaSet {set} was created, as a webhook or a disabled feature gate does; \
+         the set is used as it is"
+    ))
 }

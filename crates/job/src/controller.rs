@@ -1,11 +1,10 @@
 //! The Job controller's settings, and its place in a manager.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use oarsman_core::controller::{Environment, Explanations, Permission, Service, ToExplain, WorkloadController};
-use oarsman_core::object::{Time, fnv1};
-use oarsman_core::{ApiError, BoxFuture, Client, Controller, ResourceType};
+use oarsman_core::controller::{Permission, WorkloadController, WorkloadSettings};
+use oarsman_core::object::fnv1;
+use oarsman_core::{Controller, ResourceType};
 
 use crate::job::BUILT_IN;
 use crate::workload::Jobs;
@@ -45,19 +44,6 @@ impl JobController {
             ..self
         }
     }
-
-    fn on_the_loop(&self) -> WorkloadController<Jobs> {
-        let Self { workers, manager } = self.clone();
-        let controller = WorkloadController::new(move |watches| Jobs::new(watches, &manager, workers))
-            .workers(workers)
-            .retry_delays(FIRST_RETRY, LONGEST_RETRY)
-            .needs(Permission::to_manage(ResourceType::POD));
-        if self.manager == BUILT_IN {
-            controller.replaces(self.name())
-        } else {
-            controller
-        }
-    }
 }
 
 impl Default for JobController {
@@ -66,37 +52,21 @@ impl Default for JobController {
     }
 }
 
-impl Controller for JobController {
-    fn name(&self) -> String {
-        "job".into()
-    }
-
-    fn lease_suffix(&self) -> String {
+impl WorkloadSettings for JobController {
+    fn controller(&self) -> impl Controller {
+        let Self { workers, manager } = self.clone();
+        let controller = WorkloadController::new(move |watches| Jobs::new(watches, &manager))
+            .workers(workers)
+            .retry_delays(FIRST_RETRY, LONGEST_RETRY)
+            .needs(Permission::to_manage(ResourceType::POD));
         if self.manager == BUILT_IN {
-            return self.name();
+            return controller.replaces("job");
         }
         // The hash keeps apart names that differ only in what a Lease's name cannot hold.
         let readable = self
             .manager
             .to_lowercase()
             .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        format!("job-{readable}-{:08x}", fnv1(self.manager.bytes()))
-    }
-
-    fn permissions(&self) -> Vec<Permission> {
-        self.on_the_loop().permissions()
-    }
-
-    fn install(self: Box<Self>, env: &mut Environment) -> Arc<dyn Service> {
-        Box::new(self.on_the_loop()).install(env)
-    }
-
-    fn explain<'a>(
-        &'a self,
-        client: &'a Client,
-        objects: &'a ToExplain,
-        now: Time,
-    ) -> BoxFuture<'a, Result<Explanations, ApiError>> {
-        Box::pin(async move { self.on_the_loop().explain(client, objects, now).await })
+        controller.leased_as(format!("job-{readable}-{:08x}", fnv1(self.manager.bytes())))
     }
 }

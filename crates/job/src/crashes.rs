@@ -13,16 +13,16 @@ pub const CONTAINER_FAILED: &str = "ContainerFailed";
 const NAMED: usize = 3;
 
 /// A sentence for each of the few `pods` that have restarted most. It quotes the container, so it must not be logged.
-pub fn describe(pods: &[Arc<Pod>]) -> Vec<String> {
+pub fn describe(pods: &[Arc<Pod>]) -> Vec<(&Arc<Pod>, String)> {
     let mut crashed: Vec<_> = pods
         .iter()
         .filter_map(|pod| Some((pod, pod.last_crash.as_ref()?)))
         .collect();
     crashed.sort_by_key(|(pod, _)| (Reverse(pod.total_restarts), pod.name()));
+    crashed.truncate(NAMED);
     crashed
         .into_iter()
-        .take(NAMED)
-        .map(|(pod, crash)| format!("pod {}: {crash}", pod.name()))
+        .map(|(pod, crash)| (pod, format!("pod {}: {crash}", pod.name())))
         .collect()
 }
 

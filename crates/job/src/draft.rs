@@ -1,6 +1,9 @@
 //! From the Job's template to one pod.
 
-use oarsman_core::pods::PodDraft;
+use std::sync::Arc;
+
+use oarsman_core::controller::Write;
+use oarsman_core::pods::{self, PodDraft};
 use serde_json::{Value, json};
 
 use crate::job::{BUILT_IN, Job};
@@ -12,8 +15,8 @@ const INDEX_VARIABLE: &str = "JOB_COMPLETION_INDEX";
 const LONGEST_PREFIX: usize = 58;
 
 /// What all of the Job's pods have in common.
-pub fn common(job: &Job) -> Result<PodDraft, serde_json::Error> {
-    let mut draft = PodDraft::new(&job.spec.template, &job.meta)?;
+pub fn common(job: &Job) -> PodDraft {
+    let mut draft = PodDraft::new(&job.spec.template, &job.meta);
     if !draft.finalizers.iter().any(|finalizer| finalizer == TRACKING_FINALIZER) {
         draft.finalizers.push(TRACKING_FINALIZER.into());
     }
@@ -33,7 +36,7 @@ pub fn common(job: &Job) -> Result<PodDraft, serde_json::Error> {
             }
         }
     }
-    Ok(draft)
+    draft
 }
 
 fn add_index_variable(container: &mut Value) {
@@ -49,27 +52,26 @@ fn add_index_variable(container: &mut Value) {
     }
 }
 
-pub fn for_index(job: &Job, common: &PodDraft, index: u32, pod: NewPod) -> PodDraft {
-    let mut draft = common.clone();
+pub fn create_for_index(job: &Job, common: &Arc<PodDraft>, index: u32, pod: NewPod) -> Write {
     let name = job.meta.name();
     let suffix = format!("-{index}-");
-    draft.generate_name = name
+    let prefix = name
         .chars()
         .take(LONGEST_PREFIX - suffix.len())
         .chain(suffix.chars())
         .collect();
-    draft.spec.insert("hostname".into(), format!("{name}-{index}").into());
-    draft.labels.insert(COMPLETION_INDEX.into(), index.to_string());
-    draft.annotations.insert(COMPLETION_INDEX.into(), index.to_string());
-    if job.spec.backoff_limit_per_index.is_some() {
-        draft
-            .annotations
-            .insert(INDEX_FAILURES.into(), pod.failures.to_string());
-        if pod.ignored_failures > 0 {
-            draft
-                .annotations
-                .insert(INDEX_IGNORED_FAILURES.into(), pod.ignored_failures.to_string());
+    let hostname = format!("{name}-{index}");
+    let counts_failures = job.spec.backoff_limit_per_index.is_some();
+    pods::create_adjusted(common, prefix, move |draft| {
+        draft.spec.insert("hostname".into(), hostname.as_str().into());
+        draft.labels.insert(COMPLETION_INDEX.into(), index.to_string());
+        let annotations = &mut draft.annotations;
+        annotations.insert(COMPLETION_INDEX.into(), index.to_string());
+        if counts_failures {
+            annotations.insert(INDEX_FAILURES.into(), pod.failures.to_string());
         }
-    }
-    draft
+        if counts_failures && pod.ignored_failures > 0 {
+            annotations.insert(INDEX_IGNORED_FAILURES.into(), pod.ignored_failures.to_string());
+        }
+    })
 }

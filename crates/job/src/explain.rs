@@ -1,4 +1,4 @@
-//! A plan in plain words.
+//! Where a Job stands, in plain words.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -6,25 +6,26 @@ use std::sync::Arc;
 
 use oarsman_core::controller::Explanation;
 use oarsman_core::object::{Time, plural};
-use oarsman_core::pods::{FailureCondition, Overdue, Phase, Pod, first_reason, name_some};
+use oarsman_core::pods::{Phase, Pod, explain_failure, first_reason, name_some};
 
 use crate::crashes;
+use crate::decision::{Decision, Snapshot};
 use crate::hold::Hold;
-use crate::job::{BUILT_IN, Job, OPTIONS};
+use crate::job::{BUILT_IN, Job};
 use crate::older_server::StatusLimits;
 use crate::outcome::Outcome;
-use crate::plan::{INVALID_ANNOTATION, Plan, Snapshot, finish};
+use crate::status::finish;
 
 /// Causes of failure that are named before the rest are counted.
 const CAUSES_SHOWN: usize = 5;
 
-pub fn explain(job: &Job, snapshot: &Snapshot, plan: Plan, now: Time) -> Explanation {
+pub fn explain(job: &Job, snapshot: &Snapshot, decision: &Decision, now: Time) -> Explanation {
     let status = &job.status;
     if let Some(last) = status.final_condition() {
         let mut explanation = Explanation::new(format!("{}: {}", last.kind, last.message));
         if last.kind == Outcome::Failure.terminal() {
             explanation.stuck = true;
-            explanation.failures = failures(job, snapshot, &plan);
+            explanation.failures = failures(job, snapshot, decision);
         }
         return explanation;
     }
@@ -35,36 +36,27 @@ pub fn explain(job: &Job, snapshot: &Snapshot, plan: Plan, now: Time) -> Explana
         .unwrap_or_default();
     let mut explanation = Explanation::new(format!(
         "{}{goal} succeeded, {} failed, {} active",
-        status.succeeded, status.failed, plan.status.active
+        status.succeeded, status.failed, decision.status.active
     ));
-    explanation.next = next_steps(job, &plan, now);
-    explanation.until = plan.wake_at;
-    explanation.failures = failures(job, snapshot, &plan);
-    explanation.stuck = plan.pods.members.iter().any(|pod| pod.is_stuck());
+    explanation.next = conditions_to_come(job, decision, now);
 
-    if let Some(message) = standing_refusal(snapshot, &plan) {
+    explanation.failures = failures(job, snapshot, decision);
+    explanation.stuck = decision.pods.members.iter().any(|pod| pod.is_stuck());
+
+    if let Some(message) = standing_refusal(snapshot, decision) {
         explanation.waiting = Some(format!("waiting for the API server to stop refusing: {message}"));
         explanation.caveat = Some("Only a running controller knows when it tries again".into());
         explanation.stuck = true;
     } else {
-        explanation.waiting = plan
+        explanation.waiting = decision
             .hold
             .as_ref()
             .map(Hold::to_string)
-            .or_else(|| running_pods(&plan.pods.members));
-        explanation.caveat = caveat(job, &plan).map(str::to_owned);
+            .or_else(|| running_pods(&decision.pods.members));
+        explanation.caveat = caveat(job, decision).map(str::to_owned);
     }
 
-    FailureCondition::explain(&status.conditions, &mut explanation);
-
-    let complaints = plan
-        .warnings
-        .into_iter()
-        .filter(|warning| [INVALID_ANNOTATION, Overdue::REASON].contains(&warning.reason));
-    explanation.warnings = complaints.map(|warning| warning.message).collect();
-    explanation
-        .warnings
-        .extend(job.misplaced_options(OPTIONS, &job.spec.template));
+    explain_failure(&status.conditions, &mut explanation);
     if job.spec.manager() != BUILT_IN {
         explanation
             .warnings
@@ -73,26 +65,10 @@ pub fn explain(job: &Job, snapshot: &Snapshot, plan: Plan, now: Time) -> Explana
     explanation
 }
 
-fn next_steps(job: &Job, plan: &Plan, now: Time) -> Vec<String> {
-    let mut next = plan.pods.describe("pod");
-    let deletions = [
-        (&plan.scaling.remove, "without counting a failure"),
-        (&plan.timed_out, "for staying Pending"),
-        (&plan.stop, "since the Job is over"),
-    ];
-    for (pods, why) in deletions {
-        if !pods.is_empty() {
-            next.push(format!("delete {} {why}", name_some(pods)));
-        }
-    }
-    if !plan.scaling.create.is_empty() {
-        next.push(format!("create {}", plural(plan.scaling.create.len(), "pod")));
-    }
-    if !plan.recorded.untrack.is_empty() {
-        next.push(format!("count and release {}", name_some(&plan.recorded.untrack)));
-    }
-    if let Some(verdict) = &plan.verdict {
-        let mut status = plan.status.clone();
+fn conditions_to_come(job: &Job, decision: &Decision, now: Time) -> Vec<String> {
+    let mut next = Vec::new();
+    if let Some(verdict) = &decision.verdict {
+        let mut status = decision.status.clone();
         finish(job, verdict, StatusLimits::default(), &mut status, now);
         for kind in [verdict.outcome.interim(), verdict.outcome.terminal()] {
             if status.conditions.get_true(kind).is_some() && job.status.conditions.get_true(kind).is_none() {
@@ -103,12 +79,13 @@ fn next_steps(job: &Job, plan: &Plan, now: Time) -> Vec<String> {
     next
 }
 
-fn failures(job: &Job, snapshot: &Snapshot, plan: &Plan) -> Vec<String> {
-    let mut lines = crashes::describe(&plan.pods.members);
+fn failures(job: &Job, snapshot: &Snapshot, decision: &Decision) -> Vec<String> {
+    let crashes = crashes::describe(&decision.pods.members).into_iter();
+    let mut lines: Vec<_> = crashes.map(|(_, sentence)| sentence).collect();
     if lines.is_empty() {
         lines.clone_from(&snapshot.recorded_crashes);
     }
-    lines.extend(failed_pods(plan));
+    lines.extend(failed_pods(decision));
     if lines.is_empty() && job.status.failed > 0 {
         lines.push("the failed pods have been deleted, and their exit codes with them".into());
     }
@@ -116,9 +93,9 @@ fn failures(job: &Job, snapshot: &Snapshot, plan: &Plan) -> Vec<String> {
 }
 
 /// The failed pods that remain, grouped by their cause, the commonest first.
-fn failed_pods(plan: &Plan) -> Vec<String> {
+fn failed_pods(decision: &Decision) -> Vec<String> {
     let mut by_cause: BTreeMap<String, Vec<Arc<Pod>>> = BTreeMap::new();
-    for pod in plan.pods.news.iter().filter(|pod| pod.phase == Phase::Failed) {
+    for pod in decision.pods.news.iter().filter(|pod| pod.phase == Phase::Failed) {
         by_cause.entry(cause_of_failure(pod)).or_default().push(pod.clone());
     }
     let mut groups: Vec<_> = by_cause.into_iter().collect();
@@ -152,10 +129,10 @@ fn cause_of_failure(pod: &Pod) -> String {
 }
 
 /// Why the last create was refused, if pods are still wanted and the Job has had none since.
-fn standing_refusal<'a>(snapshot: &'a Snapshot, plan: &Plan) -> Option<&'a str> {
+fn standing_refusal<'a>(snapshot: &'a Snapshot, decision: &Decision) -> Option<&'a str> {
     let refusal = snapshot.last_refusal.as_ref()?;
-    let newest_pod = plan.pods.news.iter().map(|pod| pod.meta.created).max();
-    (!plan.scaling.create.is_empty() && refusal.time >= newest_pod).then_some(&refusal.message)
+    let newest_pod = decision.pods.news.iter().map(|pod| pod.meta.created).max();
+    (!decision.scaling.create.is_empty() && refusal.time >= newest_pod).then_some(&refusal.message)
 }
 
 fn running_pods(pods: &[Arc<Pod>]) -> Option<String> {
@@ -163,15 +140,15 @@ fn running_pods(pods: &[Arc<Pod>]) -> Option<String> {
     (!active.is_empty()).then(|| format!("waiting for {} to finish{}", name_some(&active), first_reason(&active)))
 }
 
-fn caveat(job: &Job, plan: &Plan) -> Option<&'static str> {
-    let is_retrying = job.status.failed > 0 && !plan.scaling.create.is_empty();
-    if is_retrying || matches!(plan.hold, Some(Hold::BackOff { .. })) {
+fn caveat(job: &Job, decision: &Decision) -> Option<&'static str> {
+    let is_retrying = job.status.failed > 0 && !decision.scaling.create.is_empty();
+    if is_retrying || matches!(decision.hold, Some(Hold::BackOff { .. })) {
         return Some(
             "The back-off is worked out from the pods that remain; a running controller may have seen more failures",
         );
     }
     let is_on_the_clock = |pod: &Arc<Pod>| pod.pending.as_ref().is_some_and(|pending| !pending.gated);
-    if plan.pending_timeout.is_some() && plan.pods.members.iter().any(is_on_the_clock) {
+    if decision.pending_timeout.is_some() && decision.pods.members.iter().any(is_on_the_clock) {
         return Some(
             "Only a running controller knows how much of a pod's time in Pending went to scheduling gates or init containers",
         );

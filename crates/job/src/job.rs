@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use oarsman_core::controller::Owner;
+use oarsman_core::controller::{Event, Owner};
 use oarsman_core::object::{
     Condition, ConditionStatus, Conditions, Selector, Str, Template, Time, doubled, is_zero, parse_duration,
 };
@@ -102,7 +102,6 @@ pub struct Options {
     pub backoff_max: Duration,
     pub pending_timeout: Option<Duration>,
     pub terminating_timeout: Option<Duration>,
-    pub complaints: Vec<String>,
 }
 
 impl Spec {
@@ -198,9 +197,8 @@ impl Status {
 }
 
 impl Options {
-    pub fn of(job: &Job) -> Self {
-        let mut complaints = Vec::new();
-        let mut duration = |name| job.option(name, parse_duration, &mut complaints);
+    pub fn of(job: &Job, warnings: &mut Vec<Event>) -> Self {
+        let mut duration = |name| job.option(name, parse_duration, warnings);
         let backoff_base = duration(BACKOFF_BASE).unwrap_or(Duration::from_secs(10));
         let backoff_max = duration(BACKOFF_MAX).unwrap_or(backoff_base.max(Duration::from_secs(600)));
         let terminating_timeout = duration(TERMINATING_TIMEOUT);
@@ -209,13 +207,12 @@ impl Options {
                 .filter(|limit| !limit.is_zero())
                 .ok_or("it must be above 0".into())
         };
-        let pending_timeout = job.option(PENDING_TIMEOUT, positive, &mut complaints);
+        let pending_timeout = job.option(PENDING_TIMEOUT, positive, warnings);
         Self {
             backoff_base,
             backoff_max,
             pending_timeout,
             terminating_timeout,
-            complaints,
         }
     }
 

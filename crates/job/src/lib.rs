@@ -26,12 +26,12 @@
 //! ```
 
 mod accounting;
-mod apply;
 mod controller;
 mod crashes;
+mod decision;
+mod differences;
 mod draft;
 mod explain;
-mod forecast;
 mod goal;
 mod hand_back;
 mod hold;
@@ -40,17 +40,17 @@ mod job;
 mod memory;
 mod metrics;
 mod older_server;
-mod orphans;
 mod outcome;
 mod pending;
-mod plan;
 mod policy;
 mod refusals;
 mod scaling;
+mod status;
 mod terminating;
 mod tracking;
 mod verdict;
 mod workload;
+mod writes;
 
 pub use controller::JobController;
 pub use hand_back::remove_conditions;

@@ -1,12 +1,12 @@
-//! What the controller remembers about one Job between syncs. `plan` feeds it pods, and `apply` the server's refusals.
+//! What the controller remembers about one Job between syncs. `decide` feeds it pods, and `fold` the server's refusals.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use oarsman_core::controller::{Ownership, SyncError};
-use oarsman_core::object::{Str, Time, doubled};
-use oarsman_core::pods::{Damper, Failure, FailureCondition, Phase, Pod};
+use oarsman_core::controller::{Failure, Ownership, SyncError};
+use oarsman_core::object::{Meta, Str, Time, doubled};
+use oarsman_core::pods::{Damper, Phase, Pod};
 
 use crate::job::{Job, Spec};
 use crate::older_server::StatusLimits;
@@ -24,7 +24,7 @@ pub struct Memory {
     /// The streak as upstream would have it, with the disruptions that the failure policy ignores.
     pub upstreams_streak: Option<FailureStreak>,
     pub damper: Damper,
-    pub failure_condition: FailureCondition,
+
     /// The message for a pod that matched a `FailJob` rule although it had lost the finalizer.
     pub untracked_fail_job: Option<String>,
     /// A start time whose write was put off.
@@ -79,11 +79,11 @@ impl Memory {
             .retain(|uid, _| pods.members.iter().any(|pod| pod.meta.uid == *uid && pod.is_tracked()));
     }
 
-    pub fn finalizer_refused(&mut self, pod: &Pod, error: &SyncError, now: Time) {
-        let refusal = self.refusals.entry(pod.meta.uid.clone()).or_default();
+    pub fn finalizer_refused(&mut self, pod: &Meta, error: &SyncError, now: Time) {
+        let refusal = self.refusals.entry(pod.uid.clone()).or_default();
         refusal.retry_at = now + doubled(FIRST_FINALIZER_RETRY, refusal.times, LONGEST_FINALIZER_RETRY);
         refusal.times = refusal.times.saturating_add(1);
-        if !error.is_transient() || refusal.times > ROUTINE_REFUSALS {
+        if !error.class().is_transient() || refusal.times > ROUTINE_REFUSALS {
             refusal.cause = Some(format!("cannot remove the finalizer of pod {}: {error}", pod.name()));
         }
     }

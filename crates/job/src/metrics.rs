@@ -1,11 +1,10 @@
 //! Upstream's `job_controller_*` metrics.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use oarsman_core::Registry;
 use oarsman_core::cache::{Cache, Change};
-use oarsman_core::controller::SyncError;
+use oarsman_core::controller::{self, SyncSummary};
 use oarsman_core::object::length;
 use oarsman_core::pods::Pod;
 use parking_lot::Mutex;
@@ -14,10 +13,10 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Metric;
 
+use crate::decision::{Decision, Replacing};
 use crate::hold::Hold;
 use crate::indexes::IndexSet;
 use crate::job::{BUILT_IN, Job, Replacement, Status};
-use crate::plan::{Plan, Replacing};
 use crate::policy::Action;
 use crate::tracking::JobPod;
 
@@ -90,16 +89,35 @@ impl Metrics {
         self.own_managers.lock().push(name.to_owned());
     }
 
-    pub fn synced(&self, job: &Job, plan: &Plan, result: &Result<(), SyncError>, took: Duration) {
+    pub fn synced(&self, job: &Job, decision: &Decision, sync: &SyncSummary<Status>) {
+        self.count_sync(job, decision, sync);
+        let sent = |action| sync.sent.iter().filter(move |one| one.write.action() == action);
+        for create in sent(controller::Action::Create) {
+            self.count_create(
+                job,
+                decision.replacing,
+                if create.error.is_none() { "succeeded" } else { "failed" },
+            );
+        }
+        // No finalizer comes off before the status has recorded its pod.
+        if sent(controller::Action::RemoveFinalizer).next().is_some() {
+            self.policy_applied(&decision.recorded.actions);
+        }
+        if *sync.stored != job.status {
+            self.status_written(job, &job.status, sync.stored);
+        }
+    }
+
+    fn count_sync(&self, job: &Job, decision: &Decision, sync: &SyncSummary<Status>) {
         let backs_off = matches!(
-            plan.scaling.hold,
+            decision.scaling.hold,
             Some(Hold::BackOff { .. } | Hold::IndexBackOff { .. })
         );
-        let action = if plan.verdict.is_some() || job.meta.deleted.is_some() {
+        let action = if decision.verdict.is_some() || job.meta.deleted.is_some() {
             "reconciling"
-        } else if job.spec.suspend || !plan.scaling.remove.is_empty() {
+        } else if job.spec.suspend || !decision.scaling.remove.is_empty() {
             "pods_deleted"
-        } else if backs_off || !plan.scaling.create.is_empty() {
+        } else if backs_off || !decision.scaling.create.is_empty() {
             "pods_created"
         } else {
             "tracking"
@@ -107,27 +125,26 @@ impl Metrics {
         let labels = [
             ("action", action),
             mode(job),
-            ("result", if result.is_ok() { "success" } else { "error" }),
+            ("result", if sync.error.is_none() { "success" } else { "error" }),
         ];
         self.syncs.get_or_create(&labels).inc();
-        self.sync_durations.get_or_create(&labels).observe(took.as_secs_f64());
+        self.sync_durations
+            .get_or_create(&labels)
+            .observe(sync.took.as_secs_f64());
     }
 
-    pub fn pod_created(&self, job: &Job, replacing: Replacing, result: &Result<(), SyncError>) {
+    fn count_create(&self, job: &Job, replacing: Replacing, status: &'static str) {
         let reason = match (job.spec.replacement(), replacing) {
             (_, Replacing::Nothing) => "new",
             (Replacement::Failed, Replacing::Failed) => "recreate_failed",
             _ => "recreate_terminating_or_failed",
         };
         self.creations
-            .get_or_create(&[
-                ("reason", reason),
-                ("status", if result.is_ok() { "succeeded" } else { "failed" }),
-            ])
+            .get_or_create(&[("reason", reason), ("status", status)])
             .inc();
     }
 
-    pub fn policy_applied(&self, actions: &[Action]) {
+    fn policy_applied(&self, actions: &[Action]) {
         for action in actions {
             self.policy_actions
                 .get_or_create(&vec![("action", format!("{action:?}"))])
@@ -135,7 +152,7 @@ impl Metrics {
         }
     }
 
-    pub fn status_written(&self, job: &Job, old: &Status, new: &Status) {
+    fn status_written(&self, job: &Job, old: &Status, new: &Status) {
         let before = Totals::of(job, old);
         let after = Totals::of(job, new);
         self.count_growth(job, "succeeded", before.succeeded, after.succeeded);

@@ -1,7 +1,7 @@
 //! Status that older API servers refuse, and what is written in its place.
 //!
 //! oarsman has no feature gates and does not ask for the server's version. It writes the newest form, and falls back
-//! for a Job once the server has refused that. `apply` learns the limits, and `plan` keeps to them.
+//! for a Job once the server has refused that. The next plan keeps to those limits.
 
 use oarsman_core::ApiError;
 

@@ -1,10 +1,6 @@
 //! The finalizer and annotations by which a Job keeps track of its pods.
 
-use oarsman_core::controller::SyncError;
-use oarsman_core::object::{Decoder, Meta, Version};
 use oarsman_core::pods::Pod;
-use oarsman_core::{ApiClient, ApiError, Client, ObjectKey, Request, ResourceType};
-use serde_json::json;
 
 /// Keeps a pod until its Job has counted it.
 pub const TRACKING_FINALIZER: &str = "batch.kubernetes.io/job-tracking";
@@ -55,30 +51,4 @@ impl JobPod for Pod {
 fn number(pod: &Pod, annotation: &str) -> Option<u32> {
     let number: i32 = pod.annotations.get(annotation)?.parse().ok()?;
     number.try_into().ok()
-}
-
-/// Removes the tracking finalizer from this very pod; given a version, only if the pod is still at it.
-pub fn untrack_request(pod: &ObjectKey, uid: &str, lock: Option<Version>) -> Request {
-    let mut metadata = json!({"uid": uid, "$deleteFromPrimitiveList/finalizers": [TRACKING_FINALIZER]});
-    if let Some(version) = lock {
-        metadata["resourceVersion"] = version.to_string().into();
-    }
-    Request::strategic_patch(&ResourceType::POD, pod, &json!({"metadata": metadata})).metadata_only()
-}
-
-/// Sends an [`untrack_request`] outside any Job's sync. A pod that is already gone is no error.
-pub async fn untrack(client: &Client, request: Request) -> Result<(), SyncError> {
-    match client.send(request).await {
-        Ok(reply) => ensure_untracked(&Decoder::default().meta(&reply)?),
-        Err(ApiError::NotFound(_)) => Ok(()),
-        Err(error) => Err(error.into()),
-    }
-}
-
-/// Checks the reply to an [`untrack_request`].
-pub fn ensure_untracked(pod: &Meta) -> Result<(), SyncError> {
-    if pod.finalizers.contains(TRACKING_FINALIZER) {
-        return Err(SyncError::Declined("admission put the finalizer back".into()));
-    }
-    Ok(())
 }

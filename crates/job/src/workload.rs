@@ -1,28 +1,23 @@
 //! The Job controller on core's loop: its caches, and the steps of a sync.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use oarsman_core::cache::Cache;
 use oarsman_core::controller::{
-    Explanation, Forecast, OwnershipPatches, Settled, Standing, SyncContext, Synced, View, Watches, Workload, batch_for,
+    Event, Explanation, Forecast, PlanOf, Sent, Settled, Standing, SyncSummary, View, Watches, Workload, batch_for,
 };
 use oarsman_core::events::StoredEvent;
-use oarsman_core::object::Time;
-use oarsman_core::pods::Pod;
-use oarsman_core::{ObjectKey, ResourceType};
+use oarsman_core::object::{Conditions, Template, Time};
+use oarsman_core::pods::{Pod, are_wasted};
+use oarsman_core::{ApiError, ResourceType};
 
-use crate::apply::Apply;
-use crate::crashes;
-use crate::forecast;
-use crate::hold::Hold;
+use crate::decision::{self, Decision, Snapshot};
 use crate::job::{BUILT_IN, Job, OPTIONS, Spec, Status};
 use crate::memory::Memory;
 use crate::metrics::Metrics;
-use crate::orphans::Orphans;
-use crate::plan::{self, Plan, Snapshot};
 use crate::refusals::last_refusal;
 use crate::tracking::{ANNOTATIONS, MANAGED_BY, TRACKING_FINALIZER};
+use crate::{crashes, differences, explain, status, writes};
 
 /// A busy Job's events are batched for this long for each parallel pod, up to upstream's one second.
 const BATCH_PER_POD: Duration = Duration::from_millis(4);
@@ -34,39 +29,30 @@ pub struct Jobs {
     pods: Cache<Pod>,
     /// Empty, except for `explain`.
     events: Cache<StoredEvent>,
-    patches: OwnershipPatches,
+
     metrics: Metrics,
-    orphans: Arc<Orphans>,
 }
 
 impl Jobs {
-    pub fn new(watches: &mut Watches<Self>, manager: &str, workers: Option<usize>) -> Self {
+    pub fn new(watches: &mut Watches<Self>, manager: &str) -> Self {
         let jobs = watches.owners.clone();
-        let pods = watches.children(&ResourceType::POD, plan::membership);
+        let pods = watches.children(&ResourceType::POD, decision::membership);
         pods.keep_annotations(ANNOTATIONS);
-        pods.follow_finalizer(TRACKING_FINALIZER);
-        watches.compare_writes(&pods, forecast::describe_new);
+        let own = manager.to_owned();
+        let is_ours = move |pod: &Pod| own == BUILT_IN || pod.annotations.get(MANAGED_BY) == Some(&own);
+        watches.follow_shared_finalizer(&pods, TRACKING_FINALIZER, is_ours);
+        watches.compare_writes(&pods, differences::describe_new);
         let events = watches.env.cache_for_explain(&ResourceType::EVENT);
 
         let metrics = watches
             .env
             .shared(|env| Metrics::register(env.registry).counting(&jobs, &pods));
         metrics.add_own_manager(manager);
-        let orphans = Orphans::install(watches.env, &jobs, &pods, manager, workers);
-        watches.run_beside(orphans.clone());
-
-        let mut patches = OwnershipPatches::default();
-        patches.finalizers.push(TRACKING_FINALIZER);
-        if manager != BUILT_IN {
-            patches.annotations.insert(MANAGED_BY, manager.into());
-        }
         Self {
             manager: manager.into(),
             pods,
             events,
-            patches,
             metrics,
-            orphans,
         }
     }
 }
@@ -75,7 +61,7 @@ impl Workload for Jobs {
     type Spec = Spec;
     type Status = Status;
     type Snapshot = Snapshot;
-    type Plan = Plan;
+    type Decision = Decision;
     type Memory = Memory;
 
     const SELECTOR_CAN_CHANGE: bool = false;
@@ -88,53 +74,58 @@ impl Workload for Jobs {
     fn observe(&self, job: &Job, view: &View) -> Snapshot {
         Snapshot {
             pods: view.children(&self.pods, Settled::Skip),
+            creates_in_doubt_until: view.creates_in_doubt_until(),
             last_refusal: last_refusal(&self.events, &job.meta),
             recorded_crashes: crashes::recorded(&self.events, &job.meta),
         }
     }
 
-    fn plan(job: &Job, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> Plan {
-        plan::plan(job, snapshot, memory, now)
+    fn plan(job: &Job, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> PlanOf<Self> {
+        writes::plan(job, decision::decide(job, snapshot, memory, now), memory, now)
     }
 
-    async fn apply(&self, context: &SyncContext<'_>, job: &Job, plan: Plan, memory: &mut Memory) -> Synced {
-        let apply = Apply::new(context, &self.pods, job, &plan, &self.metrics);
-        if let Err(error) = apply.settle_ownership(&self.patches).await {
-            return Synced::from(Err(apply.report_alone(error, memory).await));
-        }
-        if plan.pods.is_adopting() {
-            return Synced::default();
-        }
-        for warning in &plan.warnings {
-            context.warn_once(warning.reason, &warning.message);
-        }
-        if !plan.is_understood {
-            return Synced::default();
-        }
-        let result = apply.run(memory).await;
-        self.metrics.synced(job, &plan, &result, context.elapsed());
-        // A suspended Job says so in a condition, and a queue may hold thousands.
-        let hold = plan.hold.filter(|hold| *hold != Hold::Suspended);
-        Synced::from(result)
-            .wake_at(plan.wake_at)
-            .wake_at(context.creates_in_doubt_until())
-            .holding(hold)
+    fn explain(job: &Job, snapshot: &Snapshot, plan: &PlanOf<Self>, now: Time) -> Explanation {
+        explain::explain(job, snapshot, &plan.decision, now)
     }
 
-    fn explain(job: &Job, snapshot: &Snapshot, plan: Plan, now: Time) -> Explanation {
-        crate::explain::explain(job, snapshot, plan, now)
+    fn fold(job: &Job, plan: &mut PlanOf<Self>, sent: &mut [Sent], memory: &mut Memory, now: Time) {
+        status::fold(job, plan, sent, memory, now);
     }
 
-    fn forecast(&self, job: &Job, _: &Snapshot, plan: &Plan, now: Time) -> Forecast {
-        forecast::forecast(job, plan, now)
+    fn conditions(status: &mut Status) -> Option<&mut Conditions> {
+        Some(&mut status.conditions)
     }
 
-    fn chores(&self) -> Vec<ObjectKey> {
-        self.orphans.due_from_upstream()
+    fn announce(job: &Job, plan: &PlanOf<Self>, before: &Status) -> Vec<Event> {
+        status::announce(job, before, &plan.status)
+    }
+
+    fn is_mere_progress(job: &Job, stored: &Status, new: &Status) -> bool {
+        status::is_mere_progress(job, stored, new)
+    }
+
+    fn adapts_to(refusal: &ApiError, memory: &mut Memory) -> bool {
+        memory.status_limits.learn(refusal)
+    }
+
+    fn is_wasting(&self, job: &Job, _: &Decision, view: &View) -> bool {
+        are_wasted(view, &self.pods, &job.spec)
+    }
+
+    fn measure(&self, job: &Job, plan: &PlanOf<Self>, sync: &SyncSummary<Status>, _: &mut Memory) {
+        self.metrics.synced(job, &plan.decision, sync);
+    }
+
+    fn compare(job: &Job, _: &Snapshot, plan: &PlanOf<Self>, forecast: &mut Forecast, now: Time) {
+        differences::compare(job, &plan.decision, forecast, now);
+    }
+
+    fn template(spec: &Spec) -> Option<&Template> {
+        Some(&spec.template)
     }
 
     fn milestones(status: &Status) -> Vec<String> {
-        forecast::milestones(status)
+        differences::milestones(status)
     }
 
     fn standing(&self, job: &Job) -> Standing {
@@ -146,10 +137,6 @@ impl Workload for Jobs {
         } else {
             Standing::Active
         }
-    }
-
-    fn finished(&self, job: &Job) {
-        self.orphans.job_ended(job);
     }
 
     fn longest_batch(job: &Job) -> Duration {

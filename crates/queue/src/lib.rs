@@ -31,11 +31,13 @@ mod metrics;
 mod order;
 mod queue;
 mod state;
+mod turns;
 
 pub use limiter::{Exponential, MaxOf, RateLimiter, TokenBucket, default_limiter};
 pub use metrics::QueueMetrics;
 pub use order::Priority;
 pub use queue::{Item, WorkQueue};
+pub use turns::Turns;
 
 /// What a queue needs of its keys. Implemented for every type that qualifies.
 pub trait Key: Clone + Eq + std::hash::Hash + Send + 'static {}

@@ -1,9 +1,11 @@
 //! The order in which waiting keys are handed out: groups take turns, and within a group priorities decide.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tokio::time::Instant;
+
+use crate::turns::Turns;
 
 /// Why a key is queued, from the most urgent to the least. It counts only in a queue
 /// [with priorities](crate::WorkQueue::with_priorities).
@@ -28,10 +30,7 @@ pub(crate) struct Place {
 }
 
 pub(crate) struct Order<K> {
-    /// Only groups with a waiting key are in it.
-    groups: HashMap<u64, Group<K>>,
-    /// Exactly those groups, with the one whose turn it is in front.
-    turns: VecDeque<u64>,
+    groups: Turns<u64, Group<K>>,
     pushed: u64,
     len: usize,
 }
@@ -39,11 +38,11 @@ pub(crate) struct Order<K> {
 struct Group<K> {
     /// Each key with the time at which it began to wait.
     keys: BTreeMap<(Priority, u64), (K, Instant)>,
-    last_turn: Turn,
+    last_choice: Choice,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Turn {
+enum Choice {
     ByPriority,
     ByAge,
 }
@@ -51,8 +50,7 @@ enum Turn {
 impl<K> Order<K> {
     pub fn new() -> Self {
         Self {
-            groups: HashMap::new(),
-            turns: VecDeque::new(),
+            groups: Turns::default(),
             pushed: 0,
             len: 0,
         }
@@ -65,13 +63,7 @@ impl<K> Order<K> {
     pub fn push(&mut self, key: K, group: u64, priority: Priority, since: Instant) -> Place {
         self.pushed += 1;
         self.len += 1;
-        let waiting = self.groups.entry(group).or_insert_with(|| {
-            self.turns.push_back(group);
-            Group {
-                keys: BTreeMap::new(),
-                last_turn: Turn::ByAge,
-            }
-        });
+        let waiting = self.groups.line_of(group);
         waiting.keys.insert((priority, self.pushed), (key, since));
         Place {
             group,
@@ -82,11 +74,12 @@ impl<K> Order<K> {
 
     /// Moves the key to a more urgent priority, among whose keys it ranks by when it first came.
     pub fn raise(&mut self, place: &mut Place, priority: Priority) {
-        if priority < place.priority
-            && let Some(group) = self.groups.get_mut(&place.group)
-            && let Some(entry) = group.keys.remove(&(place.priority, place.number))
-        {
-            group.keys.insert((priority, place.number), entry);
+        if priority >= place.priority || self.groups.get(&place.group).is_none() {
+            return;
+        }
+        let keys = &mut self.groups.line_of(place.group).keys;
+        if let Some(entry) = keys.remove(&(place.priority, place.number)) {
+            keys.insert((priority, place.number), entry);
             place.priority = priority;
         }
     }
@@ -98,18 +91,20 @@ impl<K> Order<K> {
 
     /// The next key of the first group that `is_open`. One that has waited for `ageing` no longer gives way for ever.
     pub fn pop(&mut self, now: Instant, ageing: Duration, is_open: impl Fn(&K) -> bool) -> Option<K> {
-        let first_key = |id: &u64| Some(&self.groups.get(id)?.keys.values().next()?.0);
-        let turn = self.turns.iter().position(|id| first_key(id).is_some_and(&is_open))?;
-        let id = self.turns.remove(turn)?;
-        let group = self.groups.get_mut(&id)?;
-        let key = group.pop(now, ageing);
-        if group.keys.is_empty() {
-            self.groups.remove(&id);
-        } else {
-            self.turns.push_back(id);
-        }
+        let is_open = |_: &u64, group: &Group<K>| group.keys.values().next().is_some_and(|(key, _)| is_open(key));
+        let id = *self.groups.next_where(is_open)?;
         self.len -= 1;
-        key
+        self.groups
+            .serve(&id, |group| group.pop(now, ageing), |group| group.keys.is_empty())?
+    }
+}
+
+impl<K> Default for Group<K> {
+    fn default() -> Self {
+        Self {
+            keys: BTreeMap::new(),
+            last_choice: Choice::ByAge,
+        }
     }
 }
 
@@ -117,13 +112,13 @@ impl<K> Group<K> {
     /// Old keys get only every other turn. Otherwise a backlog would, once old, hold up fresh keys as in a plain queue.
     fn pop(&mut self, now: Instant, ageing: Duration) -> Option<K> {
         let mut chosen = *self.keys.keys().next()?;
-        if self.last_turn == Turn::ByPriority
+        if self.last_choice == Choice::ByPriority
             && let Some(aged) = self.oldest_below(chosen.0, now, ageing)
         {
             chosen = aged;
-            self.last_turn = Turn::ByAge;
+            self.last_choice = Choice::ByAge;
         } else {
-            self.last_turn = Turn::ByPriority;
+            self.last_choice = Choice::ByPriority;
         }
         self.keys.remove(&chosen).map(|(key, _)| key)
     }

@@ -12,7 +12,7 @@ const LONGEST_MESSAGE: usize = 2000;
 
 /// Where a pass has left its parent.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Standing {
+pub(crate) enum Readiness {
     Ready,
     /// With a reason in CamelCase, and a message.
     Reconciling(String, String),
@@ -53,11 +53,11 @@ impl Stamp {
     }
 
     /// `Reconciling` and `Stalled` are there only while they hold.
-    pub fn set_standing(self, conditions: &mut Vec<Condition>, standing: &Standing) {
-        let (abnormal, reason, message) = match standing {
-            Standing::Ready => (None, "Reconciled", ""),
-            Standing::Reconciling(reason, message) => (Some(RECONCILING), reason.as_str(), message.as_str()),
-            Standing::Stalled(message) => (Some(STALLED), "Stalled", message.as_str()),
+    pub fn set_readiness(self, conditions: &mut Vec<Condition>, readiness: &Readiness) {
+        let (abnormal, reason, message) = match readiness {
+            Readiness::Ready => (None, "Reconciled", ""),
+            Readiness::Reconciling(reason, message) => (Some(RECONCILING), reason.as_str(), message.as_str()),
+            Readiness::Stalled(message) => (Some(STALLED), "Stalled", message.as_str()),
         };
         let ready = if abnormal.is_none() {
             ConditionStatus::True

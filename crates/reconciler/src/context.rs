@@ -7,11 +7,10 @@ use std::any::{Any, TypeId};
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use oarsman_core::events::{Recorder, Subject};
-use oarsman_core::object::ConditionStatus;
+use oarsman_core::object::{ConditionStatus, Time};
 use oarsman_core::{ApiError, Client, Clock, EventType, ObjectKey, Request, ResourceType, Subresource};
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -21,7 +20,7 @@ use self::confirming::CachedRead;
 use crate::caches::PassCaches;
 use crate::conditions::Stamp;
 use crate::source::Source;
-use crate::{Error, Parent};
+use crate::{Error, Parent, Reads};
 
 /// One pass over one parent.
 #[derive(Clone)]
@@ -38,14 +37,29 @@ pub(crate) struct Pass {
     pub key: ObjectKey,
     /// As the server last showed it. Steps may hold a view that lacks these fields.
     pub meta: Mutex<Stored>,
-    /// `None` without a manager.
-    pub caches: Option<PassCaches>,
+    reading: Reading,
     /// The reason and message that a step has first given for not being ready.
     pub waiting: Mutex<Option<(String, String)>>,
     cached_reads: Mutex<Vec<CachedRead>>,
     recorder: Recorder,
     clock: Clock,
     stash: Mutex<HashMap<TypeId, Box<dyn Any + Send>>>,
+}
+
+/// Where a pass finds children, and the objects that its reconciler has declared.
+pub(crate) enum Reading {
+    Cached(PassCaches),
+    /// Without a manager.
+    Live(Vec<Reads>),
+}
+
+impl Pass {
+    pub fn caches(&self) -> Option<&PassCaches> {
+        match &self.reading {
+            Reading::Cached(caches) => Some(caches),
+            Reading::Live(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -67,7 +81,7 @@ impl Context {
         resource: ResourceType,
         key: &ObjectKey,
         meta: Stored,
-        caches: Option<PassCaches>,
+        reading: Reading,
     ) -> Self {
         let recorder = recorder.clone();
         let key = key.clone();
@@ -77,7 +91,7 @@ impl Context {
             resource,
             key,
             meta,
-            caches,
+            reading,
             waiting: Mutex::default(),
             cached_reads: Mutex::default(),
             recorder,
@@ -102,8 +116,8 @@ impl Context {
     }
 
     /// The time, by the manager's clock.
-    pub fn now(&self) -> SystemTime {
-        self.pass.clock.now().into()
+    pub fn now(&self) -> Time {
+        self.pass.clock.now()
     }
 
     /// Records an event on the parent.
@@ -154,7 +168,7 @@ impl Context {
     }
 
     pub(crate) fn with_client(&self, client: &Client, source: &Source) -> Self {
-        let tracked = self.pass.caches.as_ref().and_then(|caches| caches.client(source));
+        let tracked = self.pass.caches().and_then(|caches| caches.client(source));
         Self {
             client: tracked.unwrap_or_else(|| client.fenced_like(&self.pass.client)),
             source: source.clone(),

@@ -7,32 +7,28 @@ use futures::future::{pending, select_all};
 use futures::{FutureExt, StreamExt};
 use oarsman_core::cache::{Cache, Cached, Change};
 use oarsman_core::controller::{
-    Environment, Explanation, Owner, OwnerWaker, Service, SyncContext, SyncError, Synced, Term, View, Watches,
-    Workload, WorkloadController,
+    Environment, OwnerQueue, OwnerWaker, Permission, Service, SyncContext, SyncError, SyncLoop, Synced, Syncer, Term,
 };
 use oarsman_core::events::Recorder;
-use oarsman_core::object::{Str, Time, Version};
-use oarsman_core::{ApiError, BoxFuture, Clock, Controller, EventType, ObjectKey, ResourceType};
+use oarsman_core::object::{Str, Version};
+use oarsman_core::queue::default_limiter;
+use oarsman_core::{BoxFuture, Clock, Controller, ErrorClass, EventType, ObjectKey, ResourceType};
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+
 use serde_json::Value;
 
 use crate::caches::{Caches, ChildCache, PassCaches, RawChild};
-use crate::conditions::Standing;
-use crate::context::Stored;
+use crate::conditions::Readiness;
+use crate::context::{Reading, Stored};
 use crate::parent::Passed;
-use crate::references::ReferenceCache;
+use crate::references::{Raw, ReferenceCache};
 use crate::source::Source;
 use crate::{Context, Error, Object, PARENT_UID_LABEL, ParentReconciler, Requeue};
 
 /// Departed children that are kept for one parent.
 const MOST_DEPARTED: usize = 100;
 
-/// The steps read its JSON, so core decodes nothing but its metadata.
-type CachedParent = Owner<Option<IgnoredAny>, IgnoredAny>;
-
-/// The decisions are in the author's steps, which read and write as they go. So there is no plan, and all is `apply`.
 struct Passes<P> {
     running: Arc<Running<P>>,
     recorder: Recorder,
@@ -40,8 +36,8 @@ struct Passes<P> {
 }
 
 struct Running<P> {
-    reconciler: Arc<ParentReconciler<P>>,
-    parents: Cache<CachedParent>,
+    reconciler: ParentReconciler<P>,
+    parents: Cache<Raw>,
     caches: Arc<Caches>,
     waker: OwnerWaker,
     term: Term,
@@ -54,7 +50,7 @@ struct Running<P> {
 /// Holds back a parent's changes during a pass, until it is known which were the pass's own. Also ends on a panic.
 struct InPass<'a, P> {
     running: &'a Running<P>,
-    parent: &'a CachedParent,
+    parent: &'a Raw,
     failed_at: Option<Version>,
 }
 
@@ -63,19 +59,22 @@ impl<P: Object> Controller for ParentReconciler<P> {
         self.name.clone()
     }
 
+    fn permissions(&self) -> Vec<Permission> {
+        crate::permissions::of(self)
+    }
+
     fn install(self: Box<Self>, env: &mut Environment) -> Arc<dyn Service> {
-        let name = self.name.clone();
         let workers = self.workers;
-        let reconciler = Arc::new(*self);
-        let on_the_loop = WorkloadController::new(move |watches| Passes::new(reconciler.clone(), watches));
-        Box::new(on_the_loop.named(name).workers(workers)).install(env)
+        let queue = OwnerQueue::new(env, &ResourceType::of::<P>(), default_limiter());
+        let passes = Passes::new(*self, env, &queue);
+        let beside = passes.running.clone();
+        SyncLoop::install(env, queue, passes, Some(workers), vec![beside])
     }
 }
 
 impl<P: Object> Passes<P> {
-    fn new(reconciler: Arc<ParentReconciler<P>>, watches: &mut Watches<Self>) -> Self {
-        let waker = watches.waker();
-        let env = &mut *watches.env;
+    fn new(reconciler: ParentReconciler<P>, env: &mut Environment, queue: &OwnerQueue<Raw>) -> Self {
+        let waker = queue.waker.clone();
         let mut of_steps = crate::Watches::default();
         reconciler.step.watches(&mut of_steps);
         let reads = reconciler.reads.iter().cloned();
@@ -90,14 +89,14 @@ impl<P: Object> Passes<P> {
         };
         let running = Arc::new(Running {
             reconciler,
-            parents: watches.owners.clone(),
+            parents: queue.owners.clone(),
             caches: Arc::new(caches),
             waker,
             term: env.term.clone(),
             by_uid: Mutex::default(),
             muted: Mutex::default(),
         });
-        running.parents.keep_json();
+
         let subscriber = running.clone();
         running
             .parents
@@ -107,15 +106,15 @@ impl<P: Object> Passes<P> {
             let resource = watch.resource.clone();
             cache.subscribe(move |change| subscriber.child_changed(&resource, change));
         }
-        watches.run_beside(running.clone());
+
         Self {
             running,
-            recorder: watches.env.recorder.clone(),
-            clock: watches.env.clock,
+            recorder: env.recorder.clone(),
+            clock: env.clock,
         }
     }
 
-    async fn pass(&self, context: &SyncContext<'_>, parent: &CachedParent) -> Result<Passed, serde_json::Error> {
+    async fn pass(&self, context: &SyncContext<'_>, parent: &Raw) -> Result<Passed, serde_json::Error> {
         let running = &*self.running;
         let object: Value = serde_json::from_slice(&parent.json)?;
         let meta = Stored::deserialize(&object["metadata"])?;
@@ -129,10 +128,10 @@ impl<P: Object> Passes<P> {
             &client,
             &self.recorder,
             self.clock,
-            Self::resource(),
+            ResourceType::of::<P>(),
             key,
             meta,
-            Some(caches),
+            Reading::Cached(caches),
         );
 
         let mut in_pass = InPass::begin(running, parent);
@@ -147,63 +146,38 @@ impl<P: Object> Passes<P> {
     }
 }
 
-impl<P: Object> Workload for Passes<P> {
-    type Spec = Option<IgnoredAny>;
-    type Status = IgnoredAny;
-    type Snapshot = ();
-    type Plan = ();
-    type Memory = ();
+impl<P: Object> Syncer for Passes<P> {
+    type Owner = Raw;
+    type State = ();
 
-    const OWNS_STATUS: bool = false;
-    const WAITS_FOR_QUOTAS: bool = false;
-
-    fn resource() -> ResourceType {
-        ResourceType::of::<P>()
-    }
-
-    fn observe(&self, _: &CachedParent, _: &View) {}
-
-    fn plan(_: &CachedParent, (): &(), (): &mut (), _: Time) {}
-
-    async fn apply(&self, context: &SyncContext<'_>, parent: &CachedParent, (): (), (): &mut ()) -> Synced {
-        let Passed { result, standing, .. } = match self.pass(context, parent).await {
-            Ok(passed) => passed,
-            Err(undecodable) => return Err(undecodable).into(),
-        };
-        let error = match result {
+    async fn sync(&self, context: &SyncContext<'_>, parent: &Raw, (): &()) -> Synced {
+        let mut synced = Synced::default();
+        let Passed { result, readiness, .. } = self
+            .pass(context, parent)
+            .await
+            .unwrap_or_else(|error| Passed::failed(error.into()));
+        match result {
             Ok(requeue) => {
-                let wake_at = match requeue {
-                    Requeue::After(delay) => Some(self.clock.now() + delay),
-                    Requeue::Never => None,
-                };
-                let hold = match standing {
-                    Some(Standing::Reconciling(_, message)) => Some(message),
-                    _ => None,
-                };
-                return Synced::default().wake_at(wake_at).holding(hold);
+                if let Requeue::After(delay) = requeue {
+                    synced.wake_at = Some(self.clock.now() + delay);
+                }
+                if let Some(Readiness::Reconciling(_, message)) = readiness {
+                    synced.hold = Some(message);
+                }
             }
-            Err(Error::Stalled(message)) => {
-                context.vital_event(EventType::Warning, "Stalled", message);
-                return Synced::default();
+            Err(Error::Stalled(message)) => context.vital_event(EventType::Warning, "Stalled", message),
+            // A step's request may be about another namespace, or a name that its author has to change.
+            Err(Error::Api(error))
+                if !matches!(error.class(), ErrorClass::NamespaceTerminating | ErrorClass::NameTaken) =>
+            {
+                synced.error = Some(error.into())
             }
-            // The loop treats these as routine, until they last.
-            Err(Error::Api(error)) if error.is_outage() || matches!(error, ApiError::Conflict(_)) => {
-                SyncError::Api(error)
-            }
-            Err(error) => {
-                let error = SyncError::Declined(error.to_string());
-                context.report(&error, "FailedSync", error.to_string());
-                error
-            }
-        };
-        Err(error).into()
+            Err(error) => synced.error = Some(SyncError::declined(error)),
+        }
+        synced
     }
 
-    fn explain(_: &CachedParent, (): &(), (): (), _: Time) -> Explanation {
-        Explanation::default()
-    }
-
-    fn is_news(&self, _: &CachedParent, parent: &CachedParent) -> bool {
+    fn is_news(&self, _: &Raw, parent: &Raw) -> bool {
         let muted = self.running.muted.lock();
         muted
             .get(&parent.meta.key)
@@ -212,7 +186,7 @@ impl<P: Object> Workload for Passes<P> {
 }
 
 impl<P> Running<P> {
-    fn parent_changed(&self, change: &Change<CachedParent>) {
+    fn parent_changed(&self, change: &Change<Raw>) {
         let parent = &change.object().meta;
         if !matches!(change, Change::Removed(_)) {
             self.by_uid.lock().insert(parent.uid.clone(), parent.key.clone());
@@ -315,7 +289,7 @@ impl<P: Object> Service for Running<P> {
 }
 
 impl<'a, P> InPass<'a, P> {
-    fn begin(running: &'a Running<P>, parent: &'a CachedParent) -> Self {
+    fn begin(running: &'a Running<P>, parent: &'a Raw) -> Self {
         running.muted.lock().insert(parent.meta.key.clone(), Version::MAX);
         for cache in &running.caches.references {
             cache.begin_pass(&parent.meta.key);

@@ -40,7 +40,7 @@ pub fn patch(actual: &Value, desired: &Value) -> Option<Value> {
     (target != *actual).then(|| merge_diff(actual, &target))
 }
 
-/// Stands for "the server turned this wish into that result". `None` if it changed nothing that is ours.
+/// Stands for "the server turned this desired child into that result". `None` if it changed nothing that is ours.
 pub fn fingerprint(actual: &Value, desired: &Value) -> Option<u64> {
     let target = target(actual, desired);
     let mut hasher = DefaultHasher::new();
@@ -58,17 +58,17 @@ fn target(actual: &Value, desired: &Value) -> Value {
 fn merged(actual: &Value, earlier: &Value, desired: &Value) -> Value {
     let before = earlier.as_array().map_or(&[][..], Vec::as_slice);
     match (actual, desired) {
-        (Value::Object(fields), Value::Object(wishes)) => {
-            let undesired = fields.iter().filter(|(name, _)| !wishes.contains_key(*name));
+        (Value::Object(fields), Value::Object(wanted_items)) => {
+            let undesired = fields.iter().filter(|(name, _)| !wanted_items.contains_key(*name));
             let theirs =
                 undesired.filter_map(|(name, field)| Some((name.clone(), remains(name, field, earlier.get(name))?)));
-            let ours = wishes
+            let ours = wanted_items
                 .iter()
-                .map(|(name, wish)| (name.clone(), merged(&actual[name], &earlier[name], wish)));
+                .map(|(name, wanted)| (name.clone(), merged(&actual[name], &earlier[name], wanted)));
             theirs.chain(ours).collect()
         }
-        (Value::Array(items), Value::Array(wishes)) if items.iter().chain(wishes).all(Value::is_object) => {
-            merged_list(items, before, wishes)
+        (Value::Array(items), Value::Array(wanted_items)) if items.iter().chain(wanted_items).all(Value::is_object) => {
+            merged_list(items, before, wanted_items)
         }
         _ => desired.clone(),
     }
@@ -89,28 +89,28 @@ fn remains(name: &str, field: &Value, earlier: Option<&Value>) -> Option<Value> 
 
 /// Our items fill our places in the desired order. Others' items, such as an injected sidecar, stay where they are,
 /// unless they have no identity that tells them from ours.
-fn merged_list(items: &[Value], earlier: &[Value], wishes: &[Value]) -> Value {
+fn merged_list(items: &[Value], earlier: &[Value], wanted_items: &[Value]) -> Value {
     let earlier_places = places(items, earlier);
-    let places = places(items, wishes);
-    let mut ours = wishes.iter().zip(&places).map(|(wish, place)| {
+    let places = places(items, wanted_items);
+    let mut ours = wanted_items.iter().zip(&places).map(|(wanted, place)| {
         let Some(item) = place.and_then(|at| items.get(at)) else {
-            return wish.clone();
+            return wanted.clone();
         };
         let shape = earlier
             .iter()
             .zip(&earlier_places)
             .find(|(_, other)| *other == place)
             .map(|(shape, _)| shape);
-        let new = merged(item, shape.unwrap_or(&Value::Null), wish);
+        let new = merged(item, shape.unwrap_or(&Value::Null), wanted);
         // A changed item without the same identity may be another thing, which must not inherit the old one's defaults.
-        if new == *item || identity(wish).is_some() && same_identity(item, wish) {
+        if new == *item || identity(wanted).is_some() && same_identity(item, wanted) {
             new
         } else {
-            wish.clone()
+            wanted.clone()
         }
     });
     let mut list = Vec::new();
-    let never_ours = wishes.is_empty() && earlier.is_empty();
+    let never_ours = wanted_items.is_empty() && earlier.is_empty();
     for (at, item) in items.iter().enumerate() {
         if places.contains(&Some(at)) {
             list.extend(ours.next());
@@ -127,20 +127,20 @@ fn places(items: &[Value], wanted: &[Value]) -> Vec<Option<usize>> {
     let mut free = Vec::from_iter(items.iter().enumerate());
     let mut places = vec![None; wanted.len()];
     for same in [same_identity, same_name] {
-        for (wish, place) in wanted.iter().zip(&mut places).filter(|(_, place)| place.is_none()) {
+        for (wanted, place) in wanted.iter().zip(&mut places).filter(|(_, place)| place.is_none()) {
             *place = free
                 .iter()
-                .position(|(_, item)| same(item, wish))
+                .position(|(_, item)| same(item, wanted))
                 .map(|at| free.remove(at).0);
         }
     }
     places
 }
 
-/// A qualifier that `wish` leaves out matches the server's default, which for a protocol is never one of these two.
-fn same_identity(item: &Value, wish: &Value) -> bool {
-    let other_protocol = wish["protocol"].is_null() && matches!(item["protocol"].as_str(), Some("UDP" | "SCTP"));
-    identity(item) == identity(wish) && qualifiers(wish).all(|(key, value)| item[key] == *value) && !other_protocol
+/// A qualifier that `wanted` leaves out matches the server's default, which for a protocol is never one of these two.
+fn same_identity(item: &Value, wanted: &Value) -> bool {
+    let other_protocol = wanted["protocol"].is_null() && matches!(item["protocol"].as_str(), Some("UDP" | "SCTP"));
+    identity(item) == identity(wanted) && qualifiers(wanted).all(|(key, value)| item[key] == *value) && !other_protocol
 }
 
 fn qualifiers(item: &Value) -> impl Iterator<Item = (&'static str, &Value)> {

@@ -46,6 +46,7 @@ mod finalizer;
 mod members;
 mod object;
 mod parent;
+mod permissions;
 mod references;
 mod result;
 mod source;

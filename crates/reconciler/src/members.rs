@@ -1,19 +1,20 @@
 //! Creates, updates and deletes the children that one step keeps.
 
+mod desired;
 mod found;
 mod runs;
-mod wish;
 mod writes;
 
 use std::collections::{HashMap, HashSet};
 use std::marker::PhantomData;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
+use oarsman_core::object::Time;
 use oarsman_core::{ObjectKey, ResourceType};
 use parking_lot::Mutex;
 
+use self::desired::Desired;
 use self::found::{Found, Freshness};
-use self::wish::Wish;
 use crate::source::{Source, Watch};
 use crate::{Context, Error, Object, Parent, Requeue, add_parent_finalizer, clear_parent_finalizer};
 
@@ -54,7 +55,7 @@ pub(crate) struct Members<C> {
     /// By child UID, for the children that admission has changed.
     admitted: Mutex<HashMap<String, u64>>,
     /// By parent UID: until when a create that got no clear answer may still be stored.
-    in_doubt: Mutex<HashMap<String, SystemTime>>,
+    in_doubt: Mutex<HashMap<String, Time>>,
     kind: PhantomData<fn(C)>,
 }
 
@@ -146,26 +147,26 @@ impl<C: Object> Members<C> {
         }
 
         let mut inputs = Vec::new();
-        for (wish, existing) in pairs {
+        for (wanted, existing) in pairs {
             let child = match existing {
-                Some(found) => self.update(cx, found, &wish).await?,
-                None if self.has_run(cx, &wish) => {
-                    let last_state = self.departed(cx, &wish)?;
+                Some(found) => self.update(cx, found, &wanted).await?,
+                None if self.has_run(cx, &wanted) => {
+                    let last_state = self.departed(cx, &wanted)?;
                     kept.some_have_run_and_gone |= last_state.is_none();
                     kept.children.extend(last_state);
-                    inputs.push(wish.input);
+                    inputs.push(wanted.input);
                     continue;
                 }
-                None if lingering.iter().any(|found| found.key() == wish.key) => None,
-                None => Some(self.create(cx, &wish).await?),
+                None if lingering.iter().any(|found| found.key() == wanted.key) => None,
+                None => Some(self.create(cx, &wanted).await?),
             };
             if let Some(child) = child {
                 kept.children.push(child);
-                inputs.push(wish.input);
+                inputs.push(wanted.input);
             } else {
                 cx.waiting(
                     "ReplacingChild",
-                    format!("waiting for the old {} {} to go", C::kind(&()), wish.key.name()),
+                    format!("waiting for the old {} {} to go", C::kind(&()), wanted.key.name()),
                 );
                 kept.requeue = Requeue::After(RECHECK);
             }
@@ -182,7 +183,7 @@ impl<C: Object> Members<C> {
         desired: Vec<C>,
         surplus: &mut Vec<Found>,
         matching: &Matching<'_, P, C>,
-    ) -> Result<Vec<(Wish, Option<Found>)>, Error> {
+    ) -> Result<Vec<(Desired, Option<Found>)>, Error> {
         let mut pairs = Vec::new();
         let mut ids = HashSet::new();
         for mut child in desired {
@@ -200,11 +201,11 @@ impl<C: Object> Members<C> {
             {
                 (matching.revise)(parent, &mut child, &C::deserialize(&found.json)?);
             }
-            let wish = self.dress(cx, &child, key)?;
+            let wanted = self.label_and_own(cx, &child, key)?;
             if self.updates == Updates::OncePerInput {
-                surplus.extend(existing.take_if(|found| found.input().is_some_and(|input| input != wish.input)));
+                surplus.extend(existing.take_if(|found| found.input().is_some_and(|input| input != wanted.input)));
             }
-            pairs.push((wish, existing));
+            pairs.push((wanted, existing));
         }
         Ok(pairs)
     }

@@ -7,6 +7,7 @@ use futures::future::{Either, select};
 use futures::stream::{BoxStream, SelectAll};
 use futures::{Stream, StreamExt};
 use oarsman_core::events::Recorder;
+use oarsman_core::object::from_slice_naming_field;
 use oarsman_core::{
     ApiClient, ApiError, BoxFuture, Bytes, Client, Clock, EventStream, EventType, ObjectKey, Request, ResourceType,
     WatchRequest,
@@ -14,9 +15,9 @@ use oarsman_core::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::conditions::Standing;
-use crate::context::Stored;
-use crate::status::{Keeps, StatusWriter, ensure_readable, standing, status_of};
+use crate::conditions::Readiness;
+use crate::context::{Reading, Stored};
+use crate::status::{Keeps, StatusWriter, ensure_readable, readiness, status_of};
 use crate::{Context, Error, Object, Reads, Requeue, SubReconciler};
 
 /// Reconciles every resource of type `P`. Add it to an [`oarsman_core::Manager`].
@@ -27,14 +28,24 @@ pub struct ParentReconciler<P> {
     pub(crate) step: Box<dyn SubReconciler<P>>,
     pub(crate) reads: Vec<Reads>,
     pub(crate) wake_ups: tokio::sync::Mutex<SelectAll<BoxStream<'static, ObjectKey>>>,
-    keeps: Keeps,
+    pub(crate) keeps: Keeps,
 }
 
 /// How a pass has ended.
 pub(crate) struct Passed {
     pub result: Result<Requeue, Error>,
-    pub standing: Option<Standing>,
+    pub readiness: Option<Readiness>,
     pub was_halted: bool,
+}
+
+impl Passed {
+    pub fn failed(error: Error) -> Self {
+        Self {
+            result: Err(error),
+            readiness: None,
+            was_halted: false,
+        }
+    }
 }
 
 impl<P: Object> ParentReconciler<P> {
@@ -95,7 +106,15 @@ impl<P: Object> ParentReconciler<P> {
                 return Ok(Requeue::Never);
             };
             let meta = Stored::deserialize(&object["metadata"])?;
-            let cx = Context::new(&client, &recorder, clock, resource, key, meta, None);
+            let cx = Context::new(
+                &client,
+                &recorder,
+                clock,
+                resource,
+                key,
+                meta,
+                Reading::Live(self.reads.clone()),
+            );
             let passed = self.pass(&cx, &object).await;
             recorder.flushed().await;
             passed.result
@@ -110,15 +129,11 @@ impl<P: Object> ParentReconciler<P> {
         if is_finalized(cx) {
             return Passed {
                 result: Ok(Requeue::Never),
-                standing: None,
+                readiness: None,
                 was_halted: false,
             };
         }
-        let passed = self.run_steps(cx, object).await.unwrap_or_else(|error| Passed {
-            result: Err(error),
-            standing: None,
-            was_halted: false,
-        });
+        let passed = self.run_steps(cx, object).await.unwrap_or_else(Passed::failed);
         if let Err(Error::Api(error @ ApiError::Undecodable(_))) = &passed.result {
             cx.event(EventType::Warning, "DecodeFailed", error.to_string());
         }
@@ -127,28 +142,28 @@ impl<P: Object> ParentReconciler<P> {
 
     /// Fails only if the parent cannot be decoded, or encoded again.
     async fn run_steps(&self, cx: &Context, object: &Value) -> Result<Passed, Error> {
-        let mut parent = P::deserialize(object)?;
+        let mut parent = from_slice_naming_field::<P>(&serde_json::to_vec(object)?)?;
         let mut writer = StatusWriter {
             cx,
             before: status_of(&parent)?,
-            stored_conditions: &object["status"]["conditions"],
+            stored: &object["status"],
         };
         let generation = cx.pass.meta.lock().generation;
         let result = self.step.reconcile(cx, &mut parent).await;
-        let standing = standing(cx, &result);
+        let readiness = readiness(cx, &result);
         let was_halted = matches!(result, Err(Error::Halt(_)));
         let result = match result {
             Err(Error::Halt(requeue)) => Ok(requeue),
             other => other,
         };
-        let kept_standing = match self.keeps {
-            Keeps::StatusAndConditions => standing.as_ref(),
+        let kept_readiness = match self.keeps {
+            Keeps::StatusAndConditions => readiness.as_ref(),
             Keeps::Status | Keeps::Nothing => None,
         };
         if self.keeps == Keeps::Nothing || is_finalized(cx) {
             return Ok(Passed {
                 result,
-                standing,
+                readiness,
                 was_halted,
             });
         }
@@ -156,11 +171,11 @@ impl<P: Object> ParentReconciler<P> {
         let mut after = writer.before.clone();
         if !cx.is_terminating() {
             // After a failure, only a condition that tells of it keeps "observed" from being read as "done".
-            let is_observed = result.is_ok() || kept_standing.is_some();
+            let is_observed = result.is_ok() || kept_readiness.is_some();
             after = writer.status_after(parent, if is_observed { generation } else { None })?;
         }
-        if let Some(standing) = kept_standing {
-            writer.add_standing(&mut after, standing)?;
+        if let Some(readiness) = kept_readiness {
+            writer.add_readiness(&mut after, readiness)?;
         }
         let written = match ensure_readable::<P>(object, &after) {
             Ok(()) => writer.write(&after).await,
@@ -173,7 +188,7 @@ impl<P: Object> ParentReconciler<P> {
         };
         Ok(Passed {
             result,
-            standing,
+            readiness,
             was_halted,
         })
     }

@@ -107,6 +107,12 @@ impl Reads {
         &self.resource
     }
 
+    /// As far as can be told without a manager, whose own namespace may be narrower.
+    pub(crate) fn may_cover(&self, resource: &ResourceType, namespace: &str) -> bool {
+        let declared = self.narrowing.namespace.as_deref().unwrap_or_default();
+        self.resource == *resource && (!resource.is_namespaced() || ["", namespace].contains(&declared))
+    }
+
     pub(crate) fn labels(&self) -> &Selector {
         &self.narrowing.labels
     }

@@ -1,13 +1,13 @@
 //! Writing the parent's status after a pass, and judging how the pass has left it.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use oarsman_core::object::{drop_nulls, merge_diff};
+use oarsman_core::object::{drop_nulls, status_patch};
 use oarsman_core::{ApiError, Subresource};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::conditions::Standing;
+use crate::conditions::Readiness;
 use crate::{Context, Error, Object, Requeue};
 
 /// What a reconciler writes to its parents' status.
@@ -23,17 +23,17 @@ pub(crate) struct StatusWriter<'a> {
     pub cx: &'a Context,
     /// As far as the parent's type has it.
     pub before: Value,
-    /// As the server has them, whether or not the type does.
-    pub stored_conditions: &'a Value,
+    /// As the server has it, whatever the type makes of it.
+    pub stored: &'a Value,
 }
 
 /// `None` after a failure that says nothing about the parent, such as a conflict.
-pub(crate) fn standing(cx: &Context, result: &Result<Requeue, Error>) -> Option<Standing> {
-    let reconciling = |reason: &str, message: String| Some(Standing::Reconciling(reason.into(), message));
+pub(crate) fn readiness(cx: &Context, result: &Result<Requeue, Error>) -> Option<Readiness> {
+    let reconciling = |reason: &str, message: String| Some(Readiness::Reconciling(reason.into(), message));
     let waiting = cx.pass.waiting.lock().clone();
     match (result, waiting) {
         (Err(Error::Api(ApiError::Conflict(_) | ApiError::Fenced)), _) => None,
-        (Err(Error::Stalled(message)), _) => Some(Standing::Stalled(message.clone())),
+        (Err(Error::Stalled(message)), _) => Some(Readiness::Stalled(message.clone())),
         (Err(error @ (Error::Api(_) | Error::Failed(_))), _) if cx.is_terminating() => {
             reconciling("FinalizeFailed", error.to_string())
         }
@@ -47,7 +47,7 @@ pub(crate) fn standing(cx: &Context, result: &Result<Requeue, Error>) -> Option<
             )
         }
         (Ok(_), None) if cx.is_terminating() => None,
-        (Ok(_), None) => Some(Standing::Ready),
+        (Ok(_), None) => Some(Readiness::Ready),
         (Err(_), None) => reconciling("Halted", "waiting for a step that has halted the pass".into()),
     }
 }
@@ -102,12 +102,12 @@ impl StatusWriter<'_> {
     }
 
     /// Puts `Ready`, `Reconciling` and `Stalled` into `after`, beside the conditions that the steps have set.
-    pub fn add_standing(&mut self, after: &mut Value, standing: &Standing) -> Result<(), Error> {
-        let of_steps = after.get("conditions").unwrap_or(self.stored_conditions);
+    pub fn add_readiness(&mut self, after: &mut Value, readiness: &Readiness) -> Result<(), Error> {
+        let of_steps = after.get("conditions").unwrap_or(&self.stored["conditions"]);
         let mut conditions = Option::<Vec<Condition>>::deserialize(of_steps)?.unwrap_or_default();
-        self.cx.stamp().set_standing(&mut conditions, standing);
+        self.cx.stamp().set_readiness(&mut conditions, readiness);
         json_patch::merge(after, &json!({"conditions": conditions}));
-        json_patch::merge(&mut self.before, &json!({"conditions": self.stored_conditions}));
+        json_patch::merge(&mut self.before, &json!({"conditions": self.stored["conditions"]}));
         Ok(())
     }
 
@@ -116,7 +116,7 @@ impl StatusWriter<'_> {
             return Ok(());
         }
         let pass = &self.cx.pass;
-        let patch = json!({"status": merge_diff(&self.before, after)});
+        let patch = json!({"status": status_patch(&self.before, after)});
         match self.cx.patch_parent(patch, Some(Subresource::Status)).await {
             Ok(stored) => *pass.meta.lock() = stored,
             // The server says the same of a missing subresource as of a missing object.

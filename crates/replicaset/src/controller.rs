@@ -1,10 +1,7 @@
 //! The ReplicaSet controller's settings, and its place in a manager.
 
-use std::sync::Arc;
-
-use oarsman_core::controller::{Environment, Explanations, Permission, Service, ToExplain, WorkloadController};
-use oarsman_core::object::Time;
-use oarsman_core::{ApiError, BoxFuture, Client, Controller, ResourceType};
+use oarsman_core::controller::{Permission, WorkloadController, WorkloadSettings};
+use oarsman_core::{Controller, ResourceType};
 
 use crate::spread::Node;
 use crate::workload::ReplicaSets;
@@ -26,14 +23,6 @@ impl ReplicaSetController {
     pub fn workers(self, workers: usize) -> Self {
         Self { workers: Some(workers) }
     }
-
-    fn on_the_loop(&self) -> WorkloadController<ReplicaSets> {
-        WorkloadController::new(ReplicaSets::new)
-            .workers(self.workers)
-            .replaces(self.name())
-            .needs(Permission::to_manage(ResourceType::POD))
-            .needs(Node::permission())
-    }
 }
 
 impl Default for ReplicaSetController {
@@ -42,25 +31,12 @@ impl Default for ReplicaSetController {
     }
 }
 
-impl Controller for ReplicaSetController {
-    fn name(&self) -> String {
-        "replicaset".into()
-    }
-
-    fn permissions(&self) -> Vec<Permission> {
-        self.on_the_loop().permissions()
-    }
-
-    fn install(self: Box<Self>, env: &mut Environment) -> Arc<dyn Service> {
-        Box::new(self.on_the_loop()).install(env)
-    }
-
-    fn explain<'a>(
-        &'a self,
-        client: &'a Client,
-        objects: &'a ToExplain,
-        now: Time,
-    ) -> BoxFuture<'a, Result<Explanations, ApiError>> {
-        Box::pin(async move { self.on_the_loop().explain(client, objects, now).await })
+impl WorkloadSettings for ReplicaSetController {
+    fn controller(&self) -> impl Controller {
+        WorkloadController::new(ReplicaSets::new)
+            .workers(self.workers)
+            .replaces("replicaset")
+            .needs(Permission::to_manage(ResourceType::POD))
+            .needs(Node::permission())
     }
 }

@@ -23,17 +23,17 @@
 //! # }
 //! ```
 
-mod apply;
 mod controller;
+mod decision;
+mod differences;
 mod explain;
-mod forecast;
 mod hold;
 mod metrics;
-mod plan;
 mod ranking;
 mod set;
 mod spread;
 mod terminating;
 mod workload;
+mod writes;
 
 pub use controller::ReplicaSetController;

@@ -4,11 +4,13 @@ use oarsman_core::Registry;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
 
+use crate::decision::{Decision, Scaling};
+
 #[derive(Clone)]
 pub struct Metrics {
-    pub age_ratios: Histogram,
-    pub rejected: Counter,
-    pub held: Counter,
+    age_ratios: Histogram,
+    rejected: Counter,
+    held: Counter,
 }
 
 impl Metrics {
@@ -36,6 +38,18 @@ impl Metrics {
             age_ratios,
             rejected,
             held,
+        }
+    }
+
+    pub fn synced(&self, decision: &Decision, rejected: usize) {
+        self.rejected.inc_by(rejected as u64);
+        if decision.held_back > 0 {
+            self.held.inc();
+        }
+        if let Scaling::Delete { age_ratios, .. } = &decision.scaling {
+            for ratio in age_ratios {
+                self.age_ratios.observe(*ratio);
+            }
         }
     }
 }

@@ -5,75 +5,101 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use oarsman_core::cache::Cache;
-use oarsman_core::controller::OwnerWaker;
-use oarsman_core::{ApiError, Client, Request, ResourceType, Subresource};
+use oarsman_core::controller::{Environment, OwnerWaker, Service, Term};
+use oarsman_core::{ApiError, BoxFuture, Client, Request, ResourceType, Subresource};
 use serde::Deserialize;
 use serde_json::json;
+use tokio::sync::Notify;
 
 use crate::set::{ReplicaSet, Status};
 
-#[derive(Default)]
+const RETRY: Duration = Duration::from_secs(10);
+
 pub struct TerminatingField {
-    served: AtomicBool,
-    asked: AtomicBool,
+    is_served: AtomicBool,
+    reconnected: Notify,
+    sets: Cache<ReplicaSet>,
+    waker: OwnerWaker,
+    client: Client,
+    term: Term,
 }
 
 impl TerminatingField {
-    /// Wakes the sets that lack the field whenever the server may have begun to serve it.
-    pub fn follow(sets: &Cache<ReplicaSet>, waker: &OwnerWaker) -> Arc<Self> {
-        let field = Arc::new(Self::default());
-        let all_sets = sets.clone();
-        let waker = waker.clone();
-        let wake_sets_without_it = move || {
-            for set in all_sets.all() {
-                if set.status.terminating_replicas.is_none() {
-                    waker.wake_as_backlog(&set.meta.key);
-                }
-            }
-        };
-
-        let on_change = field.clone();
-        let wake = wake_sets_without_it.clone();
-        sets.subscribe(move |change| {
-            if change.object().status.terminating_replicas.is_some() && !on_change.served.swap(true, Ordering::Relaxed)
-            {
-                wake();
-            }
+    pub fn follow(env: &Environment, sets: &Cache<ReplicaSet>, waker: OwnerWaker) -> Arc<Self> {
+        let field = Arc::new(Self {
+            is_served: false.into(),
+            reconnected: Notify::new(),
+            sets: sets.clone(),
+            waker,
+            client: env.client.clone(),
+            term: env.term.clone(),
         });
+        let on_change = field.clone();
+        sets.subscribe(move |change| on_change.learn_from(&change.object().status));
         // The server may have restarted with other feature gates.
         let on_reconnect = field.clone();
-        sets.on_reconnect(move || {
-            on_reconnect.ask_again();
-            wake_sets_without_it();
-        });
+        sets.on_reconnect(move || on_reconnect.reconnected.notify_one());
         field
     }
 
-    fn ask_again(&self) {
-        self.asked.store(false, Ordering::Relaxed);
+    pub fn is_served(&self) -> bool {
+        self.is_served.load(Ordering::Relaxed)
     }
 
-    /// While one set asks, others are told no. They are woken if its write then shows the field.
-    pub async fn is_served(&self, client: &Client, set: &ReplicaSet, count: i32) -> Result<bool, ApiError> {
+    /// The first status that has the field wakes the sets that lack it.
+    fn learn_from(&self, status: &Status) {
+        if status.terminating_replicas.is_none() || self.is_served.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        for set in self.sets.all() {
+            if set.status.terminating_replicas.is_none() {
+                self.waker.wake_as_backlog(&set.meta.key);
+            }
+        }
+    }
+
+    async fn ask_after_each_restart(&self) {
+        while !self.is_served() {
+            match self.ask().await {
+                Ok(()) => self.reconnected.notified().await,
+                Err(_) => tokio::time::sleep(RETRY).await,
+            }
+        }
+        std::future::pending::<()>().await;
+    }
+
+    /// A set that has work to do writes the field anyway, so only a settled one is a reason to ask.
+    async fn ask(&self) -> Result<(), ApiError> {
         #[derive(Deserialize)]
         struct Reply {
             status: Status,
         }
-
-        if self.served.load(Ordering::Relaxed) {
-            return Ok(true);
-        }
-        if self.asked.swap(true, Ordering::Relaxed) {
-            return Ok(false);
-        }
-        let patch = json!({"status": {"terminatingReplicas": count}});
+        let sets = self.sets.all();
+        let Some(set) = sets
+            .iter()
+            .find(|set| set.status.observed_generation == set.meta.generation)
+        else {
+            return Ok(());
+        };
+        let patch = json!({"status": {"terminatingReplicas": 0}});
         let request = Request::merge_patch(&ResourceType::REPLICA_SET, &set.meta.key, &patch).on(Subresource::Status);
-        let reply: Reply = client
-            .call(request.as_dry_run())
-            .await
-            .inspect_err(|_| self.ask_again())?;
-        Ok(reply.status.terminating_replicas.is_some())
+        let reply: Reply = self.client.call(request.as_dry_run()).await?;
+        self.learn_from(&reply.status);
+        Ok(())
+    }
+}
+
+impl Service for TerminatingField {
+    fn serve(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            tokio::select! {
+                biased;
+                () = self.term.ending() => {}
+                () = self.ask_after_each_restart() => {}
+            }
+        })
     }
 }

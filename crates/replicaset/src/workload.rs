@@ -6,18 +6,18 @@ use std::time::Duration;
 use oarsman_core::ResourceType;
 use oarsman_core::cache::Cache;
 use oarsman_core::controller::{
-    Explanation, Forecast, Membership, Settled, SyncContext, Synced, View, Watches, Workload, batch_for,
+    Explanation, Forecast, Membership, PlanOf, Sent, Settled, SyncSummary, View, Watches, Workload, batch_for,
 };
-use oarsman_core::object::{Time, length};
-use oarsman_core::pods::{Damper, Pod};
+use oarsman_core::object::{Conditions, Template, Time, length};
+use oarsman_core::pods::{Damper, Pod, are_wasted};
 
-use crate::apply::Apply;
+use crate::decision::{self, Decision, Snapshot};
 use crate::metrics::Metrics;
-use crate::plan::{self, Plan, Snapshot};
 use crate::ranking::{DELETION_COST, Surroundings};
 use crate::set::{KEEP_FAILED_PODS, ReplicaSet, Spec, Status};
 use crate::spread::{Node, spreads};
 use crate::terminating::TerminatingField;
+use crate::{differences, explain, writes};
 
 /// A sync passes over every pod, so a large set's events are batched: this long for each replica.
 const BATCH_PER_POD: Duration = Duration::from_micros(100);
@@ -34,15 +34,17 @@ pub struct ReplicaSets {
 
 impl ReplicaSets {
     pub fn new(watches: &mut Watches<Self>) -> Self {
-        let pods = watches.children(&ResourceType::POD, plan::membership);
+        let pods = watches.children(&ResourceType::POD, decision::membership);
         pods.keep_annotations(&[DELETION_COST]);
         watches.compare_writes(&pods, |_| String::new());
+        let terminating = TerminatingField::follow(watches.env, &watches.owners, watches.waker());
+        watches.run_beside(terminating.clone());
         Self {
             sets: watches.owners.clone(),
             pods,
             nodes: watches.env.optional_cache(&Node::permission()),
             metrics: watches.env.shared(|env| Metrics::register(env.registry)),
-            terminating: TerminatingField::follow(&watches.owners, &watches.waker()),
+            terminating,
         }
     }
 
@@ -79,7 +81,7 @@ impl Workload for ReplicaSets {
     type Spec = Spec;
     type Status = Status;
     type Snapshot = Snapshot;
-    type Plan = Plan;
+    type Decision = Decision;
     type Memory = Damper;
 
     const SELECTOR_CAN_CHANGE: bool = false;
@@ -96,39 +98,54 @@ impl Workload for ReplicaSets {
             Settled::Skip
         };
         let pods = view.children(&self.pods, settled);
-        let is_active = |pod: &&Arc<Pod>| pod.is_active() && plan::membership(set, pod) == Membership::Member;
+        let is_active = |pod: &&Arc<Pod>| pod.is_active() && decision::membership(set, pod) == Membership::Member;
         let has_choice = set.spec.replicas > 0 && pods.iter().filter(is_active).count() > length(set.spec.replicas);
         let mut around = Surroundings::default();
         if has_choice {
             let active: Vec<_> = pods.iter().filter(is_active).cloned().collect();
             around = self.surroundings(set, &active);
         }
-        Snapshot { pods, around }
+        Snapshot {
+            pods,
+            around,
+            serves_terminating: self.terminating.is_served(),
+        }
     }
 
-    fn plan(set: &ReplicaSet, snapshot: &Snapshot, damper: &mut Damper, now: Time) -> Plan {
-        plan::plan(set, snapshot, damper, now)
+    fn plan(set: &ReplicaSet, snapshot: &Snapshot, damper: &mut Damper, now: Time) -> PlanOf<Self> {
+        writes::plan(set, snapshot, decision::decide(set, snapshot, damper, now))
     }
 
-    async fn apply(&self, context: &SyncContext<'_>, set: &ReplicaSet, plan: Plan, damper: &mut Damper) -> Synced {
-        let apply = Apply {
-            context,
-            set,
-            pods: &self.pods,
-            metrics: &self.metrics,
-            terminating: &self.terminating,
-        };
-        let synced = apply.run(plan, damper).await;
-        self.metrics.rejected.inc_by(damper.take_rejected() as u64);
-        synced
+    fn explain(set: &ReplicaSet, _: &Snapshot, plan: &PlanOf<Self>, _: Time) -> Explanation {
+        explain::explain(set, &plan.decision)
     }
 
-    fn explain(set: &ReplicaSet, _: &Snapshot, plan: Plan, _: Time) -> Explanation {
-        crate::explain::explain(set, plan)
+    fn fold(_: &ReplicaSet, _: &mut PlanOf<Self>, sent: &mut [Sent], _: &mut Damper, _: Time) {
+        writes::word_refused_deletes(sent);
     }
 
-    fn forecast(&self, set: &ReplicaSet, _: &Snapshot, plan: &Plan, _: Time) -> Forecast {
-        crate::forecast::forecast(set, plan)
+    fn conditions(status: &mut Status) -> Option<&mut Conditions> {
+        Some(&mut status.conditions)
+    }
+
+    fn is_mere_progress(set: &ReplicaSet, stored: &Status, new: &Status) -> bool {
+        writes::is_mere_progress(set, stored, new)
+    }
+
+    fn is_wasting(&self, set: &ReplicaSet, _: &Decision, view: &View) -> bool {
+        are_wasted(view, &self.pods, &set.spec)
+    }
+
+    fn measure(&self, _: &ReplicaSet, plan: &PlanOf<Self>, _: &SyncSummary<Status>, damper: &mut Damper) {
+        self.metrics.synced(&plan.decision, damper.take_rejected());
+    }
+
+    fn compare(set: &ReplicaSet, _: &Snapshot, plan: &PlanOf<Self>, forecast: &mut Forecast, _: Time) {
+        differences::compare(set, &plan.decision, forecast);
+    }
+
+    fn template(spec: &Spec) -> Option<&Template> {
+        Some(&spec.template)
     }
 
     fn longest_batch(set: &ReplicaSet) -> Duration {

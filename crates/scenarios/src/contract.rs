@@ -248,7 +248,7 @@ async fn quota_limits_the_pods_that_have_not_ended(w: &World<'_>) -> Result<()> 
             w.client
                 .send(create(w, &bare_pod(name, json!({}))))
                 .await
-                .is_err_and(|error| error.is_quota())
+                .is_err_and(|error| error.class() == oarsman_core::ErrorClass::Quota)
         );
     }
     w.report(&first, PodState::Succeeded).await?;

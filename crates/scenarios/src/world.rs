@@ -450,16 +450,20 @@ impl<'a> World<'a> {
         text
     }
 
-    /// Checks that the newest process has a sample that begins with `name` and has this value.
+    /// Waits until the newest process has a sample of `name` with this value. A sync is counted once it has ended.
     pub async fn metric(&self, name: &str, value: u32) -> Result<()> {
-        let text = self.metrics().await?;
+        let deadline = Instant::now() + Duration::from_secs(5);
+        let mut scrapes = tokio::time::interval(Duration::from_millis(50));
         let family = name.split('{').next().unwrap_or_default();
-        let samples: Vec<_> = text.lines().filter(|line| line.starts_with(family)).collect();
-        ensure!(
-            samples.contains(&format!("{name} {value}").as_str()),
-            "metric {name} is not {value}: {samples:?}"
-        );
-        Ok(())
+        loop {
+            scrapes.tick().await;
+            let text = self.metrics().await?;
+            let samples: Vec<_> = text.lines().filter(|line| line.starts_with(family)).collect();
+            if samples.contains(&format!("{name} {value}").as_str()) {
+                return Ok(());
+            }
+            ensure!(Instant::now() < deadline, "metric {name} is not {value}: {samples:?}");
+        }
     }
 
     /// For scenarios about servers that refuse a valid status. Any other fails on such a refusal.

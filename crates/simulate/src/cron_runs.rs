@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use oarsman_core::object::{Schedule, Slots, Time, Zone, plural};
+use oarsman_core::cron::{Schedule, Slots, Zone};
+use oarsman_core::object::{Time, plural};
 use serde::Deserialize;
 
 use crate::run::{Runs, Standing};

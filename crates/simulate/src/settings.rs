@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use oarsman_backend_fake::Fate;
-use oarsman_core::object::{Time, Zone};
+use oarsman_core::cron::Zone;
+use oarsman_core::object::Time;
 
 /// How a simulation is run.
 #[derive(Clone, Debug)]

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use oarsman_backend_fake::Write;
-use oarsman_core::object::{OwnerRef, Time, Zone};
+use oarsman_core::cron::Zone;
+use oarsman_core::object::{OwnerRef, Time};
 use oarsman_core::{EventType, ResourceType};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;

@@ -1,10 +1,7 @@
 //! The StatefulSet controller's settings, and its place in a manager.
 
-use std::sync::Arc;
-
-use oarsman_core::controller::{Environment, Explanations, Permission, Service, ToExplain, WorkloadController};
-use oarsman_core::object::Time;
-use oarsman_core::{ApiError, BoxFuture, Client, Controller, ResourceType};
+use oarsman_core::controller::{Permission, WorkloadController, WorkloadSettings};
+use oarsman_core::{Controller, ResourceType};
 
 use crate::workload::StatefulSets;
 
@@ -25,11 +22,19 @@ impl StatefulSetController {
     pub fn workers(self, workers: usize) -> Self {
         Self { workers: Some(workers) }
     }
+}
 
-    fn on_the_loop(&self) -> WorkloadController<StatefulSets> {
+impl Default for StatefulSetController {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl WorkloadSettings for StatefulSetController {
+    fn controller(&self) -> impl Controller {
         WorkloadController::new(StatefulSets::new)
             .workers(self.workers)
-            .replaces(self.name())
+            .replaces("statefulset")
             .needs(Permission::to_manage(ResourceType::POD))
             .needs(Permission::to_manage(ResourceType::CONTROLLER_REVISION))
             .needs(
@@ -42,37 +47,9 @@ impl StatefulSetController {
                     .because("Admission asks for this before a pod may own a claim."),
             )
             .needs(
-                Permission::on(ResourceType::POD_TEMPLATE, &["create"])
-                    .or_else("a default that the server adds to a template is told from an edit by reading a pod"),
+                Permission::on(ResourceType::POD_TEMPLATE, &["create"]).because(
+                    "Only as a dry run, to tell a default that the server has added to a template from an edit.",
+                ),
             )
-    }
-}
-
-impl Default for StatefulSetController {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
-impl Controller for StatefulSetController {
-    fn name(&self) -> String {
-        "statefulset".into()
-    }
-
-    fn permissions(&self) -> Vec<Permission> {
-        self.on_the_loop().permissions()
-    }
-
-    fn install(self: Box<Self>, env: &mut Environment) -> Arc<dyn Service> {
-        Box::new(self.on_the_loop()).install(env)
-    }
-
-    fn explain<'a>(
-        &'a self,
-        client: &'a Client,
-        objects: &'a ToExplain,
-        now: Time,
-    ) -> BoxFuture<'a, Result<Explanations, ApiError>> {
-        Box::pin(async move { self.on_the_loop().explain(client, objects, now).await })
     }
 }

@@ -1,8 +1,8 @@
 //! Removing what upstream would neither update nor remove.
 
-use oarsman_core::controller::tidy_conditions;
+use oarsman_core::controller::{Failure, tidy_conditions};
 use oarsman_core::object::Conditions;
-use oarsman_core::pods::FailureCondition;
+
 use oarsman_core::{ApiError, Client, ObjectKey, ResourceType};
 
 use crate::status::{ALL_AVAILABLE, AVAILABLE, SOME_UNAVAILABLE};
@@ -14,7 +14,7 @@ pub async fn remove_conditions(client: &Client, namespace: &str) -> Result<Vec<O
 }
 
 fn remove_ours(conditions: &mut Conditions) {
-    FailureCondition::remove(conditions);
+    Failure::remove_from(conditions);
     let available = conditions.get(AVAILABLE);
     if available.is_some_and(|one| [ALL_AVAILABLE, SOME_UNAVAILABLE].contains(&one.reason.as_str())) {
         conditions.remove(AVAILABLE);

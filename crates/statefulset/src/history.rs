@@ -6,14 +6,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use oarsman_core::controller::{Candidates, Membership, Ownership};
-use oarsman_core::object::Str;
+use oarsman_core::object::{Str, Time};
 use oarsman_core::pods::Pod;
 
-use crate::canonical;
-use crate::equivalence::Lookalike;
 use crate::partition::{self, HeldPods};
-use crate::revision::{Blueprint, Revision, Revisions};
+use crate::revision::Revisions;
 use crate::set::{StatefulSet, revision_of};
+use oarsman_core::pods::revisions::{self as canonical, Lookalike, Revision, RevisionTemplate};
 
 const DEFAULT_HISTORY_LIMIT: i32 = 10;
 
@@ -41,6 +40,11 @@ pub enum Holder {
     NotAsked,
     /// The server has said that no lookalike does.
     NoLookalike,
+    /// The server has refused to say. It is asked again at `retry_at`.
+    Unanswered {
+        refusal: String,
+        retry_at: Time,
+    },
     /// An earlier sync chose this one, or the server said so.
     Revision(String),
 }
@@ -67,14 +71,17 @@ pub enum RevisionStep {
     },
     /// Only the server can tell whether one of these holds the template. Until it has, the first is taken to.
     Ask(Vec<Doubt>),
+    /// The server has refused to say. No pod is replaced until it does.
+    AwaitAnswer {
+        refusal: String,
+        retry_at: Time,
+    },
 }
 
 /// A revision that pods are on, and that differs from the template only as the server's defaults could make it.
 pub struct Doubt {
-    pub revision: String,
+    pub revision: RevisionTemplate,
     pub lookalike: Lookalike,
-    /// One of those pods.
-    pub pod: Arc<Pod>,
 }
 
 pub fn plan(
@@ -83,6 +90,7 @@ pub fn plan(
     namesakes: &[Arc<Revision>],
     pods: &[Arc<Pod>],
     memory: &mut HistoryMemory,
+    now: Time,
 ) -> HistoryPlan {
     let known = KnownTemplate::refresh(&mut memory.template, set);
     let is_patchable = |revision: &Arc<Revision>| !memory.unpatchable.contains(&revision.meta.uid);
@@ -99,7 +107,7 @@ pub fn plan(
     usable.retain(|revision| canonical::fits_a_label(revision.meta.name()));
 
     let holder = find_holder(set, known, &usable);
-    let doubts = if known.holder == Holder::NotAsked {
+    let doubts = if matches!(known.holder, Holder::NotAsked | Holder::Unanswered { .. }) {
         doubts(set, &known.data, holder, &usable, pods)
     } else {
         Vec::new()
@@ -109,36 +117,49 @@ pub fn plan(
     let mut collisions = set.status.collision_count.unwrap_or(0);
 
     let kept = holder.filter(|revision| doubts.is_empty() && (is_newest(revision) || !is_patchable(revision)));
-    let (name, step) = if let Some(revision) = kept {
-        (revision.meta.name().into(), RevisionStep::Keep)
+    // New pods get the template itself, in case its revision only resembles it.
+    let named = |name: &str| RevisionTemplate {
+        name: name.into(),
+        data: known.data.clone(),
+    };
+    let (update, step) = if let Some(revision) = kept {
+        (named(revision.meta.name()), RevisionStep::Keep)
     } else if set.meta.deleted.is_some() {
         // The garbage collector is removing them; writing more would keep it going for ever.
-        (set.status.update_revision.clone(), RevisionStep::Keep)
+        (named(&set.status.update_revision), RevisionStep::Keep)
     } else if let Some(first) = doubts.first() {
-        (first.revision.clone(), RevisionStep::Ask(doubts))
+        (first.revision.clone(), known.ask(doubts, now))
     } else if let Some(revision) = holder {
         (
-            revision.meta.name().into(),
+            named(revision.meta.name()),
             RevisionStep::Renumber(revision.clone(), next_number),
         )
     } else {
         let hash = free_hash(set, &known.data, namesakes, &mut collisions);
+        let name = canonical::name(set.meta.name(), &hash);
+        // A revision of this name has the same data, or the hash would not be free.
+        let exists = namesakes.iter().any(|other| other.meta.name() == name);
         (
-            canonical::name(set.meta.name(), &hash),
-            RevisionStep::Create {
-                number: next_number,
-                hash,
+            named(&name),
+            if exists {
+                RevisionStep::Keep
+            } else {
+                RevisionStep::Create {
+                    number: next_number,
+                    hash,
+                }
             },
         )
-    };
-    // New pods get the template itself, in case its revision only resembles it.
-    let update = Blueprint {
-        name,
-        data: known.data.clone(),
     };
     let revisions = revisions(set, &usable, update, collisions, &memory.held);
     let expired = expired(set, &history, &revisions, pods);
     let mut relabel = mislabelled(set, &history, &revisions);
+    if matches!(
+        step,
+        RevisionStep::Keep | RevisionStep::Renumber(..) | RevisionStep::Create { .. }
+    ) {
+        known.holder = Holder::Revision(revisions.update.name.clone());
+    }
     relabel.retain(|revision| is_patchable(revision) && !expired.iter().any(|other| Arc::ptr_eq(other, revision)));
     HistoryPlan {
         ownership,
@@ -152,7 +173,7 @@ pub fn plan(
 fn revisions(
     set: &StatefulSet,
     history: &[Arc<Revision>],
-    update: Blueprint,
+    update: RevisionTemplate,
     collisions: i32,
     held: &HeldPods,
 ) -> Revisions {
@@ -160,10 +181,10 @@ fn revisions(
     let current = partition::current_revision(set, history, &held, &update.name);
     let names = history.iter().map(|revision| revision.meta.name().to_owned());
     Revisions {
-        current: current.map_or_else(|| update.clone(), |revision| revision.blueprint()),
+        current: current.map_or_else(|| update.clone(), |revision| revision.template()),
         held: held
             .iter()
-            .map(|(ordinal, revision)| (*ordinal, revision.blueprint()))
+            .map(|(ordinal, revision)| (*ordinal, revision.template()))
             .collect(),
         names: names.chain([update.name.clone()]).collect(),
         update,
@@ -177,13 +198,24 @@ fn mislabelled(set: &StatefulSet, history: &[Arc<Revision>], revisions: &Revisio
     }
     let is_holding = !set.spec.held_range().is_empty() && revisions.current.name != revisions.update.name;
     let is_held = |revision: &Revision| is_holding && revision.meta.name() == revisions.current.name;
-    let wrong = history.iter().filter(|one| one.is_labelled_held() != is_held(one));
+    let wrong = history
+        .iter()
+        .filter(|one| partition::is_labelled_held(one) != is_held(one));
     wrong.cloned().collect()
 }
 
 impl KnownTemplate {
+    fn ask(&self, doubts: Vec<Doubt>, now: Time) -> RevisionStep {
+        match self.holder.clone() {
+            Holder::Unanswered { refusal, retry_at } if now < retry_at => {
+                RevisionStep::AwaitAnswer { refusal, retry_at }
+            }
+            _ => RevisionStep::Ask(doubts),
+        }
+    }
+
     /// Starts anew if the template has changed.
-    fn refresh<'a>(known: &'a mut Option<Self>, set: &StatefulSet) -> &'a Self {
+    fn refresh<'a>(known: &'a mut Option<Self>, set: &StatefulSet) -> &'a mut Self {
         let fingerprint = set.spec.template.fingerprint();
         known.take_if(|known| known.fingerprint != fingerprint);
         known.get_or_insert_with(|| Self {
@@ -245,17 +277,16 @@ fn doubts(
     let mut doubts = Vec::new();
     for revision in history.iter().rev() {
         let name = revision.meta.name();
-        let Some(pod) = pods.iter().find(|pod| revision_of(pod) == name) else {
+        if pods.iter().all(|pod| revision_of(pod) != name) {
             continue;
-        };
+        }
         if holder == Some(name) {
             break;
         }
         if let Some(lookalike) = Lookalike::of(&revision.data, data) {
             doubts.push(Doubt {
-                revision: name.into(),
+                revision: revision.template(),
                 lookalike,
-                pod: pod.clone(),
             });
         }
     }
@@ -339,6 +370,7 @@ mod tests {
             RevisionStep::Renumber(..) => format!("renumber {}", plan.revisions.update.name),
             RevisionStep::Create { .. } => "create".into(),
             RevisionStep::Ask(_) => format!("ask about {}", plan.revisions.update.name),
+            RevisionStep::AwaitAnswer { .. } => "wait".into(),
         }
     }
 
@@ -366,7 +398,8 @@ mod tests {
                     &fixture::owned(history),
                     &[],
                     &[],
-                    &mut HistoryMemory::default()
+                    &mut HistoryMemory::default(),
+                    fixture::NOW
                 )),
                 expected
             );
@@ -380,17 +413,23 @@ mod tests {
         pod.meta.labels = Decoder::default().labels([(REVISION_LABEL, "0")]);
         let pods = [Arc::new(pod)];
         let mut known = HistoryMemory::default();
+        let unanswered = |seconds| Holder::Unanswered {
+            refusal: String::new(),
+            retry_at: fixture::NOW + std::time::Duration::from_secs(seconds),
+        };
         assert_eq!(
-            describe(&plan(&set("0", 1), &history, &[], &pods, &mut known)),
+            describe(&plan(&set("0", 1), &history, &[], &pods, &mut known, fixture::NOW)),
             "ask about 0"
         );
         for (answer, expected) in [
             (Holder::Revision("0".into()), "keep 0"),
             (Holder::NoLookalike, "create"),
+            (unanswered(60), "wait"),
+            (unanswered(0), "ask about 0"),
         ] {
             known.template.as_mut().unwrap().holder = answer;
             assert_eq!(
-                describe(&plan(&set("0", 1), &history, &[], &pods, &mut known)),
+                describe(&plan(&set("0", 1), &history, &[], &pods, &mut known, fixture::NOW)),
                 expected
             );
         }
@@ -404,6 +443,7 @@ mod tests {
             &[],
             &[],
             &mut HistoryMemory::default(),
+            fixture::NOW,
         )
         .revisions
         .update
@@ -415,6 +455,7 @@ mod tests {
             &[squatter],
             &[],
             &mut HistoryMemory::default(),
+            fixture::NOW,
         )
         .revisions;
         assert_eq!(revisions.collisions, 1);

@@ -26,14 +26,13 @@
 //! # }
 //! ```
 
-mod apply;
-mod canonical;
 mod claims;
 mod controller;
 mod draft;
-mod equivalence;
+
+mod decision;
+mod differences;
 mod explain;
-mod forecast;
 mod gauges;
 mod goal;
 mod hand_back;
@@ -41,7 +40,6 @@ mod history;
 mod hold;
 mod ordinals;
 mod partition;
-mod plan;
 mod retention;
 mod revision;
 mod revision_writes;
@@ -51,6 +49,7 @@ mod status;
 mod step;
 mod update;
 mod workload;
+mod writes;
 
 pub use controller::StatefulSetController;
 pub use hand_back::remove_conditions;

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use oarsman_core::controller::Ownership;
 use oarsman_core::pods::Pod;
 
-use crate::revision::Revision;
 use crate::set::{StatefulSet, ordinal_of, revision_of};
+use oarsman_core::pods::revisions::Revision;
 
 /// On the revision that a partition holds, for as long as that is not the update revision.
 pub const HELD_LABEL: &str = "oarsman/held-by-partition";
@@ -65,11 +65,9 @@ pub fn current_revision<'a>(
     history
         .iter()
         .rev()
-        .find(|one| one.is_labelled_held() && one.meta.name() != update)
+        .find(|one| is_labelled_held(one) && one.meta.name() != update)
 }
 
-impl Revision {
-    pub fn is_labelled_held(&self) -> bool {
-        self.meta.labels.get(HELD_LABEL).is_some()
-    }
+pub fn is_labelled_held(revision: &Revision) -> bool {
+    revision.meta.labels.get(HELD_LABEL).is_some()
 }

@@ -1,158 +1,122 @@
-//! Sends the writes, and asks the questions, that a plan has about revisions.
+//! The writes to a set's revisions, and what is learned from how they fare.
 
-use std::collections::BTreeMap;
-use std::slice;
-use std::sync::Arc;
+use std::time::Duration;
 
-use oarsman_core::cache::{self, Cache};
-use oarsman_core::controller::{OwnershipPatches, SyncContext, SyncError};
-use oarsman_core::object::Decoder;
-use oarsman_core::{ApiClient, ApiError, Request};
+use oarsman_core::controller::{Action, Event, OwnershipPatches, Plan, Sent, SyncError, Upstream, Write};
+use oarsman_core::object::Time;
+use oarsman_core::pods::revisions::defaulted_spec;
+use oarsman_core::{ApiError, ErrorClass, Request, ResourceType};
 use serde_json::json;
 
+use crate::decision::Decision;
+use crate::differences::{PARTITION_HOLDS, RESTORED_REVISIONS};
 use crate::history::{Doubt, HistoryMemory, HistoryPlan, Holder, RevisionStep};
-use crate::partition::HELD_LABEL;
-use crate::revision::{Blueprint, Revision};
-use crate::set::StatefulSet;
+use crate::partition::{HELD_LABEL, is_labelled_held};
+use crate::set::{StatefulSet, Status};
 
-pub struct RevisionWriter<'a> {
-    pub context: &'a SyncContext<'a>,
-    pub cache: &'a Cache<Revision>,
-    pub set: &'a StatefulSet,
+const REVISION: &ResourceType = &ResourceType::CONTROLLER_REVISION;
+const HASH_LABEL: &str = "controller.kubernetes.io/hash";
+const ASK_AGAIN: Duration = Duration::from_secs(15);
+
+pub fn adoptions(history: &HistoryPlan) -> Vec<Write> {
+    let writes = history.ownership.writes(REVISION, &OwnershipPatches::default());
+    // Upstream gets no further if the server refuses, and records no event.
+    writes
+        .into_iter()
+        .map(|write| write.upstream(Upstream::Unless(&RESTORED_REVISIONS)))
+        .collect()
 }
 
-/// Whether the rest of a plan still holds.
-pub enum Progress {
-    GoOn,
-    /// Another sync has been queued, which will know more.
-    PlanAgain,
+/// Makes the set's template its newest revision, or asks whether one of them holds it.
+pub fn of_template(set: &StatefulSet, history: &HistoryPlan) -> Vec<Write> {
+    let update = &history.revisions.update;
+    match &history.step {
+        RevisionStep::Keep | RevisionStep::AwaitAnswer { .. } => Vec::new(),
+        RevisionStep::Renumber(revision, number) => vec![revision.renumber(*number)],
+        RevisionStep::Create { number, hash } => {
+            let mut labels = set.spec.template.labels();
+            labels.insert(HASH_LABEL.into(), hash.clone());
+            vec![update.create(&set.meta, *number, labels, set.annotations.clone())]
+        }
+        RevisionStep::Ask(doubts) => {
+            let claims: Vec<_> = set
+                .spec
+                .volume_claim_templates
+                .iter()
+                .map(|template| template.volume())
+                .collect();
+            let question = format!(
+                "ask the server whether the template differs from {} only by defaults",
+                update.name
+            );
+            let dry_runs = doubts
+                .iter()
+                .flat_map(|doubt| doubt.lookalike.dry_runs(&set.meta, &claims));
+            dry_runs.map(|write| write.called(question.clone())).collect()
+        }
+    }
 }
 
-impl RevisionWriter<'_> {
-    /// Makes the set's template its newest revision.
-    pub async fn settle(&self, plan: &HistoryPlan, memory: &mut HistoryMemory) -> Result<Progress, SyncError> {
-        let ownership = &plan.ownership;
-        if let Err(error) = ownership
-            .apply(self.context, self.cache, &OwnershipPatches::default())
-            .await
-        {
-            return self.do_without_patches(&ownership.adopt, error, memory);
-        }
-        let update = &plan.revisions.update;
-        let mut holder = Holder::Revision(update.name.clone());
-        let mut progress = Progress::GoOn;
-        match &plan.step {
-            RevisionStep::Keep => {}
-            RevisionStep::Renumber(revision, number) => {
-                if let Err(error) = self.renumber(revision, *number).await {
-                    return self.do_without_patches(slice::from_ref(revision), error.into(), memory);
-                }
-            }
-            RevisionStep::Create { number, hash } => self.create(update, *number, hash).await?,
-            RevisionStep::Ask(doubts) => {
-                holder = self.ask(doubts).await?;
-                progress = Progress::PlanAgain;
-                self.context.again();
-            }
-        }
-        if let Some(known) = &mut memory.template {
-            known.holder = holder;
-        }
-        Ok(progress)
-    }
-
-    /// The writes that no pod waits for.
-    pub async fn tidy(&self, plan: &HistoryPlan, memory: &mut HistoryMemory) -> Result<(), SyncError> {
-        for revision in &plan.relabel {
-            let value = (!revision.is_labelled_held()).then_some("true");
-            let patch = json!({"metadata": {"uid": revision.meta.uid, "labels": {HELD_LABEL: value}}});
-            let request = Request::merge_patch(self.cache.resource(), &revision.meta.key, &patch);
-            if let Err(error) = self.context.change(self.cache, &revision.meta, request).await {
-                self.do_without_patches(slice::from_ref(revision), error.into(), memory)?;
-            }
-        }
-        for revision in &plan.expired {
-            self.context.confirm_owner().await?;
-            self.context.delete(self.cache, &revision.meta).await?;
-        }
-        Ok(())
-    }
-
-    /// If a patch of one of `revisions` has failed as invalid, they are used as they are from now on.
-    fn do_without_patches(
-        &self,
-        revisions: &[Arc<Revision>],
-        error: SyncError,
-        memory: &mut HistoryMemory,
-    ) -> Result<Progress, SyncError> {
-        if !matches!(error.api(), Some(ApiError::Invalid(_))) {
-            return Err(error);
-        }
-        memory
-            .unpatchable
-            .extend(revisions.iter().map(|revision| revision.meta.uid.clone()));
-        // The server's own message quotes the whole template.
-        let message = "The server refuses to patch a revision, as it does one that was restored in other bytes; it is used as it is";
-        self.context.warn_once("UnpatchableRevision", message);
-        self.context.again();
-        Ok(Progress::PlanAgain)
-    }
-
-    async fn ask(&self, doubts: &[Doubt]) -> Result<Holder, ApiError> {
-        for doubt in doubts {
-            if doubt
-                .lookalike
-                .is_same(self.context.client(), self.set, &doubt.pod)
-                .await?
-            {
-                return Ok(Holder::Revision(doubt.revision.clone()));
-            }
-        }
-        Ok(Holder::NoLookalike)
-    }
-
-    async fn renumber(&self, revision: &Revision, number: i64) -> Result<(), ApiError> {
-        let patch = json!({"metadata": {"uid": revision.meta.uid}, "revision": number});
-        let request = Request::merge_patch(self.cache.resource(), &revision.meta.key, &patch);
-        self.context.change(self.cache, &revision.meta, request).await?;
-        self.context
-            .log(format_args!("returned to revision {}", revision.meta.name()));
-        Ok(())
-    }
-
-    async fn create(&self, revision: &Blueprint, number: i64, hash: &str) -> Result<(), SyncError> {
-        let key = self.set.meta.key.sibling(&*revision.name);
-        let mut labels = self.set.spec.template.labels();
-        labels.insert("controller.kubernetes.io/hash".into(), hash.into());
-        let metadata = json!({
-            "name": key.name(), "namespace": key.namespace(), "labels": labels,
-            "annotations": self.set.annotations.iter().collect::<BTreeMap<_, _>>(),
-            "ownerReferences": [self.context.owner_reference()],
-        });
-        // The server stores `data` exactly as sent, so it must not pass through another encoder.
-        let data = &revision.data;
-        let body = format!(
-            r#"{{"apiVersion":"apps/v1","kind":"ControllerRevision","metadata":{metadata},"revision":{number},"data":{data}}}"#
+/// The writes that no pod waits for.
+pub fn tidying(history: &HistoryPlan) -> Vec<Write> {
+    let mut writes = Vec::new();
+    for revision in &history.relabel {
+        let value = (!is_labelled_held(revision)).then_some("true");
+        let patch = json!({"metadata": {"uid": revision.meta.uid, "labels": {HELD_LABEL: value}}});
+        let write = Write::change(
+            &revision.meta,
+            Request::merge_patch(REVISION, &revision.meta.key, &patch),
         );
-        match self.context.create(self.cache, &key, body).await {
-            Ok(()) => self.context.log(format_args!("created revision {}", key.name())),
-            Err(ApiError::AlreadyExists(_)) => {
-                let live = self
-                    .context
-                    .client()
-                    .send(Request::get(self.cache.resource(), &key))
-                    .await?;
-                let live: Revision = cache::decode(&live, &mut Decoder::default())?;
-                if live.data != *data {
-                    // Once the cache shows it, the plan passes over its name.
-                    if self.cache.get(&key).is_none() {
-                        self.context.await_in(self.cache, &live.meta);
-                    }
-                    return Err(SyncError::Overtaken("the new revision's name has just been taken"));
-                }
-            }
-            Err(error) => return Err(error.into()),
-        }
-        Ok(())
+        writes.push(write.unmentioned().upstream(Upstream::MayNot(&PARTITION_HOLDS)));
     }
+    for revision in &history.expired {
+        writes.push(Write::delete(REVISION, &revision.meta).confirmed().unmentioned());
+    }
+    writes
+}
+
+pub fn fold(plan: &mut Plan<Status, Decision>, sent: &mut [Sent], memory: &mut HistoryMemory, now: Time) {
+    for one in sent.iter_mut().filter(|one| one.write.kind() == Some(REVISION)) {
+        let is_invalid = matches!(one.error, Some(SyncError::Api(ApiError::Invalid(_))));
+        if is_invalid && let Some(revision) = one.write.object() {
+            memory.unpatchable.insert(revision.uid.clone());
+            // The server's own message quotes the whole template.
+            let message = "The server refuses to patch a revision, as it does one that was restored in other bytes; it is used as it is";
+            plan.events.push(Event::warning_once("UnpatchableRevision", message));
+            one.error = None;
+            plan.wake_no_later_than(now);
+        }
+    }
+    if let RevisionStep::Ask(doubts) = &plan.decision.history.step
+        && sent.iter().all(|one| one.write.action() == Action::DryRun)
+        && let Some(holder) = answer(doubts, sent, now)
+        && let Some(known) = &mut memory.template
+    {
+        known.holder = holder;
+        sent.iter_mut().for_each(|one| one.error = None);
+        plan.wake_no_later_than(now);
+    }
+}
+
+/// `sent` has two dry runs for each doubt. `None` if the server was in no state to answer.
+fn answer(doubts: &[Doubt], sent: &[Sent], now: Time) -> Option<Holder> {
+    let mut errors = sent.iter().filter_map(|one| one.error.as_ref());
+    let is_unanswered = errors.any(|error| error.class().is_transient() || error.class() == ErrorClass::TimedOut);
+    if is_unanswered || sent.len() < 2 * doubts.len() {
+        return None;
+    }
+    for (doubt, [stored, wanted]) in doubts.iter().zip(sent.as_chunks().0) {
+        match (defaulted_spec(stored), defaulted_spec(wanted)) {
+            (None, None) => {
+                let refusal = wanted.error.as_ref().map(ToString::to_string).unwrap_or_default();
+                return Some(Holder::Unanswered {
+                    refusal,
+                    retry_at: now + ASK_AGAIN,
+                });
+            }
+            (stored, wanted) if stored == wanted => return Some(Holder::Revision(doubt.revision.name.clone())),
+            _ => {}
+        }
+    }
+    Some(Holder::NoLookalike)
 }

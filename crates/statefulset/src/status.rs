@@ -1,6 +1,5 @@
 //! The set's counters and conditions.
 
-use oarsman_core::controller::Urgency;
 use oarsman_core::object::{Condition, ConditionStatus, counter};
 use oarsman_core::pods::Pod;
 
@@ -80,7 +79,7 @@ pub fn status(pods: &PodsByOrdinal) -> Status {
 }
 
 /// Only growth that is still short of the goal may wait.
-pub fn urgency(set: &StatefulSet, new: &Status) -> Urgency {
+pub fn is_mere_progress(set: &StatefulSet, old: &Status, new: &Status) -> bool {
     let counters = |status: &Status| {
         [
             status.replicas,
@@ -90,13 +89,11 @@ pub fn urgency(set: &StatefulSet, new: &Status) -> Urgency {
             status.updated_replicas,
         ]
     };
-    let old = &set.status;
-    let progress = (old.observed_generation, &old.conditions) == (new.observed_generation, &new.conditions)
+    (old.observed_generation, &old.conditions) == (new.observed_generation, &new.conditions)
         && (&old.current_revision, &old.update_revision) == (&new.current_revision, &new.update_revision)
         && counters(old)
             .into_iter()
             .zip(counters(new))
             .all(|(old, new)| old <= new)
-        && new.available_replicas < set.spec.replicas;
-    if progress { Urgency::Soon } else { Urgency::Now }
+        && new.available_replicas < set.spec.replicas
 }

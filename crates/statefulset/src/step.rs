@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use oarsman_core::pods::Pod;
 
-use crate::revision::Blueprint;
 use crate::set::Spec;
+use oarsman_core::pods::revisions::RevisionTemplate;
 
 /// Positions from 64 on share a round, which widens as it succeeds and so never waits for its slowest request.
 const LAST_ROUND: u32 = 6;
@@ -21,7 +21,7 @@ pub struct Step {
 
 #[derive(Debug)]
 pub enum Action {
-    Create(Blueprint),
+    Create(RevisionTemplate),
     /// The pod has ended. A later sync recreates it.
     Delete(Arc<Pod>),
     OnlyClaims,
@@ -39,30 +39,20 @@ pub enum Action {
 /// In the order of sending. It depends on no memory of failures, so a lasting one gives the same error in every sync.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Round {
-    /// Under `OrderedReady`, by ordinal.
-    Alone(u32),
-    /// All that creates no pod. It may free the quota that a pod needs, and its failure holds nothing back.
+    /// Under `OrderedReady`, where each step follows the one before.
+    InOrder,
+    /// All that creates no pod. It may free the quota that a pod needs.
     Repairs,
-    /// Pods whose claims exist, by positions in rounds of 1, 2, 4, ….
+    /// By positions in rounds of 1, 2, 4, …, so that refused pods leave few claims behind.
     Pods(u32),
-    /// These come last, so that a refused claim keeps no pod from returning, and refused pods leave few claims behind.
-    PodsAndClaims(u32),
 }
 
 impl Step {
     pub fn round(&self, spec: &Spec) -> Round {
-        if spec.is_ordered() {
-            return Round::Alone(self.ordinal);
-        }
-        let number = self
-            .ordinal
-            .saturating_sub(spec.range().start)
-            .saturating_add(1)
-            .ilog2()
-            .min(LAST_ROUND);
+        let position = self.ordinal.saturating_sub(spec.range().start).saturating_add(1);
         match self.action {
-            Action::Create(_) if self.missing_claims.is_empty() => Round::Pods(number),
-            Action::Create(_) => Round::PodsAndClaims(number),
+            _ if spec.is_ordered() => Round::InOrder,
+            Action::Create(_) => Round::Pods(position.ilog2().min(LAST_ROUND)),
             _ => Round::Repairs,
         }
     }

@@ -4,25 +4,21 @@ use std::time::Duration;
 
 use oarsman_core::cache::{Cache, Change};
 use oarsman_core::controller::{
-    Candidates, Explanation, Forecast, OwnerWaker, OwnershipPatches, Settled, SyncContext, SyncError, Synced, Urgency,
-    View, Watches, Workload, batch_for,
+    Candidates, Explanation, Forecast, OwnerWaker, PlanOf, Sent, Settled, SyncSummary, View, Watches, Workload,
+    batch_for,
 };
-use oarsman_core::object::Time;
-use oarsman_core::pods::{FailureCondition, Pod, Setback, Waste};
-use oarsman_core::{ApiError, ObjectKey, ResourceType};
+use oarsman_core::object::{Conditions, Template, Time};
+use oarsman_core::pods::revisions::{self, Revision};
+use oarsman_core::pods::{Pod, are_wasted};
+use oarsman_core::{ObjectKey, ResourceType};
 
-use crate::apply::Apply;
-use crate::canonical;
 use crate::claims::{Claim, Claims};
-use crate::forecast;
+use crate::decision::{self, Decision, Memory, Snapshot};
 use crate::gauges::Gauges;
 use crate::goal::SetGoal;
-use crate::plan::{self, Memory, Plan, Snapshot};
-use crate::revision::Revision;
-use crate::revision_writes::{Progress, RevisionWriter};
 use crate::set::{Management, REPLACE_STUCK_PODS, Spec, StatefulSet, Status, split_ordinal};
 use crate::sharing::{Namesakes, possible_namesakes, sets_named_in};
-use crate::status::urgency;
+use crate::{differences, explain, revision_writes, status, writes};
 
 /// A sync passes over every pod, so a large Parallel set's events are batched: this long for each replica.
 const BATCH_PER_POD: Duration = Duration::from_micros(100);
@@ -40,12 +36,12 @@ impl StatefulSets {
     pub fn new(watches: &mut Watches<Self>) -> Self {
         let sets = Self {
             sets: watches.owners.clone(),
-            pods: watches.children(&ResourceType::POD, plan::membership),
+            pods: watches.children(&ResourceType::POD, decision::membership),
             revisions: watches.env.cache(&ResourceType::CONTROLLER_REVISION),
             claims: watches.env.cache(&ResourceType::PERSISTENT_VOLUME_CLAIM),
             gauges: watches.env.shared(|env| Gauges::register(env.registry)),
         };
-        watches.compare_writes(&sets.pods, forecast::describe_new);
+        watches.compare_writes(&sets.pods, differences::describe_new);
         watches.compare_writes(&sets.revisions, |revision| revision.meta.name().into());
         sets.wake_by_name(&watches.waker());
         sets
@@ -90,40 +86,6 @@ impl StatefulSets {
             }
         });
     }
-
-    /// Everything that must be in place before the plan's pod work, which waits unless this says to go on.
-    async fn prepare(
-        &self,
-        context: &SyncContext<'_>,
-        set: &StatefulSet,
-        plan: &Plan,
-        memory: &mut Memory,
-    ) -> Result<Progress, SyncError> {
-        plan.pods
-            .apply(context, &self.pods, &OwnershipPatches::default())
-            .await?;
-        if plan.pods.is_adopting() {
-            return Ok(Progress::PlanAgain);
-        }
-        RevisionWriter {
-            context,
-            cache: &self.revisions,
-            set,
-        }
-        .settle(&plan.history, &mut memory.history)
-        .await
-    }
-}
-
-/// Ends a sync that got no further than `error`. The rest of the status stays as it is, since the plan is in doubt.
-async fn report_alone(context: &SyncContext<'_>, set: &StatefulSet, error: SyncError, memory: &mut Memory) -> Synced {
-    let setback = Setback::new("FailedSync", error);
-    let mut status = set.status.clone();
-    let condition = &mut memory.failure_condition;
-    condition.update(&mut status.conditions, Some(&setback), None, context.now);
-    // The first error is the one to report, and the retry writes this again.
-    let _ = context.write_status(&set.status, &status, Urgency::Now).await;
-    Err(setback.error).into()
 }
 
 /// Wakes the set after which an object `<set>-<suffix>` is named.
@@ -137,7 +99,7 @@ impl Workload for StatefulSets {
     type Spec = Spec;
     type Status = Status;
     type Snapshot = Snapshot;
-    type Plan = Plan;
+    type Decision = Decision;
     type Memory = Memory;
 
     const SELECTOR_CAN_CHANGE: bool = false;
@@ -165,85 +127,59 @@ impl Workload for StatefulSets {
             ),
             namesake_revisions: self
                 .revisions
-                .with_prefix(namespace, &canonical::name_prefix(set.meta.name())),
+                .with_prefix(namespace, &revisions::name_prefix(set.meta.name())),
             claims,
             owned_claims: self.claims.owned_by(&set.meta.uid),
             namesakes: Namesakes::of(set, &self.sets),
         }
     }
 
-    fn plan(set: &StatefulSet, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> Plan {
-        plan::plan(set, snapshot, memory, now)
+    fn plan(set: &StatefulSet, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> PlanOf<Self> {
+        writes::plan(set, decision::decide(set, snapshot, memory, now))
     }
 
-    async fn apply(&self, context: &SyncContext<'_>, set: &StatefulSet, plan: Plan, memory: &mut Memory) -> Synced {
-        match self.prepare(context, set, &plan, memory).await {
-            Ok(Progress::GoOn) => {}
-            Ok(Progress::PlanAgain) => return Synced::default(),
-            Err(error) => return report_alone(context, set, error, memory).await,
-        }
-        self.gauges.update(&mut memory.series, set, plan.unavailable);
-        for (reason, message) in plan.warnings(set) {
-            context.warn_once(reason, &message);
-        }
+    fn explain(set: &StatefulSet, _: &Snapshot, plan: &PlanOf<Self>, _: Time) -> Explanation {
+        explain::explain(set, plan)
+    }
 
-        let mut status = plan.status.clone();
-        let apply = Apply {
-            context,
-            set,
-            pods: &self.pods,
-            claims: &self.claims,
-            goal: SetGoal {
+    fn fold(_: &StatefulSet, plan: &mut PlanOf<Self>, sent: &mut [Sent], memory: &mut Memory, now: Time) {
+        revision_writes::fold(plan, sent, &mut memory.history, now);
+        writes::fold(plan, sent);
+    }
+
+    fn conditions(status: &mut Status) -> Option<&mut Conditions> {
+        Some(&mut status.conditions)
+    }
+
+    fn is_mere_progress(set: &StatefulSet, stored: &Status, new: &Status) -> bool {
+        status::is_mere_progress(set, stored, new)
+    }
+
+    fn is_wasting(&self, set: &StatefulSet, decision: &Decision, view: &View) -> bool {
+        are_wasted(
+            view,
+            &self.pods,
+            &SetGoal {
                 set,
-                revisions: &plan.history.revisions,
+                revisions: &decision.history.revisions,
             },
-            work: &plan.work,
-        };
-        let setback = apply.run(&mut status).await.err();
-        let condition = &mut memory.failure_condition;
-        // If pods of ours that never counted have the names, they are the cause to tell of.
-        let is_name_taken = |setback: &Setback| matches!(setback.error.api(), Some(ApiError::AlreadyExists(_)));
-        let has_strays = plan
-            .failure
-            .as_ref()
-            .is_some_and(|failure| failure.reason == Waste::NotCounted.reason());
-        condition.update(
-            &mut status.conditions,
-            setback
-                .as_ref()
-                .filter(|setback| !(has_strays && is_name_taken(setback))),
-            plan.failure.clone(),
-            context.now,
-        );
-        let written = context.write_status(&set.status, &status, urgency(set, &status)).await;
-        if written.is_ok() {
-            FailureCondition::announce(context, &set.status.conditions, &status.conditions);
-        }
-        let revisions = RevisionWriter {
-            context,
-            cache: &self.revisions,
-            set,
-        };
-        let tidied = revisions.tidy(&plan.history, &mut memory.history).await;
-
-        let result = match setback {
-            Some(setback) => Err(setback.error),
-            None => written.map_err(SyncError::from).and(tidied),
-        };
-        Synced::from(result).wake_at(plan.work.wake_at).holding(plan.work.hold)
+        )
     }
 
-    fn explain(set: &StatefulSet, _: &Snapshot, plan: Plan, _: Time) -> Explanation {
-        crate::explain::explain(set, plan)
+    fn measure(&self, set: &StatefulSet, plan: &PlanOf<Self>, _: &SyncSummary<Status>, memory: &mut Memory) {
+        self.gauges.update(&mut memory.series, set, plan.decision.unavailable);
     }
 
-    fn forecast(&self, set: &StatefulSet, snapshot: &Snapshot, plan: &Plan, _: Time) -> Forecast {
-        let is_taken = |name: &str| self.pods.get(&set.meta.key.sibling(name)).is_some();
-        forecast::forecast(set, snapshot, plan, is_taken)
+    fn compare(set: &StatefulSet, snapshot: &Snapshot, plan: &PlanOf<Self>, forecast: &mut Forecast, _: Time) {
+        differences::compare(set, snapshot, &plan.decision, forecast);
+    }
+
+    fn template(spec: &Spec) -> Option<&Template> {
+        Some(&spec.template)
     }
 
     fn milestones(status: &Status) -> Vec<String> {
-        forecast::milestones(status)
+        differences::milestones(status)
     }
 
     fn longest_batch(set: &StatefulSet) -> Duration {

@@ -73,7 +73,7 @@ statefulset:
     - apiGroups: [""]
       resources: [pods/finalizers]
       verbs: [update]
-    # Optional. Without it, a default that the server adds to a template is told from an edit by reading a pod.
+    # Only as a dry run, to tell a default that the server has added to a template from an edit.
     - apiGroups: [""]
       resources: [podtemplates]
       verbs: [create]
@@ -156,10 +156,6 @@ replicaset:
     - apiGroups: [""]
       resources: [nodes]
       verbs: [list, watch]
-    # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
-    - apiGroups: [""]
-      resources: [nodes]
-      verbs: [get]
 deployment:
   run:
     - apiGroups: ["apps"]
@@ -210,10 +206,6 @@ deployment:
     - apiGroups: [""]
       resources: [pods]
       verbs: [list, watch]
-    # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
-    - apiGroups: [""]
-      resources: [pods]
-      verbs: [get]
 cronjob:
   run:
     - apiGroups: ["batch"]

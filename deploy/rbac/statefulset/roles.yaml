@@ -35,7 +35,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/finalizers]
     verbs: [update]
-  # Optional. Without it, a default that the server adds to a template is told from an edit by reading a pod.
+  # Only as a dry run, to tell a default that the server has added to a template from an edit.
   - apiGroups: [""]
     resources: [podtemplates]
     verbs: [create]

@@ -208,6 +208,6 @@ async fn a_sync_that_the_controller_declines_gets_a_warning() {
     start(&server, &Faults::new());
     settled(&server).await;
     let events = server.list(&ResourceType::EVENT);
-    assert_eq!(events[0]["reason"], "FailedSync");
-    assert_eq!(events[0]["message"], "unable to create pods, no labels");
+    assert_eq!(events[0]["reason"], "FailedCreate");
+    assert_eq!(events[0]["message"], "Error creating: unable to create pods, no labels");
 }

@@ -33,12 +33,14 @@ fn libraries_depend_on_core_and_only_the_kube_backend_on_http() {
         "deployment",
         "cronjob",
         "reconciler",
+        "upstream",
         "backend-fake",
         "backend-kube",
     ];
-    let others: [(_, &[_]); 3] = [
+    let others: [(_, &[_]); 4] = [
         ("queue", &[]),
-        ("core", &["oarsman-queue"]),
+        ("cron", &[]),
+        ("core", &["oarsman-cron", "oarsman-queue"]),
         ("simulate", &["oarsman-backend-fake", "oarsman-core"]),
     ];
     for (name, allowed) in others
@@ -55,6 +57,10 @@ fn libraries_depend_on_core_and_only_the_kube_backend_on_http() {
         for heavy in ["kube-client", "hyper", "rustls", "backoff"] {
             assert_eq!(all.contains(heavy), name == "backend-kube", "{package} and {heavy}");
         }
-        assert_eq!(all.contains("k8s-openapi"), name != "queue", "{package}");
+        assert_eq!(
+            all.contains("k8s-openapi"),
+            !["queue", "cron"].contains(&name),
+            "{package}"
+        );
     }
 }

@@ -7,7 +7,18 @@ use syn::visit::Visit;
 use syn::{Item, UseTree};
 
 /// Each may use only those before it.
-const LAYERS: [&str; 7] = ["object", "api", "cache", "events", "election", "controller", "pods"];
+const LAYERS: [&[&str]; 10] = [
+    &["object"],
+    &["api"],
+    &["cache"],
+    &["events"],
+    &["election"],
+    &["controller", "runtime"],
+    &["controller", "sync"],
+    &["controller", "plan"],
+    &["controller"],
+    &["pods"],
+];
 
 /// Such as `["cache", "store"]`. The root of a crate is empty.
 type ModulePath = Vec<String>;
@@ -166,7 +177,7 @@ fn each_layer_of_core_uses_only_those_above_it() {
     let layer = |module: &ModulePath| {
         LAYERS
             .iter()
-            .position(|layer| module.first().is_some_and(|first| first == layer))
+            .position(|layer| module.get(..layer.len()).is_some_and(|start| start == *layer))
     };
     for module in core
         .0

@@ -1,6 +1,6 @@
 //! What the server refuses in a CronJob.
 
-use oarsman_core::object::{Schedule, Zone};
+use oarsman_core::cron::{Schedule, Zone};
 use serde_json::{Value, json};
 
 use super::Findings;

@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 
 use self::line::Line;
-use self::window::{Ending, Seat, Window};
+use self::window::{Ending, Slot, Window};
 use crate::RequestLimit;
 use crate::limit::Bucket;
 
@@ -33,7 +33,7 @@ pub(crate) struct Gate {
 pub(crate) struct Pass {
     shared: Arc<Shared>,
     /// `None` for an urgent request, which takes no room.
-    seat: Option<Seat>,
+    slot: Option<Slot>,
     ending: Ending,
 }
 
@@ -145,15 +145,15 @@ impl Shared {
         }
         // A pass that nobody takes is dropped, which needs the lock.
         drop(state);
-        for (waiter, seat) in admitted {
-            let _ = waiter.answer.send(self.pass(Some(seat)));
+        for (waiter, slot) in admitted {
+            let _ = waiter.answer.send(self.pass(Some(slot)));
         }
     }
 
-    fn pass(self: &Arc<Self>, seat: Option<Seat>) -> Pass {
+    fn pass(self: &Arc<Self>, slot: Option<Slot>) -> Pass {
         Pass {
             shared: self.clone(),
-            seat,
+            slot,
             ending: Ending::Other,
         }
     }
@@ -161,7 +161,7 @@ impl Shared {
 
 impl State {
     /// Also returns when one of those that stay behind may be able to go, other than by a reply.
-    fn admit_all(&mut self, now: Instant) -> (Vec<(Waiter, Seat)>, Option<Instant>) {
+    fn admit_all(&mut self, now: Instant) -> (Vec<(Waiter, Slot)>, Option<Instant>) {
         self.window.advance_to(now);
         let mut admitted = Vec::new();
         let mut next_chance = None;
@@ -169,8 +169,8 @@ impl State {
         while let Some(budget) = self.budgets.get_mut(position) {
             let chance = match budget.step(&self.window, now) {
                 Step::Admit(waiter) => {
-                    let seat = self.window.begin(waiter.namespace.clone(), now);
-                    admitted.push((waiter, seat));
+                    let slot = self.window.begin(waiter.namespace.clone(), now);
+                    admitted.push((waiter, slot));
                     self.budgets[position..].rotate_left(1);
                     continue;
                 }
@@ -188,10 +188,10 @@ impl State {
 impl Budget {
     fn step(&mut self, window: &Window, now: Instant) -> Step {
         while window.has_any_room(now)
-            && let Some(turn) = self.line.next_turn(|namespace| window.has_room_for(namespace, now))
+            && let Some(next) = self.line.next(|namespace| window.has_room_for(namespace, now))
         {
-            if self.line.peek(turn).is_some_and(Waiter::has_given_up) {
-                self.line.take(turn);
+            if self.line.peek(&next).is_some_and(Waiter::has_given_up) {
+                self.line.take(&next);
                 continue;
             }
             if let Some(Some(bucket)) = self.bucket.upgrade().as_deref()
@@ -201,7 +201,7 @@ impl Budget {
                 let followers = self.line.len_if_of_one_namespace().map_or(0, |length| length - 1);
                 return Step::NoTokenUntil(now + wait + bucket.time_to_gather(followers));
             }
-            return self.line.take(turn).map_or(Step::Nothing, Step::Admit);
+            return self.line.take(&next).map_or(Step::Nothing, Step::Admit);
         }
         Step::Nothing
     }
@@ -218,8 +218,7 @@ impl Pass {
     pub fn finish(mut self, error: Option<&ApiError>) {
         self.ending = match error {
             None => Ending::Success,
-            // A tenant's webhook can answer with any code, and must not narrow everyone's window.
-            Some(ApiError::Throttled(status)) if !status.message.contains("admission webhook") => Ending::Overload,
+            Some(ApiError::Throttled(_)) => Ending::Overload,
             Some(error) if error.ran_out_of_time() => Ending::Timeout,
             Some(_) => Ending::Other,
         };
@@ -228,8 +227,8 @@ impl Pass {
 
 impl Drop for Pass {
     fn drop(&mut self) {
-        if let Some(seat) = self.seat.take() {
-            self.shared.0.lock().window.end(seat, self.ending, Instant::now());
+        if let Some(slot) = self.slot.take() {
+            self.shared.0.lock().window.end(slot, self.ending, Instant::now());
             self.shared.dispatch();
         }
     }

@@ -18,7 +18,7 @@ const SHARED: usize = 384;
 /// A namespace with fewer in flight may go beyond what is shared.
 const FEW: usize = 4;
 /// What one namespace may have until slow requests of its own succeed, each of which earns another. It is less than
-/// the seats that the server's flow control gives a controller by default, since a hanging request keeps its seat.
+/// the slots that the server's flow control gives a controller by default, since a hanging request keeps its slot.
 const FIRST_SHARE: usize = 64;
 const EARNINGS_LAST: Duration = Duration::from_secs(15);
 const NARROWEST: usize = 4;
@@ -37,7 +37,7 @@ pub(super) struct Window {
 }
 
 /// One request in flight.
-pub(super) struct Seat {
+pub(super) struct Slot {
     namespace: Str,
     number: u64,
 }
@@ -53,7 +53,7 @@ pub(super) enum Ending {
 }
 
 struct Earnings {
-    seats: usize,
+    slots: usize,
     last: Instant,
 }
 
@@ -92,35 +92,35 @@ impl Window {
             return false;
         }
         let earnings = self.earnings.get(namespace).filter(|earnings| earnings.last_at(now));
-        let share = FIRST_SHARE + earnings.map_or(0, |earnings| earnings.seats);
+        let share = FIRST_SHARE + earnings.map_or(0, |earnings| earnings.slots);
         own < FEW || own < share && self.in_flight < SHARED && self.young.len() < SHARED_YOUNG
     }
 
-    pub fn begin(&mut self, namespace: Str, now: Instant) -> Seat {
+    pub fn begin(&mut self, namespace: Str, now: Instant) -> Slot {
         self.sent += 1;
         self.in_flight += 1;
         self.young.insert(self.sent, now);
         *self.by_namespace.entry(namespace.clone()).or_default() += 1;
-        Seat {
+        Slot {
             namespace,
             number: self.sent,
         }
     }
 
-    pub fn end(&mut self, seat: Seat, ending: Ending, now: Instant) {
+    pub fn end(&mut self, slot: Slot, ending: Ending, now: Instant) {
         self.advance_to(now);
-        let was_parked = self.young.remove(&seat.number).is_none();
+        let was_parked = self.young.remove(&slot.number).is_none();
         match ending {
-            Ending::Success if was_parked => self.earn(&seat.namespace, now),
-            Ending::Timeout => drop(self.earnings.remove(&seat.namespace)),
-            Ending::Overload => self.narrow(&seat, now),
+            Ending::Success if was_parked => self.earn(&slot.namespace, now),
+            Ending::Timeout => drop(self.earnings.remove(&slot.namespace)),
+            Ending::Overload => self.narrow(&slot, now),
             Ending::Success | Ending::Other => {}
         }
         self.in_flight -= 1;
-        if let Some(own) = self.by_namespace.get_mut(&seat.namespace) {
+        if let Some(own) = self.by_namespace.get_mut(&slot.namespace) {
             *own -= 1;
             if *own == 0 {
-                self.by_namespace.remove(&seat.namespace);
+                self.by_namespace.remove(&slot.namespace);
             }
         }
     }
@@ -133,7 +133,7 @@ impl Window {
         MOST.min(narrowing.limit + seconds.min(MOST) * RECOVERY_PER_SECOND)
     }
 
-    fn narrow(&mut self, refused: &Seat, now: Instant) {
+    fn narrow(&mut self, refused: &Slot, now: Instant) {
         if self
             .narrowing
             .as_ref()
@@ -152,13 +152,13 @@ impl Window {
         if let Some(earnings) = self.earnings.get_mut(namespace)
             && earnings.last_at(now)
         {
-            earnings.seats = SHARED.min(earnings.seats + 1);
+            earnings.slots = SHARED.min(earnings.slots + 1);
             earnings.last = now;
             return;
         }
         self.earnings.retain(|_, earnings| earnings.last_at(now));
         self.earnings
-            .insert(namespace.clone(), Earnings { seats: 1, last: now });
+            .insert(namespace.clone(), Earnings { slots: 1, last: now });
     }
 }
 
@@ -185,28 +185,28 @@ mod tests {
             }
         }
 
-        fn fill_now(&mut self, namespace: &str) -> Vec<Seat> {
-            let mut seats = Vec::new();
+        fn fill_now(&mut self, namespace: &str) -> Vec<Slot> {
+            let mut slots = Vec::new();
             while self.window.has_room_for(namespace, self.now) {
-                seats.push(self.window.begin(namespace.into(), self.now));
+                slots.push(self.window.begin(namespace.into(), self.now));
             }
-            seats
+            slots
         }
 
         /// Sends all that the namespace may, and lets it get old.
-        fn fill(&mut self, namespace: &str) -> Vec<Seat> {
-            let mut seats = Vec::new();
+        fn fill(&mut self, namespace: &str) -> Vec<Slot> {
+            let mut slots = Vec::new();
             while self.window.has_room_for(namespace, self.now) {
-                seats.extend(self.fill_now(namespace));
+                slots.extend(self.fill_now(namespace));
                 self.now += YOUTH;
                 self.window.advance_to(self.now);
             }
-            seats
+            slots
         }
 
-        fn end(&mut self, seats: Vec<Seat>, ending: Ending) {
-            for seat in seats {
-                self.window.end(seat, ending, self.now);
+        fn end(&mut self, slots: Vec<Slot>, ending: Ending) {
+            for slot in slots {
+                self.window.end(slot, ending, self.now);
             }
         }
     }
@@ -236,9 +236,9 @@ mod tests {
             (384, Ending::Timeout),
             (64, Ending::Other),
         ] {
-            let seats = bench.fill("slow");
-            assert_eq!(seats.len(), expected);
-            bench.end(seats, ending);
+            let slots = bench.fill("slow");
+            assert_eq!(slots.len(), expected);
+            bench.end(slots, ending);
         }
     }
 
@@ -246,9 +246,9 @@ mod tests {
     fn a_wave_of_429s_halves_the_window_once_and_time_reopens_it() {
         let mut bench = Bench::new();
         for expected in [48, 24, 12, 6, 4, 4] {
-            let seats = bench.fill_now("a");
-            assert_eq!(seats.len(), expected);
-            bench.end(seats, Ending::Overload);
+            let slots = bench.fill_now("a");
+            assert_eq!(slots.len(), expected);
+            bench.end(slots, Ending::Overload);
         }
         bench.now += Duration::from_secs(11);
         assert_eq!(bench.fill_now("a").len(), 48);

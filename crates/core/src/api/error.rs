@@ -5,6 +5,7 @@ use std::fmt;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::error_class::ErrorClass;
 use crate::object::protobuf::{Malformed, Message, message};
 
 const UNSERVED_PATH: &str = "UnservedPath";
@@ -37,7 +38,7 @@ pub enum ApiError {
     /// 429.
     #[error("{0}")]
     Throttled(Status),
-    /// Any other 4xx, or an object that is too large for the server's storage.
+    /// Any other 4xx, a webhook's denial with a code of its own, or an object that is too large for the server's storage.
     #[error("{0}")]
     Refused(Status),
     /// A 5xx, or no reply at all (code 0).
@@ -113,22 +114,35 @@ impl ApiError {
 
     /// Whether a write that failed this way may have been stored all the same.
     pub fn may_have_applied(&self) -> bool {
-        matches!(self, Self::OutcomeUnknown(_) | Self::Undecodable(_))
+        match self {
+            // A webhook is called before anything is stored.
+            Self::OutcomeUnknown(status) => !status.message.contains("failed calling webhook"),
+            other => matches!(other, Self::Undecodable(_)),
+        }
+    }
+
+    /// What the failure means for whoever sent the request.
+    pub fn class(&self) -> ErrorClass {
+        match self {
+            Self::Conflict(_) | Self::NotFound(_) => ErrorClass::Stale,
+            Self::AlreadyExists(_) => ErrorClass::NameTaken,
+            Self::Throttled(_) => ErrorClass::Throttled,
+            Self::Fenced => ErrorClass::Stopping,
+            Self::Unreachable(_) | Self::Unauthorized(_) => ErrorClass::Outage,
+            Self::OutcomeUnknown(status) if status.is_server_timeout() => ErrorClass::TimedOut,
+            Self::OutcomeUnknown(status) if status.is_outage() => ErrorClass::Outage,
+            Self::Forbidden(status) if status.is_namespace_terminating() => ErrorClass::NamespaceTerminating,
+            Self::Forbidden(status) if status.is_quota() => ErrorClass::Quota,
+            _ => ErrorClass::Refused,
+        }
     }
 
     /// Whether the fault lies with the way to the server or with our credential, and says nothing about the request.
     pub fn is_outage(&self) -> bool {
-        match self {
-            Self::OutcomeUnknown(status) => {
-                matches!(status.code, 0 | 502..=504) || status.message.starts_with("etcdserver:")
-            }
-            other => matches!(other, Self::Unreachable(_) | Self::Unauthorized(_) | Self::Fenced),
-        }
-    }
-
-    /// Whether the server took the request and gave up on it, most often because admission webhooks used up its time.
-    pub fn is_timeout(&self) -> bool {
-        matches!(self, Self::OutcomeUnknown(status) if status.message.starts_with("Timeout: request did not complete"))
+        matches!(
+            self.class(),
+            ErrorClass::Outage | ErrorClass::TimedOut | ErrorClass::Stopping
+        )
     }
 
     /// Whether the request failed only after a wait: for a reply, or on the server's side for a webhook.
@@ -143,37 +157,27 @@ impl ApiError {
             "handshake timeout",
             "sent nothing for",
         ];
-        status.code == 504 || self.is_timeout() || signs.iter().any(|sign| status.message.contains(sign))
+        status.code == 504 || status.is_server_timeout() || signs.iter().any(|sign| status.message.contains(sign))
     }
 
     /// Whether the reply was a bare 404: from a proxy, or from a server that does not have the resource at all.
     pub fn is_unserved_path(&self) -> bool {
         self.status().is_some_and(|status| status.reason == UNSERVED_PATH)
     }
-
-    /// Whether a ResourceQuota refused it.
-    pub fn is_quota(&self) -> bool {
-        matches!(self, Self::Forbidden(status)
-            if status.message.contains("exceeded quota") || status.message.contains("status unknown for quota"))
-    }
-
-    /// Whether it was refused because the namespace is being deleted.
-    pub fn is_namespace_terminating(&self) -> bool {
-        self.status()
-            .is_some_and(|status| status.causes.iter().any(|cause| cause.reason == "NamespaceTerminating"))
-    }
 }
 
 impl From<Status> for ApiError {
     fn from(status: Status) -> Self {
         match status.code {
-            401 => Self::Unauthorized(status),
             403 => Self::Forbidden(status),
+            422 => Self::Invalid(status),
+            // A webhook chooses its own code, which must not pass for an outage, an overload or a missing object.
+            _ if status.is_webhook_denial() => Self::Refused(status),
+            401 => Self::Unauthorized(status),
             404 => Self::NotFound(status),
             409 if status.reason == "AlreadyExists" => Self::AlreadyExists(status),
             409 => Self::Conflict(status),
             410 => Self::Expired(status),
-            422 => Self::Invalid(status),
             429 => Self::Throttled(status),
             408 => Self::OutcomeUnknown(status),
             300..=499 => Self::Refused(status),
@@ -271,6 +275,27 @@ impl Status {
         }
     }
 
+    fn is_webhook_denial(&self) -> bool {
+        self.message.starts_with("admission webhook ")
+    }
+
+    /// Most often admission webhooks have used up the request's time.
+    fn is_server_timeout(&self) -> bool {
+        self.message.starts_with("Timeout: request did not complete")
+    }
+
+    fn is_outage(&self) -> bool {
+        matches!(self.code, 0 | 502..=504) || self.message.starts_with("etcdserver:")
+    }
+
+    fn is_quota(&self) -> bool {
+        self.message.contains("exceeded quota") || self.message.contains("status unknown for quota")
+    }
+
+    fn is_namespace_terminating(&self) -> bool {
+        self.causes.iter().any(|cause| cause.reason == "NamespaceTerminating")
+    }
+
     /// Whether etcd, or the server's client for it, refused the object for its size. Both come as a 500.
     fn is_too_large(&self) -> bool {
         self.message.starts_with("etcdserver: request is too large")
@@ -303,6 +328,22 @@ mod tests {
     use super::*;
 
     const EXPIRED: &[u8] = b"k8s\0\x0a\x0c\x0a\x02v1\x12\x06Status\x12\x11\x1a\x03ol\xff\x22\x07Expired\x30\x9a\x03";
+
+    #[test]
+    fn a_webhooks_denial_is_a_refusal_whatever_its_code() {
+        for code in [400, 401, 404, 409, 429, 500, 503] {
+            let denial = ApiError::new(code, "", r#"admission webhook "policy" denied the request: no"#);
+            assert_eq!(
+                (denial.class(), denial.may_have_applied()),
+                (ErrorClass::Refused, false),
+                "{code}"
+            );
+        }
+        assert_eq!(
+            ApiError::new(503, "", "the server is shutting down").class(),
+            ErrorClass::Outage
+        );
+    }
 
     #[test]
     fn a_status_is_read_from_either_encoding() {

@@ -26,7 +26,7 @@ pub trait Cached: Send + Sync + Sized + 'static {
     fn meta(&self) -> &Meta;
 
     /// Whether it will never change in a way that matters. Such objects are indexed apart, so that an owner of many
-    /// need not pass over them in every sync, unless they have a [followed](super::Cache::follow_finalizer) finalizer.
+    /// need not pass over them in every sync, unless they have a [followed](crate::controller::Watches::follow_finalizer) finalizer.
     fn is_settled(&self) -> bool {
         false
     }

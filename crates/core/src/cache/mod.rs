@@ -6,6 +6,7 @@
 mod backoff;
 mod cached;
 mod encoded;
+mod feed;
 mod index;
 mod phase;
 mod progress;
@@ -14,99 +15,72 @@ mod sequencer;
 mod store;
 #[cfg(test)]
 mod tests;
+mod watch;
 mod whole;
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::task::Poll;
 
 pub(crate) use backoff::{Failing, FailureRecord};
 pub use cached::{Cached, Change};
 pub use encoded::decode;
-use futures::future::BoxFuture;
 pub use index::Index;
 use parking_lot::{Mutex, RwLock};
-use progress::Progress;
 pub(crate) use progress::{Expectation, ObjectState, Waker};
-pub(crate) use reflector::{Feed, Reflector, Scope};
+pub(crate) use reflector::{Reflector, Scope};
 pub(crate) use sequencer::Sequencer;
 use store::Store;
 pub(crate) use store::{Cursor, Group, Part};
-use tokio::sync::Notify;
+use watch::Watch;
 pub use whole::Whole;
 
-use crate::api::Client;
-use crate::object::{Decoder, Meta, ObjectKey, ResourceType, Selector, Str, Version};
+use crate::api::{ApiError, Client};
+use crate::object::{Decoder, Meta, ObjectKey, ResourceType, Selector, Str};
 
 /// The objects of one resource, as the server last showed them. Clones are handles on the same cache.
 pub struct Cache<T>(Arc<Shared<T>>);
 
 type ChangeHandler<T> = Box<dyn Fn(&Change<T>) + Send + Sync>;
-pub(crate) type Handler = Box<dyn Fn() + Send + Sync>;
+type UndecodableHandler = Box<dyn Fn(&Undecodable) + Send + Sync>;
 
 struct Shared<T> {
-    resource: ResourceType,
+    watch: Arc<Watch>,
     store: Mutex<Store<T>>,
-    progress: Mutex<Progress>,
+    undecodable: Mutex<BTreeMap<ObjectKey, Undecodable>>,
     kept_annotations: Mutex<Vec<&'static str>>,
-    keeps_json: AtomicBool,
-    /// The namespace, if only one, and the labels of what it holds.
-    limits: OnceLock<(String, Selector)>,
     change_handlers: RwLock<Vec<ChangeHandler<T>>>,
-    gap_handlers: RwLock<Vec<Handler>>,
-    reconnect_handlers: RwLock<Vec<Handler>>,
-    refresh_wanted: Notify,
-    refresh_done: Notify,
-    list_ended: Notify,
+    undecodable_handlers: RwLock<Vec<UndecodableHandler>>,
 }
 
-/// What the controller loop needs of a cache, whatever it holds.
+/// An object that the cache has left out.
+#[derive(Clone)]
+pub(crate) struct Undecodable {
+    pub meta: Meta,
+    pub error: ApiError,
+    /// The last list that it was part of or newer than.
+    list: u64,
+}
+
+/// What the controller loop needs of a cache, whatever it holds. It derefs to the cache's watch.
 pub(crate) trait Watched: Send + Sync {
-    fn resource(&self) -> &ResourceType;
-
-    fn contains(&self, key: &ObjectKey) -> bool;
-
+    fn watch(&self) -> &Watch;
     fn meta_of(&self, key: &ObjectKey) -> Option<Meta>;
+    fn contains(&self, key: &ObjectKey) -> bool;
+    /// The object as the cache would hold it.
+    fn decode(&self, json: &[u8]) -> Option<Arc<dyn Any + Send + Sync>>;
 
-    /// Whether it would hold this object.
-    fn covers(&self, object: &Meta) -> bool;
-
-    fn is_failing(&self) -> bool;
-
-    /// Asks for a refresh, and returns its number.
-    fn request_refresh(&self) -> u64;
-
-    /// The number of the latest refresh that was asked for.
-    fn latest_refresh(&self) -> u64;
-
-    /// Cuts it off until it has been listed again, unless it is idle.
-    fn list_again(&self);
-
-    /// Cuts it off until it has caught up with the server, unless it is idle or cut off already.
-    fn catch_up(&self);
-    /// Calls `handler` whenever it ceases to be current.
-    fn on_gap(&self, handler: Handler);
-
-    fn lists_begun(&self) -> u64;
-
-    /// Whether it follows its watch, and so is neither listing nor cut off.
-    fn is_in_step(&self) -> bool;
-
-    /// The version of its last event, or of its last list.
-    fn last_change(&self) -> Version;
-
-    /// Whether it is in step, and has come this far. If it has not, `waker` is called when it has.
-    fn has_reached(&self, version: Version, waker: &Waker) -> bool;
-
-    /// Starts the cache if it is idle. The future completes when it shows every write made before this call.
-    fn refresh(&self) -> BoxFuture<'_, ()>;
-
-    /// Whether the cache shows `expected`, or has ended a list numbered above `after_list`. If not, `waker` is called
-    /// when that may have changed.
-    fn shows(&self, expected: &Expectation, after_list: u64, waker: &Waker) -> bool;
-
-    /// Whether an outage or an expired watch may have left it far behind, or ahead of a restored server. If so, `waker`
-    /// is called once it is back in step.
-    fn is_cut_off(&self, waiter: &ObjectKey, waker: &Waker) -> bool;
+    /// Ready if the cache shows `expected`, or has ended a list numbered above `after_list`. Otherwise `waker` is
+    /// called when that may have changed.
+    fn poll_shown(&self, expected: &Expectation, after_list: u64, waker: &Waker) -> Poll<()> {
+        let cached = |key: &ObjectKey| self.meta_of(key);
+        self.watch()
+            .progress
+            .lock()
+            .poll_shown(expected, after_list, cached, waker)
+    }
 }
 
 impl<T: Cached> Cache<T> {
@@ -118,44 +92,40 @@ impl<T: Cached> Cache<T> {
         namespace: &str,
         labels: Selector,
     ) -> (Self, impl Future<Output = ()> + Send + use<T>) {
-        let cache = Self::new(resource);
-        cache.0.request_refresh();
         let scope = Scope {
             labels,
             ..Scope::new(client, namespace.into())
         };
-        (cache.clone(), Box::new(Reflector::new(cache, scope)).run())
+        let mut reflector = Reflector::new(resource, scope);
+        let cache: Self = reflector.cache();
+        cache.0.watch.request_refresh();
+        (cache, reflector.run())
     }
 
     /// Completes when it shows every write that was made before this call.
     pub async fn refresh(&self) {
-        self.0.refresh().await;
+        self.0.watch.refresh().await;
     }
 
     /// Whether the objects of `namespace` are within its reach. The empty one stands for all.
     pub fn reaches(&self, namespace: &str) -> bool {
-        self.0.reaches(namespace)
+        self.0.watch.reaches(namespace)
     }
 
     /// False from a gap in its watch until it has caught up. Core's loop checks that before each sync; work that runs
     /// beside the loop has to do so itself.
     pub fn is_current(&self) -> bool {
-        self.0.progress.lock().is_current()
+        self.0.watch.is_current()
     }
 
     /// Whether a [narrow cache](crate::controller::Environment::narrow_cache) cannot list or watch, and so must not be read.
     pub fn is_failing(&self) -> bool {
-        self.0.is_failing()
-    }
-
-    /// Makes [owners](crate::controller::Owner) keep their whole JSON. Call it before the manager runs.
-    pub fn keep_json(&self) {
-        self.0.keeps_json.store(true, Ordering::Relaxed);
+        self.0.watch.is_failing()
     }
 
     /// The kind of object that it holds.
     pub fn resource(&self) -> &ResourceType {
-        &self.0.resource
+        self.0.watch.resource()
     }
 
     /// The object with this name.
@@ -190,7 +160,7 @@ impl<T: Cached> Cache<T> {
 
     /// Calls `handler` whenever the cache is back in step after it was cut off, as it is when the server restarts.
     pub fn on_reconnect(&self, handler: impl Fn() + Send + Sync + 'static) {
-        self.0.reconnect_handlers.write().push(Box::new(handler));
+        self.0.watch.on_reconnect(Box::new(handler));
     }
 
     /// Makes a type that drops annotations, as a pod does, keep these. Call it before the manager runs.
@@ -200,30 +170,38 @@ impl<T: Cached> Cache<T> {
 
     /// Keeps an object from counting as [settled](Cached::is_settled) while it has this finalizer, so that syncs see it
     /// until they have removed that. Call it before the manager runs.
-    pub fn follow_finalizer(&self, name: &'static str) {
+    pub(crate) fn follow_finalizer(&self, name: &'static str) {
         self.0.store.lock().follow_finalizer(name);
     }
 
     /// Completes when the next list has ended. What came and went before it, no handler has seen.
     pub async fn relisted(&self) {
-        self.0.list_ended.notified().await;
+        self.0.watch.list_ended.notified().await;
     }
 
+    /// One that nothing feeds.
+    #[cfg(test)]
     pub(crate) fn new(resource: ResourceType) -> Self {
+        Self::fed_by(Arc::new(Watch::new(resource, String::new(), Selector::default())))
+    }
+
+    fn fed_by(watch: Arc<Watch>) -> Self {
         Self(Arc::new(Shared {
-            resource,
+            watch,
             store: Mutex::new(Store::new()),
-            progress: Mutex::default(),
+            undecodable: Mutex::default(),
             kept_annotations: Mutex::default(),
-            keeps_json: false.into(),
-            limits: OnceLock::new(),
             change_handlers: RwLock::default(),
-            gap_handlers: RwLock::default(),
-            reconnect_handlers: RwLock::default(),
-            refresh_wanted: Notify::new(),
-            refresh_done: Notify::new(),
-            list_ended: Notify::new(),
+            undecodable_handlers: RwLock::default(),
         }))
+    }
+
+    pub(crate) fn undecodable(&self) -> Vec<Undecodable> {
+        self.0.undecodable.lock().values().cloned().collect()
+    }
+
+    pub(crate) fn on_undecodable(&self, handler: impl Fn(&Undecodable) + Send + Sync + 'static) {
+        self.0.undecodable_handlers.write().push(Box::new(handler));
     }
 
     /// The objects in these parts of a group that changed after `since`.
@@ -247,22 +225,12 @@ impl<T: Cached> Cache<T> {
 
 /// The reflector's side.
 impl<T: Cached> Cache<T> {
-    pub(crate) fn decoder(&self) -> Decoder {
-        let mut decoder = Decoder::keeping_annotations(&self.0.kept_annotations.lock());
-        decoder.keeps_json = self.0.keeps_json.load(Ordering::Relaxed);
-        decoder
-    }
-
-    fn limit_to(&self, namespace: &str, labels: &Selector) {
-        self.0.limits.get_or_init(|| (namespace.into(), labels.clone()));
-    }
-
-    fn fail(&self) {
-        let wakers = self.0.progress.lock().fail();
-        wake_all(wakers);
+    fn decoder(&self) -> Decoder {
+        Decoder::keeping_annotations(&self.0.kept_annotations.lock())
     }
 
     pub(crate) fn put(&self, object: T, list: u64) {
+        self.0.undecodable.lock().remove(&object.meta().key);
         let mut store = self.0.store.lock();
         if store.confirm(&object, list) {
             return;
@@ -282,6 +250,7 @@ impl<T: Cached> Cache<T> {
 
     /// `last` is the state that the deletion event carried, which may be newer than ours.
     pub(crate) fn remove(&self, key: &ObjectKey, last: Option<T>) {
+        self.0.undecodable.lock().remove(key);
         let Some(old) = self.0.store.lock().remove(key) else {
             return;
         };
@@ -289,206 +258,65 @@ impl<T: Cached> Cache<T> {
         self.announce(&Change::Removed(&last.map_or(old, Arc::new)));
     }
 
-    pub(crate) fn advance(&self, version: Version) {
-        let wakers = self.0.progress.lock().advance(version);
-        wake_all(wakers);
-    }
-
-    fn advance_by_change(&self, version: Version) {
-        let wakers = self.0.progress.lock().advance_by_change(version);
-        wake_all(wakers);
-    }
-
-    pub(crate) fn begin_list(&self) -> u64 {
-        let mut progress = self.0.progress.lock();
-        progress.is_list_wanted = false;
-        progress.lists_begun += 1;
-        progress.lists_begun
-    }
-
-    pub(crate) fn end_list(&self, list: u64, version: Version) {
+    fn remove_missing_from(&self, list: u64) {
+        self.0.undecodable.lock().retain(|_, object| object.list >= list);
         let missing = self.0.store.lock().missing_from(list);
         for key in &missing {
             self.remove(key, None);
         }
-        let wakers = self.0.progress.lock().end_list(list, version);
-        wake_all(wakers);
-        self.0.list_ended.notify_waiters();
     }
 
-    fn latest_refresh(&self) -> u64 {
-        self.0.latest_refresh()
-    }
-
-    /// Completes when a refresh with a higher number has been asked for.
-    async fn refresh_after(&self, number: u64) {
-        self.0
-            .until(&self.0.refresh_wanted, |progress| progress.refreshes_wanted > number)
-            .await;
-    }
-
-    async fn list_wanted(&self) {
-        let is_wanted = |progress: &Progress| progress.is_list_wanted;
-        self.0.until(&self.0.refresh_wanted, is_wanted).await;
-    }
-
-    fn end_refresh(&self, number: u64) {
-        let was_current = self.is_current();
-        let wakers = self.0.progress.lock().end_refresh(number);
-        wake_all(wakers);
-        if !was_current && self.is_current() {
-            for handler in self.0.reconnect_handlers.read().iter() {
-                handler();
-            }
+    fn note_undecodable(&self, object: Undecodable) {
+        for handler in self.0.undecodable_handlers.read().iter() {
+            handler(&object);
         }
-        self.0.refresh_done.notify_waiters();
+        self.0.undecodable.lock().insert(object.meta.key.clone(), object);
     }
 
     fn announce(&self, change: &Change<T>) {
-        let wakers = self.0.progress.lock().object_changed(&change.object().meta().key);
-        wake_all(wakers);
+        let key = &change.object().meta().key;
+        self.0.watch.update(|progress| progress.object_changed(key));
         for handler in self.0.change_handlers.read().iter() {
             handler(change);
         }
     }
 
-    /// Handlers hold the controllers, which hold the cache, so nothing is freed until they are gone.
     fn drop_handlers(&self) {
         self.0.change_handlers.write().clear();
-        self.0.gap_handlers.write().clear();
-        self.0.reconnect_handlers.write().clear();
-    }
-}
-
-impl<T> Shared<T> {
-    fn cut_off(&self) {
-        let mut progress = self.progress.lock();
-        let was_current = progress.is_current();
-        progress.cut_off();
-        drop(progress);
-        if was_current {
-            for handler in self.gap_handlers.read().iter() {
-                handler();
-            }
-        }
-    }
-
-    fn reaches(&self, namespace: &str) -> bool {
-        self.limits
-            .get()
-            .is_none_or(|(own, _)| own.is_empty() || own == namespace)
-    }
-
-    async fn until(&self, changed: &Notify, condition: impl Fn(&Progress) -> bool) {
-        loop {
-            let changed = changed.notified();
-            if condition(&self.progress.lock()) {
-                return;
-            }
-            changed.await;
-        }
+        self.0.undecodable_handlers.write().clear();
+        self.0.watch.drop_handlers();
     }
 }
 
 impl<T: Cached> Watched for Shared<T> {
-    fn resource(&self) -> &ResourceType {
-        &self.resource
-    }
-
-    fn contains(&self, key: &ObjectKey) -> bool {
-        self.store.lock().get(key).is_some()
-    }
-
-    fn list_again(&self) {
-        if self.latest_refresh() == 0 {
-            return;
-        }
-        self.progress.lock().is_list_wanted = true;
-        self.request_refresh();
-        self.cut_off();
-    }
-
-    fn catch_up(&self) {
-        let is_current = self.progress.lock().is_current();
-        if is_current && self.latest_refresh() > 0 {
-            self.request_refresh();
-            self.cut_off();
-        }
-    }
-
-    fn on_gap(&self, handler: Handler) {
-        self.gap_handlers.write().push(handler);
-    }
-
-    fn lists_begun(&self) -> u64 {
-        self.progress.lock().lists_begun
-    }
-
-    fn is_in_step(&self) -> bool {
-        self.progress.lock().is_in_step()
-    }
-
-    fn last_change(&self) -> Version {
-        self.progress.lock().last_change
-    }
-
-    fn has_reached(&self, version: Version, waker: &Waker) -> bool {
-        self.progress.lock().has_reached(version, waker)
+    fn watch(&self) -> &Watch {
+        &self.watch
     }
 
     fn meta_of(&self, key: &ObjectKey) -> Option<Meta> {
         self.store.lock().get(key).map(|object| object.meta().clone())
     }
 
-    fn covers(&self, object: &Meta) -> bool {
-        let has_labels = self
-            .limits
-            .get()
-            .is_none_or(|(_, labels)| labels.matches(&object.labels));
-        has_labels && self.reaches(object.key.namespace())
+    fn contains(&self, key: &ObjectKey) -> bool {
+        self.store.lock().get(key).is_some()
     }
 
-    fn is_failing(&self) -> bool {
-        self.progress.lock().is_failing
+    fn decode(&self, json: &[u8]) -> Option<Arc<dyn Any + Send + Sync>> {
+        let mut decoder = Decoder::keeping_annotations(&self.kept_annotations.lock());
+        Some(Arc::new(T::decode(json, &mut decoder).ok()?))
     }
+}
 
-    fn request_refresh(&self) -> u64 {
-        let wanted = {
-            let mut progress = self.progress.lock();
-            progress.refreshes_wanted += 1;
-            progress.refreshes_wanted
-        };
-        self.refresh_wanted.notify_waiters();
-        wanted
-    }
+impl Deref for dyn Watched {
+    type Target = Watch;
 
-    fn latest_refresh(&self) -> u64 {
-        self.progress.lock().refreshes_wanted
-    }
-
-    fn refresh(&self) -> BoxFuture<'_, ()> {
-        let wanted = self.request_refresh();
-        Box::pin(self.until(&self.refresh_done, move |progress| progress.refreshes_done >= wanted))
-    }
-
-    fn shows(&self, expected: &Expectation, after_list: u64, waker: &Waker) -> bool {
-        let cached = |key: &ObjectKey| self.meta_of(key);
-        self.progress.lock().shows(expected, after_list, cached, waker)
-    }
-
-    fn is_cut_off(&self, waiter: &ObjectKey, waker: &Waker) -> bool {
-        self.progress.lock().is_cut_off(waiter, waker)
+    fn deref(&self) -> &Watch {
+        self.watch()
     }
 }
 
 impl<T> Clone for Cache<T> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
-    }
-}
-
-fn wake_all(wakers: Vec<Waker>) {
-    for wake in wakers {
-        wake();
     }
 }

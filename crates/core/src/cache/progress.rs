@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::task::Poll;
 
 use crate::object::{Meta, ObjectKey, Str, Version};
 
@@ -61,57 +62,55 @@ enum Connection {
 
 /// The methods that return wakers leave it to the caller to call them, once it holds no lock.
 impl Progress {
-    /// Whether `expected` is shown, or a list numbered above `after_list` has ended. If not, `waker` is enlisted.
+    /// Ready if `expected` is shown, or a list numbered above `after_list` has ended. If not, `waker` is enlisted.
     /// `cached` looks an object up.
-    pub fn shows(
+    pub fn poll_shown(
         &mut self,
         expected: &Expectation,
         after_list: u64,
         cached: impl FnOnce(&ObjectKey) -> Option<Meta>,
         waker: &Waker,
-    ) -> bool {
+    ) -> Poll<()> {
         if self.is_failing {
-            return true;
+            return Poll::Ready(());
         }
         if self.last_list_ended > after_list && !matches!(expected, Expectation::Refresh(_)) {
-            return true;
+            return Poll::Ready(());
         }
         let wakers = match expected {
             Expectation::Version(version) => {
                 if self.version >= *version {
-                    return true;
+                    return Poll::Ready(());
                 }
                 self.awaiting_version.entry(*version).or_default()
             }
             Expectation::Refresh(number) => {
                 if self.refreshes_done >= *number {
-                    return true;
+                    return Poll::Ready(());
                 }
                 // Thousands can wait for one refresh, and a second wake-up does no harm.
                 self.awaiting_refresh.push(waker.clone());
-                return false;
+                return Poll::Pending;
             }
             Expectation::Object(key, uid, state) => {
                 if cached(key).is_none_or(|meta| meta.uid != *uid || state.holds_for(&meta)) {
-                    return true;
+                    return Poll::Ready(());
                 }
                 self.awaiting_object.entry(key.clone()).or_default()
             }
         };
         enlist(wakers, waker);
-        false
+        Poll::Pending
     }
 
-    /// If so, `waker` is enlisted.
-    pub fn is_cut_off(&mut self, waiter: &ObjectKey, waker: &Waker) -> bool {
-        let Connection::CutOff { waiting, .. } = &mut self.connection else {
-            return false;
-        };
-        if self.is_failing {
-            return false;
+    pub fn poll_connected(&mut self, waiter: &ObjectKey, waker: &Waker) -> Poll<()> {
+        match &mut self.connection {
+            Connection::CutOff { waiting, .. } if !self.is_failing => {
+                enlist(waiting.entry(waiter.clone()).or_default(), waker);
+                Poll::Pending
+            }
+            _ => Poll::Ready(()),
         }
-        enlist(waiting.entry(waiter.clone()).or_default(), waker);
-        true
     }
 
     pub fn is_current(&self) -> bool {
@@ -122,12 +121,16 @@ impl Progress {
         self.is_current() && self.last_list_ended == self.lists_begun
     }
 
-    /// Whether it follows a watch that has come this far. If it has not come so far, `waker` is enlisted.
-    pub fn has_reached(&mut self, version: Version, waker: &Waker) -> bool {
+    pub fn poll_reached(&mut self, version: Version, waker: &Waker) -> Poll<()> {
         if self.version < version {
             enlist(self.awaiting_version.entry(version).or_default(), waker);
+            return Poll::Pending;
         }
-        self.version >= version && self.is_in_step()
+        if self.is_in_step() {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
+        }
     }
 
     /// Until the latest refresh that was asked for has ended.

@@ -1,24 +1,29 @@
-//! The list-and-watch loop that feeds a cache. `phase` decides what it does next.
+//! The list-and-watch loop that feeds the caches of one resource. `phase` decides what it does next.
 
+use std::any::Any;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::StreamExt;
-use futures::future::{BoxFuture, OptionFuture};
+use futures::future::OptionFuture;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
-use tracing::{debug, warn};
+use tracing::debug;
 
 use super::Cache;
 use super::backoff::{FailureRecord, WatchBackoff};
 use super::cached::Cached;
 use super::encoded::Encoded;
+use super::feed::{Decoding, Feed};
 use super::phase::{Interruption, Phase, ended_after, is_unresumable};
+use super::progress::Progress;
 use super::sequencer::Sequencer;
+use super::watch::Watch;
 use crate::api::{
     ApiClient, ApiError, Client, EventStream, ListOptions, PAGE_SIZE, PageMeta, Reply, Request, WatchEvent,
     WatchEventKind, WatchRequest,
 };
-use crate::object::{Decoder, Selector, Version};
+use crate::object::{Decoder, ResourceType, Selector, Version};
 
 /// A server that ends every watch at once gets no more than one in this time.
 const WATCH_SPACING: Duration = Duration::from_millis(500);
@@ -58,19 +63,10 @@ impl Scope {
     }
 }
 
-/// A reflector, whatever its cache holds.
-pub(crate) trait Feed: Send {
-    /// Keeps the cache current for ever. It idles until the first refresh, so that a cold standby holds no objects.
-    fn run(self: Box<Self>) -> BoxFuture<'static, ()>;
-
-    /// Fills the cache, and does not watch.
-    fn list_once(&mut self) -> BoxFuture<'_, Result<(), ApiError>>;
-}
-
-pub(crate) struct Reflector<T: Cached> {
-    cache: Cache<T>,
+pub(crate) struct Reflector {
+    watch: Arc<Watch>,
+    feeds: Vec<Box<dyn Feed>>,
     scope: Scope,
-    decoder: Decoder,
     backoff: WatchBackoff,
     /// The number of the latest list.
     list: u64,
@@ -84,40 +80,13 @@ pub(crate) struct Reflector<T: Cached> {
     rest_until: Instant,
 }
 
-impl<T: Cached> Feed for Reflector<T> {
-    fn run(mut self: Box<Self>) -> BoxFuture<'static, ()> {
-        Box::pin(async move {
-            self.cache.refresh_after(0).await;
-            self.decoder = self.cache.decoder();
-            let mut phase = Phase::Listing;
-            loop {
-                phase = self.go_through(phase).await;
-            }
-        })
-    }
-
-    fn list_once(&mut self) -> BoxFuture<'_, Result<(), ApiError>> {
-        self.decoder = self.cache.decoder();
-        Box::pin(self.list())
-    }
-}
-
-impl<T: Cached> Reflector<T> {
-    const REPLY: Reply = if T::READS_PROTOBUF {
-        Reply::Protobuf
-    } else if T::READS_ONLY_METADATA {
-        Reply::Metadata
-    } else {
-        Reply::Full
-    };
-
-    pub fn new(cache: Cache<T>, scope: Scope) -> Self {
-        cache.limit_to(&scope.namespace, &scope.labels);
+impl Reflector {
+    pub fn new(resource: ResourceType, scope: Scope) -> Self {
         Self {
-            cache,
+            watch: Arc::new(Watch::new(resource, scope.namespace.clone(), scope.labels.clone())),
+            feeds: Vec::new(),
             backoff: WatchBackoff::new(scope.loss),
             scope,
-            decoder: Decoder::default(),
             list: 0,
             version: Version::default(),
             last_event: Vec::new(),
@@ -130,25 +99,73 @@ impl<T: Cached> Reflector<T> {
         self.backoff.record.clone()
     }
 
+    /// Its one cache of this type.
+    pub fn cache<T: Cached>(&mut self) -> Cache<T> {
+        for feed in &self.feeds {
+            if let Some(known) = (&**feed as &dyn Any).downcast_ref::<Decoding<T>>() {
+                return known.cache.clone();
+            }
+        }
+        let cache = Cache::fed_by(self.watch.clone());
+        self.feeds.push(Box::new(Decoding {
+            cache: cache.clone(),
+            decoder: Decoder::default(),
+        }));
+        cache
+    }
+
+    /// Keeps the caches current for ever, from the first refresh on.
+    pub async fn run(mut self) {
+        self.watch.refresh_after(0).await;
+        self.start_feeds();
+        let mut phase = Phase::Listing;
+        loop {
+            phase = self.go_through(phase).await;
+        }
+    }
+
+    /// Fills the caches, and does not watch.
+    pub async fn list_once(&mut self) -> Result<(), ApiError> {
+        self.start_feeds();
+        self.list().await
+    }
+
+    fn start_feeds(&mut self) {
+        for feed in &mut self.feeds {
+            feed.start();
+        }
+    }
+
+    /// Whole objects in JSON serve every cache. Anything less has to suit them all.
+    fn reply(&self) -> Reply {
+        let mut replies = self.feeds.iter().map(|feed| feed.reply());
+        let first = replies.next().unwrap_or(Reply::Full);
+        if replies.all(|other| other == first) {
+            first
+        } else {
+            Reply::Full
+        }
+    }
+
     /// Returns the phase that follows.
     async fn go_through(&mut self, phase: Phase) -> Phase {
-        let cache = self.cache.clone();
-        let wanted = cache.latest_refresh();
+        let watch = self.watch.clone();
+        let wanted = watch.latest_refresh();
         let end = match phase {
             // A list that began before a refresh was asked for may miss the last leader's writes.
             Phase::Listing => tokio::select! {
                 biased;
-                () = cache.refresh_after(wanted) => Err(Interruption::RefreshWanted),
+                () = watch.refresh_after(wanted) => Err(Interruption::RefreshWanted),
                 listed = self.list() => listed.map_err(Interruption::Failed),
             },
             Phase::CatchingUp => tokio::select! {
                 biased;
-                () = cache.list_wanted() => Err(Interruption::ListWanted),
+                () = watch.list_wanted() => Err(Interruption::ListWanted),
                 caught_up = self.catch_up() => caught_up,
             },
             Phase::Following => tokio::select! {
                 biased;
-                () = cache.refresh_after(self.refreshed) => Err(Interruption::RefreshWanted),
+                () = watch.refresh_after(self.refreshed) => Err(Interruption::RefreshWanted),
                 followed = self.follow() => followed,
             },
         };
@@ -157,7 +174,7 @@ impl<T: Cached> Reflector<T> {
             Ok(()) => {
                 self.refreshed = wanted;
 
-                cache.end_refresh(wanted);
+                watch.end_refresh(wanted);
             }
             Err(interruption) if interruption.is_gap() => self.note_gap(interruption).await,
             Err(_) => {}
@@ -167,15 +184,15 @@ impl<T: Cached> Reflector<T> {
 
     /// The pause comes last, so that no sync runs meanwhile on a cache that is known to be cut off.
     async fn note_gap(&mut self, cause: &Interruption) {
-        self.cache.0.cut_off();
+        self.watch.cut_off();
         match cause {
             Interruption::Failed(error) if !is_unresumable(error) => {
                 if self.scope.has_fallback {
-                    self.cache.fail();
+                    self.watch.update(Progress::fail);
                 }
-                sleep(self.backoff.failed(self.cache.resource(), error)).await;
+                sleep(self.backoff.failed(self.watch.resource(), error)).await;
             }
-            _ => debug!(resource = self.cache.resource().plural(), ?cause, "listing again"),
+            _ => debug!(resource = self.watch.resource().plural(), ?cause, "listing again"),
         }
         // Even a timer that is due waits for the runtime's next tick.
         if Instant::now() < self.rest_until {
@@ -185,7 +202,7 @@ impl<T: Cached> Reflector<T> {
 
     /// Applies each page as it comes, so that a relist never holds two copies.
     async fn list(&mut self) -> Result<(), ApiError> {
-        self.list = self.cache.begin_list();
+        self.list = self.watch.begin_list();
         self.last_event.clear();
         let mut body = self.fetch_page(None).await?;
         loop {
@@ -199,7 +216,10 @@ impl<T: Cached> Reflector<T> {
                 (None, Some(token)) => self.fetch_page(Some(token)).await?,
                 (None, None) => {
                     self.version = Version::parse(&page.resource_version);
-                    self.cache.end_list(self.list, self.version);
+                    for feed in &self.feeds {
+                        feed.end_list(self.list);
+                    }
+                    self.watch.end_list(self.list, self.version);
                     self.backoff.listed();
                     return Ok(());
                 }
@@ -207,7 +227,7 @@ impl<T: Cached> Reflector<T> {
         }
     }
 
-    fn fetch_page(&self, continue_token: Option<String>) -> impl Future<Output = Result<Bytes, ApiError>> + use<T> {
+    fn fetch_page(&self, continue_token: Option<String>) -> impl Future<Output = Result<Bytes, ApiError>> + use<> {
         let client = self.scope.client.clone();
         let options = ListOptions {
             label_selector: self.scope.label_selector(),
@@ -216,8 +236,8 @@ impl<T: Cached> Reflector<T> {
             continue_token,
         };
         let request = Request {
-            reply: Self::REPLY,
-            ..Request::list(self.cache.resource(), &self.scope.namespace, options)
+            reply: self.reply(),
+            ..Request::list(self.watch.resource(), &self.scope.namespace, options)
         };
         async move { client.send(request).await }
     }
@@ -227,8 +247,9 @@ impl<T: Cached> Reflector<T> {
         tokio::task::yield_now().await;
         let (metadata, items) = page.page()?;
         for item in items {
-            if let Some(object) = self.decode(item) {
-                self.cache.put(object, self.list);
+            for feed in &mut self.feeds {
+                // An item whose very metadata cannot be read must not keep the others out.
+                let _ = feed.put(item, self.list);
             }
         }
         Ok(metadata)
@@ -236,8 +257,8 @@ impl<T: Cached> Reflector<T> {
 
     /// Unlike a list, this keeps the cache current for the controllers that already use it.
     async fn catch_up(&mut self) -> Result<(), Interruption> {
-        let fits_one_page = self.cache.0.store.lock().len() < PAGE_SIZE as usize;
-        let cannot_recognise_history = self.last_event.is_empty() && !self.cache.is_current();
+        let fits_one_page = self.feeds.iter().all(|feed| feed.len() < PAGE_SIZE as usize);
+        let cannot_recognise_history = self.last_event.is_empty() && !self.watch.is_current();
         if fits_one_page || cannot_recognise_history {
             return Err(Interruption::ListWanted);
         }
@@ -253,7 +274,7 @@ impl<T: Cached> Reflector<T> {
         if self.last_event.is_empty() {
             events = self.open(self.watch_since(self.version).with_early_bookmark()).await?;
         } else {
-            let last_change = self.cache.0.progress.lock().last_change;
+            let last_change = self.watch.last_change();
             events = self
                 .open(self.watch_since(last_change.previous()).with_early_bookmark())
                 .await?;
@@ -287,8 +308,8 @@ impl<T: Cached> Reflector<T> {
     fn watch_since(&self, version: Version) -> WatchRequest {
         WatchRequest {
             label_selector: self.scope.label_selector(),
-            reply: Self::REPLY,
-            ..WatchRequest::new(self.cache.resource(), &self.scope.namespace).since(version.to_string())
+            reply: self.reply(),
+            ..WatchRequest::new(self.watch.resource(), &self.scope.namespace).since(version.to_string())
         }
     }
 
@@ -306,11 +327,11 @@ impl<T: Cached> Reflector<T> {
         self.version = self.apply(event)?;
         self.backoff.progressed();
         if event.kind == WatchEventKind::Bookmark {
-            self.cache.advance(self.version);
+            self.watch.advance(self.version);
         } else {
             self.last_event.clear();
             self.last_event.extend_from_slice(&event.object);
-            self.cache.advance_by_change(self.version);
+            self.watch.update(|progress| progress.advance_by_change(self.version));
         }
         tokio::task::coop::consume_budget().await;
         Ok(())
@@ -321,7 +342,7 @@ impl<T: Cached> Reflector<T> {
             limit: Some(1),
             ..ListOptions::default()
         };
-        let request = Request::list(self.cache.resource(), &self.scope.namespace, options);
+        let request = Request::list(self.watch.resource(), &self.scope.namespace, options);
         let body = self.scope.client.send(request).await?;
         let (page, _) = Encoded::of(&body)?.page()?;
         let latest = Version::parse(&page.resource_version);
@@ -335,39 +356,15 @@ impl<T: Cached> Reflector<T> {
     fn apply(&mut self, event: &WatchEvent) -> Result<Version, ApiError> {
         let encoded = Encoded::of(&event.object)?;
         if event.kind == WatchEventKind::Bookmark {
-            return Ok(encoded.meta(&mut self.decoder)?.version);
+            return Ok(encoded.meta(&mut Decoder::default())?.version);
         }
-        let Some(object) = self.decode(encoded) else {
-            // Acting on the last readable state would be acting on a spec that has since changed.
-            let meta = encoded.meta(&mut self.decoder)?;
-            self.cache.remove(&meta.key, None);
-            return Ok(meta.version);
-        };
-        let version = object.meta().version;
-        if event.kind == WatchEventKind::Deleted {
-            self.cache.remove(&object.meta().key.clone(), Some(object));
-        } else {
-            self.cache.put(object, self.list);
+        let mut version = self.version;
+        for feed in &mut self.feeds {
+            version = match event.kind {
+                WatchEventKind::Deleted => feed.remove(encoded)?,
+                _ => feed.put(encoded, self.list)?,
+            };
         }
         Ok(version)
-    }
-
-    fn decode(&mut self, encoded: Encoded<'_>) -> Option<T> {
-        let error = match encoded.decode(&mut self.decoder) {
-            Ok(object) => return Some(object),
-            Err(error) => error,
-        };
-        let object = encoded
-            .meta(&mut self.decoder)
-            .map(|meta| meta.key.to_string())
-            .unwrap_or_default();
-        warn!(kind = self.cache.resource().kind(), object, %error, "leaving the object alone");
-        None
-    }
-}
-
-impl<T: Cached> Drop for Reflector<T> {
-    fn drop(&mut self) {
-        self.cache.drop_handlers();
     }
 }

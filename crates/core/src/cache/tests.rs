@@ -31,18 +31,18 @@ fn observed_cache() -> (Cache<Meta>, Arc<Mutex<Vec<String>>>) {
 #[test]
 fn a_relist_announces_only_what_changed() {
     let (cache, changes) = observed_cache();
-    let first = cache.begin_list();
+    let first = cache.0.watch.begin_list();
     for name in ["same", "edited", "recreated", "deleted"] {
         cache.put(object(name, name, 1), first);
     }
-    cache.end_list(first, Version::parse("1"));
+    cache.remove_missing_from(first);
     changes.lock().clear();
 
-    let second = cache.begin_list();
+    let second = cache.0.watch.begin_list();
     cache.put(object("same", "same", 1), second);
     cache.put(object("edited", "edited", 2), second);
     cache.put(object("recreated", "namesake", 3), second);
-    cache.end_list(second, Version::parse("3"));
+    cache.remove_missing_from(second);
     assert_eq!(*changes.lock(), ["~edited", "-recreated", "+namesake", "-deleted"]);
 }
 
@@ -75,11 +75,11 @@ fn whoever_found_it_cut_off_is_woken_once_by_the_next_refresh() {
     let counter = calls.clone();
     let waker: Waker = Arc::new(move || _ = counter.fetch_add(1, Ordering::Relaxed));
     let waiter = ObjectKey::new("n", "owner");
-    cache.0.cut_off();
-    assert!(cache.watched().is_cut_off(&waiter, &waker));
-    assert!(cache.watched().is_cut_off(&waiter, &waker));
-    cache.end_refresh(cache.latest_refresh());
-    assert!(!cache.watched().is_cut_off(&waiter, &waker));
+    cache.0.watch.cut_off();
+    assert!(cache.watched().poll_connected(&waiter, &waker).is_pending());
+    assert!(cache.watched().poll_connected(&waiter, &waker).is_pending());
+    cache.0.watch.end_refresh(cache.0.watch.latest_refresh());
+    assert!(cache.watched().poll_connected(&waiter, &waker).is_ready());
     assert_eq!(calls.load(Ordering::Relaxed), 1);
 }
 
@@ -102,17 +102,18 @@ fn a_gap_elsewhere_is_passed_on_and_no_earlier_refresh_ends_it() {
     let counter = gaps.clone();
     cache
         .0
+        .watch
         .on_gap(Box::new(move || _ = counter.fetch_add(1, Ordering::Relaxed)));
 
-    cache.0.catch_up();
-    assert_eq!(cache.latest_refresh(), 0, "an idle cache stays idle");
+    cache.0.watch.catch_up();
+    assert_eq!(cache.0.watch.latest_refresh(), 0, "an idle cache stays idle");
 
-    let under_way = cache.0.request_refresh();
-    cache.0.catch_up();
-    cache.0.catch_up();
+    let under_way = cache.0.watch.request_refresh();
+    cache.0.watch.catch_up();
+    cache.0.watch.catch_up();
     assert_eq!(gaps.load(Ordering::Relaxed), 1);
-    cache.end_refresh(under_way);
+    cache.0.watch.end_refresh(under_way);
     assert!(!cache.is_current());
-    cache.end_refresh(cache.latest_refresh());
+    cache.0.watch.end_refresh(cache.0.watch.latest_refresh());
     assert!(cache.is_current());
 }

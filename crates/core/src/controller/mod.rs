@@ -1,79 +1,52 @@
 //! Running controllers.
 //!
-//! Most controllers are a [`Workload`]: rules for one kind of owner, which core's loop runs as
+//! Most controllers are a [`Workload`]: rules for one kind of owner, which core runs as
 //!
 //! ```text
-//! watch -> cache -> queue -> observe -> plan -> apply -> ApiClient
+//! watch -> cache -> queue -> observe -> plan -> executor -> ApiClient
 //! ```
 //!
-//! A [`WorkloadController`] makes a [`Controller`] of one, for a [`Manager`]. `docs/writing-a-controller.md` builds
-//! an example step by step. A controller that needs a loop of its own implements [`Controller`] directly.
+//! A [`Plan`] is a list of [`Write`]s, and a [`WorkloadController`] makes a [`Controller`](crate::Controller) of the
+//! rules. `docs/writing-a-controller.md` builds an example step by step.
+//!
+//! There are three folders, each of which uses only those before it: `runtime` has the manager, `sync` the loop under
+//! every controller, and `plan` the workloads.
 
-mod batch;
-mod caches_in_use;
-mod concurrently;
-mod context;
-mod contract;
-mod dispatcher;
-mod environment;
-mod explanation;
-mod forecast;
-mod generated_names;
-mod hand_back;
-mod health;
-mod ledger;
-mod manager;
-mod options;
-mod owner;
-mod owner_state;
-mod ownership;
-mod pacing;
-mod permission;
-mod quota;
-mod read_caches;
-mod rehearsal;
-mod rival;
-mod runner;
-pub mod shadow;
-mod silence;
-mod standing;
-mod status;
-mod status_writer;
-mod sync_loop;
-mod synced;
-mod term;
-mod tracked_client;
-pub mod upstream;
-mod view;
-mod watches;
-mod worker;
-mod workload;
-mod workload_controller;
+mod plan;
+pub(crate) mod runtime;
+pub(crate) mod sync;
 
-pub use batch::{BURST, Started};
-pub use concurrently::concurrently;
-pub use context::SyncContext;
-pub use contract::{Controller, Explanations, ToExplain};
-pub use dispatcher::Dispatcher;
-pub use environment::{Environment, Narrowing};
-pub use explanation::Explanation;
-pub use forecast::{Action, Difference, Forecast, Upstream, Write};
-pub use hand_back::tidy_conditions;
-pub use health::Health;
-pub use manager::{Manager, Runtime};
-pub use owner::Owner;
-pub use ownership::{Candidates, Membership, Ownership, OwnershipPatches};
-pub use pacing::batch_for;
-pub use permission::Permission;
-pub use standing::Standing;
-pub use status::Urgency;
-pub use status_writer::StatusWriter;
-pub use sync_loop::RESYNC;
-pub use synced::{SyncError, Synced};
-pub use term::{Service, Term};
-pub use tracked_client::TrackedClient;
-pub use view::{Settled, View};
-pub use watches::{OwnerWaker, Watches};
-pub use worker::{Outcome, run_dispatched, run_workers};
-pub use workload::{OwnerOf, Workload};
-pub use workload_controller::WorkloadController;
+pub use plan::event::Event;
+pub use plan::failure::{Failure, REPLICA_FAILURE};
+pub use plan::hand_back::tidy_conditions;
+pub use plan::owner::Owner;
+pub use plan::ownership::{Candidates, Membership, Ownership, OwnershipPatches};
+pub use plan::sent::{Sent, SyncSummary};
+pub use plan::settings::WorkloadSettings;
+pub use plan::stages::{BURST, OnFailure, Plan, Stage};
+pub use plan::view::{Settled, View};
+pub use plan::watches::Watches;
+pub use plan::workload::{OwnerOf, PlanOf, Workload};
+pub use plan::workload_controller::WorkloadController;
+pub use plan::write::Write;
+pub use runtime::concurrently::concurrently;
+pub use runtime::contract::{Explanations, ToExplain};
+pub use runtime::dry_runtime::DryRuntime;
+pub use runtime::environment::{Environment, Narrowing};
+pub use runtime::explanation::Explanation;
+pub use runtime::forecast::{Action, Difference, Forecast, Upstream, Wanted, WriteKey};
+pub use runtime::guard::{Guard, Guarded};
+pub use runtime::permission::Permission;
+pub use runtime::planner::{Pace, PlanObserver, Planner, SeenWrite};
+pub use runtime::standing::Standing;
+pub use runtime::status_writer::StatusWriter;
+pub use runtime::term::{Service, Term};
+pub use sync::context::SyncContext;
+pub use sync::dispatcher::Dispatcher;
+pub use sync::owner_queue::{OwnerQueue, OwnerWaker};
+pub use sync::pacing::batch_for;
+pub use sync::sync_loop::{RESYNC, SyncLoop};
+pub use sync::synced::{SyncError, Synced};
+pub use sync::syncer::Syncer;
+pub use sync::tracked_client::TrackedClient;
+pub use sync::worker::run_dispatched;

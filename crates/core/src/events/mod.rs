@@ -19,7 +19,7 @@ use tracing::{debug, warn};
 use self::correlator::{Correlator, Series};
 use self::outbox::{Loss, Outbox};
 pub use self::stored::StoredEvent;
-use crate::api::{ApiClient, ApiError, Client, Clock, Priority, Random, Request};
+use crate::api::{ApiClient, ApiError, Client, Clock, ErrorClass, Priority, Random, Request};
 use crate::object::{Meta, ObjectKey, ResourceType, Str, Time, fnv1};
 
 const TRIES: u32 = 12;
@@ -248,7 +248,7 @@ impl Recorder {
                 Ok(()) | Err(ApiError::AlreadyExists(_)) => return,
                 // The namespace is going or gone, and would take the event with it.
                 Err(ApiError::NotFound(_)) => return,
-                Err(error) if error.is_namespace_terminating() => return,
+                Err(error) if error.class() == ErrorClass::NamespaceTerminating => return,
                 Err(error) if error.is_outage() && error != ApiError::Fenced => sleep(RETRY).await,
                 Err(error) => {
                     debug!(object = %event.subject.key, %error, "an event was refused");

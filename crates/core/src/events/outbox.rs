@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use oarsman_queue::Turns;
+
 use crate::object::Str;
 
 const CAPACITY: usize = 1000;
@@ -9,8 +11,7 @@ const CAPACITY: usize = 1000;
 const MOST_AT_ONCE: usize = 40;
 
 pub(super) struct Outbox<E> {
-    /// None is empty.
-    lines: VecDeque<(Str, VecDeque<E>)>,
+    lines: Turns<Str, VecDeque<E>>,
     len: usize,
     /// The namespaces of which an event is being sent. One at a time keeps each namespace's events in order.
     sending: Vec<Str>,
@@ -26,7 +27,7 @@ pub(super) enum Loss {
 impl<E> Outbox<E> {
     pub fn new() -> Self {
         Self {
-            lines: VecDeque::new(),
+            lines: Turns::default(),
             len: 0,
             sending: Vec::new(),
         }
@@ -37,18 +38,15 @@ impl<E> Outbox<E> {
     }
 
     pub fn push(&mut self, namespace: &Str, event: E) -> Loss {
-        match self.lines.iter_mut().find(|(name, _)| name == namespace) {
-            Some((_, line)) => line.push_back(event),
-            None => self.lines.push_back((namespace.clone(), VecDeque::from([event]))),
-        }
+        self.lines.line_of(namespace.clone()).push_back(event);
         if self.len < CAPACITY {
             self.len += 1;
             return Loss::None;
         }
-        if let Some((_, longest)) = self.lines.iter_mut().max_by_key(|(_, line)| line.len()) {
-            longest.pop_back();
+        if let Some((longest, _)) = self.lines.iter().max_by_key(|(_, line)| line.len()) {
+            self.lines
+                .serve(&longest.clone(), VecDeque::pop_back, VecDeque::is_empty);
         }
-        self.lines.retain(|(_, line)| !line.is_empty());
         Loss::One
     }
 
@@ -57,14 +55,12 @@ impl<E> Outbox<E> {
         if self.sending.len() == MOST_AT_ONCE {
             return None;
         }
-        let position = self.lines.iter().position(|(name, _)| !self.sending.contains(name))?;
-        let (namespace, mut line) = self.lines.remove(position)?;
-        let event = line.pop_front()?;
+        let namespace = self.lines.next_where(|name, _| !self.sending.contains(name))?.clone();
+        let event = self
+            .lines
+            .serve(&namespace, VecDeque::pop_front, VecDeque::is_empty)??;
         self.len -= 1;
         self.sending.push(namespace.clone());
-        if !line.is_empty() {
-            self.lines.push_back((namespace.clone(), line));
-        }
         Some((namespace, event))
     }
 
@@ -88,7 +84,7 @@ mod tests {
         let taken = [outbox.take(), outbox.take(), outbox.take()];
         assert_eq!(
             taken.map(|one| one.map(|(_, event)| event)),
-            [Some("flood"), Some("news"), None]
+            [Some("news"), Some("flood"), None]
         );
         outbox.sent(&"busy".into());
         assert!(outbox.take().is_some());

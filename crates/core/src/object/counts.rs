@@ -20,3 +20,14 @@ pub fn plural(count: usize, noun: &str) -> String {
     let ending = if count == 1 { "" } else { "s" };
     format!("{count} {noun}{ending}")
 }
+
+/// `pod a`, or `pods a, b, c and 4 more`.
+pub(crate) fn name_some(noun: &str, mut names: Vec<&str>) -> String {
+    const NAMED: usize = 3;
+    names.sort_unstable();
+    match names.len() {
+        1 => format!("{noun} {}", names[0]),
+        ..=NAMED => format!("{noun}s {}", names.join(", ")),
+        total => format!("{noun}s {} and {} more", names[..NAMED].join(", "), total - NAMED),
+    }
+}

@@ -11,8 +11,6 @@ use super::resource::ObjectKey;
 /// Decodes metadata, and hands out one shared copy of equal values.
 #[derive(Default)]
 pub struct Decoder {
-    /// Whether an owner keeps its whole JSON.
-    pub(crate) keeps_json: bool,
     kept_annotations: Vec<&'static str>,
     strings: Pool<str>,
     lists: Pool<[Str]>,

@@ -55,6 +55,16 @@ fn micros(duration: Duration) -> i64 {
     i64::try_from(duration.as_micros()).unwrap_or(i64::MAX)
 }
 
+impl oarsman_cron::UnixTime for Time {
+    fn from_seconds(seconds: i64) -> Self {
+        Self::from_seconds(seconds)
+    }
+
+    fn unix_seconds(self) -> i64 {
+        self.unix_seconds()
+    }
+}
+
 impl Add<Duration> for Time {
     type Output = Self;
     fn add(self, duration: Duration) -> Self {

@@ -7,19 +7,18 @@
 mod damper;
 mod decode;
 mod draft;
-mod failure;
 mod overdue;
 mod pod;
+pub mod revisions;
 #[cfg(test)]
 mod tests;
 mod wire;
 mod words;
 mod writes;
 
-pub use damper::{Allowance, Damper, Damping, Goal, Places, REPLICA_FAILURE, Waste, Worth};
+pub use damper::{Allowance, Damper, Damping, Goal, Places, Waste, Worth, are_wasted};
 pub use draft::PodDraft;
-pub use failure::{Failure, FailureCondition, Setback};
 pub use overdue::Overdue;
 pub use pod::{Crash, Pending, Phase, Pod};
-pub use words::{first_reason, name_some};
-pub use writes::{create, create_many, delete, delete_if_unchanged};
+pub use words::{explain_failure, first_reason, name_some};
+pub use writes::{create, create_adjusted, delete, delete_if_unchanged};

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::pod::Pod;
+use crate::controller::Event;
 use crate::object::Time;
 
 /// How long after its deletion time a kubelet may need to report that a pod has stopped.
@@ -14,16 +15,13 @@ const NAMED: usize = 5;
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Overdue {
-    /// A sentence for each of the first few, for [`warn_once`](crate::controller::SyncContext::warn_once).
-    pub warnings: Vec<String>,
+    /// One for each of the first few.
+    pub warnings: Vec<Event>,
     /// When the next will be overdue.
     pub next: Option<Time>,
 }
 
 impl Overdue {
-    /// The reason of its warnings.
-    pub const REASON: &str = "PodStuckTerminating";
-
     /// Looks among `pods` for those that are terminating.
     pub fn among(pods: &[Arc<Pod>], now: Time) -> Self {
         let mut late = Vec::new();
@@ -37,7 +35,11 @@ impl Overdue {
             }
         }
         late.sort_by_key(|pod| (pod.meta.deleted, pod.name()));
-        let warnings = late.into_iter().take(NAMED).map(|pod| describe(pod)).collect();
+        let warnings = late
+            .into_iter()
+            .take(NAMED)
+            .map(|pod| Event::warning_once("PodStuckTerminating", describe(pod)))
+            .collect();
         Self { warnings, next }
     }
 }

@@ -2,19 +2,14 @@
 
 use std::sync::Arc;
 
+use super::damper::Damping;
 use super::pod::Pod;
-
-const NAMED: usize = 3;
+use crate::controller::{Explanation, REPLICA_FAILURE};
+use crate::object::Conditions;
 
 /// `pod a`, or `pods a, b, c and 4 more`.
 pub fn name_some(pods: &[Arc<Pod>]) -> String {
-    let mut names: Vec<_> = pods.iter().map(|pod| pod.name()).collect();
-    names.sort_unstable();
-    match names.len() {
-        1 => format!("pod {}", names[0]),
-        ..=NAMED => format!("pods {}", names.join(", ")),
-        total => format!("pods {} and {} more", names[..NAMED].join(", "), total - NAMED),
-    }
+    crate::object::name_some("pod", pods.iter().map(|pod| pod.name()).collect())
 }
 
 /// ` (a is Pending: why)` for the first of `pods` that gives a reason, or nothing.
@@ -28,4 +23,17 @@ pub fn first_reason(pods: &[Arc<Pod>]) -> String {
         ))
     };
     pods.iter().find_map(reason).unwrap_or_default()
+}
+
+/// Makes an explanation say what the `stored` condition `ReplicaFailure` does, if there is one.
+pub fn explain_failure(stored: &Conditions, explanation: &mut Explanation) {
+    let Some(condition) = stored.get_true(REPLICA_FAILURE) else {
+        return;
+    };
+    explanation.stuck = true;
+    explanation.caveat = Some("Only a running controller knows when it tries again".into());
+    explanation.waiting = Some(match Damping::stored(stored) {
+        Some(damping) => damping.to_string(),
+        None => format!("waiting for the API server to stop refusing: {}", condition.message),
+    });
 }

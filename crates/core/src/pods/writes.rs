@@ -1,78 +1,61 @@
 //! Creating and deleting pods with generated names, with the events that Kubernetes' controllers record for that.
 
+use std::sync::Arc;
+
 use super::draft::PodDraft;
 use super::pod::Pod;
-use crate::api::{ApiError, Request};
-use crate::cache::Cache;
-use crate::controller::{Started, SyncContext, SyncError};
-use crate::events::EventType;
-use crate::object::{ObjectKey, plural};
+use crate::api::Request;
+use crate::controller::{Event, SyncError, Write};
+use crate::object::{ObjectKey, OwnerRef, ResourceType};
 
-/// Creates one pod. A lost reply never leads to a second.
-pub async fn create(context: &SyncContext<'_>, cache: &Cache<Pod>, draft: &PodDraft) -> Result<(), SyncError> {
-    if draft.labels.is_empty() {
-        return Err(SyncError::Declined("unable to create pods, no labels".into()));
-    }
-    let body = |key: &ObjectKey| draft.to_json(key, &context.owner_reference());
-    match context.create_generated(cache, &draft.generate_name, body).await {
-        Ok(key) => {
-            context.event(
-                EventType::Normal,
-                "SuccessfulCreate",
-                format!("Created pod: {}", key.name()),
-            );
-            Ok(())
-        }
-        Err(error) => Err(reported(context, error, "FailedCreate", "Error creating")),
-    }
+/// Creates `count` like pods. They start slowly, and a lost reply never leads to one more.
+pub fn create(draft: PodDraft, count: usize) -> Vec<Write> {
+    let prefix = ObjectKey::new(&*draft.namespace, &*draft.generate_name);
+    vec![creation(prefix, move |key, owner| draft.to_json(key, owner)); count]
 }
 
-/// Creates `count` like pods by [slow start](SyncContext::slow_start). If others wait for their turn, it leaves some to the next sync.
-pub async fn create_many(
-    context: &SyncContext<'_>,
-    cache: &Cache<Pod>,
-    draft: &PodDraft,
-    count: usize,
-) -> Started<SyncError> {
-    let creates = (0..count).map(|_| create(context, cache, draft)).collect();
-    let started = context
-        .slow_start(creates, |_| if context.must_yield() { 0 } else { count })
-        .await;
-    if started.succeeded > 0 {
-        context.log(format_args!("created {}", plural(started.succeeded, "pod")));
-    }
-    started
+/// Creates one pod whose name begins with `prefix`. If it is sent, `adjust` is first given a copy of `common`.
+pub fn create_adjusted(
+    common: &Arc<PodDraft>,
+    prefix: String,
+    adjust: impl Fn(&mut PodDraft) + Send + Sync + 'static,
+) -> Write {
+    let common = common.clone();
+    creation(ObjectKey::new(&*common.namespace, &*prefix), move |key, owner| {
+        let mut draft = PodDraft::clone(&common);
+        draft.generate_name.clone_from(&prefix);
+        adjust(&mut draft);
+        draft.to_json(key, owner)
+    })
 }
 
-/// Deletes this very pod. One that is already gone is no error.
-pub async fn delete(context: &SyncContext<'_>, cache: &Cache<Pod>, pod: &Pod) -> Result<(), SyncError> {
-    report_deletion(context, pod, context.delete(cache, &pod.meta).await)
+/// Deletes this very pod. One that is already gone is no failure.
+pub fn delete(pod: &Pod) -> Write {
+    announced(Write::delete(&ResourceType::POD, &pod.meta), pod)
 }
 
-/// For a deletion that rests on the pod's state: a pod that has changed since answers with a conflict.
-pub async fn delete_if_unchanged(context: &SyncContext<'_>, cache: &Cache<Pod>, pod: &Pod) -> Result<(), SyncError> {
-    let request = Request::delete_if_unchanged(cache.resource(), &pod.meta);
-    match context.change(cache, &pod.meta, request).await {
-        Err(changed @ ApiError::Conflict(_)) => Err(changed.into()),
-        result => report_deletion(context, pod, result.map(drop)),
-    }
+/// For a deletion that rests on the pod's state. It fails if that has changed.
+pub fn delete_if_unchanged(pod: &Pod) -> Write {
+    announced(
+        Write::change(&pod.meta, Request::delete_if_unchanged(&ResourceType::POD, &pod.meta)),
+        pod,
+    )
 }
 
-fn report_deletion(context: &SyncContext<'_>, pod: &Pod, result: Result<(), ApiError>) -> Result<(), SyncError> {
-    match result {
-        Ok(()) => context.event(
-            EventType::Normal,
+fn creation(
+    prefix: ObjectKey,
+    body: impl Fn(&ObjectKey, &OwnerRef) -> Result<String, SyncError> + Send + Sync + 'static,
+) -> Write {
+    Write::create_generated(ResourceType::POD, prefix, body)
+        .on_success(Event::normal("SuccessfulCreate", "Created pod: "))
+        .on_failure("FailedCreate", "Error creating: ")
+}
+
+fn announced(deletion: Write, pod: &Pod) -> Write {
+    deletion
+        .on_success(Event::normal(
             "SuccessfulDelete",
             format!("Deleted pod: {}", pod.name()),
-        ),
-        Err(ApiError::NotFound(_)) => {}
-        Err(error) => return Err(reported(context, error, "FailedDelete", "Error deleting")),
-    }
-    Ok(())
-}
-
-fn reported(context: &SyncContext<'_>, error: ApiError, reason: &str, lead: &str) -> SyncError {
-    let error = SyncError::from(error);
-    context.report(&error, reason, format!("{lead}: {error}"));
-    error
+        ))
+        .on_failure("FailedDelete", "Error deleting: ")
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use oarsman_core::object::Selector;
 use oarsman_core::{ObjectKey, ResourceType};
 
-use super::Context;
 use super::confirming::{CachedRead, has_labels};
+use super::{Context, Reading};
 use crate::references::ReferenceCache;
 use crate::source::Source;
 use crate::{Error, Object};
@@ -14,7 +14,7 @@ use crate::{Error, Object};
 impl Context {
     /// The `K` of this name in the parent's namespace. The parent is woken when that appears, changes or goes.
     ///
-    /// Under a manager the kind must be declared with [`reads`](crate::ParentReconciler::reads), and comes from a cache
+    /// The kind must be declared with [`reads`](crate::ParentReconciler::reads). Under a manager it comes from a cache
     /// that shows this parent's own writes. Inside a [`WithClient`](crate::WithClient) it is read live, and wakes nobody.
     pub async fn get<K: Object>(&self, name: &str) -> Result<Option<K>, Error> {
         self.get_from(self.pass.key.namespace(), name).await
@@ -94,19 +94,31 @@ impl Context {
         resource: &ResourceType,
         namespace: &str,
     ) -> Result<Option<(&ReferenceCache, bool)>, Error> {
-        let (Some(caches), Source::Parents) = (&self.pass.caches, &self.source) else {
+        if !self.source.is(&Source::Parents) {
             return Ok(None);
-        };
-        let kind = resource.kind();
-        match caches.references(resource, namespace)[..] {
-            [only] => Ok(Some(only)),
-            [] => Err(Error::failed(format!(
-                "no {kind} of the namespace {namespace:?} is watched; declare them with ParentReconciler::reads"
-            ))),
-            _ => Err(Error::failed(format!(
-                "ParentReconciler::reads declares {kind} more than once for the namespace {namespace:?}"
-            ))),
         }
+        match &self.pass.reading {
+            Reading::Cached(caches) => {
+                the_declared(&caches.references(resource, namespace), resource, namespace).map(Some)
+            }
+            Reading::Live(reads) => {
+                let declared: Vec<_> = reads.iter().filter(|one| one.may_cover(resource, namespace)).collect();
+                the_declared(&declared, resource, namespace).map(|_| None)
+            }
+        }
+    }
+}
+
+fn the_declared<T: Copy>(declared: &[T], resource: &ResourceType, namespace: &str) -> Result<T, Error> {
+    let kind = resource.kind();
+    match declared {
+        [only] => Ok(*only),
+        [] => Err(Error::failed(format!(
+            "no {kind} of the namespace {namespace:?} is watched; declare them with ParentReconciler::reads"
+        ))),
+        _ => Err(Error::failed(format!(
+            "ParentReconciler::reads declares {kind} more than once for the namespace {namespace:?}"
+        ))),
     }
 }
 

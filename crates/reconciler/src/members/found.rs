@@ -5,7 +5,7 @@ use oarsman_core::{ApiClient, ApiError, ObjectKey, Propagation, Request, Resourc
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::wish::{INPUT, MADE_AS};
+use super::desired::{INPUT, MADE_AS};
 use super::{Members, ROLE_LABEL};
 use crate::caches::RawChild;
 use crate::{Context, Error, Object, PARENT_UID_LABEL};
@@ -39,7 +39,7 @@ impl<C: Object> Members<C> {
             ""
         };
         let namespace = watch.namespace.as_deref().unwrap_or(parents_namespace);
-        let cached = match (&cx.pass.caches, freshness) {
+        let cached = match (cx.pass.caches(), freshness) {
             (Some(caches), Freshness::Cached) => caches.children(&watch, namespace, &uid),
             _ => None,
         };

@@ -9,8 +9,8 @@ use oarsman_core::{ObjectKey, ResourceType};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::desired::Desired;
 use super::found::Found;
-use super::wish::Wish;
 use super::{Members, ROLE_LABEL, Updates};
 use crate::{Context, Error, Object, Parent};
 
@@ -40,15 +40,15 @@ fn recorded(cx: &Context) -> Record {
 }
 
 impl<C: Object> Members<C> {
-    pub(super) fn has_run(&self, cx: &Context, wish: &Wish) -> bool {
+    pub(super) fn has_run(&self, cx: &Context, wanted: &Desired) -> bool {
         if self.updates != Updates::OncePerInput {
             return false;
         }
         let is_recorded = recorded(cx)
             .inputs
             .get(&self.role)
-            .is_some_and(|inputs| inputs.contains(&wish.input));
-        is_recorded || self.last_state(cx, wish).is_some()
+            .is_some_and(|inputs| inputs.contains(&wanted.input));
+        is_recorded || self.last_state(cx, wanted).is_some()
     }
 
     /// Whether `found` was made for `desired` as it is. What a revision would copy from it is then no new input.
@@ -56,27 +56,21 @@ impl<C: Object> Members<C> {
         if self.updates != Updates::OncePerInput {
             return Ok(false);
         }
-        Ok(found.input() == Some(&self.dress(cx, desired, key.clone())?.input))
+        Ok(found.input() == Some(&self.label_and_own(cx, desired, key.clone())?.input))
     }
 
-    /// The child for `wish` as it last was, if it has gone since the last pass.
-    pub(super) fn departed(&self, cx: &Context, wish: &Wish) -> Result<Option<C>, Error> {
-        let last_state = self.last_state(cx, wish);
+    /// The child for `wanted` as it last was, if it has gone since the last pass.
+    pub(super) fn departed(&self, cx: &Context, wanted: &Desired) -> Result<Option<C>, Error> {
+        let last_state = self.last_state(cx, wanted);
         Ok(last_state.map(|found| C::deserialize(&found.json)).transpose()?)
     }
 
-    fn last_state(&self, cx: &Context, wish: &Wish) -> Option<Found> {
+    fn last_state(&self, cx: &Context, wanted: &Desired) -> Option<Found> {
         let resource = ResourceType::of::<C>();
-        let departed = cx
-            .pass
-            .caches
-            .as_ref()?
-            .departed
-            .iter()
-            .filter(|(kind, _)| *kind == resource);
+        let departed = cx.pass.caches()?.departed.iter().filter(|(kind, _)| *kind == resource);
         departed
             .filter_map(|(_, json)| Found::of(&resource, serde_json::from_slice(json).ok()?).ok())
-            .find(|found| found.input() == Some(&wish.input) && found.label(ROLE_LABEL) == Some(&self.role))
+            .find(|found| found.input() == Some(&wanted.input) && found.label(ROLE_LABEL) == Some(&self.role))
     }
 
     pub(super) async fn record_runs<P: Parent>(

@@ -3,15 +3,22 @@
 use oarsman_core::{ApiClient, ApiError, EventType, Request, ResourceType};
 use serde_json::{Value, json};
 
+use super::desired::{Desired, INPUT};
 use super::found::{Found, Freshness};
-use super::wish::{INPUT, Wish};
 use super::{Members, ROLE_LABEL, Updates};
 use crate::{Context, Error, Object, PARENT_UID_LABEL, drift};
 
 /// Results of admission that are remembered. Forgetting one costs a patch that changes nothing.
 const REMEMBERED: usize = 10_000;
 /// In the server's words for a change that only a new object can have.
-const IMMUTABLE: [&str; 3] = ["immutable", "may not change", "updates to statefulset spec"];
+const IMMUTABLE: [&str; 6] = [
+    "immutable",
+    "may not change",
+    "may not be changed",
+    "cannot change roleRef",
+    "updates to parameters are forbidden",
+    "updates to statefulset spec",
+];
 /// Deleting one of these loses data.
 const NEVER_REPLACED: [&str; 3] = ["PersistentVolumeClaim", "PersistentVolume", "Namespace"];
 
@@ -23,45 +30,45 @@ enum Action {
 }
 
 impl<C: Object> Members<C> {
-    pub(super) async fn create(&self, cx: &Context, wish: &Wish) -> Result<C, Error> {
+    pub(super) async fn create(&self, cx: &Context, wanted: &Desired) -> Result<C, Error> {
         let resource = ResourceType::of::<C>();
-        let mut request = creation(&resource, wish);
+        let mut request = creation(&resource, wanted);
         if let Updates::Apply(manager) = &self.updates {
             // An apply would take over a stranger of this name, where a create fails.
-            let rehearsal = cx.client().send(request.as_dry_run()).await;
-            rehearsal.inspect_err(|error| report::<C>(cx, Action::Create, wish.key.name(), Some(error)))?;
+            let dry_run = cx.client().send(request.as_dry_run()).await;
+            dry_run.inspect_err(|error| report::<C>(cx, Action::Create, wanted.key.name(), Some(error)))?;
             request = Request::apply(
                 &resource,
-                &wish.key,
-                &wish.marked(wish.json.clone(), &wish.key),
+                &wanted.key,
+                &wanted.marked(wanted.json.clone(), &wanted.key),
                 manager,
             );
         }
-        Ok(C::deserialize(self.write(cx, Action::Create, request, wish).await?)?)
+        Ok(C::deserialize(self.write(cx, Action::Create, request, wanted).await?)?)
     }
 
     /// `None` if it is being replaced.
-    pub(super) async fn update(&self, cx: &Context, mut found: Found, wish: &Wish) -> Result<Option<C>, Error> {
+    pub(super) async fn update(&self, cx: &Context, mut found: Found, wanted: &Desired) -> Result<Option<C>, Error> {
         let resource = ResourceType::of::<C>();
-        if let Some(adoption) = adoption(&found, wish) {
+        if let Some(adoption) = adoption(&found, wanted) {
             // A deletion with `--cascade=orphan` can show in the children's cache first.
             cx.confirm().await?;
-            let request = locked_patch(&resource, &found, wish.marked(adoption, &found.key()));
+            let request = locked_patch(&resource, &found, wanted.marked(adoption, &found.key()));
             let adopted = cx.client().call(request).await;
             report::<C>(cx, Action::Update, found.key().name(), adopted.as_ref().err());
             found = Found::of(&resource, adopted?)?;
         }
         let key = found.key();
-        let request = match (&self.updates, self.drift(&found, wish)) {
+        let request = match (&self.updates, self.drift(&found, wanted)) {
             // One that was there before the step ran once for each input counts as made for this one.
             (Updates::OncePerInput, _) if found.input().is_none() => locked_patch(
                 &resource,
                 &found,
-                json!({"metadata": {"annotations": {INPUT: wish.input}}}),
+                json!({"metadata": {"annotations": {INPUT: wanted.input}}}),
             ),
             (Updates::Never | Updates::OncePerInput, _) | (_, None) => return Ok(Some(C::deserialize(&found.json)?)),
             (Updates::Apply(manager), Some(_)) => {
-                let mut object = wish.marked(wish.json.clone(), &key);
+                let mut object = wanted.marked(wanted.json.clone(), &key);
                 // With its UID, an apply fails if the child has gone. With its version, it cannot take back one that an
                 // orphaning deletion has let go.
                 let version = &found.meta.resource_version;
@@ -72,24 +79,24 @@ impl<C: Object> Members<C> {
                 Request::apply(&resource, &key, &object, manager)
             }
             (Updates::Patch | Updates::PatchOrReplace, Some(patch)) => {
-                locked_patch(&resource, &found, wish.marked(patch, &key))
+                locked_patch(&resource, &found, wanted.marked(patch, &key))
             }
         };
-        match self.write(cx, Action::Update, request, wish).await {
+        match self.write(cx, Action::Update, request, wanted).await {
             Ok(json) => Ok(Some(C::deserialize(json)?)),
-            Err(error) if self.needs_replacing(cx, &error, wish).await => self.replace(cx, &found, wish).await,
+            Err(error) if self.needs_replacing(cx, &error, wanted).await => self.replace(cx, &found, wanted).await,
             Err(error) => Err(error.into()),
         }
     }
 
     /// In one pass if the old child goes at once, since a later pass has no actual child to revise the new one by.
-    async fn replace(&self, cx: &Context, old: &Found, wish: &Wish) -> Result<Option<C>, Error> {
+    async fn replace(&self, cx: &Context, old: &Found, wanted: &Desired) -> Result<Option<C>, Error> {
         self.delete(cx, old).await?;
         let remaining = self.list(cx, Freshness::Live).await?;
         if remaining.iter().any(|found| found.key() == old.key()) {
             return Ok(None);
         }
-        self.create(cx, wish).await.map(Some)
+        self.create(cx, wanted).await.map(Some)
     }
 
     pub(super) async fn delete(&self, cx: &Context, child: &Found) -> Result<(), Error> {
@@ -101,30 +108,30 @@ impl<C: Object> Members<C> {
         error.map_or(Ok(()), |error| Err(error.into()))
     }
 
-    /// The merge patch that the child needs, unless it is what the server made of this very wish.
-    fn drift(&self, found: &Found, wish: &Wish) -> Option<Value> {
+    /// The merge patch that the child needs, unless it is what the server made of this very child.
+    fn drift(&self, found: &Found, wanted: &Desired) -> Option<Value> {
         let uid = found.meta.uid.as_ref();
         let admitted = uid.and_then(|uid| self.admitted.lock().get(uid).copied());
-        if admitted == drift::fingerprint(&found.json, &wish.json) {
+        if admitted == drift::fingerprint(&found.json, &wanted.json) {
             return None;
         }
-        drift::patch(&found.json, &wish.json)
+        drift::patch(&found.json, &wanted.json)
     }
 
     /// A child is deleted only once the server has said that it would accept the new one.
-    async fn needs_replacing(&self, cx: &Context, refusal: &ApiError, wish: &Wish) -> bool {
+    async fn needs_replacing(&self, cx: &Context, refusal: &ApiError, wanted: &Desired) -> bool {
         let is_immutable = matches!(refusal, ApiError::Invalid(status) if IMMUTABLE.iter().any(|words| status.message.contains(words)));
         if self.updates != Updates::PatchOrReplace || !is_immutable || NEVER_REPLACED.contains(&&*C::kind(&())) {
             return false;
         }
-        let rehearsal = cx
+        let dry_run = cx
             .client()
-            .send(creation(&ResourceType::of::<C>(), wish).as_dry_run())
+            .send(creation(&ResourceType::of::<C>(), wanted).as_dry_run())
             .await;
-        matches!(rehearsal, Ok(_) | Err(ApiError::AlreadyExists(_)))
+        matches!(dry_run, Ok(_) | Err(ApiError::AlreadyExists(_)))
     }
 
-    async fn write(&self, cx: &Context, action: Action, request: Request, wish: &Wish) -> Result<Value, ApiError> {
+    async fn write(&self, cx: &Context, action: Action, request: Request, wanted: &Desired) -> Result<Value, ApiError> {
         let asked = request.key.clone();
         let result: Result<Value, _> = cx.client().call(request).await;
         let given = result.as_ref().ok().and_then(|json| json["metadata"]["name"].as_str());
@@ -134,7 +141,7 @@ impl<C: Object> Members<C> {
             self.in_doubt.lock().insert(parent, cx.now() + Request::WRITE_LIFETIME);
         }
         let json = result?;
-        if let Some(fingerprint) = drift::fingerprint(&json, &wish.json) {
+        if let Some(fingerprint) = drift::fingerprint(&json, &wanted.json) {
             let mut admitted = self.admitted.lock();
             if admitted.len() >= REMEMBERED {
                 admitted.clear();
@@ -145,11 +152,11 @@ impl<C: Object> Members<C> {
     }
 }
 
-fn creation(resource: &ResourceType, wish: &Wish) -> Request {
+fn creation(resource: &ResourceType, wanted: &Desired) -> Request {
     Request::create(
         resource,
-        &wish.key,
-        wish.marked(wish.json.clone(), &wish.key).to_string(),
+        &wanted.key,
+        wanted.marked(wanted.json.clone(), &wanted.key).to_string(),
     )
 }
 
@@ -162,8 +169,8 @@ fn locked_patch(resource: &ResourceType, found: &Found, mut patch: Value) -> Req
 }
 
 /// The patch that makes a stranger a child, and changes nothing else. `None` for a child.
-fn adoption(found: &Found, wish: &Wish) -> Option<Value> {
-    let wanted = &wish.json["metadata"];
+fn adoption(found: &Found, wanted: &Desired) -> Option<Value> {
+    let wanted = &wanted.json["metadata"];
     let parent = wanted["ownerReferences"]
         .get(0)
         .filter(|owner| owner["uid"] == wanted["labels"][PARENT_UID_LABEL]);

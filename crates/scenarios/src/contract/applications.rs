@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use futures::{StreamExt, stream};
 use oarsman_core::Subresource;
-use oarsman_core::object::Schedule;
+use oarsman_core::cron::Schedule;
 
 use super::{answer, create, expect, patch};
 use crate::prelude::*;

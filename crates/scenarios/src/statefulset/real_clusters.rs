@@ -8,7 +8,7 @@ scenarios![
     a_new_server_default_restarts_no_pod_without_dry_runs.ours(),
     a_dry_run_that_gets_no_answer_restarts_no_pod.ours(),
     a_field_that_the_user_adds_is_rolled_out,
-    a_field_that_the_user_adds_is_rolled_out_without_dry_runs.ours(),
+    a_rollout_waits_for_a_dry_run_and_says_so.ours(),
     a_pods_own_orphan_finalizer_keeps_its_dependents,
     nothing_is_synced_while_the_claim_cache_is_cut_off.ours(),
     ordinals_past_the_largest_are_reported.ours(),
@@ -79,8 +79,15 @@ async fn a_new_server_default_restarts_no_pod(w: &World<'_>) -> Result<()> {
 
 async fn a_new_server_default_restarts_no_pod_without_dry_runs(w: &World<'_>) -> Result<()> {
     scale_a_set_from_before_a_default(w).await?;
-    let _released_roles = w.refuse(is_dry_run);
+    let policy = w.refuse(is_dry_run);
     w.restart().await?;
+    w.status(json!({"readyReplicas": 2})).await?;
+    w.condition("ReplicaFailure", "FailedSync").await?;
+    drop(policy);
+    w.until("an answer", |v| {
+        v.w()["status"]["observedGeneration"] == v.w()["metadata"]["generation"]
+    })
+    .await?;
     expect_no_restart(w).await
 }
 
@@ -108,9 +115,24 @@ async fn a_field_that_the_user_adds_is_rolled_out(w: &World<'_>) -> Result<()> {
     .await
 }
 
-async fn a_field_that_the_user_adds_is_rolled_out_without_dry_runs(w: &World<'_>) -> Result<()> {
-    let _released_roles = w.refuse(is_dry_run);
-    a_field_that_the_user_adds_is_rolled_out(w).await
+async fn a_rollout_waits_for_a_dry_run_and_says_so(w: &World<'_>) -> Result<()> {
+    let policy = w.refuse(is_dry_run);
+    w.kubelet(by_image);
+    w.start(stateful_set(1, json!({}))).await?;
+    running(w, &["v1"]).await?;
+    w.edit(json!({"template": {"spec": {"nodeSelector": {"zone": "a"}}}}))
+        .await?;
+    let message = w.condition("ReplicaFailure", "FailedSync").await?;
+    ensure!(
+        message.contains("dry run") && message.contains("denied by policy"),
+        "{message}"
+    );
+    ensure!(w.read(|v| v.deleted().is_empty()), "a pod was restarted");
+    drop(policy);
+    w.until("the pod is replaced", |v| {
+        v.pod("w-0").text("/spec/nodeSelector/zone") == "a"
+    })
+    .await
 }
 
 async fn a_pods_own_orphan_finalizer_keeps_its_dependents(w: &World<'_>) -> Result<()> {

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use oarsman_backend_fake::Faults;
-use oarsman_core::controller::shadow::{Findings, Report};
 use oarsman_core::{ApiError, Manager, ObjectKey, Registry, Request, ResourceType};
 use oarsman_scenarios::Object;
 use oarsman_scenarios::neighbourhood::{NAMESPACE, Neighbourhood, Running, UPSTREAM, with_all_controllers};
@@ -11,6 +10,7 @@ use oarsman_scenarios::objects::{
     annotated, bare_pod, image, indexed_job, job, merged, named, object, quota, reference, replica_set, stateful_set,
     with_claims,
 };
+use oarsman_upstream::{BesideUpstream, Findings, Report};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 

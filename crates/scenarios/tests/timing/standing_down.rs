@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use futures::channel::oneshot;
 use oarsman_backend_fake::{Fault, Faults, PodState};
-use oarsman_core::controller::upstream::{StandDown, Survey};
 use oarsman_core::{
     ApiError, Health, LeaderElection, Manager, ObjectKey, Propagation, Registry, Request, ResourceType,
 };
@@ -14,6 +13,7 @@ use oarsman_scenarios::neighbourhood::{NAMESPACE, Neighbourhood, UPSTREAM, with_
 use oarsman_scenarios::objects::{
     annotated, bare_pod, image, job, merged, named, quota, reference, replica_set, stateful_set,
 };
+use oarsman_upstream::{BesideUpstream, StandDown, Survey};
 use serde_json::json;
 use tokio::task::JoinHandle;
 use tokio::time::sleep;

@@ -92,17 +92,14 @@ async fn check(trouble: Trouble) -> (Fake, Figures) {
 async fn hanging_deletes_hold_up_no_neighbour_and_their_batch_ends_at_a_timeout() {
     let (fake, _) = check(Trouble::HangingDeletes).await;
     sleep(8 * SECOND).await;
-    // Each set has had two syncs of 16 deletes, and has read each of those pods before the next.
+    // Each set has had two syncs of 16 deletes. A webhook is called before anything is stored, so none is in doubt.
     assert_eq!(fake.failures(ApiError::ran_out_of_time), 64);
     let reads = fake
         .faults
         .log()
         .into_iter()
         .filter(|one| one.request.verb == Verb::Get);
-    assert_eq!(
-        reads.filter(|one| one.request.resource == ResourceType::POD).count(),
-        64
-    );
+    assert_eq!(reads.filter(|one| one.request.resource == ResourceType::POD).count(), 0);
 }
 
 #[tokio::test(start_paused = true)]
@@ -152,7 +149,7 @@ async fn a_large_set_and_many_jobs_behind_a_slow_webhook_do_not_wait_for_each_ot
 async fn every_place_in_a_quota_is_refilled_with_few_refusals() {
     let (fake, figures) = check(Trouble::FullQuota).await;
     assert_eq!(figures.admitted, (QUOTA + ENDINGS) as usize);
-    let refusals = fake.failures(ApiError::is_quota);
+    let refusals = fake.failures(|error| error.class() == oarsman_core::ErrorClass::Quota);
     assert!(refusals < 600, "{refusals}");
 }
 
@@ -176,7 +173,10 @@ async fn owners_of_any_kind_get_a_quotas_room_oldest_first() {
         let pods = fake.server.list(&ResourceType::POD);
         assert!(pods.iter().any(|pod| pod.name().starts_with(workload.name())), "{room}");
     }
-    assert_eq!(fake.failures(ApiError::is_quota), 3);
+    assert_eq!(
+        fake.failures(|error| error.class() == oarsman_core::ErrorClass::Quota),
+        3
+    );
 }
 
 #[tokio::test(start_paused = true)]

@@ -25,11 +25,11 @@ use rejections::Rejections;
 use repeats::Repeats;
 use strays::Strays;
 use trials::Trials;
-pub use waste::{Allowance, Damping, REPLICA_FAILURE, Waste};
+pub use waste::{Allowance, Damping, Waste};
 
 use super::pod::Pod;
 use crate::cache::Cache;
-use crate::controller::{Ownership, Started, SyncContext, SyncError};
+use crate::controller::{Ownership, View};
 use crate::object::{Conditions, Time};
 
 /// One owner's record of what became of its pods. Keep it in the workload's memory, and [`learn`](Self::learn) in
@@ -61,6 +61,7 @@ impl Damper {
         }
         match goal.places() {
             Places::Interchangeable => {
+                self.rejections.created(pods.created.len(), now);
                 self.rejected += self.rejections.absorb(&pods.news, now);
                 if earlier.is_none() {
                     self.rejections.resume(stored, now);
@@ -147,44 +148,6 @@ impl Damper {
         std::mem::take(&mut self.rejected)
     }
 
-    /// Runs the `creates` of interchangeable pods by [slow start](SyncContext::slow_start). It stops, and queues another
-    /// sync, once the first pods show that the rest would be wasted, or when others wait for their turn.
-    pub async fn slow_start<F: Future<Output = Result<(), SyncError>>>(
-        &mut self,
-        context: &SyncContext<'_>,
-        cache: &Cache<Pod>,
-        goal: &impl Goal,
-        creates: Vec<F>,
-    ) -> Started<SyncError> {
-        let now = || context.now + context.elapsed();
-        let mut told_of = 0;
-        let allowance = |created: usize| {
-            self.rejections.created(created - told_of, now());
-            told_of = created;
-            if goal.places() == Places::Interchangeable {
-                self.rejected += self.rejections.absorb(&context.later_news(cache), now());
-            }
-            let allowed = self.rejections.allowance(now()).pods;
-            if allowed == 0 || Self::has_just_made_a_stray(context, cache, goal) {
-                context.again();
-                return 0;
-            }
-            if context.must_yield() { 0 } else { allowed }
-        };
-        let started = context.slow_start(creates, allowance).await;
-        self.rejections.created(started.succeeded - told_of, now());
-        started
-    }
-
-    /// Whether the server has stored one of this sync's pods in a form that will never count.
-    pub fn has_just_made_a_stray(context: &SyncContext<'_>, cache: &Cache<Pod>, goal: &impl Goal) -> bool {
-        let owner = context.owner_reference().uid;
-        context.created(cache).iter().any(|pod| {
-            let is_anothers = pod.meta.controller.as_ref().is_some_and(|other| other.uid != owner);
-            is_anothers || matches!(goal.worth(pod), Worth::Nothing(_))
-        })
-    }
-
     /// A new recipe may be the cure, so what became of the old one's pods no longer counts.
     fn start_over(&mut self, pods: &Ownership<Pod>, now: Time) {
         self.strays = Strays::default();
@@ -194,4 +157,20 @@ impl Damper {
         self.trials.pass_over(&pods.members, now);
         self.trials.pass_over(&pods.news, now);
     }
+}
+
+/// For [`Workload::is_wasting`](crate::controller::Workload::is_wasting): whether the server has stored one of this sync's
+/// pods in a form that will never count, or a kubelet has rejected one. The next plan's damper then decides.
+pub fn are_wasted(view: &View, cache: &Cache<Pod>, goal: &impl Goal) -> bool {
+    let is_stray = |pod: &Arc<Pod>| {
+        let is_anothers = pod
+            .meta
+            .controller
+            .as_ref()
+            .is_some_and(|other| other.uid != view.owner().uid);
+        is_anothers || matches!(goal.worth(pod), Worth::Nothing(_))
+    };
+    let weighs_rejections = goal.places() == Places::Interchangeable;
+    view.created(cache).iter().any(is_stray)
+        || weighs_rejections && view.later_news(cache).iter().any(|pod| pod.is_rejected())
 }

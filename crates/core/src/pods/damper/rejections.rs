@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::waste::{Allowance, Damping, REPLICA_FAILURE, Waste};
-use crate::controller::Ownership;
+use super::waste::{Allowance, Damping, Waste};
+use crate::controller::{Ownership, REPLICA_FAILURE};
 use crate::object::{Conditions, Str, Time};
 use crate::pods::pod::{Phase, Pod};
 

@@ -2,11 +2,8 @@
 
 use std::fmt;
 
-use crate::controller::Difference;
+use crate::controller::{Difference, Event, Failure, REPLICA_FAILURE};
 use crate::object::{Conditions, Time};
-
-/// The type of the condition that says why an owner cannot have its pods.
-pub const REPLICA_FAILURE: &str = "ReplicaFailure";
 
 /// How a pod can be of no help.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +44,7 @@ pub struct Allowance {
 impl Waste {
     const ALL: [Self; 4] = [Self::Rejected, Self::Failing, Self::ShortLived, Self::NotCounted];
 
-    /// What a [shadow](crate::controller::shadow) calls a wait for pods that are short-lived or do not count.
+    /// What a shadow calls a wait for pods that are short-lived or do not count.
     pub const DIFFERENCE: Difference = Difference::new(
         "wasted-pods",
         "while new pods end at once or never count, the next ones wait ever longer, and a condition says why",
@@ -82,6 +79,16 @@ impl Damping {
     pub fn stored(conditions: &Conditions) -> Option<Self> {
         let condition = conditions.get_true(REPLICA_FAILURE)?;
         Some(Self::new(Waste::of_reason(&condition.reason)?, &condition.message))
+    }
+}
+
+impl From<Damping> for Failure {
+    fn from(damping: Damping) -> Self {
+        let reason = damping.waste.reason();
+        let slowed = Damping::new(damping.waste, &damping.cause);
+        let mut failure = Self::new(reason, damping.cause);
+        failure.announcement = Some(Event::warning(reason, format!("Creation is slowed, {slowed}")).vital());
+        failure
     }
 }
 

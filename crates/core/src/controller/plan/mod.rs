@@ -1,0 +1,29 @@
+//! Workloads: a plan is a list of writes, and one executor sends it. Ownership, status and quotas belong to that.
+
+pub(super) mod abandoned;
+pub(super) mod batch;
+pub(super) mod dry_run;
+pub(super) mod event;
+pub(super) mod executor;
+pub(super) mod explain;
+pub(super) mod failure;
+pub(super) mod generated_names;
+pub(super) mod hand_back;
+pub(super) mod options;
+pub(super) mod owner;
+pub(super) mod owner_state;
+pub(super) mod ownership;
+pub(super) mod quota;
+pub(super) mod rival;
+pub(super) mod sender;
+pub(super) mod sent;
+pub(super) mod settings;
+pub(super) mod stages;
+pub(super) mod status;
+pub(super) mod view;
+pub(super) mod watches;
+pub(super) mod words;
+pub(super) mod workload;
+pub(super) mod workload_controller;
+pub(super) mod workload_syncer;
+pub(super) mod write;

@@ -1,0 +1,102 @@
+//! Opt-in annotations on an owner: reading them, and noticing those that will have no effect.
+
+use super::event::Event;
+use super::owner::Owner;
+use crate::object::Template;
+
+/// An annotation this few edits away from an option was meant to be that.
+const LIKELY_TYPO: usize = 3;
+
+impl<Spec, Status> Owner<Spec, Status> {
+    /// Reads an opt-in annotation. One that `parse` refuses reads as absent, and adds a Warning to `events`.
+    pub fn option<T>(&self, name: &str, parse: fn(&str) -> Result<T, String>, events: &mut Vec<Event>) -> Option<T> {
+        match parse(self.annotations.get(name)?.trim()) {
+            Ok(value) => Some(value),
+            Err(why) => {
+                events.push(Event::warning_once(
+                    "InvalidAnnotation",
+                    format!("Ignoring the annotation {name}: {why}"),
+                ));
+                None
+            }
+        }
+    }
+
+    /// A sentence for each annotation that resembles one of the `known` options and is none, or is on the template.
+    pub(crate) fn misplaced_options(&self, known: &[&str], template: &Template) -> Vec<String> {
+        let mut complaints = Vec::new();
+        for (name, _) in self.annotations.iter() {
+            if known.contains(&name) {
+                continue;
+            }
+            if let Some(option) = meant_by(name, known) {
+                complaints.push(format!("The annotation {name} has no effect; did you mean {option}"));
+            } else if shares_a_prefix(name, known) {
+                let options = known.join(", ");
+                complaints.push(format!(
+                    "The annotation {name} has no effect; this kind takes {options}"
+                ));
+            }
+        }
+        for name in template.annotations().keys() {
+            if let Some(option) = meant_by(name, known) {
+                complaints.push(format!(
+                    "The annotation {name} has no effect on the template; put {option} in the workload's own metadata"
+                ));
+            } else if shares_a_prefix(name, known) {
+                complaints.push(format!("The annotation {name} has no effect on the template"));
+            }
+        }
+        complaints
+    }
+}
+
+/// The option that `name` is, or is closest to.
+fn meant_by<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
+    let name = name.to_lowercase();
+    let distance = |option: &str| {
+        let (prefix, word) = option.split_once('/').unwrap_or(("", option));
+        // Such as the bare word, or a prefix with a domain added.
+        let has_other_prefix = name == word || name.starts_with(prefix) && name.ends_with(&format!("/{word}"));
+        if has_other_prefix {
+            0
+        } else {
+            strsim::osa_distance(&name, option)
+        }
+    };
+    let closest = known.iter().copied().min_by_key(|option| distance(option))?;
+    (distance(closest) <= LIKELY_TYPO).then_some(closest)
+}
+
+fn shares_a_prefix(name: &str, known: &[&str]) -> bool {
+    let Some((prefix, _)) = name.split_once('/') else {
+        return false;
+    };
+    let stem = prefix.split('.').next().unwrap_or_default();
+    let mut prefixes = known.iter().filter_map(|option| option.split_once('/'));
+    prefixes.any(|(own, _)| own == prefix || own == stem)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KNOWN: &[&str] = &["acme/grace-period", "acme/grace-max"];
+
+    #[test]
+    fn typos_lead_to_the_option_and_other_tools_annotations_do_not() {
+        for name in [
+            "acme/grace-peroid",
+            "acne/grace_period",
+            "acme.io/grace-period",
+            "acme/gracePeriod",
+            "grace-period",
+        ] {
+            assert_eq!(meant_by(name, KNOWN), Some("acme/grace-period"), "{name}");
+        }
+        for name in ["example.com/grace-period", "acme/colour", ""] {
+            assert_eq!(meant_by(name, KNOWN), None, "{name}");
+        }
+        assert!(shares_a_prefix("acme/colour", KNOWN) && !shares_a_prefix("example.com/colour", KNOWN));
+    }
+}

@@ -1,0 +1,142 @@
+//! What [`Workload::observe`](crate::controller::Workload::observe) can learn beyond the contents of the caches: what is new.
+
+use std::sync::Arc;
+
+use super::owner_state::OwnerState;
+use super::ownership::{Candidates, controller_key};
+use crate::cache::{Cache, Cached, Cursor, Group, Part};
+use crate::object::{Meta, ResourceType, Time};
+
+const ALL_PARTS: &[Part] = &[Part::Live, Part::Settled];
+
+/// One owner's view of the caches.
+pub struct View<'a> {
+    resource: &'a ResourceType,
+    owner: &'a Meta,
+    state: &'a OwnerState,
+    now: Time,
+    pub(crate) selector_can_change: bool,
+}
+
+/// Whether a sync reads the children that are [settled](Cached::is_settled), such as pods that have ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Settled {
+    /// They show only as news, once. A sync then costs nothing for them.
+    Skip,
+    /// They are members like any other.
+    Read,
+}
+
+impl<'a> View<'a> {
+    pub(crate) fn new(resource: &'a ResourceType, owner: &'a Meta, state: &'a OwnerState, now: Time) -> Self {
+        Self {
+            resource,
+            owner,
+            state,
+            now,
+            selector_can_change: true,
+        }
+    }
+
+    /// The objects in `cache` that are or may become the owner's. Call it once in a sync, since it uses up the news.
+    pub fn children<C: Cached>(&self, cache: &Cache<C>, settled: Settled) -> Candidates<C> {
+        let mut term = self.state.term.lock();
+        let progress = term.progress(&cache.watched());
+        let parts = match settled {
+            Settled::Skip => &[Part::Live],
+            Settled::Read => ALL_PARTS,
+        };
+        let changed = self.owned(cache, ALL_PARTS, progress.seen);
+
+        // While the selector stays the same, only objects that changed can have a new membership.
+        if self.selector_can_change && progress.generation != self.owner.generation {
+            progress.generation = self.owner.generation;
+            progress.claimed = Cursor::default();
+        }
+        let mut unclaimed = cache.group(
+            &Group::Orphans(self.owner.key.namespace.clone()),
+            ALL_PARTS,
+            progress.claimed,
+        );
+        unclaimed.extend(self.owned(cache, &[Part::Settled], progress.claimed));
+
+        let departed = progress.departed.drain(..).filter_map(|child| child.downcast().ok());
+        let news = departed.chain(changed).collect();
+        let created = std::mem::take(&mut progress.created);
+        progress.seen = cache.cursor();
+        Candidates {
+            owned: self.owned(cache, parts, Cursor::default()),
+            news,
+            unclaimed,
+            created: created.into_iter().filter_map(|child| child.downcast().ok()).collect(),
+        }
+    }
+
+    /// Until when a create that got no clear answer may still be stored. An owner is not finished before that.
+    pub fn creates_in_doubt_until(&self) -> Option<Time> {
+        self.state.creates_in_doubt_until(self.now)
+    }
+
+    /// What has been created since the last plan, in the form of [`Ownership::created`](crate::controller::Ownership::created).
+    pub(crate) fn created<C: Cached>(&self, cache: &Cache<C>) -> Vec<Arc<C>> {
+        let mut term = self.state.term.lock();
+        let created = term.progress(&cache.watched()).created.iter();
+        created.filter_map(|child| child.clone().downcast().ok()).collect()
+    }
+
+    /// The owner's children that changed or went since the last plan. The next plan sees them again.
+    pub(crate) fn later_news<C: Cached>(&self, cache: &Cache<C>) -> Vec<Arc<C>> {
+        let mut term = self.state.term.lock();
+        let progress = term.progress(&cache.watched());
+        let departed = progress
+            .departed
+            .iter()
+            .filter_map(|child| child.clone().downcast().ok());
+        departed.chain(self.owned(cache, ALL_PARTS, progress.seen)).collect()
+    }
+
+    pub(crate) fn owner(&self) -> &Meta {
+        self.owner
+    }
+
+    fn owned<C: Cached>(&self, cache: &Cache<C>, parts: &[Part], since: Cursor) -> Vec<Arc<C>> {
+        let mut children = cache.group(&Group::Owned(self.owner.uid.clone()), parts, since);
+        // The index is by UID alone, which anyone can copy into a reference.
+        children.retain(|child| controller_key(self.resource, child.meta()).as_ref() == Some(&self.owner.key));
+        children
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixture;
+
+    /// How many orphans each of two syncs is offered, when the spec changes between them and no orphan does.
+    fn orphans_offered(selector_can_change: bool) -> [usize; 2] {
+        let cache = Cache::<Meta>::new(ResourceType::POD);
+        let orphan = json!({"metadata": {"name": "orphan", "uid": "orphan"}});
+        cache.put(fixture::decode(&orphan), 1);
+        let state = OwnerState::default();
+        [1, 2].map(|generation| {
+            let view = View {
+                resource: &ResourceType::namespaced("v1", "Owner", "owners"),
+                owner: &fixture::decode(&json!({"metadata": {"name": "o", "uid": "o", "generation": generation}})),
+                state: &state,
+                now: fixture::NOW,
+                selector_can_change,
+            };
+            let offered = view.children(&cache, Settled::Skip).unclaimed.len();
+            state.term.lock().mark_seen_as_claimed();
+            offered
+        })
+    }
+
+    #[test]
+    fn a_new_spec_has_old_orphans_offered_again_only_if_its_selector_can_change() {
+        assert_eq!(orphans_offered(true), [1, 1]);
+        assert_eq!(orphans_offered(false), [1, 0]);
+    }
+}

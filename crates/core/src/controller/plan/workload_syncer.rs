@@ -1,0 +1,188 @@
+//! A [`Workload`] on the lower loop: which changes to children wake an owner, and a sync as observe, plan and execute.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::abandoned::Sweeps;
+use super::executor::Executor;
+use super::owner_state::{OwnerState, TermState};
+use super::ownership::{Membership, controller_of};
+use super::quota::QuotaLines;
+use super::rival::RivalAlarm;
+use super::sender::Sender;
+use super::view::View;
+use super::workload::{OwnerOf, PlanOf, Workload};
+use crate::cache::{Cache, Cached, Change, Watched};
+use crate::controller::runtime::forecast::Forecast;
+use crate::controller::runtime::planner::PlanObserver;
+use crate::controller::runtime::standing::Standing;
+use crate::controller::sync::context::SyncContext;
+use crate::controller::sync::sync_loop::SyncLoop;
+use crate::controller::sync::synced::Synced;
+use crate::controller::sync::syncer::Syncer;
+use crate::object::{ResourceType, Time};
+
+pub(crate) type WorkloadLoop<W> = SyncLoop<WorkloadSyncer<W>>;
+pub(crate) type MembershipRule<W, C> = fn(&OwnerOf<W>, &C) -> Membership;
+
+pub(crate) struct WorkloadSyncer<W: Workload> {
+    pub workload: Arc<W>,
+    pub caches: Vec<Arc<dyn Watched>>,
+    pub quotas: QuotaLines,
+    /// One for each followed finalizer.
+    pub sweepers: Vec<Arc<dyn Sweeps>>,
+    pub rival: RivalAlarm,
+    /// The name of the controller that it takes the place of.
+    pub replaces: Option<String>,
+    pub observer: OnceLock<Arc<dyn PlanObserver>>,
+}
+
+#[derive(Default)]
+pub(crate) struct WorkloadState<M> {
+    pub common: OwnerState,
+    pub memory: tokio::sync::Mutex<M>,
+}
+
+pub(crate) fn observe_and_plan<W: Workload>(
+    workload: &W,
+    resource: &ResourceType,
+    owner: &OwnerOf<W>,
+    state: &OwnerState,
+    memory: &mut W::Memory,
+    now: Time,
+) -> (W::Snapshot, PlanOf<W>) {
+    state.drop_used_spare_names();
+    let mut view = View::new(resource, &owner.meta, state, now);
+    view.selector_can_change = W::SELECTOR_CAN_CHANGE;
+    let snapshot = workload.observe(owner, &view);
+    let plan = W::plan(owner, &snapshot, memory, now);
+    state.term.lock().drop_unread_news();
+    (snapshot, plan)
+}
+
+pub(crate) fn forecast<W: Workload>(
+    owner: &OwnerOf<W>,
+    snapshot: &W::Snapshot,
+    plan: &PlanOf<W>,
+    caches: &[Arc<dyn Watched>],
+    now: Time,
+) -> Forecast {
+    let mut forecast = plan.forecast(caches);
+    if !plan.is_adopting() {
+        W::compare(owner, snapshot, plan, &mut forecast, now);
+    }
+    forecast
+}
+
+impl<W: Workload> Syncer for WorkloadSyncer<W> {
+    type Owner = OwnerOf<W>;
+    type State = WorkloadState<W::Memory>;
+
+    async fn sync(&self, context: &SyncContext<'_>, owner: &OwnerOf<W>, state: &Self::State) -> Synced {
+        let mut memory = state.memory.lock().await;
+        let resource = context.connections.resource();
+        let plan = observe_and_plan(
+            &*self.workload,
+            resource,
+            owner,
+            &state.common,
+            &mut memory,
+            context.now,
+        )
+        .1;
+        let sender = Sender {
+            context,
+            state: &state.common,
+            caches: &self.caches,
+            quotas: &self.quotas,
+            version: Mutex::new(owner.meta.version),
+            tally: Mutex::default(),
+        };
+        Executor::new(&*self.workload, owner, plan, &mut memory, sender)
+            .run()
+            .await
+    }
+
+    fn term_ended(state: &Self::State) {
+        if let Ok(mut memory) = state.memory.try_lock() {
+            *memory = W::Memory::default();
+        }
+        *state.common.term.lock() = TermState::default();
+    }
+
+    fn is_news(&self, old: &OwnerOf<W>, new: &OwnerOf<W>) -> bool {
+        self.workload.is_news(old, new)
+    }
+
+    fn standing(&self, owner: &OwnerOf<W>) -> Standing {
+        self.workload.standing(owner)
+    }
+
+    fn finished(&self, owner: &OwnerOf<W>) {
+        for sweeper in &self.sweepers {
+            sweeper.owner_ended(&owner.meta);
+        }
+    }
+
+    fn longest_batch(owner: &OwnerOf<W>) -> Duration {
+        W::longest_batch(owner)
+    }
+}
+
+impl<W: Workload> WorkloadLoop<W> {
+    /// Wakes owners for changes to their children in `cache`, and to the orphans that they would adopt.
+    pub(crate) fn follow_children<C: Cached>(self: &Arc<Self>, cache: &Cache<C>, membership: MembershipRule<W, C>) {
+        let sync_loop = self.clone();
+        let watched = cache.watched();
+        cache.subscribe(move |change| sync_loop.child_changed(change, &watched, membership));
+    }
+
+    fn child_changed<C: Cached>(&self, change: &Change<C>, cache: &Arc<dyn Watched>, membership: MembershipRule<W, C>) {
+        if !self.term.is_planning() {
+            return;
+        }
+        match change {
+            Change::Added(child) => self.wake_owner_or_adopters(&***child, membership),
+            Change::Updated { old, new } if new.looks_like(old) => {}
+            Change::Updated { old, new } => {
+                let before = old.meta();
+                let after = new.meta();
+                if before.controller != after.controller
+                    && let Some(former) = controller_of(&self.owners, before)
+                {
+                    self.wake_paced(&former);
+                }
+                if before.controller.is_some() || after.controller.is_some() || before.labels != after.labels {
+                    self.wake_owner_or_adopters(&***new, membership);
+                }
+            }
+            Change::Removed(child) => {
+                let Some(owner) = controller_of(&self.owners, child.meta()) else {
+                    return;
+                };
+                if self.syncer.standing(&owner) == Standing::Active {
+                    let departed = Arc::<C>::clone(child);
+                    self.track(&owner.meta).state.common.note_departure(cache, departed);
+                }
+                self.wake_paced(&owner);
+            }
+        }
+    }
+
+    fn wake_owner_or_adopters<C: Cached>(&self, child: &C, membership: MembershipRule<W, C>) {
+        let meta = child.meta();
+        if let Some(owner) = controller_of(&self.owners, meta) {
+            return self.wake_paced(&owner);
+        }
+        if meta.controller.is_some() || meta.deleted.is_some() {
+            return;
+        }
+        for owner in self.owners.with_prefix(meta.key.namespace(), "") {
+            if membership(&owner, child) == Membership::Member {
+                self.wake_paced(&owner);
+            }
+        }
+    }
+}

@@ -1,0 +1,406 @@
+//! One write, as data. The executor sends it, `explain` puts it into words, and a shadow compares it.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+
+use super::event::Event;
+use crate::api::{Request, Verb};
+use crate::cache::{Cached, Watched};
+use crate::controller::runtime::forecast::{Action, Upstream};
+use crate::controller::sync::synced::SyncError;
+use crate::object::{Decoder, Meta, ObjectKey, OwnerRef, ResourceType, Selector};
+
+/// A write that a [`Plan`](crate::controller::Plan) asks for. Unless it is to the owner, the workload needs a cache of
+/// its kind, and the next sync waits until that shows it.
+#[derive(Clone)]
+#[must_use]
+pub struct Write {
+    pub(crate) action: Action,
+    pub(crate) change: Change,
+    pub(crate) confirmation: Confirmation,
+    pub(crate) words: Words,
+    pub(crate) on_success: Vec<Event>,
+    /// The error follows its message.
+    pub(crate) on_failure: Option<Event>,
+    /// What tells it from other writes in a forecast, if that is not the child's name.
+    pub(crate) known_as: Option<String>,
+    pub(crate) upstream: Upstream,
+    /// Sent only once this one has succeeded.
+    pub(crate) next: Option<Box<Write>>,
+}
+
+/// Gives a new child's JSON for its name and its controller. It is called only if the create is sent.
+pub(crate) type Body = Arc<dyn Fn(&ObjectKey, &OwnerRef) -> Result<String, SyncError> + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) enum Change {
+    Create {
+        kind: ResourceType,
+        key: ObjectKey,
+        body: Body,
+    },
+    /// The name in `prefix` gets five more characters.
+    CreateGenerated {
+        kind: ResourceType,
+        prefix: ObjectKey,
+        body: Body,
+    },
+    /// A patch or a delete.
+    Existing {
+        object: Meta,
+        request: Request,
+    },
+    RemoveFinalizer {
+        object: Meta,
+        request: Request,
+        finalizer: &'static str,
+    },
+    /// The owner reference is added to `metadata`.
+    Adopt {
+        kind: ResourceType,
+        object: Meta,
+        metadata: Value,
+    },
+    PatchOwner(Map<String, Value>),
+    AnnotateOwner {
+        name: &'static str,
+        value: String,
+    },
+    DryRun(Request),
+    Impossible(SyncError),
+}
+
+/// What is asked of the server just before a write, since a cache can be behind by any amount.
+#[derive(Clone, Default)]
+pub(crate) enum Confirmation {
+    #[default]
+    None,
+    Owner,
+    OwnerAndAbsence(Absence),
+}
+
+/// Objects of which none may be left.
+#[derive(Clone)]
+pub(crate) struct Absence {
+    pub kind: ResourceType,
+    pub selector: String,
+    pub is_left: IsLeft,
+}
+
+/// Reads an object's JSON.
+type IsLeft = Arc<dyn Fn(&[u8]) -> Result<bool, serde_json::Error> + Send + Sync>;
+
+/// As in `delete` pods a and b `to scale down`.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Words {
+    /// `None` for a write that is not worth mentioning.
+    pub verb: Option<Cow<'static, str>>,
+    /// The same, once it is made.
+    pub past: &'static str,
+    pub why: Cow<'static, str>,
+}
+
+/// What can be written.
+impl Write {
+    /// Creates a child of this name. `body` is given the name, and the reference that makes the owner its controller.
+    pub fn create(
+        kind: ResourceType,
+        key: ObjectKey,
+        body: impl Fn(&ObjectKey, &OwnerRef) -> Result<String, SyncError> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(
+            Action::Create,
+            Change::Create {
+                kind,
+                key,
+                body: Arc::new(body),
+            },
+        )
+    }
+
+    /// The same, named `prefix` and five random characters. A lost reply never leads to a second child, provided that
+    /// children with one prefix are interchangeable. The name is appended to its events.
+    pub fn create_generated(
+        kind: ResourceType,
+        prefix: ObjectKey,
+        body: impl Fn(&ObjectKey, &OwnerRef) -> Result<String, SyncError> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(
+            Action::Create,
+            Change::CreateGenerated {
+                kind,
+                prefix,
+                body: Arc::new(body),
+            },
+        )
+    }
+
+    /// Deletes this very object, never a namesake. Its own finalizers decide what becomes of its dependents.
+    pub fn delete(kind: &ResourceType, object: &Meta) -> Self {
+        Self::change(object, Request::delete_by_uid(kind, &object.key, &object.uid))
+    }
+
+    /// Sends any patch, replacement or delete of `object`. To delete one that has gone is no failure.
+    pub fn change(object: &Meta, request: Request) -> Self {
+        let action = if request.verb == Verb::Delete {
+            Action::Delete
+        } else {
+            Action::Update
+        };
+        Self::new(
+            action,
+            Change::Existing {
+                object: object.clone(),
+                request,
+            },
+        )
+    }
+
+    /// Takes a finalizer off this very object, by strategic merge patch. It fails if admission puts that back.
+    pub fn remove_finalizer(kind: &ResourceType, object: &Meta, finalizer: &'static str) -> Self {
+        let request = finalizer_removal(kind, object, finalizer, Lock::Uid);
+        Self::new(
+            Action::RemoveFinalizer,
+            Change::RemoveFinalizer {
+                object: object.clone(),
+                request,
+                finalizer,
+            },
+        )
+    }
+
+    /// The same, for a removal that rests on the object's state. It fails if that has changed.
+    pub fn remove_finalizer_if_unchanged(kind: &ResourceType, object: &Meta, finalizer: &'static str) -> Self {
+        let request = finalizer_removal(kind, object, finalizer, Lock::Version);
+        Self::new(
+            Action::RemoveFinalizer,
+            Change::RemoveFinalizer {
+                object: object.clone(),
+                request,
+                finalizer,
+            },
+        )
+    }
+
+    /// Changes the owner itself by a merge patch, locked by its version. It needs the permission `patch`.
+    pub fn patch_owner(patch: Map<String, Value>) -> Self {
+        Self::new(Action::UpdateOwner, Change::PatchOwner(patch))
+    }
+
+    /// Sets an annotation of the owner, through its status. Only the built-in kinds accept that.
+    pub fn annotate_owner(name: &'static str, value: String) -> Self {
+        Self::new(Action::UpdateOwner, Change::AnnotateOwner { name, value }).unmentioned()
+    }
+
+    /// Asks what the server would make of `request`. The sync ends with this write's stage, and the next plan can use
+    /// what [`fold`](crate::controller::Workload::fold) has learned.
+    pub fn dry_run(request: Request) -> Self {
+        Self::new(Action::DryRun, Change::DryRun(request.as_dry_run()))
+    }
+
+    /// A write that is needed and cannot be made. It fails as a refused one does, with no request.
+    pub fn impossible(action: Action, why: impl Into<String>) -> Self {
+        Self::new(action, Change::Impossible(SyncError::Declined(why.into()))).unmentioned()
+    }
+
+    pub(crate) fn new(action: Action, change: Change) -> Self {
+        Self {
+            action,
+            change,
+            confirmation: Confirmation::None,
+            words: Words {
+                verb: Some(action.verb().0.into()),
+                past: action.verb().1,
+                why: "".into(),
+            },
+            on_success: Vec::new(),
+            on_failure: None,
+            known_as: None,
+            upstream: Upstream::Tries,
+            next: None,
+        }
+    }
+}
+
+/// When it is sent.
+impl Write {
+    /// For a write that cannot be taken back. Just before it, the server is asked whether the owner is still as the plan
+    /// saw it: the same UID and generation, and not being deleted.
+    pub fn confirmed(self) -> Self {
+        Self {
+            confirmation: Confirmation::Owner,
+            ..self
+        }
+    }
+
+    /// The same, for a write whose safety rests on something being absent. The server must also show no object of this
+    /// `kind` and `selector`, in the owner's namespace, that `is_left`.
+    pub fn confirmed_without<C: Cached>(
+        self,
+        kind: ResourceType,
+        selector: &Selector,
+        is_left: impl Fn(&C) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        let is_left = Arc::new(move |json: &[u8]| Ok(is_left(&C::decode(json, &mut Decoder::default())?)));
+        let absence = Absence {
+            kind,
+            selector: selector.to_string(),
+            is_left,
+        };
+        Self {
+            confirmation: Confirmation::OwnerAndAbsence(absence),
+            ..self
+        }
+    }
+
+    /// Sends `next` once this write, and all that already follow it, have succeeded.
+    pub fn then(mut self, next: Self) -> Self {
+        self.next = Some(Box::new(match self.next.take() {
+            Some(earlier) => earlier.then(next),
+            None => next,
+        }));
+        self
+    }
+
+    /// The same, with this write last.
+    pub fn after(self, earlier: impl IntoIterator<Item = Self>) -> Self {
+        match earlier.into_iter().reduce(Self::then) {
+            Some(earlier) => earlier.then(self),
+            None => self,
+        }
+    }
+}
+
+/// What is said of it.
+impl Write {
+    /// Words to follow the child's name in `explain` and in the log, such as `to scale down`.
+    pub fn because(mut self, why: impl Into<Cow<'static, str>>) -> Self {
+        self.words.why = why.into();
+        self
+    }
+
+    /// Words to come before the child in `explain`, in place of the plain verb. For a write to no child, the whole sentence.
+    pub fn called(mut self, verb: impl Into<Cow<'static, str>>) -> Self {
+        self.words.verb = Some(verb.into());
+        self
+    }
+
+    /// The same for the log, in the past tense.
+    pub fn logged_as(mut self, past: &'static str) -> Self {
+        self.words.past = past;
+        self
+    }
+
+    /// Leaves it out of `explain` and the log, as a mere step towards another write.
+    pub fn unmentioned(mut self) -> Self {
+        self.words.verb = None;
+        self
+    }
+
+    /// Records this event once it has been made.
+    pub fn on_success(mut self, event: Event) -> Self {
+        self.on_success.push(event);
+        self
+    }
+
+    /// If it is refused, records a Warning of this reason, with the error after `lead`. The default is `FailedSync`.
+    pub fn on_failure(self, reason: &str, lead: impl Into<String>) -> Self {
+        Self {
+            on_failure: Some(Event::warning(reason, lead)),
+            ..self
+        }
+    }
+
+    /// What tells a create from others in a [forecast](crate::controller::Forecast), if that is not its name.
+    pub fn known_as(self, which: impl Into<String>) -> Self {
+        Self {
+            known_as: Some(which.into()),
+            ..self
+        }
+    }
+
+    /// Whether upstream would make it too. The default is that it tries.
+    pub fn upstream(self, upstream: Upstream) -> Self {
+        Self { upstream, ..self }
+    }
+}
+
+/// Reading it.
+impl Write {
+    /// What it does.
+    pub fn action(&self) -> Action {
+        self.action
+    }
+
+    /// The child that it changes or deletes.
+    pub fn object(&self) -> Option<&Meta> {
+        match &self.change {
+            Change::Existing { object, .. } | Change::RemoveFinalizer { object, .. } | Change::Adopt { object, .. } => {
+                Some(object)
+            }
+            _ => None,
+        }
+    }
+
+    /// The kind of child that it is to.
+    pub fn kind(&self) -> Option<&ResourceType> {
+        match &self.change {
+            Change::Create { kind, .. } | Change::CreateGenerated { kind, .. } | Change::Adopt { kind, .. } => {
+                Some(kind)
+            }
+            Change::Existing { request, .. } | Change::RemoveFinalizer { request, .. } => Some(&request.resource),
+            Change::PatchOwner(_) | Change::AnnotateOwner { .. } | Change::DryRun(_) | Change::Impossible(_) => None,
+        }
+    }
+
+    /// The child's name, if that is known before the write is sent.
+    pub fn name(&self) -> Option<&str> {
+        match &self.change {
+            Change::Create { key, .. } => Some(key.name()),
+            _ => self.object().map(Meta::name),
+        }
+    }
+
+    pub(crate) fn changes_ownership(&self) -> bool {
+        matches!(self.action, Action::Adopt | Action::Release)
+    }
+
+    pub(crate) fn has_taken_name(&self, caches: &[Arc<dyn Watched>]) -> bool {
+        let Change::Create { kind, key, .. } = &self.change else {
+            return false;
+        };
+        caches
+            .iter()
+            .any(|cache| cache.resource() == kind && cache.contains(key))
+    }
+
+    /// This write, and those that follow it.
+    pub(crate) fn sequence(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |write| write.next.as_deref())
+    }
+}
+
+/// What must be unchanged for a patch to be accepted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lock {
+    Uid,
+    Version,
+}
+
+pub(crate) fn finalizer_removal(kind: &ResourceType, object: &Meta, finalizer: &str, lock: Lock) -> Request {
+    let mut metadata = json!({"uid": object.uid, "$deleteFromPrimitiveList/finalizers": [finalizer]});
+    if lock == Lock::Version {
+        metadata["resourceVersion"] = object.version.to_string().into();
+    }
+    Request::strategic_patch(kind, &object.key, &json!({"metadata": metadata})).metadata_only()
+}
+
+/// Checks the reply to a [`finalizer_removal`].
+pub(crate) fn ensure_removed(reply: &Meta, finalizer: &str) -> Result<(), SyncError> {
+    if reply.finalizers.contains(finalizer) {
+        return Err(SyncError::declined("admission put the finalizer back"));
+    }
+    Ok(())
+}

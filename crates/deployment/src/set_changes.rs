@@ -1,0 +1,165 @@
+//! What a sync changes in sets, and the JSON for that.
+
+use std::sync::Arc;
+
+use oarsman_core::object::merge_diff;
+use oarsman_core::{Request, ResourceType};
+use serde_json::{Map, Value, json};
+
+use crate::annotations::{
+    self, ALTERED, Annotations, DESIRED_REPLICAS, MAX_REPLICAS, REVISION, REVISION_HISTORY, ROLLBACK_TO, history_with,
+};
+use crate::deployment::Deployment;
+use crate::set::{ReplicaSet, revision};
+use crate::sets::{Sets, SizedSet};
+use crate::template::{HASH_LABEL, without_hash};
+
+pub struct NewSet {
+    pub name: String,
+    pub hash: String,
+    pub size: i64,
+    pub revision: i64,
+}
+
+/// All that one sync changes in one set.
+pub struct SetUpdate {
+    pub set: Arc<ReplicaSet>,
+    pub size: Option<i64>,
+    pub min_ready_seconds: Option<i32>,
+    /// Those that are new or differ. None is ever removed.
+    pub annotations: Annotations,
+}
+
+/// The updates that give the sets their planned sizes, and keep the new one in step with the Deployment.
+pub fn updates(deployment: &Deployment, sets: &Sets) -> Vec<SetUpdate> {
+    let mut updates = Vec::new();
+    if let Some(new) = &sets.new {
+        let mut update = SetUpdate::for_size(deployment, new);
+        update.follow(deployment, sets);
+        updates.push(update);
+    }
+    updates.extend(sets.old.iter().map(|old| SetUpdate::for_size(deployment, old)));
+    updates.retain_mut(|update| {
+        let stored = &update.set.annotations;
+        update.annotations.retain(|name, value| stored.get(name) != Some(value));
+        update.size.is_some() || update.min_ready_seconds.is_some() || !update.annotations.is_empty()
+    });
+    updates
+}
+
+/// From these a later sync can tell that the Deployment has been scaled, and what share the set had.
+fn bounds_as_annotations(deployment: &Deployment) -> Annotations {
+    let bounds = deployment.spec.bounds();
+    Annotations::from([
+        (DESIRED_REPLICAS.into(), bounds.wanted.to_string()),
+        (MAX_REPLICAS.into(), bounds.most.to_string()),
+    ])
+}
+
+impl NewSet {
+    /// All but its owner reference.
+    pub fn body(&self, deployment: &Deployment) -> Result<Value, serde_json::Error> {
+        let spec = &deployment.spec;
+        let mut labels = spec.template.labels();
+        labels.insert(HASH_LABEL.into(), self.hash.clone());
+        let mut selector = spec.selector.clone();
+        selector.match_labels.insert(HASH_LABEL.into(), self.hash.clone());
+        let mut template: Map<String, Value> = serde_json::from_str(spec.template.json())?;
+        let mut metadata: Map<String, Value> =
+            serde_json::from_value(template.remove("metadata").unwrap_or_else(|| json!({})))?;
+        metadata.insert("labels".into(), json!(labels));
+        template.insert("metadata".into(), metadata.into());
+
+        let mut annotations = annotations::copied(&deployment.annotations);
+        annotations.extend(bounds_as_annotations(deployment));
+        annotations.insert(REVISION.into(), self.revision.to_string());
+        let set = json!({
+            "apiVersion": "apps/v1", "kind": "ReplicaSet",
+            "metadata": {"name": self.name, "labels": labels, "annotations": annotations},
+            "spec": {
+                "replicas": self.size, "minReadySeconds": spec.min_ready_seconds,
+                "selector": selector, "template": template,
+            },
+        });
+        Ok(set)
+    }
+}
+
+impl SetUpdate {
+    fn for_size(deployment: &Deployment, one: &SizedSet) -> Self {
+        let mut annotations = Annotations::new();
+        if one.is_resized {
+            annotations = bounds_as_annotations(deployment);
+        }
+        Self {
+            set: one.set.clone(),
+            size: (one.size != i64::from(one.set.spec.replicas)).then_some(one.size),
+            min_ready_seconds: None,
+            annotations,
+        }
+    }
+
+    /// What only the new set gets.
+    fn follow(&mut self, deployment: &Deployment, sets: &Sets) {
+        let stored = &self.set.annotations;
+        self.annotations.extend(annotations::copied(&deployment.annotations));
+        if sets.new_revision() != revision(&self.set) {
+            self.annotations
+                .insert(REVISION.into(), sets.new_revision().to_string());
+            if let Some(former) = stored.get(REVISION) {
+                let history = history_with(stored.get(REVISION_HISTORY), former);
+                self.annotations.insert(REVISION_HISTORY.into(), history);
+            }
+        }
+        if sets.alteration.is_some() {
+            self.annotations.insert(ALTERED.into(), "true".into());
+        }
+        if self.set.spec.min_ready_seconds != deployment.spec.min_ready_seconds {
+            self.min_ready_seconds = Some(deployment.spec.min_ready_seconds);
+        }
+    }
+
+    /// It is locked by the set's generation. A lock by version would clash with every write of the set's status.
+    pub fn request(&self) -> Request {
+        let meta = &self.set.meta;
+        let mut operations = vec![
+            json!({"op": "test", "path": "/metadata/uid", "value": meta.uid}),
+            json!({"op": "test", "path": "/metadata/generation", "value": meta.generation}),
+        ];
+        let mut add = |path: &str, value: Value| operations.push(json!({"op": "add", "path": path, "value": value}));
+        if let Some(size) = self.size {
+            add("/spec/replicas", size.into());
+        }
+        if let Some(seconds) = self.min_ready_seconds {
+            add("/spec/minReadySeconds", seconds.into());
+        }
+        if self.set.annotations.iter().next().is_none() {
+            add("/metadata/annotations", json!({}));
+        }
+        for (name, value) in &self.annotations {
+            // The server allows no `~` in a name, so this is all the escaping that a pointer needs.
+            let path = format!("/metadata/annotations/{}", name.replace('/', "~1"));
+            add(&path, value.as_str().into());
+        }
+        Request::json_patch(&ResourceType::REPLICA_SET, &meta.key, &operations.into())
+    }
+}
+
+/// The merge patch of a Deployment that ends a rollback, and gives it the template and annotations of `target`.
+pub fn rollback_patch(
+    deployment: &Deployment,
+    target: Option<&ReplicaSet>,
+) -> Result<Map<String, Value>, serde_json::Error> {
+    let mut patch = json!({"metadata": {"annotations": {}}});
+    if let Some(set) = target {
+        let state =
+            |annotations, template| json!({"metadata": {"annotations": annotations}, "spec": {"template": template}});
+        let present: Value = serde_json::from_str(deployment.spec.template.json())?;
+        patch = merge_diff(
+            &state(annotations::copied(&deployment.annotations), present),
+            &state(annotations::copied(&set.annotations), without_hash(&set.spec.template)),
+        );
+    }
+    patch["metadata"]["annotations"][ROLLBACK_TO] = Value::Null;
+    serde_json::from_value(patch)
+}
