@@ -36,10 +36,7 @@ pub const JOB: LinkedController = LinkedController {
     kind: Kind::Job,
     hand_back: Some(|client, namespace| Box::pin(oarsman_job::remove_conditions(client, namespace))),
     make: |tuning| {
-        let mut controller = JobController::new();
-        if let Some(syncs) = tuning.workers.concurrent_job_syncs {
-            controller = controller.workers(syncs.get());
-        }
+        let mut controller = JobController::new().workers(tuning.workers.concurrent_job_syncs.map(usize::from));
         if let Some(name) = tuning.managed_by {
             controller = controller.managed_by(name);
         }
@@ -51,9 +48,8 @@ pub const JOB: LinkedController = LinkedController {
 pub const STATEFUL_SET: LinkedController = LinkedController {
     kind: Kind::Statefulset,
     hand_back: Some(|client, namespace| Box::pin(oarsman_statefulset::remove_conditions(client, namespace))),
-    make: |tuning| match tuning.workers.concurrent_statefulset_syncs {
-        Some(syncs) => Box::new(StatefulSetController::new().workers(syncs.get())),
-        None => Box::new(StatefulSetController::new()),
+    make: |tuning| {
+        Box::new(StatefulSetController::new().workers(tuning.workers.concurrent_statefulset_syncs.map(usize::from)))
     },
 };
 
@@ -61,9 +57,8 @@ pub const STATEFUL_SET: LinkedController = LinkedController {
 pub const REPLICA_SET: LinkedController = LinkedController {
     kind: Kind::Replicaset,
     hand_back: None,
-    make: |tuning| match tuning.workers.concurrent_replicaset_syncs {
-        Some(syncs) => Box::new(ReplicaSetController::new().workers(syncs.get())),
-        None => Box::new(ReplicaSetController::new()),
+    make: |tuning| {
+        Box::new(ReplicaSetController::new().workers(tuning.workers.concurrent_replicaset_syncs.map(usize::from)))
     },
 };
 
@@ -71,9 +66,8 @@ pub const REPLICA_SET: LinkedController = LinkedController {
 pub const DEPLOYMENT: LinkedController = LinkedController {
     kind: Kind::Deployment,
     hand_back: None,
-    make: |tuning| match tuning.workers.concurrent_deployment_syncs {
-        Some(syncs) => Box::new(DeploymentController::new().workers(syncs.get())),
-        None => Box::new(DeploymentController::new()),
+    make: |tuning| {
+        Box::new(DeploymentController::new().workers(tuning.workers.concurrent_deployment_syncs.map(usize::from)))
     },
 };
 
@@ -82,11 +76,8 @@ pub const CRON_JOB: LinkedController = LinkedController {
     kind: Kind::Cronjob,
     hand_back: None,
     make: |tuning| {
-        let mut controller = CronJobController::new().default_zone(tuning.cron_zone.clone());
-        if let Some(syncs) = tuning.workers.concurrent_cron_job_syncs {
-            controller = controller.workers(syncs.get());
-        }
-        Box::new(controller)
+        let controller = CronJobController::new().default_zone(tuning.cron_zone.clone());
+        Box::new(controller.workers(tuning.workers.concurrent_cron_job_syncs.map(usize::from)))
     },
 };
 

@@ -7,22 +7,6 @@ use xshell::{Shell, cmd};
 
 use crate::tools::{KUBERNETES_VERSION, Programs, cargo, helm, target};
 
-const LIBRARIES: [&str; 13] = [
-    "queue",
-    "cron",
-    "upstream",
-    "core",
-    "job",
-    "statefulset",
-    "replicaset",
-    "deployment",
-    "cronjob",
-    "reconciler",
-    "backend-kube",
-    "backend-fake",
-    "simulate",
-];
-
 pub fn run() -> Result<()> {
     let shell = Shell::new()?;
     let cargo = cargo();
@@ -47,11 +31,7 @@ fn lint() -> Result<()> {
         "nice -n 19 {cargo} clippy --workspace --all-targets --locked -- -D warnings"
     )
     .run()?;
-    // The libraries leave the Kubernetes version to their user, so the newest must work too.
-    let libraries = LIBRARIES.map(|name| format!("--package=oarsman-{name}"));
-    Ok(cmd!(shell, "nice -n 19 {cargo} check --locked {libraries...}")
-        .env("K8S_OPENAPI_ENABLED_VERSION", "1.37")
-        .run()?)
+    crate::snippets::check()
 }
 
 fn test(shell: &Shell) -> Result<()> {

@@ -9,6 +9,7 @@ mod integration;
 mod process;
 mod protobuf;
 mod roles;
+mod snippets;
 mod soak;
 mod tools;
 
@@ -31,6 +32,8 @@ enum Task {
     Soak(soak::Options),
     /// Write the roles in deploy/ from what the controllers declare
     Roles,
+    /// Compile the Rust in the docs
+    Snippets,
     /// Run every check that a change must pass
     Ci,
 }
@@ -53,6 +56,7 @@ fn main() -> Result<()> {
         Task::Bench(options) => finish(bench::run(&options)),
         Task::Soak(options) => soak::run(&options),
         Task::Roles => roles::write(),
+        Task::Snippets => snippets::check(),
         Task::Ci => ci::run(),
     }
 }

@@ -24,9 +24,9 @@ impl CronJobController {
     }
 
     /// Syncs at most this many CronJobs of each namespace at once.
-    pub fn workers(self, workers: usize) -> Self {
+    pub fn workers(self, workers: impl Into<Option<usize>>) -> Self {
         Self {
-            workers: Some(workers),
+            workers: workers.into(),
             ..self
         }
     }

@@ -30,9 +30,9 @@ impl JobController {
     }
 
     /// Syncs at most this many Jobs of each namespace at once.
-    pub fn workers(self, workers: usize) -> Self {
+    pub fn workers(self, workers: impl Into<Option<usize>>) -> Self {
         Self {
-            workers: Some(workers),
+            workers: workers.into(),
             ..self
         }
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use oarsman_core::controller::{Candidates, Event, Membership, Ownership};
 use oarsman_core::events::StoredEvent;
 use oarsman_core::object::{ConditionStatus, Time, format_duration, length, seconds};
-use oarsman_core::pods::{Damping, Overdue, Pod};
+use oarsman_core::pods::{Damping, Deletions, Overdue, Pod};
 
 use crate::accounting::{Recorded, Tally};
 use crate::hold::Hold;
@@ -125,11 +125,12 @@ pub fn decide(job: &Job, snapshot: &Snapshot, memory: &mut Memory, now: Time) ->
         warnings.extend(overdue.warnings);
     }
     let duplicates = duplicates(job, &tally.active, &scaling.remove);
-    memory
-        .damper
-        .discarding(&duplicates, "has the completion index of another pod", now);
-    memory.damper.deleting(&job.spec, &scaling.remove, now);
-    timers.extend(memory.damper.next_acquittal());
+    let deletions = Deletions {
+        surplus: &scaling.remove,
+        unfit: &duplicates,
+        flaw: "has the completion index of another pod",
+    };
+    timers.extend(memory.damper.conclude(&job.spec, deletions, now));
     let is_running = verdict.is_none() && !job.spec.suspend && job.meta.deleted.is_none();
     let mut damping = None;
     if is_running {

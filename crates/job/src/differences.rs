@@ -6,7 +6,7 @@ use std::time::Duration;
 use oarsman_core::ResourceType;
 use oarsman_core::controller::{Action, Difference, Forecast, Upstream, WriteKey};
 use oarsman_core::object::{Time, counter, doubled};
-use oarsman_core::pods::{Phase, Pod, Waste};
+use oarsman_core::pods::{Phase, Pod, PodTrouble};
 
 use crate::decision::Decision;
 use crate::hold::Hold;
@@ -95,7 +95,7 @@ pub fn compare(job: &Job, decision: &Decision, forecast: &mut Forecast, now: Tim
         forecast.depart(&TERMINATING_TIMEOUT);
     }
     if decision.damping.is_some() {
-        forecast.forgo(Action::Create, &Waste::DIFFERENCE);
+        forecast.forgo(Action::Create, &PodTrouble::DIFFERENCE);
     }
 }
 

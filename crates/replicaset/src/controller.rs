@@ -20,8 +20,10 @@ impl ReplicaSetController {
     }
 
     /// Syncs at most this many sets of each namespace at once.
-    pub fn workers(self, workers: usize) -> Self {
-        Self { workers: Some(workers) }
+    pub fn workers(self, workers: impl Into<Option<usize>>) -> Self {
+        Self {
+            workers: workers.into(),
+        }
     }
 }
 

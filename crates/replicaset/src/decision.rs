@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use oarsman_core::controller::{BURST, Candidates, Event, Membership, Ownership};
 use oarsman_core::object::{Time, counter, length, seconds};
-use oarsman_core::pods::{Damper, Pod};
+use oarsman_core::pods::{Damper, Deletions, Pod};
 
 use crate::hold::Hold;
 use crate::ranking::{Surroundings, choose};
@@ -81,7 +81,7 @@ pub fn decide(set: &ReplicaSet, snapshot: &Snapshot, damper: &mut Damper, now: T
         scaling: Scaling::Nothing,
         prune: excess_ended(set, &pods.members, &mut warnings),
         status: status(set, &pods.members, &active, now),
-        wake_at: maturities.chain(damper.next_acquittal()).min(),
+        wake_at: maturities.min(),
         hold: damped.or((!maturing.is_empty()).then_some(Hold::MinReady(maturing))),
         held_back: 0,
         pods,
@@ -100,9 +100,12 @@ pub fn decide(set: &ReplicaSet, snapshot: &Snapshot, damper: &mut Damper, now: T
             decision.scaling = Scaling::Create(allowance.pods.min(BURST));
         }
     }
+    let mut deletions = Deletions::default();
     if let Scaling::Delete { pods, .. } = &decision.scaling {
-        damper.deleting(&set.spec, pods, now);
+        deletions.surplus = pods;
     }
+    let recovery = damper.conclude(&set.spec, deletions, now);
+    decision.wake_at = decision.wake_at.into_iter().chain(recovery).min();
     decision
 }
 

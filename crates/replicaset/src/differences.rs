@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use oarsman_core::ResourceType;
 use oarsman_core::controller::{Action, Difference, Forecast, Upstream, WriteKey};
-use oarsman_core::pods::{Pod, Waste};
+use oarsman_core::pods::{Pod, PodTrouble};
 
 use crate::decision::{Decision, Scaling};
 use crate::hold::Hold;
@@ -39,7 +39,7 @@ pub fn of_creates(decision: &Decision) -> Upstream {
 
 fn damping(decision: &Decision) -> Option<&'static Difference> {
     match &decision.hold {
-        Some(Hold::Damped(damping)) if damping.waste != Waste::Rejected => Some(&Waste::DIFFERENCE),
+        Some(Hold::Damped(damping)) if damping.trouble != PodTrouble::Rejected => Some(&PodTrouble::DIFFERENCE),
         Some(Hold::Damped(_)) => Some(&REJECTED_PODS),
         _ => (decision.held_back > 0).then_some(&REJECTED_PODS),
     }

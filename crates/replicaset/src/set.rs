@@ -2,12 +2,14 @@
 
 use oarsman_core::controller::Owner;
 use oarsman_core::object::{Conditions, Selector, Template, is_zero};
-use oarsman_core::pods::{Goal, Pod, Worth};
+use oarsman_core::pods::{Contribution, Goal, Pod};
 use serde::{Deserialize, Serialize};
 
 pub type ReplicaSet = Owner<Spec, Status>;
 
 pub const KEEP_FAILED_PODS: &str = "oarsman/keep-failed-pods";
+/// Every opt-in annotation.
+pub const OPTIONS: &[&str] = &[KEEP_FAILED_PODS];
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,14 +39,18 @@ pub struct Status {
 }
 
 impl Goal for Spec {
-    fn recipe(&self) -> u64 {
+    fn template_hash(&self) -> u64 {
         self.template.fingerprint()
     }
 
-    fn worth(&self, pod: &Pod) -> Worth {
+    fn contribution(&self, pod: &Pod) -> Contribution {
         if !self.selector.matches(&pod.meta.labels) {
-            return Worth::UNSELECTED;
+            return Contribution::UNSELECTED;
         }
-        if pod.is_active() { Worth::Counts } else { Worth::Lost }
+        if pod.is_active() {
+            Contribution::Counts
+        } else {
+            Contribution::Lost
+        }
     }
 }

@@ -43,7 +43,7 @@ struct Constraint {
 
 impl Node {
     pub fn permission() -> Permission {
-        Permission::on(ResourceType::cluster_scoped("v1", "Node", "nodes"), &["list", "watch"])
+        Permission::on(ResourceType::NODE, &["list", "watch"])
             .because("A scale-down keeps a template's topology spread. Only metadata is read.")
     }
 }

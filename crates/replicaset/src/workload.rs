@@ -14,7 +14,7 @@ use oarsman_core::pods::{Damper, Pod, are_wasted};
 use crate::decision::{self, Decision, Snapshot};
 use crate::metrics::Metrics;
 use crate::ranking::{DELETION_COST, Surroundings};
-use crate::set::{KEEP_FAILED_PODS, ReplicaSet, Spec, Status};
+use crate::set::{KEEP_FAILED_PODS, OPTIONS, ReplicaSet, Spec, Status};
 use crate::spread::{Node, spreads};
 use crate::terminating::TerminatingField;
 use crate::{differences, explain, writes};
@@ -85,7 +85,7 @@ impl Workload for ReplicaSets {
     type Memory = Damper;
 
     const SELECTOR_CAN_CHANGE: bool = false;
-    const OPTIONS: &'static [&'static str] = &[KEEP_FAILED_PODS];
+    const OPTIONS: &'static [&'static str] = OPTIONS;
 
     fn resource() -> ResourceType {
         ResourceType::REPLICA_SET

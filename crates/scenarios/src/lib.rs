@@ -13,7 +13,9 @@ macro_rules! scenarios {
 
 mod contract;
 mod cron_job;
+mod damping;
 mod deployment;
+mod explaining;
 mod fake_stage;
 mod hand_over;
 mod job;
@@ -22,10 +24,10 @@ pub mod objects;
 mod operator;
 mod reconciler;
 mod replicaset;
-mod reports;
 mod scenario;
 pub mod simulation;
 mod stale_views;
+mod stalls;
 mod statefulset;
 pub mod tenants;
 mod view;
@@ -47,7 +49,8 @@ pub fn all() -> Vec<Scenario> {
         statefulset::all(),
         deployment::all(),
         cron_job::all(),
-        reports::all(),
+        damping::all(),
+        stalls::all(),
         stale_views::all(),
         hand_over::all(),
         reconciler::all(),

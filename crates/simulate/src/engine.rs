@@ -37,6 +37,7 @@ pub struct Simulation {
     controllers: MakeControllers,
     /// The kinds that those controllers run.
     kinds: Vec<Kind>,
+    options: Vec<lints::KindOption>,
     files: Vec<File>,
     warnings: Vec<String>,
     skipped_kinds: BTreeSet<String>,
@@ -53,6 +54,7 @@ impl Simulation {
             .collect();
         let gets_pods = |kind: &Kind| kind.child().is_none_or(|child| named.contains(&child));
         Self {
+            options: controllers().iter().flat_map(Controller::options).collect(),
             controllers: Box::new(controllers),
             kinds: named.iter().copied().filter(gets_pods).collect(),
             files: Vec::new(),
@@ -97,7 +99,7 @@ impl Simulation {
                         .insert(format!("{title}, a hook that no install or upgrade runs"));
                 }
                 Reading::Simulated(manifest) => {
-                    self.warnings.extend(lints::check(&manifest)?);
+                    self.warnings.extend(lints::check(&manifest, &self.options)?);
                     if helm::is_pod_hook(&manifest) {
                         let hook = manifest.title();
                         self.warnings

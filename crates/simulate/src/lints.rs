@@ -2,22 +2,16 @@
 
 use std::ops::Range;
 
+use oarsman_core::ResourceType;
+
 use crate::error::Error;
 use crate::kind::Kind;
 use crate::manifest::Manifest;
 use crate::outline::CompletionMode;
 use crate::script::{PREFIX, directives};
 
-/// The opt-in annotations, and the kind that reads each.
-const OPTIONS: [(&str, Kind); 7] = [
-    ("oarsman/backoff-base", Kind::Job),
-    ("oarsman/backoff-max", Kind::Job),
-    ("oarsman/pending-timeout", Kind::Job),
-    ("oarsman/terminating-timeout", Kind::Job),
-    ("oarsman/replace-stuck-pods-after", Kind::StatefulSet),
-    ("oarsman/keep-failed-pods", Kind::ReplicaSet),
-    ("oarsman/keep-failed-pods", Kind::Deployment),
-];
+/// An opt-in annotation, with a kind that reads it.
+pub type KindOption = (ResourceType, &'static str);
 
 struct Linter<'a> {
     manifest: &'a Manifest,
@@ -25,7 +19,7 @@ struct Linter<'a> {
 }
 
 /// Returns the warnings, or the first fault that makes a run pointless.
-pub fn check(manifest: &Manifest) -> Result<Vec<String>, Error> {
+pub fn check(manifest: &Manifest, options: &[KindOption]) -> Result<Vec<String>, Error> {
     let mut linter = Linter {
         manifest,
         warnings: Vec::new(),
@@ -36,7 +30,7 @@ pub fn check(manifest: &Manifest) -> Result<Vec<String>, Error> {
     linter.check_template()?;
     linter.check_quota()?;
     if let Some(kind) = manifest.kind {
-        linter.check_workload(kind);
+        linter.check_workload(kind, options);
     }
     linter.check_directives()?;
     Ok(linter.warnings)
@@ -68,11 +62,19 @@ impl Linter<'_> {
         Ok(())
     }
 
-    fn check_workload(&mut self, kind: Kind) {
+    fn check_workload(&mut self, kind: Kind, options: &[KindOption]) {
         const NO_SUCH_OPTION: &str = "ignored; this kind has no such option";
         let outline = &self.manifest.outline;
         let is_meant_as_option = |name: &&String| name.starts_with("oarsman/") && !name.starts_with(PREFIX);
-        let is_option = |name: &str, kind| OPTIONS.contains(&(name, kind));
+        let is_option = |name: &str, kind: Kind| {
+            // A Deployment's annotations are copied to its ReplicaSets.
+            let reader = if kind == Kind::Deployment {
+                Kind::ReplicaSet
+            } else {
+                kind
+            };
+            options.contains(&(reader.resource(), name))
+        };
         let reader = if kind == Kind::CronJob { Kind::Job } else { kind };
         let misplaced = if kind == Kind::CronJob {
             "ignored; it belongs in the metadata of the jobTemplate"

@@ -19,8 +19,10 @@ impl StatefulSetController {
     }
 
     /// Syncs at most this many sets of each namespace at once.
-    pub fn workers(self, workers: usize) -> Self {
-        Self { workers: Some(workers) }
+    pub fn workers(self, workers: impl Into<Option<usize>>) -> Self {
+        Self {
+            workers: workers.into(),
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use oarsman_core::controller::{Candidates, Event, Failure, Membership, Ownership};
 use oarsman_core::object::Time;
-use oarsman_core::pods::{Damper, Pod};
+use oarsman_core::pods::{Damper, Deletions, Pod};
 pub use pod_work::PodWork;
 
 use crate::claims::{Claim, Claims};
@@ -39,7 +39,7 @@ pub struct Snapshot {
 #[derive(Default)]
 pub struct Memory {
     pub history: HistoryMemory,
-    damper: Damper,
+    damper: Damper<u32>,
 
     pub series: Option<Series>,
 }
@@ -106,9 +106,13 @@ pub fn decide(set: &StatefulSet, snapshot: &Snapshot, memory: &mut Memory, now: 
         );
         unanswered = Some(Failure::new("FailedSync", message));
     }
-    damper.deleting(&goal, &work.condemned, now);
-    damper.discarding(&work.outdated, "is not on the revision that it was made for", now);
-    work.wake_at = work.wake_at.into_iter().chain(damper.next_acquittal()).min();
+    let deletions = Deletions {
+        surplus: &work.condemned,
+        unfit: &work.outdated,
+        flaw: "is not on the revision that it was made for",
+    };
+    let recovery = damper.conclude(&goal, deletions, now);
+    work.wake_at = work.wake_at.into_iter().chain(recovery).min();
     let damping = damper.damping(&pods.members, set.spec.range().len());
     let overflow = set
         .spec

@@ -2,7 +2,7 @@
 
 use oarsman_core::controller::{Action, Difference, Forecast, Upstream};
 use oarsman_core::object::Time;
-use oarsman_core::pods::{Pod, Waste};
+use oarsman_core::pods::{Pod, PodTrouble};
 
 use crate::decision::{Decision, PodWork, Snapshot};
 use crate::history::RevisionStep;
@@ -87,14 +87,14 @@ pub fn compare(set: &StatefulSet, snapshot: &Snapshot, decision: &Decision, fore
 }
 
 fn damping(decision: &Decision) -> Option<&'static Difference> {
-    let waste = match (&decision.work.hold, &decision.failure) {
-        (Some(Hold::Damped(damping)), _) => damping.waste,
-        (_, Some(failure)) => Waste::of_reason(failure.reason)?,
+    let trouble = match (&decision.work.hold, &decision.failure) {
+        (Some(Hold::Damped(damping)), _) => damping.trouble,
+        (_, Some(failure)) => PodTrouble::of_reason(failure.reason)?,
         _ => return None,
     };
-    match waste {
-        Waste::Rejected | Waste::Failing => Some(&FAILING_PODS),
-        _ => Some(&Waste::DIFFERENCE),
+    match trouble {
+        PodTrouble::Rejected | PodTrouble::Failing => Some(&FAILING_PODS),
+        _ => Some(&PodTrouble::DIFFERENCE),
     }
 }
 

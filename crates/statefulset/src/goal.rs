@@ -1,7 +1,7 @@
 //! What the damper needs to know of a set's pods.
 
 use oarsman_core::object::fnv1;
-use oarsman_core::pods::{Goal, Places, Pod, Worth};
+use oarsman_core::pods::{Contribution, Goal, Places, Pod};
 
 use crate::revision::Revisions;
 use crate::set::{StatefulSet, ordinal_of, revision_of};
@@ -11,27 +11,35 @@ pub struct SetGoal<'a> {
     pub revisions: &'a Revisions,
 }
 
-impl Goal for SetGoal<'_> {
-    fn recipe(&self) -> u64 {
+impl Goal<u32> for SetGoal<'_> {
+    fn template_hash(&self) -> u64 {
         fnv1(self.revisions.update.name.bytes()).into()
     }
 
-    fn worth(&self, pod: &Pod) -> Worth {
+    fn contribution(&self, pod: &Pod) -> Contribution {
         if !self.set.spec.selector.matches(&pod.meta.labels) {
-            return Worth::UNSELECTED;
+            return Contribution::UNSELECTED;
         }
         // A rollout would replace it for ever.
         if !self.revisions.names.iter().any(|name| name == revision_of(pod)) {
-            return Worth::Nothing("lacks the label that names its revision");
+            return Contribution::Never("lacks the label that names its revision");
         }
-        if pod.is_active() { Worth::Counts } else { Worth::Lost }
+        if pod.is_active() {
+            Contribution::Counts
+        } else {
+            Contribution::Lost
+        }
     }
 
     fn places(&self) -> Places {
-        Places::Numbered(self.set.spec.range())
+        Places::Fixed(self.set.spec.range().len())
     }
 
     fn place_of(&self, pod: &Pod) -> Option<u32> {
         ordinal_of(pod)
+    }
+
+    fn wants(&self, ordinal: &u32) -> bool {
+        self.set.spec.range().contains(ordinal)
     }
 }

@@ -1,7 +1,7 @@
 //! The requests in flight, and whether a namespace may add one. A plain state machine: time is an argument.
 //!
 //! A request that has had no reply for a moment is taken to be parked at a webhook, where it costs the server little.
-//! So few requests may be young, and many more parked. Part of both is kept for namespaces that have almost none.
+//! So few requests may be recent, and many more parked. Part of both is kept for namespaces that have almost none.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -9,9 +9,9 @@ use std::time::Duration;
 use oarsman_core::object::Str;
 use tokio::time::Instant;
 
-const YOUTH: Duration = Duration::from_millis(250);
-const MOST_YOUNG: usize = 64;
-const SHARED_YOUNG: usize = 48;
+const RECENT: Duration = Duration::from_millis(250);
+const MOST_RECENT: usize = 64;
+const SHARED_RECENT: usize = 48;
 /// Each is a connection, so this stays well below the usual limit of 1,024 open files.
 const MOST: usize = 512;
 const SHARED: usize = 384;
@@ -20,7 +20,7 @@ const FEW: usize = 4;
 /// What one namespace may have until slow requests of its own succeed, each of which earns another. It is less than
 /// the slots that the server's flow control gives a controller by default, since a hanging request keeps its slot.
 const FIRST_SHARE: usize = 64;
-const EARNINGS_LAST: Duration = Duration::from_secs(15);
+const EXTRA_SLOTS_LAST: Duration = Duration::from_secs(15);
 const NARROWEST: usize = 4;
 const RECOVERY_PER_SECOND: usize = 4;
 
@@ -30,9 +30,9 @@ pub(super) struct Window {
     /// Only namespaces with a request in flight are in it.
     by_namespace: HashMap<Str, usize>,
     /// When each was sent, by its number.
-    young: BTreeMap<u64, Instant>,
+    recent: BTreeMap<u64, Instant>,
     sent: u64,
-    earnings: HashMap<Str, Earnings>,
+    extra_slots: HashMap<Str, ExtraSlots>,
     narrowing: Option<Narrowing>,
 }
 
@@ -52,7 +52,7 @@ pub(super) enum Ending {
     Other,
 }
 
-struct Earnings {
+struct ExtraSlots {
     slots: usize,
     last: Instant,
 }
@@ -67,8 +67,8 @@ struct Narrowing {
 impl Window {
     /// Call this before asking for room.
     pub fn advance_to(&mut self, now: Instant) {
-        while let Some(oldest) = self.young.first_entry()
-            && now - *oldest.get() >= YOUTH
+        while let Some(oldest) = self.recent.first_entry()
+            && now - *oldest.get() >= RECENT
         {
             oldest.remove();
         }
@@ -76,12 +76,12 @@ impl Window {
 
     /// When room may appear without any reply.
     pub fn next_change(&self) -> Option<Instant> {
-        self.young.values().next().map(|sent| *sent + YOUTH)
+        self.recent.values().next().map(|sent| *sent + RECENT)
     }
 
     /// Whether there is room for a namespace's only request.
     pub fn has_any_room(&self, now: Instant) -> bool {
-        self.in_flight < MOST && self.young.len() < MOST_YOUNG.min(self.limit(now))
+        self.in_flight < MOST && self.recent.len() < MOST_RECENT.min(self.limit(now))
     }
 
     pub fn has_room_for(&self, namespace: &str, now: Instant) -> bool {
@@ -91,15 +91,18 @@ impl Window {
         if !self.has_any_room(now) || self.in_flight >= self.limit(now) {
             return false;
         }
-        let earnings = self.earnings.get(namespace).filter(|earnings| earnings.last_at(now));
-        let share = FIRST_SHARE + earnings.map_or(0, |earnings| earnings.slots);
-        own < FEW || own < share && self.in_flight < SHARED && self.young.len() < SHARED_YOUNG
+        let extra_slots = self
+            .extra_slots
+            .get(namespace)
+            .filter(|extra_slots| extra_slots.last_at(now));
+        let share = FIRST_SHARE + extra_slots.map_or(0, |extra_slots| extra_slots.slots);
+        own < FEW || own < share && self.in_flight < SHARED && self.recent.len() < SHARED_RECENT
     }
 
     pub fn begin(&mut self, namespace: Str, now: Instant) -> Slot {
         self.sent += 1;
         self.in_flight += 1;
-        self.young.insert(self.sent, now);
+        self.recent.insert(self.sent, now);
         *self.by_namespace.entry(namespace.clone()).or_default() += 1;
         Slot {
             namespace,
@@ -109,10 +112,10 @@ impl Window {
 
     pub fn end(&mut self, slot: Slot, ending: Ending, now: Instant) {
         self.advance_to(now);
-        let was_parked = self.young.remove(&slot.number).is_none();
+        let was_parked = self.recent.remove(&slot.number).is_none();
         match ending {
             Ending::Success if was_parked => self.earn(&slot.namespace, now),
-            Ending::Timeout => drop(self.earnings.remove(&slot.namespace)),
+            Ending::Timeout => drop(self.extra_slots.remove(&slot.namespace)),
             Ending::Overload => self.narrow(&slot, now),
             Ending::Success | Ending::Other => {}
         }
@@ -149,22 +152,22 @@ impl Window {
     }
 
     fn earn(&mut self, namespace: &Str, now: Instant) {
-        if let Some(earnings) = self.earnings.get_mut(namespace)
-            && earnings.last_at(now)
+        if let Some(extra_slots) = self.extra_slots.get_mut(namespace)
+            && extra_slots.last_at(now)
         {
-            earnings.slots = SHARED.min(earnings.slots + 1);
-            earnings.last = now;
+            extra_slots.slots = SHARED.min(extra_slots.slots + 1);
+            extra_slots.last = now;
             return;
         }
-        self.earnings.retain(|_, earnings| earnings.last_at(now));
-        self.earnings
-            .insert(namespace.clone(), Earnings { slots: 1, last: now });
+        self.extra_slots.retain(|_, extra_slots| extra_slots.last_at(now));
+        self.extra_slots
+            .insert(namespace.clone(), ExtraSlots { slots: 1, last: now });
     }
 }
 
-impl Earnings {
+impl ExtraSlots {
     fn last_at(&self, now: Instant) -> bool {
-        now - self.last < EARNINGS_LAST
+        now - self.last < EXTRA_SLOTS_LAST
     }
 }
 
@@ -198,7 +201,7 @@ mod tests {
             let mut slots = Vec::new();
             while self.window.has_room_for(namespace, self.now) {
                 slots.extend(self.fill_now(namespace));
-                self.now += YOUTH;
+                self.now += RECENT;
                 self.window.advance_to(self.now);
             }
             slots

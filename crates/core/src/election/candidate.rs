@@ -17,9 +17,10 @@ use super::LeaderElection;
 use super::hand_over::LastVersions;
 use super::lease::{Lease, LeaseClient, Record};
 use super::readiness::Readiness;
+use super::standby::{Standby, Step};
 use crate::api::{ApiError, Clock, Fence, Random, Request};
 use crate::events::{EventType, Recorder, Subject};
-use crate::object::{ResourceType, Version, seconds};
+use crate::object::{ResourceType, Version};
 
 #[derive(Clone, Default)]
 pub(crate) struct ElectionMetrics {
@@ -64,23 +65,6 @@ pub(crate) struct Tenure {
     pub handed_over: Option<LastVersions>,
 }
 
-/// Another holder's record, and when we first saw it. Expiry runs on our own clock, never on its `renewTime`.
-struct Sighting {
-    record: Record,
-    since: Instant,
-}
-
-enum Availability {
-    /// It can be created, or this version of it can be taken.
-    Free(Option<Box<Lease>>),
-    Held {
-        version: String,
-        expires: Instant,
-    },
-    /// The Lease has been deleted, and its holder may not know yet.
-    Vanished,
-}
-
 impl Candidate {
     /// Waits until the Lease is ours, and opens the fences. Returns `None` if `stop` comes first.
     ///
@@ -88,31 +72,21 @@ impl Candidate {
     /// whenever another holder is found, and says whether this process is ready to take over.
     pub async fn acquire(&self, stop: &CancellationToken, standing_by: &(dyn Fn() -> bool + Sync)) -> Option<Tenure> {
         self.metrics.leading.get_or_create(&self.label()).set(0);
-        let mut sighting = None;
-        let mut last_error = None;
-        let mut claim_in_doubt = false;
-        while let Some(mut free) = stop
-            .run_until_cancelled(self.until_free(&mut sighting, &mut last_error, standing_by))
-            .await
-        {
-            let versions = free.as_deref_mut().and_then(LastVersions::take_from);
-            match self.claim(free.as_deref()).await {
-                Ok(mut tenure) => {
-                    if sighting.is_some_and(|seen: Sighting| Instant::now() < seen.expires()) {
-                        tenure.handed_over = versions;
-                    }
-                    self.open_fences(&tenure);
-                    self.metrics.leading.get_or_create(&self.label()).set(1);
-                    self.announce(&tenure, "became leader");
-                    return Some(tenure);
-                }
-                Err(error) => {
-                    claim_in_doubt |= error.may_have_applied();
-                    stop.run_until_cancelled(self.pause_after(error, &mut last_error)).await;
-                }
-            }
+        let mut standby = Standby::new(&self.election.identity);
+        let mut step = Step::Read;
+        while !stop.is_cancelled() {
+            step = match step {
+                Step::Claim(lease) => match self.claim(lease, &standby).await {
+                    Ok(tenure) => return Some(tenure),
+                    Err(error) => standby.claim_failed(error),
+                },
+                other => stop
+                    .run_until_cancelled(self.stand_by(other, &mut standby, standing_by))
+                    .await
+                    .unwrap_or(Step::Read),
+            };
         }
-        if !claim_in_doubt {
+        if !standby.has_claim_in_doubt() {
             return None;
         }
         let lease = self.read_own().await.ok()??;
@@ -172,71 +146,60 @@ impl Candidate {
         self.metrics.leading.get_or_create(&self.label()).set(0);
     }
 
-    /// Stands by until the Lease can be claimed, and returns it if it exists.
-    async fn until_free(
-        &self,
-        sighting: &mut Option<Sighting>,
-        last_error: &mut Option<ApiError>,
-        standing_by: &(dyn Fn() -> bool + Sync),
-    ) -> Option<Box<Lease>> {
-        loop {
-            let mut pause = self.jittered_retry_period();
-            let holder_before = sighting.as_ref().map(|seen| seen.record.holder_identity.clone());
-            let found = self
-                .leases
-                .read()
-                .await
-                .map(|lease| availability(&self.election.identity, lease, sighting));
-            if let Some(holder) = sighting.as_ref().map(|seen| &seen.record.holder_identity)
-                && Some(holder) != holder_before.as_ref()
-            {
-                info!(lease = %self.leases.key, holder, "standing by");
-            }
-            match found {
-                Ok(Availability::Free(lease)) => return lease,
-                Ok(Availability::Held { version, expires }) => {
-                    *last_error = None;
-                    if standing_by() {
-                        self.readiness.set_ready();
-                    } else {
-                        self.readiness.set_unready("is listing objects");
-                        pause /= 10;
-                    }
-                    let _ = timeout_at(expires.min(Instant::now() + pause), self.leases.changed_since(version)).await;
+    /// Takes any step but a claim, and returns the next.
+    async fn stand_by(&self, step: Step, standby: &mut Standby, standing_by: &(dyn Fn() -> bool + Sync)) -> Step {
+        let lease = &self.leases.key;
+        let mut pause = self.jittered_retry_period();
+        match step {
+            Step::Claim(_) => return step,
+            Step::Read => return standby.read(self.leases.read().await, Instant::now()),
+            Step::Watch {
+                version,
+                expires,
+                new_holder,
+            } => {
+                if let Some(holder) = new_holder {
+                    info!(%lease, holder, "standing by");
                 }
-                Ok(Availability::Vanished) => sleep(pause).await,
-                Err(error) => self.pause_after(error, last_error).await,
+                if standing_by() {
+                    self.readiness.set_ready();
+                } else {
+                    self.readiness.set_unready("is listing objects");
+                    pause /= 10;
+                }
+                let _ = timeout_at(expires.min(Instant::now() + pause), self.leases.changed_since(version)).await;
+            }
+            Step::AwaitFormerHolder => sleep(pause).await,
+            Step::GiveWay => sleep(pause / 20).await,
+            Step::Retry { new_error } => {
+                if let Some(error) = new_error {
+                    warn!(%lease, %error, "cannot take part in leader election; trying again");
+                }
+                self.readiness.set_unready("cannot reach its Lease");
+                sleep(self.election.retry_period).await;
             }
         }
+        Step::Read
     }
 
-    async fn pause_after(&self, error: ApiError, last_error: &mut Option<ApiError>) {
-        if matches!(error, ApiError::Conflict(_) | ApiError::AlreadyExists(_)) {
-            // Another candidate was quicker.
-            return sleep(self.jittered_retry_period() / 20).await;
-        }
-        if last_error.as_ref() != Some(&error) {
-            warn!(lease = %self.leases.key, %error, "cannot take part in leader election; trying again");
-        }
-        *last_error = Some(error);
-        self.readiness.set_unready("cannot reach its Lease");
-        sleep(self.election.retry_period).await;
-    }
-
-    async fn claim(&self, lease: Option<&Lease>) -> Result<Tenure, ApiError> {
-        let before = lease.map(|lease| lease.spec.clone()).unwrap_or_default();
-        let mut record = self.renewed(&before);
-        record.holder_identity.clone_from(&self.election.identity);
-        record.acquire_time.clone_from(&record.renew_time);
-        let Some(lease) = lease else {
-            return self.begin_tenure(self.leases.create(&record)).await;
+    async fn claim(&self, lease: Option<Box<Lease>>, standby: &Standby) -> Result<Tenure, ApiError> {
+        let mut versions = None;
+        let mut tenure = if let Some(mut lease) = lease {
+            versions = LastVersions::take_from(&mut lease);
+            lease.spec = self.renewed(&lease.spec).claimed_by(&self.election.identity);
+            self.begin_tenure(self.leases.update(&lease)).await?
+        } else {
+            let record = Record {
+                lease_transitions: 0,
+                ..self.renewed(&Record::default()).claimed_by(&self.election.identity)
+            };
+            self.begin_tenure(self.leases.create(&record)).await?
         };
-        if before.holder_identity != self.election.identity {
-            record.lease_transitions = before.lease_transitions.saturating_add(1);
-        }
-        let mut claimed = lease.clone();
-        claimed.spec = record;
-        self.begin_tenure(self.leases.update(&claimed)).await
+        tenure.handed_over = versions.filter(|_| standby.has_just_seen_a_leader(Instant::now()));
+        self.open_fences(&tenure);
+        self.metrics.leading.get_or_create(&self.label()).set(1);
+        self.announce(&tenure, "became leader");
+        Ok(tenure)
     }
 
     /// The server may still store a write after its sender has died. While writes are slow, standbys are therefore
@@ -323,98 +286,8 @@ impl Candidate {
     }
 }
 
-/// Whether the candidate `identity` may claim the Lease as it was just read.
-fn availability(identity: &str, lease: Option<Lease>, sighting: &mut Option<Sighting>) -> Availability {
-    let Some(lease) = lease else {
-        let Some(seen) = sighting else {
-            return Availability::Free(None);
-        };
-        // The holder may have renewed since we last looked, so its time runs from now.
-        if seen.record.renew_time.take().is_some() {
-            seen.since = Instant::now();
-        }
-        return if Instant::now() < seen.expires() {
-            Availability::Vanished
-        } else {
-            Availability::Free(None)
-        };
-    };
-    let holder = &lease.spec.holder_identity;
-    if holder.is_empty() || holder == identity {
-        return Availability::Free(Some(Box::new(lease)));
-    }
-    sighting.take_if(|seen| seen.record != lease.spec);
-    let seen = sighting.get_or_insert_with(|| Sighting {
-        record: lease.spec.clone(),
-        since: Instant::now(),
-    });
-    if Instant::now() < seen.expires() {
-        return Availability::Held {
-            version: lease.metadata.resource_version,
-            expires: seen.expires(),
-        };
-    }
-    Availability::Free(Some(Box::new(lease)))
-}
-
 impl Tenure {
     pub fn version(&self) -> Version {
         Version::parse(&self.lease.metadata.resource_version)
-    }
-}
-
-impl Sighting {
-    fn expires(&self) -> Instant {
-        self.since + seconds(self.record.lease_duration_seconds)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-    use tokio::time::advance;
-
-    use super::*;
-
-    const SECOND: Duration = Duration::from_secs(1);
-
-    fn lease(holder: &str, renewed: &str) -> Option<Lease> {
-        let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": 15, "renewTime": renewed});
-        serde_json::from_value(json!({"metadata": {"uid": "u", "resourceVersion": "1"}, "spec": spec})).ok()
-    }
-
-    fn is_free(lease: Option<Lease>, sighting: &mut Option<Sighting>) -> bool {
-        matches!(availability("us", lease, sighting), Availability::Free(_))
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_lease_that_is_missing_released_or_our_own_is_free_at_once() {
-        for lease in [None, lease("", "t"), lease("us", "t")] {
-            assert!(is_free(lease, &mut None));
-        }
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_lease_expires_by_our_clock_from_when_we_last_saw_it_change() {
-        let mut sighting = None;
-        assert!(!is_free(lease("them", "1970-01-01T00:00:00Z"), &mut sighting));
-        advance(14 * SECOND).await;
-        assert!(!is_free(lease("them", "1970-01-01T00:00:01Z"), &mut sighting));
-        advance(14 * SECOND).await;
-        assert!(!is_free(lease("them", "1970-01-01T00:00:01Z"), &mut sighting));
-        advance(SECOND).await;
-        assert!(is_free(lease("them", "1970-01-01T00:00:01Z"), &mut sighting));
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_lease_that_vanishes_stays_held_for_its_whole_duration() {
-        let mut sighting = None;
-        assert!(!is_free(lease("them", "t"), &mut sighting));
-        advance(14 * SECOND).await;
-        assert!(!is_free(None, &mut sighting));
-        advance(14 * SECOND).await;
-        assert!(!is_free(None, &mut sighting));
-        advance(SECOND).await;
-        assert!(is_free(None, &mut sighting));
     }
 }

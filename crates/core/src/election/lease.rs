@@ -45,6 +45,19 @@ pub(super) struct Record {
     pub unknown: Map<String, Value>,
 }
 
+impl Record {
+    /// A record that has just been renewed, with `identity` as its holder from then on.
+    pub fn claimed_by(self, identity: &str) -> Self {
+        let transitions = i32::from(self.holder_identity != identity);
+        Self {
+            holder_identity: identity.into(),
+            acquire_time: self.renew_time.clone(),
+            lease_transitions: self.lease_transitions.saturating_add(transitions),
+            ..self
+        }
+    }
+}
+
 pub(crate) struct LeaseClient {
     pub key: ObjectKey,
     pub client: Client,

@@ -1,10 +1,12 @@
-//! Leader election on a Lease: its settings. `candidate` competes, and `lease` reads and writes the object.
+//! Leader election on a Lease: its settings. `standby` decides when the Lease may be claimed, `candidate` acts on that,
+//! and `lease` reads and writes the object.
 
 mod alone;
 mod candidate;
 mod hand_over;
 mod lease;
 mod readiness;
+mod standby;
 
 use std::time::Duration;
 

@@ -42,6 +42,14 @@ impl ResourceType {
         LEASE = "coordination.k8s.io/v1" "Lease" "leases";
     }
 
+    /// `v1` Node.
+    pub const NODE: Self = Self {
+        api_version: Cow::Borrowed("v1"),
+        kind: Cow::Borrowed("Node"),
+        plural: Cow::Borrowed("nodes"),
+        namespaced: false,
+    };
+
     /// A resource whose objects live in namespaces, such as `("v1", "ConfigMap", "configmaps")`.
     pub fn namespaced(api_version: &str, kind: &str, plural: &str) -> Self {
         let own = |text: &str| Cow::Owned(text.to_owned());

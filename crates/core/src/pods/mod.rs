@@ -16,7 +16,7 @@ mod wire;
 mod words;
 mod writes;
 
-pub use damper::{Allowance, Damper, Damping, Goal, Places, Waste, Worth, are_wasted};
+pub use damper::{Allowance, Contribution, Damper, Damping, Deletions, Goal, Places, PodTrouble, are_wasted};
 pub use draft::PodDraft;
 pub use overdue::Overdue;
 pub use pod::{Crash, Pending, Phase, Pod};

@@ -1,6 +1,7 @@
 //! Reconcilers on the fake, in tables and under a manager.
 
 mod children;
+mod declarations;
 mod failures;
 mod reading;
 mod rig;

@@ -1,6 +1,6 @@
 //! CronJobs. On a real server time cannot be moved, so most scenarios move the last run into the past.
 
-mod reports;
+mod missed_runs;
 mod runs;
 
 use std::time::Duration;
@@ -14,7 +14,7 @@ pub const CRON_JOB: &ResourceType = &ResourceType::CRON_JOB;
 const MINUTE: Duration = Duration::from_secs(60);
 
 pub fn all() -> Vec<crate::Scenario> {
-    let all = [runs::all(), reports::all()].into_iter().flatten();
+    let all = [runs::all(), missed_runs::all()].into_iter().flatten();
     all.map(|scenario| scenario.needs(Need::AllFive)).collect()
 }
 

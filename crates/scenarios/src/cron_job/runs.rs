@@ -5,7 +5,7 @@ use oarsman_core::ApiError;
 
 use super::*;
 use crate::Program;
-use crate::reports::{explain, explains};
+use crate::explaining::{explain, explains};
 
 scenarios![
     each_slot_starts_on_time.needs(Need::Slow),

@@ -1,7 +1,7 @@
 //! Deployments. Pods of the image `broken` never get ready.
 
+mod disruptions;
 mod history;
-mod reports;
 mod rollouts;
 
 use std::collections::BTreeMap;
@@ -12,7 +12,9 @@ use crate::statefulset::by_image;
 pub const SET: &ResourceType = &ResourceType::REPLICA_SET;
 
 pub fn all() -> Vec<crate::Scenario> {
-    let all = [rollouts::all(), history::all(), reports::all()].into_iter().flatten();
+    let all = [rollouts::all(), history::all(), disruptions::all()]
+        .into_iter()
+        .flatten();
     all.map(|scenario| scenario.needs(Need::AllFive)).collect()
 }
 

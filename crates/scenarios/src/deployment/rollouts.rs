@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::Program;
-use crate::reports::explains;
+use crate::explaining::explains;
 
 scenarios![
     a_new_deployment_gets_one_set,

@@ -3,6 +3,7 @@
 mod accounting;
 mod basics;
 mod extras;
+mod failures;
 mod older_servers;
 mod orphans;
 mod policies;
@@ -11,6 +12,7 @@ mod suspension;
 pub fn all() -> Vec<crate::Scenario> {
     [
         basics::all(),
+        failures::all(),
         policies::all(),
         accounting::all(),
         orphans::all(),

@@ -3,11 +3,18 @@
 mod basics;
 mod faults;
 mod real_clusters;
+mod scale_down;
 mod storms;
 
 pub fn all() -> Vec<crate::Scenario> {
-    [basics::all(), faults::all(), storms::all(), real_clusters::all()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        basics::all(),
+        scale_down::all(),
+        faults::all(),
+        storms::all(),
+        real_clusters::all(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

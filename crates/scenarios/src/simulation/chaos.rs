@@ -19,9 +19,9 @@ use super::Report;
 use super::draw::{self, KINDS, pick};
 use super::invariants::Checker;
 use super::{neighbours, silence, storms};
+use crate::damping::evicting;
 use crate::fake_stage::paced_manager;
 use crate::prelude::*;
-use crate::reports::evicting;
 
 const STEPS: u32 = 30;
 /// The namespace in which some seeds run many Jobs at once.

@@ -9,8 +9,8 @@ use tokio::time::sleep;
 
 use super::draw::{self, KINDS, pick};
 use super::neighbours::create;
+use crate::explaining::explain;
 use crate::prelude::*;
-use crate::reports::explain;
 
 const NAMESPACE: &str = "troubled";
 const CAUSE: &str = "a lasting cause";

@@ -8,8 +8,8 @@ use tokio::time::{Instant, sleep};
 
 use super::draw::pick;
 use super::neighbours::create;
+use crate::damping::ignoring_disruptions;
 use crate::prelude::*;
-use crate::reports::ignoring_disruptions;
 use crate::webhook::Mangling;
 
 /// While a storm lasts, the kubelet evicts every pod of this namespace.

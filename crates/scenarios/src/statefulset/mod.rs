@@ -2,8 +2,10 @@
 
 mod claims;
 mod extras;
+mod partitions;
 mod real_clusters;
 mod scaling;
+mod shared_claims;
 mod updates;
 
 use crate::prelude::*;
@@ -11,6 +13,8 @@ use crate::prelude::*;
 pub fn all() -> Vec<crate::Scenario> {
     [
         scaling::all(),
+        partitions::all(),
+        shared_claims::all(),
         updates::all(),
         claims::all(),
         extras::all(),

@@ -11,7 +11,7 @@ use oarsman_core::{
 };
 use oarsman_job::JobController;
 use oarsman_replicaset::ReplicaSetController;
-use oarsman_scenarios::Object;
+
 use oarsman_scenarios::objects::{job, merged, replica_set};
 use serde_json::json;
 use tokio::task::JoinHandle;
@@ -74,6 +74,10 @@ async fn pair_started_by(start: fn(&FakeServer, &str) -> Instance) -> (FakeServe
     let standby = start(&server, "second");
     assert!(timeout(40 * SECOND, until_led_by(&server, "second")).await.is_err());
     (server, leader, standby)
+}
+
+fn is_pod_create(request: &Request) -> bool {
+    request.verb == Verb::Create && request.resource == ResourceType::POD
 }
 
 fn create_set(server: &FakeServer, replicas: u32) {
@@ -157,9 +161,7 @@ async fn a_write_that_waited_past_the_deadline_is_not_sent() {
     let server = FakeServer::new();
     let manager = |faults: &Faults| Manager::new(faults.wrap(server.clone())).clock(server.clock());
     let faults = Faults::new();
-    let _slow = faults.inject(|request| {
-        (request.verb == Verb::Create && request.resource == ResourceType::POD).then_some(Fault::Delay(SECOND))
-    });
+    let _slow = faults.inject(|request| is_pod_create(request).then_some(Fault::Delay(SECOND)));
     let runtime = manager(&faults)
         .leader_election(LeaderElection::new("first"))
         .controller(ReplicaSetController::new());
@@ -170,11 +172,18 @@ async fn a_write_that_waited_past_the_deadline_is_not_sent() {
     // The leader is frozen, with creates waiting to be sent, while another fills the set.
     let _standby = start(&server, "second");
     assert_eq!(settled_pods(&server).await, 50);
+    let created = || {
+        faults
+            .log()
+            .iter()
+            .filter(|one| is_pod_create(&one.request) && one.error.is_none())
+            .count()
+    };
+    let before_the_freeze = created();
     assert!(timeout(60 * SECOND, &mut leader).await.is_err());
-    let pods = server.list(&ResourceType::POD);
     assert_eq!(
-        (pods.len(), pods.iter().filter(|pod| pod.is_active()).count()),
-        (50, 50)
+        (created(), server.list(&ResourceType::POD).len()),
+        (before_the_freeze, 50)
     );
 }
 
@@ -503,17 +512,24 @@ async fn versions_from_before_the_last_leader_are_not_believed() {
 
 #[tokio::test(start_paused = true)]
 async fn a_leader_whose_create_may_yet_be_stored_leaves_no_versions() {
-    let (server, leader, _standby) = leader_and_warm_standby().await;
+    let (server, leader, standby) = leader_and_warm_standby().await;
+    let _lags = [&leader, &standby].map(|one| one.faults.stall_watches(&ResourceType::POD));
     let mut lost = Some(Fault::LoseRequest);
     let _lost_and_then_refused = leader.faults.inject(move |request| {
-        let is_create = request.resource == ResourceType::POD && request.verb == Verb::Create;
-        is_create.then(|| {
+        is_pod_create(request).then(|| {
             lost.take()
                 .unwrap_or(Fault::Refuse(ApiError::new(403, "Forbidden", "no")))
         })
     });
     create_set(&server, 1);
     tokio::time::sleep(5 * SECOND).await;
+    let late = leader
+        .faults
+        .log()
+        .into_iter()
+        .find(|one| is_pod_create(&one.request))
+        .unwrap();
+    server.handle(&late.request).unwrap();
     leader.step_down().await;
-    assert!(server.list(&ResourceType::LEASE)[0]["metadata"]["annotations"].is_null());
+    assert_eq!([settled_pods(&server).await, pod_writes(&standby)], [1, 0]);
 }

@@ -5,6 +5,7 @@ mod garbled_watch;
 mod leadership;
 mod lost_watches;
 mod shadow;
+mod shared_watches;
 mod simulation;
 mod standing_down;
 mod turns;

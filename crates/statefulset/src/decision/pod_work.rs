@@ -53,7 +53,7 @@ struct Planner<'a> {
     pods: &'a PodsByOrdinal<'a>,
     claims: &'a Claims,
     namesakes: &'a Namesakes,
-    damper: &'a Damper,
+    damper: &'a Damper<u32>,
     stuck_after: Option<Duration>,
     /// Whether the phases got as far as the scale-down.
     reached_scale_down: bool,
@@ -66,7 +66,7 @@ pub fn plan(
     claims: &Claims,
     owned: &[Arc<Claim>],
     namesakes: &Namesakes,
-    damper: &Damper,
+    damper: &Damper<u32>,
 ) -> PodWork {
     let set = pods.set;
     let mut work = PodWork {
@@ -419,7 +419,7 @@ impl Planner<'_> {
 
     /// Breaks while another pod of this ordinal would be wasted too soon after the last.
     fn wait_out_damping(&mut self, ordinal: u32) -> ControlFlow<()> {
-        let Some((damping, until)) = self.damper.delay_of(ordinal, self.pods.now) else {
+        let Some((damping, until)) = self.damper.delay_of(&ordinal, self.pods.now) else {
             return Continue(());
         };
         self.wake_at(until);

@@ -28,7 +28,7 @@ const OWN_REASONS: [&str; 8] = [
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Failure {
-    /// `FailedCreate`, `FailedUpdate`, `FailedDelete`, `FailedSync`, or that of a [`Waste`](crate::pods::Waste).
+    /// `FailedCreate`, `FailedUpdate`, `FailedDelete`, `FailedSync`, or that of a [`PodTrouble`](crate::pods::PodTrouble).
     pub reason: &'static str,
     /// For people.
     pub message: String,

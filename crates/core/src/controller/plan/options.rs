@@ -2,7 +2,11 @@
 
 use super::event::Event;
 use super::owner::Owner;
+use crate::controller::runtime::forecast::Difference;
 use crate::object::Template;
+
+pub(crate) const OPT_IN: Difference =
+    Difference::new("opt-in", "an annotation of the workload asks for what upstream lacks");
 
 /// An annotation this few edits away from an option was meant to be that.
 const LIKELY_TYPO: usize = 3;

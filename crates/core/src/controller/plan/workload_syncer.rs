@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use super::abandoned::Sweeps;
 use super::executor::Executor;
+use super::options::OPT_IN;
 use super::owner_state::{OwnerState, TermState};
 use super::ownership::{Membership, controller_of};
 use super::quota::QuotaLines;
@@ -72,6 +73,9 @@ pub(crate) fn forecast<W: Workload>(
     let mut forecast = plan.forecast(caches);
     if !plan.is_adopting() {
         W::compare(owner, snapshot, plan, &mut forecast, now);
+    }
+    if W::OPTIONS.iter().any(|name| owner.annotations.get(name).is_some()) {
+        forecast.excuse(&OPT_IN);
     }
     forecast
 }

@@ -156,6 +156,20 @@ impl Forecast {
         }
     }
 
+    /// The same, for whatever no other difference accounts for.
+    pub(crate) fn excuse(&mut self, reason: &'static Difference) {
+        for wanted in self
+            .wanted
+            .values_mut()
+            .filter(|wanted| wanted.upstream == Upstream::Tries)
+        {
+            wanted.upstream = Upstream::MayNot(reason);
+        }
+        for action in [Action::Create, Action::Delete, Action::Mark] {
+            self.forgo(action, reason);
+        }
+    }
+
     /// How many children of this kind would have `action` done to them.
     pub fn count(&self, action: Action, kind: &ResourceType) -> usize {
         let noun = kind.kind().to_lowercase();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::waste::{Allowance, Damping, Waste};
+use super::damping::{Allowance, Damping, PodTrouble};
 use crate::controller::{Ownership, REPLICA_FAILURE};
 use crate::object::{Conditions, Str, Time};
 use crate::pods::pod::{Phase, Pod};
@@ -22,22 +22,22 @@ pub struct Rejections {
     /// Pods that were created before this are of an earlier template, and do not count.
     template_since: Time,
     /// By UID. Kept here, since failed pods may be collected at once.
-    fates: BTreeMap<Str, Known>,
+    admissions: BTreeMap<Str, Known>,
     /// The kubelet's words, unless a pod has been accepted since.
     latest: Option<Str>,
     /// A pod that had a start time was rejected after all, so only a started container proves acceptance.
-    wary: bool,
+    doubts_start_times: bool,
     throttle: Option<Throttle>,
 }
 
 #[derive(Clone, Copy)]
 struct Known {
-    fate: Fate,
+    admission: Admission,
     at: Time,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Fate {
+enum Admission {
     Accepted,
     Rejected,
     /// It ran, and then ended or was deleted.
@@ -60,7 +60,7 @@ impl Rejections {
     /// Goes on with the probes that the owner's conditions tell of, after a restart.
     pub fn resume(&mut self, stored: &Conditions, now: Time) {
         let condition = stored.get_true(REPLICA_FAILURE);
-        let Some(condition) = condition.filter(|condition| condition.reason == Waste::Rejected.reason()) else {
+        let Some(condition) = condition.filter(|condition| condition.reason == PodTrouble::Rejected.reason()) else {
             return;
         };
         // The intervals double, so the next is about as long as all before it.
@@ -71,7 +71,7 @@ impl Rejections {
             interval,
             ..Throttle::new(now)
         });
-        self.wary = true;
+        self.doubts_start_times = true;
         self.latest = Some(condition.message.as_str().into());
     }
 
@@ -82,13 +82,13 @@ impl Rejections {
             .iter()
             .chain(&pods.news)
             .map(|pod| &pod.meta.uid)
-            .chain(self.fates.keys());
-        let fates = earlier
+            .chain(self.admissions.keys());
+        let admissions = earlier
             .map(|uid| {
                 (
                     uid.clone(),
                     Known {
-                        fate: Fate::Irrelevant,
+                        admission: Admission::Irrelevant,
                         at: now,
                     },
                 )
@@ -96,9 +96,9 @@ impl Rejections {
             .collect();
         // The new template begins after the last old pod by the server's clock, which may be behind ours.
         let rejections = self
-            .fates
+            .admissions
             .values()
-            .filter(|known| known.fate == Fate::Rejected)
+            .filter(|known| known.admission == Admission::Rejected)
             .map(|known| known.at);
         let last_old_pod = pods
             .members
@@ -109,7 +109,7 @@ impl Rejections {
             .unwrap_or_default();
         *self = Self {
             template_since: last_old_pod.min(now.whole_seconds()),
-            fates,
+            admissions,
             ..Self::default()
         };
     }
@@ -117,7 +117,7 @@ impl Rejections {
     /// Takes in pods that changed. Seeing the same state twice does no harm. Returns how many
     /// rejections are new.
     pub fn absorb(&mut self, news: &[Arc<Pod>], now: Time) -> usize {
-        self.fates.retain(|_, known| now.since(known.at) < WINDOW);
+        self.admissions.retain(|_, known| now.since(known.at) < WINDOW);
         let mut news: Vec<_> = news
             .iter()
             .filter(|pod| pod.meta.created >= self.template_since)
@@ -125,65 +125,70 @@ impl Rejections {
         news.sort_by_key(|pod| admitted(pod));
         let rejected = news
             .into_iter()
-            .filter(|pod| self.note(pod, now) == Some(Fate::Rejected))
+            .filter(|pod| self.note(pod, now) == Some(Admission::Rejected))
             .count();
         self.weigh(rejected, now);
         rejected
     }
 
-    /// Returns the pod's fate if that is new.
-    fn note(&mut self, pod: &Pod, now: Time) -> Option<Fate> {
-        let before = self.fates.get(&pod.meta.uid).map(|known| known.fate);
-        let (fate, at) = match before {
-            None | Some(Fate::Accepted) if pod.is_rejected() => (Fate::Rejected, admitted(pod)),
-            Some(Fate::Accepted) if pod.has_run && !pod.is_active() => (Fate::AcceptedThenEvicted, now),
+    /// Returns the pod's admission if that is new.
+    fn note(&mut self, pod: &Pod, now: Time) -> Option<Admission> {
+        let before = self.admissions.get(&pod.meta.uid).map(|known| known.admission);
+        let (admission, at) = match before {
+            None | Some(Admission::Accepted) if pod.is_rejected() => (Admission::Rejected, admitted(pod)),
+            Some(Admission::Accepted) if pod.has_run && !pod.is_active() => (Admission::AcceptedThenEvicted, now),
             // By when it ended, or collecting pods that ended long ago would earn as many creations.
-            None if pod.has_run && pod.is_terminal() => (Fate::Evicted, pod.finished.min(now)),
-            None if pod.has_run && !pod.is_active() => (Fate::Evicted, now),
-            None | Some(Fate::Accepted) if !pod.is_active() => (Fate::Irrelevant, now),
-            None if self.is_accepted(pod) => (Fate::Accepted, admitted(pod)),
+            None if pod.has_run && pod.is_terminal() => (Admission::Evicted, pod.finished.min(now)),
+            None if pod.has_run && !pod.is_active() => (Admission::Evicted, now),
+            None | Some(Admission::Accepted) if !pod.is_active() => (Admission::Irrelevant, now),
+            None if self.is_accepted(pod) => (Admission::Accepted, admitted(pod)),
             _ => return None,
         };
         if now.since(at) >= WINDOW {
             return None;
         }
-        self.fates.insert(pod.meta.uid.clone(), Known { fate, at });
+        self.admissions.insert(pod.meta.uid.clone(), Known { admission, at });
         let credit = self.throttle.as_ref().map_or(0, |throttle| throttle.credit);
-        let credit = match fate {
-            Fate::Accepted => {
+        let credit = match admission {
+            Admission::Accepted => {
                 self.latest = None;
                 credit + ALLOWED_PER_ACCEPTED
             }
-            Fate::Rejected => {
+            Admission::Rejected => {
                 self.latest = Some(pod.explanation.clone().unwrap_or("no reason was reported".into()));
-                self.wary |= before.is_some();
+                self.doubts_start_times |= before.is_some();
                 if before.is_some() { 0 } else { credit }
             }
-            Fate::Evicted | Fate::AcceptedThenEvicted => credit + 1,
-            Fate::Irrelevant => credit,
+            Admission::Evicted | Admission::AcceptedThenEvicted => credit + 1,
+            Admission::Irrelevant => credit,
         };
         if let Some(throttle) = &mut self.throttle {
             throttle.credit = credit;
         }
-        Some(fate)
+        Some(admission)
     }
 
     fn weigh(&mut self, rejected_anew: usize, now: Time) {
-        let count = |wanted| self.fates.values().filter(|known| known.fate == wanted).count();
-        let rejected = count(Fate::Rejected);
-        let accepted = count(Fate::Accepted) + count(Fate::AcceptedThenEvicted);
+        let count = |wanted| {
+            self.admissions
+                .values()
+                .filter(|known| known.admission == wanted)
+                .count()
+        };
+        let rejected = count(Admission::Rejected);
+        let accepted = count(Admission::Accepted) + count(Admission::AcceptedThenEvicted);
         match &self.throttle {
             None if rejected_anew > 0 && rejected > TOLERATED + ALLOWED_PER_ACCEPTED * accepted => {
                 self.throttle = Some(Throttle::new(now));
             }
-            None => self.wary &= rejected > 0,
+            None => self.doubts_start_times &= rejected > 0,
             // Leaving is harder than entering, or each lull would let a full wave through.
             Some(throttle)
                 if rejected == 0 && now.since(throttle.since) >= WINDOW
                     || self.latest.is_none() && accepted > rejected + TOLERATED && rejected > 0 =>
             {
                 self.throttle = None;
-                self.wary = false;
+                self.doubts_start_times = false;
             }
             _ => {}
         }
@@ -213,20 +218,21 @@ impl Rejections {
         for pod in pods {
             let accepted = pod.has_run
                 && self
-                    .fates
+                    .admissions
                     .get(&pod.meta.uid)
-                    .is_some_and(|known| known.fate == Fate::Accepted);
-            let fate = if accepted {
-                Fate::AcceptedThenEvicted
+                    .is_some_and(|known| known.admission == Admission::Accepted);
+            let admission = if accepted {
+                Admission::AcceptedThenEvicted
             } else {
-                Fate::Irrelevant
+                Admission::Irrelevant
             };
-            self.fates.insert(pod.meta.uid.clone(), Known { fate, at: now });
+            self.admissions
+                .insert(pod.meta.uid.clone(), Known { admission, at: now });
         }
     }
 
     fn is_accepted(&self, pod: &Pod) -> bool {
-        pod.start_time.is_some() && pod.phase != Phase::Failed && (pod.has_run || !self.wary)
+        pod.start_time.is_some() && pod.phase != Phase::Failed && (pod.has_run || !self.doubts_start_times)
     }
 
     /// It lasts while creation is slowed and the last word was a rejection, until `wanted` pods are accepted.
@@ -234,7 +240,7 @@ impl Rejections {
         self.throttle.as_ref()?;
         let cause = self.latest.as_deref()?;
         let accepted = pods.iter().filter(|pod| pod.is_active() && self.is_accepted(pod));
-        (accepted.count() < wanted).then(|| Damping::new(Waste::Rejected, cause))
+        (accepted.count() < wanted).then(|| Damping::new(PodTrouble::Rejected, cause))
     }
 }
 

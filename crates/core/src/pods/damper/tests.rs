@@ -10,15 +10,19 @@ use crate::pods::Phase;
 struct Plain;
 
 impl Goal for Plain {
-    fn recipe(&self) -> u64 {
+    fn template_hash(&self) -> u64 {
         0
     }
 
-    fn worth(&self, pod: &Pod) -> Worth {
+    fn contribution(&self, pod: &Pod) -> Contribution {
         if pod.meta.labels.get("app").is_none() {
-            return Worth::UNSELECTED;
+            return Contribution::UNSELECTED;
         }
-        if pod.is_active() { Worth::Counts } else { Worth::Lost }
+        if pod.is_active() {
+            Contribution::Counts
+        } else {
+            Contribution::Lost
+        }
     }
 }
 
@@ -49,8 +53,8 @@ impl Run {
 
     fn sync(&mut self, owned: &[Pod], created: &[Pod]) {
         let shared = |pods: &[Pod]| pods.iter().cloned().map(Arc::new).collect();
-        let membership = |pod: &Pod| match Plain.worth(pod) {
-            Worth::Nothing(_) => Membership::Stranger,
+        let membership = |pod: &Pod| match Plain.contribution(pod) {
+            Contribution::Never(_) => Membership::Stranger,
             _ => Membership::Member,
         };
         let owner = fixture::pod("owner", Phase::Running).meta;
@@ -121,7 +125,15 @@ fn pods_that_the_plan_deletes_are_not_held_against_it() {
     for _ in 0..5 {
         let mut pods = run.make(1);
         run.sync(&pods, &pods);
-        run.damper.deleting(&Plain, &[Arc::new(pods[0].clone())], run.now);
+        let surplus = &[Arc::new(pods[0].clone())];
+        run.damper.conclude(
+            &Plain,
+            Deletions {
+                surplus,
+                ..Deletions::default()
+            },
+            run.now,
+        );
         pods[0].meta.deleted = Some(run.now);
         run.sync(&pods, &[]);
         assert_eq!(run.damper.allow(1, run.now), Allowance::up_to(1));
@@ -138,7 +150,7 @@ fn pods_that_never_count_are_followed_by_probes_until_one_does() {
         assert_eq!(Duration::from_secs_f64(run.wait(9)).as_secs(), wait);
         assert_eq!(run.damper.allow(9, run.now).pods, 1);
     }
-    assert_eq!(run.damper.damping(&[], 9).unwrap().waste, Waste::NotCounted);
+    assert_eq!(run.damper.damping(&[], 9).unwrap().trouble, PodTrouble::NotCounted);
     let pods = run.make(1);
     run.sync(&pods, &pods);
     assert_eq!(run.damper.allow(8, run.now).pods, 8);

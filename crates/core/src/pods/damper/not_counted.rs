@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::goal::{Goal, Worth};
-use super::waste::{Allowance, Damping, Waste};
+use super::damping::{Allowance, Damping, PodTrouble};
+use super::goal::{Contribution, Goal};
 use crate::controller::Ownership;
 use crate::object::{Time, doubled};
 use crate::pods::pod::Pod;
@@ -14,7 +14,7 @@ const FIRST_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub struct Strays(Option<Streak>);
+pub struct NotCounted(Option<Streak>);
 
 /// Syncs in a row that created pods, of which none counted.
 struct Streak {
@@ -24,9 +24,9 @@ struct Streak {
     next_probe: Time,
 }
 
-impl Strays {
+impl NotCounted {
     /// Judges the pods that were created since the last plan, and returns those that do not count.
-    pub fn learn(&mut self, goal: &impl Goal, pods: &Ownership<Pod>, now: Time) -> Vec<Arc<Pod>> {
+    pub fn learn<P>(&mut self, goal: &impl Goal<P>, pods: &Ownership<Pod>, now: Time) -> Vec<Arc<Pod>> {
         if pods.created.is_empty() {
             return Vec::new();
         }
@@ -36,12 +36,12 @@ impl Strays {
             .chain(&pods.adopt)
             .map(|pod| (&pod.meta.uid, pod))
             .collect();
-        let mut strays = Vec::new();
+        let mut uncounted = Vec::new();
         let mut cause = None;
         for created in &pods.created {
             let member = members.get(&created.meta.uid).copied();
-            let flaw = match (goal.worth(member.unwrap_or(created)), member) {
-                (Worth::Nothing(flaw), _) => flaw,
+            let flaw = match (goal.contribution(member.unwrap_or(created)), member) {
+                (Contribution::Never(flaw), _) => flaw,
                 (_, None) => "has lost its labels or its owner reference",
                 (_, Some(_)) => continue,
             };
@@ -49,11 +49,11 @@ impl Strays {
                 "pod {} {flaw}; a mutating webhook may have changed it",
                 created.name()
             ));
-            strays.push(created.clone());
+            uncounted.push(created.clone());
         }
         let syncs_before = self.0.take().map_or(0, |streak| streak.syncs);
         if let Some(cause) = cause
-            && strays.len() == pods.created.len()
+            && uncounted.len() == pods.created.len()
         {
             let interval = match syncs_before {
                 0 => Duration::ZERO,
@@ -65,7 +65,7 @@ impl Strays {
                 next_probe: now + interval,
             });
         }
-        strays
+        uncounted
     }
 
     pub fn allowance(&self, now: Time) -> Allowance {
@@ -82,6 +82,6 @@ impl Strays {
 
     pub fn damping(&self) -> Option<Damping> {
         let streak = self.0.as_ref()?;
-        Some(Damping::new(Waste::NotCounted, &streak.cause))
+        Some(Damping::new(PodTrouble::NotCounted, &streak.cause))
     }
 }

@@ -1,6 +1,7 @@
 //! A Job's evidence, its back-off, and its pods on lost nodes (74848, 130881, jobset 576).
 
-use super::{explain, ignoring_disruptions};
+use crate::damping::ignoring_disruptions;
+use crate::explaining::explain;
 use crate::prelude::*;
 
 scenarios![

@@ -1,6 +1,6 @@
 //! Creating more pods is not helping (kube-rs 943, 93649).
 
-use super::{evicting, explains, ignoring_disruptions};
+use crate::explaining::explains;
 use crate::prelude::*;
 use crate::webhook::Mangling;
 
@@ -140,4 +140,17 @@ async fn two_drains_slow_nothing(w: &World<'_>) -> Result<()> {
     }
     ensure!(w.read(|v| v.history.iter().all(|set| !set.has("ReplicaFailure"))));
     Ok(())
+}
+
+/// A kubelet under which every pod is ready for a second, and is then evicted.
+pub fn evicting() -> oarsman_backend_fake::PodScript {
+    let mut script = oarsman_backend_fake::PodScript::from(Fate::Evict);
+    script.run = std::time::Duration::from_secs(1);
+    script
+}
+
+/// Part of a Job's spec.
+pub fn ignoring_disruptions() -> Value {
+    let rule = json!({"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]});
+    json!({"podFailurePolicy": {"rules": [rule]}})
 }

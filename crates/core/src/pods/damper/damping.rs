@@ -8,7 +8,7 @@ use crate::object::{Conditions, Time};
 /// How a pod can be of no help.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Waste {
+pub enum PodTrouble {
     /// The kubelet refused it.
     Rejected,
     /// It failed before it was ever ready.
@@ -24,10 +24,10 @@ pub enum Waste {
 #[non_exhaustive]
 pub struct Damping {
     /// What became of the pods.
-    pub waste: Waste,
+    pub trouble: PodTrouble,
     /// What happened to the latest. It is the message of the owner's condition.
     pub cause: String,
-    /// For a numbered place that waits, its pod's name and how often in a row that has failed.
+    /// For a fixed place that waits, its pod's name and how often in a row that has failed.
     pub(super) repeats: Option<(String, u32)>,
 }
 
@@ -41,7 +41,7 @@ pub struct Allowance {
     pub more_at: Option<Time>,
 }
 
-impl Waste {
+impl PodTrouble {
     const ALL: [Self; 4] = [Self::Rejected, Self::Failing, Self::ShortLived, Self::NotCounted];
 
     /// What a shadow calls a wait for pods that are short-lived or do not count.
@@ -60,16 +60,16 @@ impl Waste {
         }
     }
 
-    /// The waste that has this reason.
+    /// The one that has this reason.
     pub fn of_reason(reason: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|waste| waste.reason() == reason)
+        Self::ALL.into_iter().find(|trouble| trouble.reason() == reason)
     }
 }
 
 impl Damping {
-    pub(super) fn new(waste: Waste, cause: impl Into<String>) -> Self {
+    pub(super) fn new(trouble: PodTrouble, cause: impl Into<String>) -> Self {
         Self {
-            waste,
+            trouble,
             cause: cause.into(),
             repeats: None,
         }
@@ -78,14 +78,14 @@ impl Damping {
     /// The damping that a running controller has put into these conditions.
     pub fn stored(conditions: &Conditions) -> Option<Self> {
         let condition = conditions.get_true(REPLICA_FAILURE)?;
-        Some(Self::new(Waste::of_reason(&condition.reason)?, &condition.message))
+        Some(Self::new(PodTrouble::of_reason(&condition.reason)?, &condition.message))
     }
 }
 
 impl From<Damping> for Failure {
     fn from(damping: Damping) -> Self {
-        let reason = damping.waste.reason();
-        let slowed = Damping::new(damping.waste, &damping.cause);
+        let reason = damping.trouble.reason();
+        let slowed = Damping::new(damping.trouble, &damping.cause);
         let mut failure = Self::new(reason, damping.cause);
         failure.announcement = Some(Event::warning(reason, format!("Creation is slowed, {slowed}")).vital());
         failure
@@ -101,11 +101,11 @@ impl fmt::Display for Damping {
                 "waiting before replacing pod {pod}, which failed {times} times in a row: {cause}"
             );
         }
-        let wait = match self.waste {
-            Waste::Rejected => "waiting between single probes, since the kubelet rejects the pods",
-            Waste::Failing => "waiting before replacing pods that keep failing",
-            Waste::ShortLived => "waiting before replacing pods that end soon after they start",
-            Waste::NotCounted => "waiting between single probes, since new pods do not count",
+        let wait = match self.trouble {
+            PodTrouble::Rejected => "waiting between single probes, since the kubelet rejects the pods",
+            PodTrouble::Failing => "waiting before replacing pods that keep failing",
+            PodTrouble::ShortLived => "waiting before replacing pods that end soon after they start",
+            PodTrouble::NotCounted => "waiting between single probes, since new pods do not count",
         };
         write!(f, "{wait}: {}", self.cause)
     }

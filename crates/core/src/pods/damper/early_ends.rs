@@ -1,20 +1,20 @@
 //! Pods that end, or stop counting, soon after they were created.
 //!
-//! Each new pod is on trial for a while. One that fails it leaves a vacancy, and the pod that fills the vacancy takes
-//! over its record. So a node that takes a hundred pods with it counts once for each, and not as a hundred in a row.
+//! A pod that ends early leaves a vacancy, and the pod that fills the vacancy takes over its record. So a node that takes
+//! a hundred pods with it counts once for each, and not as a hundred in a row.
 
 use std::collections::{BTreeMap, HashSet};
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::goal::{Goal, Places, Worth};
-use super::waste::{Allowance, Damping, Waste};
+use super::damping::{Allowance, Damping, PodTrouble};
+use super::goal::{Contribution, Goal, Places};
 use crate::controller::Ownership;
 use crate::object::{Str, Time, doubled};
 use crate::pods::pod::{Phase, Pod};
 
-const TRIAL: Duration = Duration::from_secs(30);
+/// A pod that has lasted this long clears the record of its place.
+const EARLY: Duration = Duration::from_secs(30);
 /// Early ends in a row, in one place, that cost nothing: a pod can meet a drain twice.
 const FREE_ENDS: u32 = 2;
 /// The delay doubles from here with each early end in any place, so that a small owner is slowed gently.
@@ -23,30 +23,29 @@ const GENTLE_START: Duration = Duration::from_millis(500);
 const STEEPEST_START: Duration = Duration::from_secs(15);
 const LONGEST_DELAY: Duration = Duration::from_secs(60);
 
-#[derive(Default)]
-pub struct Trials {
+pub struct EarlyEnds<P> {
     /// By UID.
-    open: BTreeMap<Str, Trial>,
-    /// Young pods that need no more judging, by UID, with the time from which they are too old to be tried again.
+    open: BTreeMap<Str, NewPod<P>>,
+    /// Young pods that need no more judging, by UID, with the time from which they are too old to end early.
     closed: BTreeMap<Str, Time>,
     /// When to drop the entries of `closed` that have run out.
     next_sweep: Time,
-    vacancies: Vec<Vacancy>,
+    vacancies: Vec<Vacancy<P>>,
     /// Early ends since no place last had a record.
     ends: u32,
 }
 
-struct Trial {
+struct NewPod<P> {
     name: Str,
-    place: Option<u32>,
+    place: Option<P>,
     until: Time,
     was_ready: bool,
     /// Of the pods that had its place before it.
     record: Option<Record>,
 }
 
-struct Vacancy {
-    place: Option<u32>,
+struct Vacancy<P> {
+    place: Option<P>,
     record: Record,
     /// When it may be filled.
     due: Time,
@@ -59,15 +58,27 @@ struct Record {
     latest: Damping,
 }
 
-impl Trials {
-    pub fn learn(&mut self, goal: &impl Goal, pods: &Ownership<Pod>, now: Time) {
+impl<P> Default for EarlyEnds<P> {
+    fn default() -> Self {
+        Self {
+            open: BTreeMap::new(),
+            closed: BTreeMap::new(),
+            next_sweep: Time::default(),
+            vacancies: Vec::new(),
+            ends: 0,
+        }
+    }
+}
+
+impl<P: Ord> EarlyEnds<P> {
+    pub fn learn(&mut self, goal: &impl Goal<P>, pods: &Ownership<Pod>, now: Time) {
         self.forget_the_old(now);
         // All are admitted before any is judged, so that no pod takes over the record of one that it ran beside.
         for pod in &pods.created {
-            self.admit(goal, pod, now + TRIAL, now);
+            self.admit(goal, pod, now + EARLY, now);
         }
         for pod in pods.news.iter().chain(&pods.release) {
-            let until = pod.meta.created.min(now) + TRIAL;
+            let until = pod.meta.created.min(now) + EARLY;
             if now < until {
                 // Another controller, which a shadow watches, fills a vacancy whether or not it is due.
                 self.admit(goal, pod, until, now + LONGEST_DELAY);
@@ -89,9 +100,9 @@ impl Trials {
         }
     }
 
-    pub fn keep_places(&mut self, wanted: &Range<u32>) {
+    pub fn keep_places(&mut self, goal: &impl Goal<P>) {
         self.vacancies
-            .retain(|vacancy| vacancy.place.is_some_and(|place| wanted.contains(&place)));
+            .retain(|vacancy| vacancy.place.as_ref().is_some_and(|place| goal.wants(place)));
     }
 
     /// Keeps those with the longest records.
@@ -112,8 +123,11 @@ impl Trials {
         }
     }
 
-    pub fn delay_of(&self, place: u32) -> Option<(Damping, Time)> {
-        let vacancy = self.vacancies.iter().find(|vacancy| vacancy.place == Some(place))?;
+    pub fn delay_of(&self, place: &P) -> Option<(Damping, Time)> {
+        let vacancy = self
+            .vacancies
+            .iter()
+            .find(|vacancy| vacancy.place.as_ref() == Some(place))?;
         Some((vacancy.record.latest.clone(), vacancy.due))
     }
 
@@ -122,29 +136,29 @@ impl Trials {
         longest.slows().then(|| longest.latest.clone())
     }
 
-    pub fn next_acquittal(&self) -> Option<Time> {
+    pub fn next_recovery(&self) -> Option<Time> {
         let slowed = self
             .open
             .values()
-            .filter(|trial| trial.record.as_ref().is_some_and(Record::slows));
-        slowed.map(|trial| trial.until).min()
+            .filter(|new_pod| new_pod.record.as_ref().is_some_and(Record::slows));
+        slowed.map(|new_pod| new_pod.until).min()
     }
 
     fn records(&self) -> impl Iterator<Item = &Record> {
-        let inherited = self.open.values().filter_map(|trial| trial.record.as_ref());
+        let inherited = self.open.values().filter_map(|new_pod| new_pod.record.as_ref());
         self.vacancies.iter().map(|vacancy| &vacancy.record).chain(inherited)
     }
 
     fn forget_the_old(&mut self, now: Time) {
-        self.open.retain(|_, trial| now < trial.until);
+        self.open.retain(|_, new_pod| now < new_pod.until);
         if now >= self.next_sweep {
             self.closed.retain(|_, until| now < *until);
-            self.next_sweep = now + TRIAL / 3;
+            self.next_sweep = now + EARLY / 3;
         }
     }
 
-    /// Opens a trial that lasts `until` then, unless the pod has had one. It fills a vacancy that is due by `due_by`.
-    fn admit(&mut self, goal: &impl Goal, pod: &Pod, until: Time, due_by: Time) {
+    /// Follows the pod `until` then, unless it has been followed before. It fills a vacancy that is due by `due_by`.
+    fn admit(&mut self, goal: &impl Goal<P>, pod: &Pod, until: Time, due_by: Time) {
         let uid = &pod.meta.uid;
         if self.open.contains_key(uid) || self.closed.contains_key(uid) {
             return;
@@ -154,31 +168,31 @@ impl Trials {
             .vacancies
             .iter()
             .position(|vacancy| vacancy.place == place && (place.is_some() || vacancy.due <= due_by));
-        let trial = Trial {
+        let new_pod = NewPod {
             name: pod.meta.key.name.clone(),
             place,
             until,
             was_ready: false,
             record: filled.map(|position| self.vacancies.swap_remove(position).record),
         };
-        self.open.insert(uid.clone(), trial);
+        self.open.insert(uid.clone(), new_pod);
     }
 
-    fn judge(&mut self, goal: &impl Goal, pod: &Pod, now: Time) {
+    fn judge(&mut self, goal: &impl Goal<P>, pod: &Pod, now: Time) {
         let uid = &pod.meta.uid;
-        let Some(trial) = self.open.get_mut(uid) else { return };
-        trial.was_ready |= pod.ready;
+        let Some(new_pod) = self.open.get_mut(uid) else { return };
+        new_pod.was_ready |= pod.ready;
         let has_another_schedule = match goal.places() {
             Places::Interchangeable => pod.is_rejected(),
-            Places::Numbered(_) => pod.has_failed_by_itself() && !trial.was_ready,
+            Places::Fixed(_) => pod.has_failed_by_itself() && !new_pod.was_ready,
             Places::WithOwnBackOff => false,
         };
-        match goal.worth(pod) {
-            Worth::Counts => {}
-            Worth::Done => drop(self.close(uid, now)),
-            Worth::Lost if has_another_schedule => self.hand_on(uid, now),
-            Worth::Lost => self.convict(uid, Waste::ShortLived, &how_it_ended(pod), now),
-            Worth::Nothing(flaw) => self.convict(uid, Waste::NotCounted, flaw, now),
+        match goal.contribution(pod) {
+            Contribution::Counts => {}
+            Contribution::Done => drop(self.close(uid, now)),
+            Contribution::Lost if has_another_schedule => self.hand_on(uid, now),
+            Contribution::Lost => self.count_early_end(uid, PodTrouble::ShortLived, &how_it_ended(pod), now),
+            Contribution::Never(flaw) => self.count_early_end(uid, PodTrouble::NotCounted, flaw, now),
         }
     }
 
@@ -196,11 +210,11 @@ impl Trials {
         let missing: Vec<_> = self.open.keys().filter(|uid| !members.contains(uid)).cloned().collect();
         for uid in missing {
             if departed.contains(&uid) {
-                self.convict(&uid, Waste::ShortLived, "was deleted", now);
+                self.count_early_end(&uid, PodTrouble::ShortLived, "was deleted", now);
             } else {
-                self.convict(
+                self.count_early_end(
                     &uid,
-                    Waste::NotCounted,
+                    PodTrouble::NotCounted,
                     "has lost its labels or its owner reference",
                     now,
                 );
@@ -209,23 +223,23 @@ impl Trials {
     }
 
     /// `what_happened` follows the pod's name in a sentence.
-    pub fn convict(&mut self, uid: &Str, waste: Waste, what_happened: &str, now: Time) {
-        let Some(trial) = self.close(uid, now) else { return };
+    pub fn count_early_end(&mut self, uid: &Str, trouble: PodTrouble, what_happened: &str, now: Time) {
+        let Some(new_pod) = self.close(uid, now) else { return };
         self.ends = self.ends.saturating_add(1);
         let record = Record {
-            ends: trial.record.map_or(0, |record| record.ends).saturating_add(1),
-            latest: Damping::new(waste, format!("pod {} {what_happened}", trial.name)),
+            ends: new_pod.record.map_or(0, |record| record.ends).saturating_add(1),
+            latest: Damping::new(trouble, format!("pod {} {what_happened}", new_pod.name)),
         };
         self.vacancies.push(Vacancy {
-            place: trial.place,
+            place: new_pod.place,
             due: now + self.delay(&record),
             record,
         });
     }
 
-    /// Ends a trial with no verdict. The place keeps the record that it had.
+    /// Stops following the pod. The place keeps the record that it had.
     fn hand_on(&mut self, uid: &Str, now: Time) {
-        if let Some(Trial {
+        if let Some(NewPod {
             place,
             record: Some(record),
             ..
@@ -239,8 +253,8 @@ impl Trials {
         }
     }
 
-    fn close(&mut self, uid: &Str, now: Time) -> Option<Trial> {
-        self.closed.insert(uid.clone(), now + TRIAL);
+    fn close(&mut self, uid: &Str, now: Time) -> Option<NewPod<P>> {
+        self.closed.insert(uid.clone(), now + EARLY);
         self.open.remove(uid)
     }
 

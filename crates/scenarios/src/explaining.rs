@@ -1,13 +1,4 @@
-//! Faults that users have reported against upstream, by the number of the report, and the same faults in other forms.
-
-mod jobs;
-mod rollouts;
-mod scale_down;
-mod silence;
-mod storms;
-mod volumes;
-
-use std::time::Duration;
+//! What `oarsman explain` says of a workload.
 
 use oarsman_core::controller::{Explanation, ToExplain};
 use oarsman_core::{Controller, ObjectKey};
@@ -18,20 +9,6 @@ use oarsman_replicaset::ReplicaSetController;
 use oarsman_statefulset::StatefulSetController;
 
 use crate::prelude::*;
-
-pub fn all() -> Vec<crate::Scenario> {
-    [
-        storms::all(),
-        silence::all(),
-        jobs::all(),
-        scale_down::all(),
-        rollouts::all(),
-        volumes::all(),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
-}
 
 /// What `oarsman explain` says of `workload`.
 pub async fn explain(
@@ -63,17 +40,4 @@ pub async fn explains(w: &World<'_>, words: &str) -> Result<()> {
         .unwrap_or_default();
     ensure!(waiting.contains(words), "explain says {waiting:?}, and not {words:?}");
     Ok(())
-}
-
-/// A kubelet under which every pod is ready for a second, and is then evicted.
-pub fn evicting() -> oarsman_backend_fake::PodScript {
-    let mut script = oarsman_backend_fake::PodScript::from(Fate::Evict);
-    script.run = Duration::from_secs(1);
-    script
-}
-
-/// Part of a Job's spec.
-pub fn ignoring_disruptions() -> Value {
-    let rule = json!({"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]});
-    json!({"podFailurePolicy": {"rules": [rule]}})
 }

@@ -1,6 +1,6 @@
 //! Nothing fails again and again, or waits for long, without saying why (velero 3130, 90124).
 
-use super::explains;
+use crate::explaining::explains;
 use crate::prelude::*;
 use crate::statefulset::{by_image, running};
 
