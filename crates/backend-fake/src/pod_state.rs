@@ -31,7 +31,7 @@ pub enum PodState {
 impl PodState {
     /// The request that puts `pod`, given as JSON, into this state at `now`.
     pub fn request(self, pod: &Value, now: Time) -> Request {
-        Target::of(pod).report(self, now.into())
+        Target::of(pod).report(self, now)
     }
 
     pub(crate) fn is_terminal(self) -> bool {

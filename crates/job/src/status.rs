@@ -116,7 +116,7 @@ pub fn announce(job: &Job, before: &Status, after: &Status) -> Vec<Event> {
     }
     match after.final_condition() {
         Some(last) if last.kind == Outcome::Failure.terminal() => {
-            events.push(Event::warning(&last.reason, &last.message))
+            events.push(Event::warning(&last.reason, &last.message));
         }
         Some(_) => {
             if job

@@ -45,7 +45,10 @@ pub fn plan(job: &Job, decision: Decision, memory: &mut Memory, now: Time) -> Pl
         match decision.verdict.as_ref().map(|verdict| verdict.outcome) {
             Some(Outcome::Success) => plan.send(release_and_stop(&decision, upstream)),
             Some(Outcome::Failure) | None => {
-                plan.send(stop_as_failed(&decision.stop));
+                let crashes = crashes::describe(&decision.stop).into_iter();
+                plan.events
+                    .extend(crashes.map(|(_, crash)| Event::warning(CONTAINER_FAILED, crash).vital()));
+                plan.send(decision.stop.iter().map(|pod| stop(pod)));
                 plan.send(untrack.iter().map(|pod| release_counted(pod, upstream)));
             }
         }
@@ -109,19 +112,6 @@ fn delete_for_pending(pod: &Pod, decision: &Decision) -> Write {
         .because("for staying Pending")
         .on_success(Event::warning("PendingTimeout", message))
         .upstream(Upstream::MayNot(&PENDING_TIMEOUT))
-}
-
-fn stop_as_failed(running: &[Arc<Pod>]) -> Vec<Write> {
-    let crashes = crashes::describe(running);
-    let mut writes = Vec::new();
-    for pod in running {
-        let mut write = stop(pod);
-        if let Some((_, crash)) = crashes.iter().find(|(crashed, _)| Arc::ptr_eq(crashed, pod)) {
-            write = write.on_success(Event::warning(CONTAINER_FAILED, crash).vital());
-        }
-        writes.push(write);
-    }
-    writes
 }
 
 /// After a success, a pod is stopped only once it has lost the finalizer. With that, it would count as failed.

@@ -12,7 +12,7 @@ use oarsman_core::controller::{
 use oarsman_core::events::Recorder;
 use oarsman_core::object::{Str, Version};
 use oarsman_core::queue::default_limiter;
-use oarsman_core::{BoxFuture, Clock, Controller, ErrorClass, EventType, ObjectKey, ResourceType};
+use oarsman_core::{ApiError, BoxFuture, Clock, Controller, EventType, ObjectKey, ResourceType};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
@@ -166,10 +166,8 @@ impl<P: Object> Syncer for Passes<P> {
                 }
             }
             Err(Error::Stalled(message)) => context.vital_event(EventType::Warning, "Stalled", message),
-            // A step's request may be about another namespace, or a name that its author has to change.
-            Err(Error::Api(error))
-                if !matches!(error.class(), ErrorClass::NamespaceTerminating | ErrorClass::NameTaken) =>
-            {
+            // The loop takes a 404 for routine, but a step's may be about anything, such as a namespace that is missing.
+            Err(Error::Api(error)) if error.class().is_transient() && !matches!(error, ApiError::NotFound(_)) => {
                 synced.error = Some(error.into())
             }
             Err(error) => synced.error = Some(SyncError::declined(error)),

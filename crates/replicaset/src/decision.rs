@@ -9,7 +9,11 @@ use oarsman_core::pods::{Damper, Deletions, Pod};
 
 use crate::hold::Hold;
 use crate::ranking::{Surroundings, choose};
-use crate::set::{KEEP_FAILED_PODS, ReplicaSet, Status};
+use crate::set::{ReplicaSet, Status};
+
+pub const KEEP_FAILED_PODS: &str = "oarsman/keep-failed-pods";
+/// Every opt-in annotation.
+pub const OPTIONS: &[&str] = &[KEEP_FAILED_PODS];
 
 pub struct Snapshot {
     pub pods: Candidates<Pod>,

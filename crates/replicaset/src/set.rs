@@ -7,10 +7,6 @@ use serde::{Deserialize, Serialize};
 
 pub type ReplicaSet = Owner<Spec, Status>;
 
-pub const KEEP_FAILED_PODS: &str = "oarsman/keep-failed-pods";
-/// Every opt-in annotation.
-pub const OPTIONS: &[&str] = &[KEEP_FAILED_PODS];
-
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Spec {

@@ -14,7 +14,7 @@ use oarsman_core::pods::{Damper, Pod, are_wasted};
 use crate::decision::{self, Decision, Snapshot};
 use crate::metrics::Metrics;
 use crate::ranking::{DELETION_COST, Surroundings};
-use crate::set::{KEEP_FAILED_PODS, OPTIONS, ReplicaSet, Spec, Status};
+use crate::set::{ReplicaSet, Spec, Status};
 use crate::spread::{Node, spreads};
 use crate::terminating::TerminatingField;
 use crate::{differences, explain, writes};
@@ -85,14 +85,14 @@ impl Workload for ReplicaSets {
     type Memory = Damper;
 
     const SELECTOR_CAN_CHANGE: bool = false;
-    const OPTIONS: &'static [&'static str] = OPTIONS;
+    const OPTIONS: &'static [&'static str] = decision::OPTIONS;
 
     fn resource() -> ResourceType {
         ResourceType::REPLICA_SET
     }
 
     fn observe(&self, set: &ReplicaSet, view: &View) -> Snapshot {
-        let settled = if set.annotations.get(KEEP_FAILED_PODS).is_some() {
+        let settled = if set.annotations.get(decision::KEEP_FAILED_PODS).is_some() {
             Settled::Read
         } else {
             Settled::Skip

@@ -111,7 +111,7 @@ impl Timeline {
     }
 
     pub fn observe(&mut self, write: &Write) {
-        self.elapsed = Time::from(write.time).since(self.start);
+        self.elapsed = write.time.since(self.start);
         self.work += WRITE + write.size as u64;
         if let Some(kind) = Kind::of(&write.resource) {
             self.observe_workload((kind, write.key.clone()), write);

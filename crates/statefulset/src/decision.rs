@@ -12,7 +12,7 @@ use std::sync::Arc;
 use oarsman_core::controller::{Candidates, Event, Failure, Membership, Ownership};
 use oarsman_core::object::Time;
 use oarsman_core::pods::{Damper, Deletions, Pod};
-pub use pod_work::PodWork;
+pub use pod_work::{OPTIONS, PodWork};
 
 use crate::claims::{Claim, Claims};
 use crate::gauges::Series;

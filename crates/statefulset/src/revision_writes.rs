@@ -5,7 +5,7 @@ use std::time::Duration;
 use oarsman_core::controller::{Action, Event, OwnershipPatches, Plan, Sent, SyncError, Upstream, Write};
 use oarsman_core::object::Time;
 use oarsman_core::pods::revisions::defaulted_spec;
-use oarsman_core::{ApiError, ErrorClass, Request, ResourceType};
+use oarsman_core::{ApiError, Request, ResourceType};
 use serde_json::json;
 
 use crate::decision::Decision;
@@ -76,7 +76,10 @@ pub fn tidying(history: &HistoryPlan) -> Vec<Write> {
 }
 
 pub fn fold(plan: &mut Plan<Status, Decision>, sent: &mut [Sent], memory: &mut HistoryMemory, now: Time) {
-    for one in sent.iter_mut().filter(|one| one.write.kind() == Some(REVISION)) {
+    for one in sent
+        .iter_mut()
+        .filter(|one| one.write.kind() == Some(REVISION) && one.write.action() != Action::Delete)
+    {
         let is_invalid = matches!(one.error, Some(SyncError::Api(ApiError::Invalid(_))));
         if is_invalid && let Some(revision) = one.write.object() {
             memory.unpatchable.insert(revision.uid.clone());
@@ -93,7 +96,9 @@ pub fn fold(plan: &mut Plan<Status, Decision>, sent: &mut [Sent], memory: &mut H
         && let Some(known) = &mut memory.template
     {
         known.holder = holder;
-        sent.iter_mut().for_each(|one| one.error = None);
+        for one in sent {
+            one.error = None;
+        }
         plan.wake_no_later_than(now);
     }
 }
@@ -101,21 +106,27 @@ pub fn fold(plan: &mut Plan<Status, Decision>, sent: &mut [Sent], memory: &mut H
 /// `sent` has two dry runs for each doubt. `None` if the server was in no state to answer.
 fn answer(doubts: &[Doubt], sent: &[Sent], now: Time) -> Option<Holder> {
     let mut errors = sent.iter().filter_map(|one| one.error.as_ref());
-    let is_unanswered = errors.any(|error| error.class().is_transient() || error.class() == ErrorClass::TimedOut);
+    let is_unanswered = errors.any(|error| error.class().is_transient());
     if is_unanswered || sent.len() < 2 * doubts.len() {
         return None;
     }
-    for (doubt, [stored, wanted]) in doubts.iter().zip(sent.as_chunks().0) {
-        match (defaulted_spec(stored), defaulted_spec(wanted)) {
-            (None, None) => {
-                let refusal = wanted.error.as_ref().map(ToString::to_string).unwrap_or_default();
-                return Some(Holder::Unanswered {
-                    refusal,
-                    retry_at: now + ASK_AGAIN,
-                });
-            }
-            (stored, wanted) if stored == wanted => return Some(Holder::Revision(doubt.revision.name.clone())),
-            _ => {}
+    for (doubt, pair @ [stored, wanted]) in doubts.iter().zip(sent.as_chunks().0) {
+        // The server would judge the same template the same, so one refusal alone shows a difference. A fault shows nothing.
+        let errors: Vec<_> = pair.iter().filter_map(|one| one.error.as_ref()).collect();
+        let fault = errors.iter().find(|error| {
+            matches!(
+                error,
+                SyncError::Api(ApiError::OutcomeUnknown(_) | ApiError::Undecodable(_))
+            )
+        });
+        if let Some(error) = fault.or(errors.get(1)) {
+            return Some(Holder::Unanswered {
+                refusal: error.to_string(),
+                retry_at: now + ASK_AGAIN,
+            });
+        }
+        if defaulted_spec(stored) == defaulted_spec(wanted) {
+            return Some(Holder::Revision(doubt.revision.name.clone()));
         }
     }
     Some(Holder::NoLookalike)

@@ -13,9 +13,6 @@ use crate::claims::ClaimTemplate;
 pub type StatefulSet = Owner<Spec, Status>;
 
 pub const REVISION_LABEL: &str = "controller-revision-hash";
-pub const REPLACE_STUCK_PODS: &str = "oarsman/replace-stuck-pods-after";
-/// Every opt-in annotation.
-pub const OPTIONS: &[&str] = &[REPLACE_STUCK_PODS];
 pub const NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 pub const INDEX_LABEL: &str = "apps.kubernetes.io/pod-index";
 

@@ -41,18 +41,26 @@ pub enum Action {
 pub enum Round {
     /// Under `OrderedReady`, where each step follows the one before.
     InOrder,
-    /// All that creates no pod. It may free the quota that a pod needs.
+    /// All that creates nothing. It may free the quota that a pod needs.
     Repairs,
-    /// By positions in rounds of 1, 2, 4, …, so that refused pods leave few claims behind.
+    /// Pods whose claims exist, by positions in rounds of 1, 2, 4, ….
     Pods(u32),
+    /// These come later, so that a slow claim keeps no pod from returning, and refused pods leave few claims behind.
+    PodsAndClaims(u32),
+    /// For pods that exist, or cannot be created.
+    Claims,
 }
 
 impl Step {
     pub fn round(&self, spec: &Spec) -> Round {
         let position = self.ordinal.saturating_sub(spec.range().start).saturating_add(1);
+        let number = position.ilog2().min(LAST_ROUND);
+        let lacks_claims = !self.missing_claims.is_empty();
         match self.action {
             _ if spec.is_ordered() => Round::InOrder,
-            Action::Create(_) => Round::Pods(position.ilog2().min(LAST_ROUND)),
+            Action::Create(_) if lacks_claims => Round::PodsAndClaims(number),
+            Action::Create(_) => Round::Pods(number),
+            _ if lacks_claims => Round::Claims,
             _ => Round::Repairs,
         }
     }

@@ -16,7 +16,7 @@ use crate::claims::{Claim, Claims};
 use crate::decision::{self, Decision, Memory, Snapshot};
 use crate::gauges::Gauges;
 use crate::goal::SetGoal;
-use crate::set::{Management, OPTIONS, Spec, StatefulSet, Status, split_ordinal};
+use crate::set::{Management, Spec, StatefulSet, Status, split_ordinal};
 use crate::sharing::{Namesakes, possible_namesakes, sets_named_in};
 use crate::{differences, explain, revision_writes, status, writes};
 
@@ -103,7 +103,7 @@ impl Workload for StatefulSets {
     type Memory = Memory;
 
     const SELECTOR_CAN_CHANGE: bool = false;
-    const OPTIONS: &'static [&'static str] = OPTIONS;
+    const OPTIONS: &'static [&'static str] = decision::OPTIONS;
 
     fn resource() -> ResourceType {
         ResourceType::STATEFUL_SET

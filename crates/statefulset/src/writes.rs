@@ -102,7 +102,11 @@ impl Writes<'_> {
             .missing_claims
             .iter()
             .filter_map(|position| self.set.spec.volume_claim_templates.get(*position));
-        let claims = templates.map(|template| self.create_claim(template, step.ordinal, &name).upstream(upstream));
+        let claims = templates.map(|template| {
+            self.create_claim(template, step.ordinal, &name)
+                .ranked(step.ordinal)
+                .upstream(upstream)
+        });
         let write = match &step.action {
             Action::OnlyClaims => return claims.reduce(Write::then),
             Action::Create(revision) => self.create_pod(&name, step.ordinal, revision).upstream(upstream),
@@ -119,7 +123,7 @@ impl Writes<'_> {
                 self.announced(Verb::Update, &name, Write::impossible(controller::Action::Update, why))
             }
         };
-        Some(write.after(claims))
+        Some(write.ranked(step.ordinal).after(claims))
     }
 
     fn create_pod(&self, name: &str, ordinal: u32, revision: &RevisionTemplate) -> Write {

@@ -6,7 +6,9 @@ use std::time::Duration;
 use futures::StreamExt;
 use oarsman_backend_fake::FakeServer;
 use oarsman_core::cache::Cache;
-use oarsman_core::controller::{Membership, Owner, Plan, Settled, View, Watches, Workload, WorkloadController, Write};
+use oarsman_core::controller::{
+    Candidates, Membership, Owner, Ownership, Plan, Settled, View, Watches, Workload, WorkloadController, Write,
+};
 use oarsman_core::object::{Meta, Template, Time};
 use oarsman_core::pods::{Pod, PodDraft};
 use oarsman_core::{ApiClient, Manager, ObjectKey, Registry, Request, ResourceType, WatchRequest};
@@ -36,7 +38,7 @@ struct Agents {
 }
 
 struct Snapshot {
-    pods: Vec<Arc<Pod>>,
+    pods: Candidates<Pod>,
     nodes: Vec<Arc<Meta>>,
 }
 
@@ -53,18 +55,20 @@ impl Workload for Agents {
 
     fn observe(&self, _: &Owner<Spec, Status>, view: &View) -> Snapshot {
         Snapshot {
-            pods: view.children(&self.pods, Settled::Read).iter().cloned().collect(),
+            pods: view.children(&self.pods, Settled::Read),
             nodes: self.nodes.all(),
         }
     }
 
     fn plan(agent: &Owner<Spec, Status>, snapshot: &Snapshot, (): &mut (), _: Time) -> Plan<Status> {
+        let pods = Ownership::plan(&agent.meta, &snapshot.pods, |_| Membership::Member);
         let mut plan = Plan::new(Status {
-            pods: snapshot.pods.len(),
+            pods: pods.members.len(),
             failed: 0,
         });
+        plan.own(POD, &pods);
         for node in &snapshot.nodes {
-            if snapshot.pods.iter().all(|pod| pod.name() != node.name()) {
+            if pods.members.iter().all(|pod| pod.name() != node.name()) {
                 let mut draft = PodDraft::new(&agent.spec.template, &agent.meta);
                 draft.finalizers.push(FINALIZER.into());
                 let key = ObjectKey::new("default", node.name());
@@ -149,4 +153,18 @@ async fn an_owner_that_cannot_be_decoded_gets_an_event_that_names_the_field() {
     let event = &server.list(&ResourceType::EVENT)[0];
     assert_eq!(event["reason"], "DecodeFailed");
     assert!(event["message"].as_str().unwrap().contains("spec.spare"), "{event}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_orphan_of_any_namespace_is_adopted() {
+    let server = start(json!(0));
+    settled(&server).await;
+    let spec = json!({"containers": [{"name": "main", "image": "v1"}]});
+    server
+        .create(
+            POD,
+            json!({"metadata": {"namespace": "other", "name": "orphan"}, "spec": spec}),
+        )
+        .unwrap();
+    assert_eq!(settled(&server).await["status"]["pods"], 1);
 }

@@ -32,7 +32,7 @@ pub(crate) struct Handling {
     pub condition: ConditionChange,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Retry {
     /// After a growing delay. It is routine, and so logged only if it keeps happening.
     Quietly,

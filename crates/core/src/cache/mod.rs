@@ -214,6 +214,10 @@ impl<T: Cached> Cache<T> {
             .collect()
     }
 
+    pub(crate) fn orphan_groups(&self) -> Vec<Group> {
+        self.0.store.lock().orphan_groups()
+    }
+
     pub(crate) fn cursor(&self) -> Cursor {
         self.0.store.lock().cursor()
     }

@@ -128,6 +128,18 @@ impl<T: Cached> Store<T> {
         self.by_group.range(range).map(|(_, object)| object)
     }
 
+    /// The groups of orphans that there are, one for each namespace.
+    pub fn orphan_groups(&self) -> Vec<Group> {
+        let first = (Group::Orphans("".into()), Part::Live, Cursor::default());
+        let mut groups: Vec<_> = self
+            .by_group
+            .range(first..)
+            .map(|((group, ..), _)| group.clone())
+            .collect();
+        groups.dedup();
+        groups
+    }
+
     pub fn len(&self) -> usize {
         self.by_key.len()
     }

@@ -9,6 +9,8 @@ scenarios![
     a_dry_run_that_gets_no_answer_restarts_no_pod.ours(),
     a_field_that_the_user_adds_is_rolled_out,
     a_rollout_waits_for_a_dry_run_and_says_so.ours(),
+    a_webhook_that_fails_on_one_dry_run_restarts_no_pod.ours(),
+    a_revision_that_may_not_be_deleted_is_retried_with_back_off.ours(),
     a_pods_own_orphan_finalizer_keeps_its_dependents,
     nothing_is_synced_while_the_claim_cache_is_cut_off.ours(),
     ordinals_past_the_largest_are_reported.ours(),
@@ -220,4 +222,34 @@ async fn an_undecodable_set_does_not_stop_a_hand_back(w: &World<'_>) -> Result<(
             == 1
     );
     Ok(())
+}
+
+async fn a_webhook_that_fails_on_one_dry_run_restarts_no_pod(w: &World<'_>) -> Result<()> {
+    scale_a_set_from_before_a_default(w).await?;
+    let mut failure = Some(Fault::Refuse(ApiError::new(
+        500,
+        "InternalError",
+        "failed calling webhook: connection refused",
+    )));
+    let _restarting = w.faults.inject(move |request| failure.take_if(|_| is_dry_run(request)));
+    w.restart().await?;
+    expect_no_restart(w).await
+}
+
+async fn a_revision_that_may_not_be_deleted_is_retried_with_back_off(w: &World<'_>) -> Result<()> {
+    let is_pruning =
+        |request: &Request| request.resource == ResourceType::CONTROLLER_REVISION && request.verb == Verb::Delete;
+    let _policy = w
+        .faults
+        .inject(move |request| is_pruning(request).then(|| Fault::Refuse(ApiError::new(422, "Invalid", "denied"))));
+    w.kubelet(by_image);
+    w.start(stateful_set(1, json!({"revisionHistoryLimit": 0}))).await?;
+    running(w, &["v1"]).await?;
+    w.edit(json!({"template": {"spec": {"containers": [{"name": "main", "image": "v2"}]}}}))
+        .await?;
+    running(w, &["v2"]).await?;
+    w.stays(2, "few tries", |_| {
+        w.faults.log().iter().filter(|one| is_pruning(&one.request)).count() < 30
+    })
+    .await
 }

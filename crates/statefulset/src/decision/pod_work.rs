@@ -13,11 +13,15 @@ use crate::claims::{Claim, Claims};
 use crate::hold::Hold;
 use crate::ordinals::PodsByOrdinal;
 use crate::retention::{ClaimOwner, OwnerFix, disown, owner_fix};
-use crate::set::{NAME_LABEL, REPLACE_STUCK_PODS, Retention, StatefulSet, Strategy, ordinal_of, pod_name};
+use crate::set::{NAME_LABEL, Retention, StatefulSet, Strategy, ordinal_of, pod_name};
 use crate::sharing::Namesakes;
 use crate::step::{Action, Step};
 use crate::update;
 use oarsman_core::pods::revisions::RevisionTemplate;
+
+pub const REPLACE_STUCK_PODS: &str = "oarsman/replace-stuck-pods-after";
+/// Every opt-in annotation.
+pub const OPTIONS: &[&str] = &[REPLACE_STUCK_PODS];
 
 /// The lists are sent in this order. Condemned pods come first, since
 /// their share of a quota may be what the missing ones need.

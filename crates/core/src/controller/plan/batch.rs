@@ -8,6 +8,7 @@ use futures::stream::FuturesUnordered;
 
 use super::sender::Sender;
 use super::sent::Sent;
+use super::stages::OnFailure;
 use super::view::View;
 use super::words;
 use super::write::{Change, Write};
@@ -25,7 +26,7 @@ type IsWasting<'a> = &'a (dyn Fn(&View) -> bool + Sync);
 
 impl Sender<'_> {
     /// Returns what became of those that were tried, in their order.
-    pub async fn send_all(&self, writes: Vec<Write>, is_wasting: IsWasting<'_>) -> Vec<Sent> {
+    pub async fn send_all(&self, writes: Vec<Write>, on_failure: OnFailure, is_wasting: IsWasting<'_>) -> Vec<Sent> {
         let starts_slowly = writes
             .iter()
             .any(|write| matches!(write.change, Change::CreateGenerated { .. }));
@@ -37,10 +38,16 @@ impl Sender<'_> {
             successes if starts_slowly => 1 + successes - successes_before,
             successes => FIRST_WIDTH + successes,
         };
-        // Once a request has run out of time, the rest would only wait as long.
         let may_start = |write: &Write| {
-            let has_timed_out = self.tally.lock().timeouts > timeouts_before;
-            !has_timed_out && self.may_create(write, is_wasting)
+            let is_worth_sending = {
+                let tally = self.tally.lock();
+                let is_refused = |write: &Write| {
+                    (write.action == Action::Create || on_failure != OnFailure::GoOn) && tally.has_refused(write)
+                };
+                // Once a request has run out of time, the rest would only wait as long.
+                tally.timeouts == timeouts_before && !tally.has_stale_owner && !write.sequence().any(is_refused)
+            };
+            is_worth_sending && self.may_create(write, is_wasting)
         };
         let backlog = self.context.client().backlog();
         let namespace = self.context.owner.key.namespace();
@@ -58,17 +65,11 @@ impl Sender<'_> {
 
     /// Whether the creates in this sequence, if it has any, are still worth sending.
     fn may_create(&self, write: &Write, is_wasting: IsWasting<'_>) -> bool {
-        let creates = || {
-            write
-                .sequence()
-                .filter(|write| write.action == Action::Create)
-                .filter_map(Write::kind)
-        };
-        if creates().next().is_none() {
+        if write.sequence().all(|write| write.action != Action::Create) {
             return true;
         }
         let mut tally = self.tally.lock();
-        if tally.has_stopped_creating || creates().any(|kind| tally.refused_kinds.contains(kind)) {
+        if tally.has_stopped_creating {
             return false;
         }
         let started = tally.creates_started;

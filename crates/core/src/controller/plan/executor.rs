@@ -63,7 +63,13 @@ impl<'a, W: Workload> Executor<'a, W> {
         };
         self.workload.measure(self.owner, &self.plan, &summary, self.memory);
         self.end(claims);
-        let error = error.filter(|error| !self.waits_for_quota(error));
+        let error = match error {
+            Some(error) if self.waits_for_quota(&error) => {
+                let mut errors = self.sent.into_iter().filter_map(|one| one.error);
+                errors.find(|other| other.class() != ErrorClass::Quota)
+            }
+            other => other,
+        };
         Synced {
             error,
             wake_at: self.plan.wake_at,
@@ -119,7 +125,9 @@ impl<'a, W: Workload> Executor<'a, W> {
             }
             if ends_sync {
                 self.plan.hold = None;
-                self.sender.context.again();
+                if self.failed.is_none() {
+                    self.sender.context.again();
+                }
                 return Ok(());
             }
             may_delete &= !has_failed || on_failure != OnFailure::SkipDeletes;
@@ -130,7 +138,7 @@ impl<'a, W: Workload> Executor<'a, W> {
     /// Says whether any write has failed, even if the workload has then excused it.
     async fn send(&mut self, writes: Vec<Write>, on_failure: OnFailure) -> bool {
         let is_wasting = |view: &View| self.workload.is_wasting(self.owner, &self.plan.decision, view);
-        let mut sent = self.sender.send_all(writes, &is_wasting).await;
+        let mut sent = self.sender.send_all(writes, on_failure, &is_wasting).await;
         let has_failed = sent.iter().any(|one| one.error.is_some());
         let gives_up = has_failed && on_failure == OnFailure::GiveUp;
         if gives_up {

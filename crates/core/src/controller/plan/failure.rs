@@ -12,17 +12,8 @@ use crate::object::{Condition, ConditionStatus, Conditions, Time};
 pub const REPLICA_FAILURE: &str = "ReplicaFailure";
 /// Each status write wakes the owner, so a message that followed every failure could make it spin.
 const MESSAGE_LIFETIME: Duration = Duration::from_secs(15);
-/// Those of failed writes, and those of the damper.
-const OWN_REASONS: [&str; 8] = [
-    "FailedCreate",
-    "FailedUpdate",
-    "FailedDelete",
-    "FailedSync",
-    "PodsRejected",
-    "PodsFailing",
-    "PodsShortLived",
-    "PodsNotCounted",
-];
+/// Those of failed writes. The damper's begin with `Pods`.
+const WRITE_REASONS: [&str; 4] = ["FailedCreate", "FailedUpdate", "FailedDelete", "FailedSync"];
 
 /// A lasting obstacle that a plan knows of.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,7 +48,9 @@ impl Failure {
     /// Removes the condition, unless it has a reason that only someone else could have given it.
     pub fn remove_from(conditions: &mut Conditions) {
         let stored = conditions.get(REPLICA_FAILURE);
-        if stored.is_some_and(|stored| OWN_REASONS.contains(&stored.reason.as_str())) {
+        if stored
+            .is_some_and(|stored| WRITE_REASONS.contains(&stored.reason.as_str()) || stored.reason.starts_with("Pods"))
+        {
             conditions.remove(REPLICA_FAILURE);
         }
     }

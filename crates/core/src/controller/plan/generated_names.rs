@@ -54,6 +54,7 @@ impl Sender<'_> {
         if spare.is_some() && matches!(result, Err(ApiError::AlreadyExists(_))) {
             let child = self.context.read_metadata(cache.resource(), &key).await?;
             self.await_in(cache, &child);
+            self.context.again();
             if child
                 .controller
                 .as_ref()

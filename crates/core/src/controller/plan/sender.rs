@@ -43,12 +43,22 @@ pub(crate) struct Tally {
     pub successes: usize,
     pub timeouts: usize,
     pub creates_started: usize,
-    /// The kinds of which a create has failed.
-    pub refused_kinds: Vec<ResourceType>,
+    /// What has failed, for which kind of child and at which rank.
+    refused: Vec<(Action, ResourceType, u32)>,
+    /// A confirmation has shown that the plan was made for an owner that is no longer so.
+    pub has_stale_owner: bool,
     /// The rest of the creates is left to the next plan.
     pub has_stopped_creating: bool,
     /// The server has refused for a quota, as opposed to our repeating its refusal to an owner that waits in line.
     has_met_quota: bool,
+}
+
+impl Tally {
+    pub fn has_refused(&self, write: &Write) -> bool {
+        self.refused
+            .iter()
+            .any(|(action, kind, rank)| *action == write.action && Some(kind) == write.kind() && *rank <= write.rank)
+    }
 }
 
 /// Whether a write has had an effect that is worth its events.
@@ -116,7 +126,7 @@ impl Sender<'_> {
         self.confirm(&sent.write.confirmation).await?;
         match &sent.write.change {
             Change::Create { kind, key, body } => {
-                sent.created = self.create_named(self.cache_of(kind)?, key, body).await?
+                sent.created = self.create_named(self.cache_of(kind)?, key, body).await?;
             }
             Change::CreateGenerated { kind, prefix, body } => {
                 sent.created = self.create_generated(self.cache_of(kind)?, prefix, body).await?;
@@ -172,9 +182,13 @@ impl Sender<'_> {
         body: &Body,
     ) -> Result<Option<Meta>, SyncError> {
         match self.create(cache, key, body(key, &self.owner_reference())?).await {
-            Err(ApiError::AlreadyExists(_)) if !cache.contains(key) => {
-                let namesake = self.context.read_metadata(cache.resource(), key).await?;
-                self.await_in(cache, &namesake);
+            Err(taken @ ApiError::AlreadyExists(_)) if !cache.contains(key) => {
+                let namesake = self.context.read_metadata(cache.resource(), key).await;
+                match namesake {
+                    Ok(namesake) => self.await_in(cache, &namesake),
+                    Err(ApiError::NotFound(_)) => {}
+                    Err(_) => return Err(taken.into()),
+                }
                 Err(SyncError::Overtaken("the name has just been taken"))
             }
             other => Ok(other?),
@@ -232,10 +246,9 @@ impl Sender<'_> {
         result
     }
 
-    /// Queues another sync, and holds it back until `cache` shows an object that a live read has found.
+    /// Holds the next sync back until `cache` shows an object that a live read has found.
     pub fn await_in(&self, cache: &Arc<dyn Watched>, object: &Meta) {
         self.context.tracked.ledger.await_version(cache.clone(), object.version);
-        self.context.again();
     }
 
     pub fn owner_reference(&self) -> OwnerRef {
@@ -259,17 +272,15 @@ impl Sender<'_> {
             Confirmation::OwnerAndAbsence(absence) => self.confirm_absence(absence).await?,
         }
         let SyncContext { owner, connections, .. } = self.context;
-        let live = match self.context.read_metadata(connections.resource(), &owner.key).await {
-            Err(ApiError::NotFound(_)) => return Err(SyncError::Overtaken("the owner has gone")),
-            other => other?,
-        };
-        if live.uid == owner.uid && live.generation == owner.generation && live.deleted.is_none() {
-            return Ok(());
+        match self.context.read_metadata(connections.resource(), &owner.key).await {
+            Ok(live) if live.uid == owner.uid && live.generation == owner.generation && live.deleted.is_none() => {
+                return Ok(());
+            }
+            Ok(live) => self.await_in(&connections.owners, &live),
+            Err(ApiError::NotFound(_)) => {}
+            Err(error) => return Err(error.into()),
         }
-        self.context
-            .tracked
-            .ledger
-            .await_version(connections.owners.clone(), live.version);
+        self.tally.lock().has_stale_owner = true;
         Err(SyncError::Overtaken("the owner has changed, or is being deleted"))
     }
 
@@ -307,8 +318,10 @@ impl Sender<'_> {
         let mut tally = self.tally.lock();
 
         // A name that is taken says nothing about the next.
-        if write.action == Action::Create && !matches!(error.class(), ErrorClass::NameTaken | ErrorClass::Stale) {
-            tally.refused_kinds.extend(write.kind().cloned());
+        if !matches!(error.class(), ErrorClass::NameTaken | ErrorClass::Stale) && !tally.has_refused(write) {
+            tally
+                .refused
+                .extend(write.kind().map(|kind| (write.action, kind.clone(), write.rank)));
         }
         let is_repeated = error.class() == ErrorClass::Quota && !tally.has_met_quota;
         if error.class().handling().report == Report::AtOnce

@@ -57,7 +57,7 @@ pub enum Stage {
 pub enum OnFailure {
     /// Nothing.
     GoOn,
-    /// They delete nothing, until the status has been stored.
+    /// They delete nothing, until the status has been stored. Like writes of the same stage are not started either.
     SkipDeletes,
     /// The plan is in doubt. No more is sent, and the stored status only gains a condition.
     GiveUp,

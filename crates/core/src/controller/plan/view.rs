@@ -53,11 +53,15 @@ impl<'a> View<'a> {
             progress.generation = self.owner.generation;
             progress.claimed = Cursor::default();
         }
-        let mut unclaimed = cache.group(
-            &Group::Orphans(self.owner.key.namespace.clone()),
-            ALL_PARTS,
-            progress.claimed,
-        );
+        let adoptable = if self.resource.is_namespaced() {
+            vec![Group::Orphans(self.owner.key.namespace.clone())]
+        } else {
+            cache.orphan_groups()
+        };
+        let mut unclaimed: Vec<_> = adoptable
+            .iter()
+            .flat_map(|orphans| cache.group(orphans, ALL_PARTS, progress.claimed))
+            .collect();
         unclaimed.extend(self.owned(cache, &[Part::Settled], progress.claimed));
 
         let departed = progress.departed.drain(..).filter_map(|child| child.downcast().ok());

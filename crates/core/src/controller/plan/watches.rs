@@ -40,7 +40,7 @@ impl<W: Workload> Watches<'_, '_, W> {
         let cache = self.env.cache(resource);
         let followed = cache.clone();
         self.subscriptions.push(Box::new(move |sync_loop| {
-            sync_loop.follow_children(&followed, membership)
+            sync_loop.follow_children(&followed, membership);
         }));
         cache
     }

@@ -183,7 +183,12 @@ impl<W: Workload> WorkloadLoop<W> {
         if meta.controller.is_some() || meta.deleted.is_some() {
             return;
         }
-        for owner in self.owners.with_prefix(meta.key.namespace(), "") {
+        let namespace = if self.owners.resource().is_namespaced() {
+            meta.key.namespace()
+        } else {
+            ""
+        };
+        for owner in self.owners.with_prefix(namespace, "") {
             if membership(&owner, child) == Membership::Member {
                 self.wake_paced(&owner);
             }

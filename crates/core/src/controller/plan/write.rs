@@ -27,6 +27,7 @@ pub struct Write {
     /// What tells it from other writes in a forecast, if that is not the child's name.
     pub(crate) known_as: Option<String>,
     pub(crate) upstream: Upstream,
+    pub(crate) rank: u32,
     /// Sent only once this one has succeeded.
     pub(crate) next: Option<Box<Write>>,
 }
@@ -219,6 +220,7 @@ impl Write {
             on_failure: None,
             known_as: None,
             upstream: Upstream::Tries,
+            rank: 0,
             next: None,
         }
     }
@@ -253,6 +255,11 @@ impl Write {
             confirmation: Confirmation::OwnerAndAbsence(absence),
             ..self
         }
+    }
+
+    /// A refusal holds back only the like writes of its own rank or above. The default is 0.
+    pub fn ranked(self, rank: u32) -> Self {
+        Self { rank, ..self }
     }
 
     /// Sends `next` once this write, and all that already follow it, have succeeded.

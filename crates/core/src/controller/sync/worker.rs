@@ -32,10 +32,7 @@ pub struct Outcome {
 enum Ending {
     Done,
     Skipped,
-    Failed(String),
-    /// A failure in the normal course of things, not worth a warning.
-    Conflict(String),
-    Outage(String),
+    Failed(Retry, String),
 }
 
 impl Outcome {
@@ -58,7 +55,7 @@ impl Outcome {
     /// Failure. The key is retried after the rate limiter's delay.
     pub fn failed(error: impl Display) -> Self {
         Self {
-            result: Ending::Failed(error.to_string()),
+            result: Ending::Failed(Retry::WithBackoff, error.to_string()),
             wake_after: None,
         }
     }
@@ -77,27 +74,9 @@ impl Outcome {
     }
 
     pub(crate) fn of_class(class: ErrorClass, error: impl Display) -> Self {
-        let result = match class.handling().retry {
-            Retry::Quietly => Ending::Conflict(error.to_string()),
-            Retry::WithBackoff => Ending::Failed(error.to_string()),
-            Retry::Steadily => Ending::Outage(error.to_string()),
-            Retry::Never => Ending::Done,
-        };
+        let result = Ending::Failed(class.handling().retry, error.to_string());
         Self {
             result,
-            wake_after: None,
-        }
-    }
-
-    /// Whether the sync failed.
-    pub fn is_failure(&self) -> bool {
-        !matches!(self.result, Ending::Done | Ending::Skipped)
-    }
-
-    /// A failure in the normal course of things. It is retried, and logged only if it keeps happening.
-    pub fn overtaken(why: impl Display) -> Self {
-        Self {
-            result: Ending::Conflict(why.to_string()),
             wake_after: None,
         }
     }
@@ -181,24 +160,24 @@ fn requeue<K: Key + Display>(
     let now = Instant::now();
     let pending = retries.get(key).copied().filter(|due| *due > started);
     match (&outcome.result, pending) {
-        (Ending::Done, _) => {
+        (Ending::Done | Ending::Failed(Retry::Never, _), _) => {
             retries.remove(key);
             queue.forget(key);
         }
         (Ending::Skipped, _) => {}
-        (Ending::Outage(error), _) => {
+        (Ending::Failed(Retry::Steadily, error), _) => {
             warn!(kind, object = %key, %error, "sync failed; the API server is unavailable");
             queue.add_after_as(key.clone(), OUTAGE_RETRY, Priority::Retry);
         }
-        (Ending::Failed(error) | Ending::Conflict(error), Some(due)) => {
+        (Ending::Failed(_, error), Some(due)) => {
             debug!(kind, object = %key, %error, "early sync failed");
             queue.add_after_as(key.clone(), due - now, Priority::Retry);
         }
-        (Ending::Failed(error) | Ending::Conflict(error), None) => {
+        (Ending::Failed(retry, error), None) => {
             let delay = queue.add_rate_limited(key.clone());
             retries.insert(key.clone(), now + delay);
-            match outcome.result {
-                Ending::Failed(_) => warn!(kind, object = %key, %error, retry_in = ?delay, "sync failed"),
+            match retry {
+                Retry::WithBackoff => warn!(kind, object = %key, %error, retry_in = ?delay, "sync failed"),
                 _ if queue.num_requeues(key) > ROUTINE_CONFLICTS => {
                     warn!(kind, object = %key, %error, retry_in = ?delay, "sync keeps failing");
                 }
