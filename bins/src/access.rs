@@ -5,8 +5,7 @@ use std::fmt;
 use anyhow::{Result, bail};
 use oarsman_core::controller::{Permission, concurrently};
 use oarsman_core::{ApiError, Client, Controller, LeaderElection, ObjectKey, Request, ResourceType};
-use oarsman_upstream::Shadow;
-use oarsman_upstream::Survey;
+use oarsman_upstream::{Probe, Shadow, Survey};
 use serde_json::{Value, json};
 
 use crate::cli::Target;
@@ -40,22 +39,19 @@ pub fn needs_to_run(
         permission: Permission::on(ResourceType::LEASE, verbs),
         place,
     };
-    for (_, controller) in controllers {
+    let placed = |(permission, place)| Need { permission, place };
+    for (kind, controller) in controllers {
         needs.extend(in_namespace(controller.permissions(), namespace));
         let lease = target.election.lease_for(&controller.lease_suffix());
-        if election.is_some() || target.stands_down() {
-            needs.push(on_lease(&["create"], lease.sibling("")));
-        }
         if election.is_some() {
+            needs.push(on_lease(&["create"], lease.sibling("")));
             needs.push(on_lease(&["get", "watch", "update"], lease.clone()));
         }
-        if target.stands_down() {
-            // For the verdict on upstream.
-            needs.push(on_lease(&["get", "patch"], lease));
+        if target.stands_down()
+            && let Some(probe) = Probe::of(&kind.resource(), &lease)
+        {
+            needs.extend(probe.permissions().into_iter().chain(Survey::permissions()).map(placed));
         }
-    }
-    if target.stands_down() {
-        needs.push(on_lease(&["get", "watch"], Survey::lease()));
     }
     needs
 }

@@ -1,17 +1,11 @@
-//! Whose controller runs a kind of workload, from all the signs that one look at a cluster gives.
-
-use std::time::Duration;
+//! Whose controller runs a kind of workload, by oarsman's Lease, upstream's flags and the probe.
 
 use k8s_openapi::api::coordination::v1::Lease;
-use oarsman_core::controller::{Explanations, Standing, StatusWriter};
 use oarsman_core::object::{Time, seconds};
 use oarsman_core::{ApiError, Client, ObjectKey, ResourceType};
-use oarsman_upstream::{FlagEvidence, Leader, Survey, Switch, Verdict};
+use oarsman_upstream::{FlagEvidence, Leader, Probe, ProbeState, Survey, Switch};
 
 use crate::kind::Kind;
-
-/// A new object that is younger than this may merely be waiting in upstream's queue.
-const OVERDUE: Duration = Duration::from_secs(30);
 
 /// Whether upstream's controller appears to be on, with the evidence.
 pub enum Rival {
@@ -36,9 +30,7 @@ pub struct Signs<'a> {
     pub survey: Option<&'a Survey>,
     /// `None` if oarsman's Lease was not read.
     pub holder: Option<Holder>,
-    pub verdict: Option<Verdict>,
-    pub workloads: &'a Explanations,
-    pub now: Time,
+    probe: Option<ProbeState>,
 }
 
 impl Holder {
@@ -58,89 +50,51 @@ impl Holder {
     }
 }
 
-impl Signs<'_> {
+impl<'a> Signs<'a> {
+    /// Reads the probe that belongs to `lease`. One that may not be read counts as none.
+    pub async fn read(
+        client: &Client,
+        kind: Kind,
+        survey: Option<&'a Survey>,
+        lease: &ObjectKey,
+        holder: Option<Holder>,
+    ) -> Self {
+        let mut probe = None;
+        if let Some(of_kind) = Probe::of(&kind.resource(), lease) {
+            probe = of_kind.read(client).await.unwrap_or_default();
+        }
+        Self {
+            kind,
+            survey,
+            holder,
+            probe,
+        }
+    }
+
     pub fn oarsman_leads(&self) -> bool {
         matches!(self.holder, Some(Holder::Live(_)))
     }
 
-    /// Whether the oarsman that leads has concluded that upstream's controller is on.
+    /// One that runs with `--upstream=off` does not, and raises an alarm of its own.
     pub fn oarsman_stands_down(&self) -> bool {
-        self.oarsman_leads() && self.current_verdict() == Some(Switch::On)
+        self.oarsman_leads() && matches!(self.rival(), Rival::On(_))
     }
 
-    /// Whether an oarsman leads, and is seen to work beside upstream's present leader. One in doubt is not.
-    pub fn oarsman_acts(&self) -> bool {
-        match self.current_verdict() {
-            Some(verdict) => self.oarsman_leads() && verdict == Switch::Off,
-            None => self.oarsman_leads() && self.oarsman_wrote_last().is_some(),
-        }
-    }
-
-    /// The workload with the latest status, if oarsman wrote that since upstream's present leader began.
-    pub fn oarsman_wrote_last(&self) -> Option<&ObjectKey> {
-        let (key, writer) = self.last_writer()?;
-        let leader = self.survey.map(|survey| &survey.leader);
-        let is_outdated = matches!(leader, Some(Leader::Process { since, .. }) if writer.time <= *since);
-        (writer.is_ours() && !is_outdated).then_some(key)
-    }
-
+    /// A touched probe outranks the flags, which a pod can show late.
     pub fn rival(&self) -> Rival {
-        match self.survey.map(|survey| survey.flags_on(&self.kind.name())) {
-            Some(FlagEvidence::On(pod)) => return Rival::On(format!("the flags of pod {pod} leave it on")),
-            Some(FlagEvidence::Off) => return Rival::Off("its flags turn it off".into()),
-            Some(FlagEvidence::Unknown) | None => {}
-        }
-        if let Some(key) = self.unanswered() {
-            return Rival::Off(format!("nothing has written the status of {key}"));
-        }
-        match (self.last_writer(), self.current_verdict()) {
-            (_, Some(Switch::On)) => Rival::On("oarsman has seen it write".into()),
-            (Some((key, writer)), _) if !writer.is_ours() => Rival::On(format!(
-                "{} wrote the latest status, of {key} at {} (if you have turned it off since, create a {} and check \
-                 again in 30 s)",
-                writer.manager,
-                writer.time,
-                self.kind.resource().kind()
-            )),
-            (_, Some(Switch::Off)) => Rival::Off("oarsman has seen it leave work undone".into()),
-            (_, None) => match self.oarsman_wrote_last() {
-                Some(key) if self.oarsman_leads() => Rival::Off(format!("oarsman wrote the latest status, of {key}")),
-                // Upstream may have taken over since: it writes nothing to what is settled.
-                _ => Rival::Unknown,
-            },
-        }
-    }
-
-    /// The controller that wrote a status last, and whose status that was.
-    fn last_writer(&self) -> Option<(&ObjectKey, &StatusWriter)> {
-        let own = self
-            .workloads
-            .iter()
-            .filter(|(_, one)| one.standing != Standing::Foreign);
-        own.filter_map(|(key, one)| Some((key, one.status_writer.as_ref()?)))
-            .max_by_key(|(_, writer)| (writer.time, !writer.is_ours()))
-    }
-
-    /// A verdict is current while the process that it is about leads, or an oarsman keeps it up to date.
-    fn current_verdict(&self) -> Option<Switch> {
         let leader = self.survey.map_or(&Leader::Hidden, |survey| &survey.leader);
-        let verdict = self.verdict.as_ref().filter(|verdict| verdict.holds_under(leader))?;
-        (leader.is_alive() || self.oarsman_leads()).then_some(verdict.upstream)
-    }
-
-    /// A workload that has never had a status, and is newer than upstream's last write.
-    fn unanswered(&self) -> Option<&ObjectKey> {
-        let writers = self.workloads.values().filter_map(|one| one.status_writer.as_ref());
-        let upstream_wrote = writers
-            .filter(|writer| !writer.is_ours())
-            .map(|writer| writer.time)
-            .max();
-        let (key, _) = self.workloads.iter().find(|(_, one)| {
-            one.status_writer.is_none()
-                && one.forecast.finds_status_stale()
-                && one.created + OVERDUE < self.now
-                && upstream_wrote < Some(one.created)
-        })?;
-        Some(key)
+        let answer = self.probe.as_ref().and_then(|probe| probe.answer(leader));
+        let flags = self
+            .survey
+            .map_or(FlagEvidence::Unknown, |survey| survey.flags_on(&self.kind.name()));
+        let has_returned = self.probe.as_ref().is_some_and(ProbeState::shows_a_return);
+        match (flags, answer) {
+            (FlagEvidence::On(pod), _) => Rival::On(format!("the flags of pod {pod} leave it on")),
+            (_, Some(Switch::On)) => Rival::On("it has answered oarsman's probe".into()),
+            (FlagEvidence::Off, _) => Rival::Off("its flags turn it off".into()),
+            (_, Some(Switch::Off)) => Rival::Off("it leaves oarsman's probe unanswered".into()),
+            (_, None) if has_returned => Rival::On("it has answered oarsman's probe since it restarted".into()),
+            (_, None) => Rival::Unknown,
+        }
     }
 }

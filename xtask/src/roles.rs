@@ -1,14 +1,14 @@
 //! `cargo xtask roles`: writes the roles in `deploy/` from what the controllers declare. A test keeps them current.
 
 use anyhow::Result;
-use oarsman_core::Controller;
 use oarsman_core::controller::Permission;
+use oarsman_core::{Controller, LeaderElection};
 use oarsman_cronjob::CronJobController;
 use oarsman_deployment::DeploymentController;
 use oarsman_job::JobController;
 use oarsman_replicaset::ReplicaSetController;
 use oarsman_statefulset::StatefulSetController;
-use oarsman_upstream::Shadow;
+use oarsman_upstream::{Probe, Shadow, Survey};
 
 use crate::tools::root;
 
@@ -78,17 +78,12 @@ fn roles_to_run(controller: &dyn Controller) -> String {
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
-  # Renewals use `update`. `patch` stores the verdict on upstream.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{leases}]
-    verbs: [get, watch, update, patch]
-  # A new holder shows that upstream has restarted, perhaps with other flags.
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: [kube-controller-manager]
-    verbs: [get, watch]
-"
+    verbs: [get, watch, update]
+{}",
+        to_stand_down(controller)
     );
     let work = bound_role(
         Scope::Cluster,
@@ -98,6 +93,23 @@ fn roles_to_run(controller: &dyn Controller) -> String {
     );
     let election = bound_role(Scope::KubeSystem, &format!("{name}-lease"), &on_leases, "oarsman");
     format!("{HEADER}{work}---\n{election}")
+}
+
+fn to_stand_down(controller: &dyn Controller) -> String {
+    let lease = LeaderElection::new("any").lease_for(&controller.name());
+    // The first permission is that on the owners.
+    let probes = controller
+        .permissions()
+        .first()
+        .and_then(|owners| Probe::of(&owners.resource, &lease));
+    let mut text = String::from("  # For the probe, which shows whether upstream's controller is on.\n");
+    for (permission, place) in probes.iter().flat_map(Probe::permissions).chain(Survey::permissions()) {
+        text += &rules(&[permission], "  ");
+        if !place.name().is_empty() {
+            text += &format!("    resourceNames: [{}]\n", place.name());
+        }
+    }
+    text
 }
 
 fn roles_to_shadow(controllers: &[&dyn Controller]) -> String {

@@ -1,28 +1,23 @@
 //! What would be left behind, or stop working, once oarsman has been removed.
 
 use k8s_openapi::api::batch::v1::Job;
-use oarsman_core::controller::Standing;
+use oarsman_core::controller::{Explanations, Standing};
 use oarsman_core::{Client, ResourceType};
 
 use super::report::{Grade, Line};
 use crate::kind::Kind;
-use crate::rival::{Rival, Signs};
+use crate::rival::Signs;
 
 /// Workloads that a line names before the rest are counted.
 const NAMED: usize = 3;
 
-pub fn of_controller(signs: &Signs, rival: &Rival) -> Vec<Line> {
+pub fn of_controller(signs: &Signs, workloads: &Explanations) -> Vec<Line> {
     let name = signs.kind.name();
     let mut lines = Vec::new();
     if signs.oarsman_stands_down() {
         lines.push(Grade::Ok.line(format!("oarsman's {name} controller stands down")));
-    } else if signs.oarsman_acts() && matches!(rival, Rival::On(_)) {
-        lines.push(Grade::Fail.line(format!("oarsman's {name} controller has not stood down; stop it now")));
     }
-    let active = signs
-        .workloads
-        .iter()
-        .filter(|(_, one)| one.standing == Standing::Active);
+    let active = workloads.iter().filter(|(_, one)| one.standing == Standing::Active);
     let annotated: Vec<_> = active
         .clone()
         .filter(|(_, one)| !one.options.is_empty())

@@ -13,7 +13,7 @@ use clap::ValueEnum;
 use oarsman_core::controller::{Explanations, ToExplain};
 use oarsman_core::object::Time;
 use oarsman_core::{ApiError, Client, Clock, Controller, LeaderElection, ObjectKey, ResourceType};
-use oarsman_upstream::{FlagEvidence, Survey, Verdict};
+use oarsman_upstream::Survey;
 use serde::de::IgnoredAny;
 
 use self::kubeadm::KubeadmConfig;
@@ -185,11 +185,9 @@ impl Checker<'_> {
             if let Some(lease) = self.lease(&kind.name()) {
                 holder = Holder::of(&self.client, &lease, self.now).await.ok();
             }
-            let flags = self.survey.as_ref().map(|survey| survey.flags_on(&kind.name()));
-            let flags_tell = flags.is_some_and(|flags| flags != FlagEvidence::Unknown);
             let mut workloads = Explanations::new();
             if let Ok(linked) = kind.find(linked)
-                && (!flags_tell || self.report.direction == Direction::BackToUpstream)
+                && self.report.direction == Direction::BackToUpstream
             {
                 let controller = linked.with_defaults(&self.target.selection.cron);
                 let explained = controller.explain(&self.client, &self.scope(), self.now).await;
@@ -201,18 +199,8 @@ impl Checker<'_> {
 
     /// Says whether `kind` will have exactly one controller.
     async fn judge(&mut self, kind: Kind, holder: Option<Holder>, workloads: &Explanations) {
-        let mut verdict = None;
-        if let Some(lease) = self.lease(&kind.name()) {
-            verdict = Verdict::read(&self.client, &lease).await.unwrap_or_default();
-        }
-        let signs = Signs {
-            kind,
-            survey: self.survey.as_ref(),
-            holder,
-            verdict,
-            workloads,
-            now: self.now,
-        };
+        let lease = self.target.election.lease_for(&kind.name());
+        let signs = Signs::read(&self.client, kind, self.survey.as_ref(), &lease, holder).await;
         let direction = self.report.direction;
         let rival = signs.rival();
         let side = Side::of(&signs, &self.chosen, &self.replaced, direction);
@@ -221,7 +209,7 @@ impl Checker<'_> {
         self.flags = self.flags.max(line.grade);
         self.report.lines.push(line);
         if direction == Direction::BackToUpstream {
-            self.report.lines.extend(leftovers::of_controller(&signs, &rival));
+            self.report.lines.extend(leftovers::of_controller(&signs, workloads));
         }
     }
 

@@ -56,10 +56,9 @@ impl Side {
                  are changing, they would have no controller"
             )),
             (Rival::Unknown, _) => Grade::Unsure.line(format!(
-                "nothing shows whether {subject} is on; create a {} and check again in 30 s",
-                kind.resource().kind()
-            )),
-        }
+"nothing shows whether {subject} is on: its flags cannot be read, and no probe has an answer; `oarsman run` asks through one, and stands down until it knows"
+)),
+}
     }
 }
 

@@ -40,7 +40,7 @@ impl Answer {
         if explanation.standing != Standing::Finished {
             match in_charge {
                 InCharge::Nobody(evidence) => {
-                    explanation.stuck |= !explanation.next.is_empty() || explanation.forecast.finds_status_stale();
+                    explanation.stuck |= !explanation.next.is_empty();
                     let warning = format!("No controller is running for this {}: {evidence}", resource.kind());
                     explanation.warnings.insert(0, warning.clone());
                     shared_warning = Some(warning);
@@ -50,8 +50,16 @@ impl Answer {
                      into account",
                     explanation.options.join(", ")
                 )),
-                _ => {}
-            }
+                InCharge::PerhapsUpstream if !explanation.options.is_empty() => explanation.warnings.push(format!(
+"No oarsman holds the Lease, and upstream (kube-controller-manager) ignores {}, which this answer takes into account",
+explanation.options.join(", ")
+)),
+InCharge::PerhapsUpstream if !explanation.next.is_empty() => {
+let warning = "Nothing shows whether a controller is running: no oarsman holds the Lease, and neither flags nor a probe tell of upstream's";
+explanation.warnings.insert(0, warning.into());
+shared_warning = Some(warning.into());
+}
+_ => {} }
         }
         Self {
             kind: resource.kind().into(),

@@ -2,15 +2,12 @@
 
 use std::time::Duration;
 
-use oarsman_core::ObjectKey;
 use oarsman_core::controller::{Explanation, Explanations, Standing};
 use oarsman_core::object::Time;
 use oarsman_upstream::{Leader, PodHealth, Survey};
 
 use crate::rival::{Holder, Rival, Signs};
 
-/// A controller that runs has answered a stale status within this time, or has at least written some other.
-pub const SECOND_LOOK: Duration = Duration::from_secs(3);
 /// By this age, a Job with `managedBy` has had a status from its controller.
 const MANAGED_JOB_OVERDUE: Duration = Duration::from_secs(10);
 
@@ -20,33 +17,30 @@ pub enum InCharge {
     Upstream,
     /// With the evidence.
     Nobody(String),
+    /// No oarsman holds the Lease, and nothing shows whether upstream's controller is on.
+    PerhapsUpstream,
     Unknown,
 }
 
 impl InCharge {
-    pub fn of_kind(signs: &Signs) -> Self {
-        if signs.oarsman_acts() {
-            return Self::Oarsman;
-        }
-        let rival = signs.rival();
-        let has_stopped = matches!(signs.holder, Some(Holder::Released | Holder::Silent(..)));
-        let oarsman_wrote_last = signs.oarsman_wrote_last().is_some();
+    pub fn of_kind(signs: &Signs, workloads: &Explanations) -> Self {
         // It may run with no election, or on Leases of another name.
-        if oarsman_wrote_last && !has_stopped && !matches!(rival, Rival::On(_)) {
-            return Self::Oarsman;
-        }
-        let has_no_oarsman = signs.holder.is_some() && !signs.oarsman_leads();
+        let mut writers = workloads
+            .values()
+            .filter_map(|workload| workload.status_writer.as_ref());
+        let may_run_unseen = matches!(signs.holder, Some(Holder::Never)) && writers.any(|writer| writer.is_ours());
+        let has_no_oarsman = signs.holder.is_some() && !signs.oarsman_leads() && !may_run_unseen;
         if has_no_oarsman && signs.survey.is_some_and(is_down) {
             return Self::Nobody("upstream is down, and no oarsman holds the Lease".into());
         }
-        match rival {
+        match signs.rival() {
             Rival::On(_) => Self::Upstream,
+            _ if signs.oarsman_leads() => Self::Oarsman,
+            Rival::Off(_) if may_run_unseen => Self::Oarsman,
             Rival::Off(evidence) if has_no_oarsman => Self::Nobody(format!(
                 "upstream's is off ({evidence}), and no oarsman holds the Lease"
             )),
-            Rival::Unknown if has_stopped && oarsman_wrote_last => {
-                Self::Nobody("oarsman has stopped, and upstream has written nothing since".into())
-            }
+            Rival::Unknown if has_no_oarsman => Self::PerhapsUpstream,
             Rival::Off(_) | Rival::Unknown => Self::Unknown,
         }
     }
@@ -69,22 +63,9 @@ impl InCharge {
             Self::Oarsman => Some("oarsman"),
             Self::Upstream => Some("upstream"),
             Self::Nobody(_) => Some("none"),
-            Self::Unknown => None,
+            Self::PerhapsUpstream | Self::Unknown => None,
         }
     }
-}
-
-/// A workload whose status was stale at both looks, if no status at all was written in between.
-pub fn neglected<'a>(first: &Explanations, second: &'a Explanations) -> Option<&'a ObjectKey> {
-    let was_written = |(key, workload): (&ObjectKey, &Explanation)| {
-        workload.status_writer.as_ref() != first.get(key).and_then(|before| before.status_writer.as_ref())
-    };
-    if second.iter().any(was_written) {
-        return None;
-    }
-    let is_stale =
-        |workloads: &Explanations, key| workloads.get(key).is_some_and(|one| one.forecast.finds_status_stale());
-    second.keys().find(|key| is_stale(first, key) && is_stale(second, key))
 }
 
 fn is_down(survey: &Survey) -> bool {

@@ -10,13 +10,12 @@ use anyhow::{Result, bail};
 use futures::future::try_join_all;
 use oarsman_core::controller::{Explanations, ToExplain};
 use oarsman_core::{ApiError, Client, Clock, Controller, LeaderElection, ObjectKey};
-use oarsman_upstream::{Survey, Verdict};
+use oarsman_upstream::Survey;
 use serde::de::IgnoredAny;
 use serde_json::json;
-use tokio::time::sleep;
 
 use self::answer::Answer;
-use self::in_charge::{InCharge, SECOND_LOOK, neglected};
+use self::in_charge::InCharge;
 use self::request::Request;
 use crate::cli::{ExplainArgs, Format};
 use crate::cluster::Cluster;
@@ -106,42 +105,14 @@ pub async fn explain(args: &ExplainArgs, linked: &[LinkedController]) -> Result<
 }
 
 impl Explainer<'_> {
-    /// All workloads of the kind that are in scope, since the others show who their controller is.
     async fn look_at(&self, kind: Kind, controller: &dyn Controller) -> Result<(Explanations, InCharge), ApiError> {
         let now = Clock::system().now();
         let workloads = controller.explain(&self.client, &self.scope, now).await?;
         let lease = LeaderElection::new("").lease_for(&controller.lease_suffix());
-        let signs = Signs {
-            kind,
-            survey: self.survey.as_ref(),
-            holder: Holder::of(&self.client, &lease, now).await.ok(),
-            verdict: Verdict::read(&self.client, &lease).await.unwrap_or_default(),
-            workloads: &workloads,
-            now,
-        };
-        let in_charge = InCharge::of_kind(&signs);
-        let is_stale = workloads
-            .iter()
-            .any(|(key, one)| self.is_asked_for(kind, key) && one.forecast.finds_status_stale());
-        if !is_stale || signs.oarsman_acts() || matches!(in_charge, InCharge::Nobody(_)) {
-            return Ok((workloads, in_charge));
-        }
-
-        sleep(SECOND_LOOK).await;
-        let later = controller
-            .explain(&self.client, &self.scope, Clock::system().now())
-            .await?;
-        let Some(key) = neglected(&workloads, &later) else {
-            return Ok((later, in_charge));
-        };
-        let remark = if signs.oarsman_leads() {
-            "oarsman stands down, and its log says why"
-        } else {
-            "a controller with a long backlog looks the same"
-        };
-        let seconds = SECOND_LOOK.as_secs();
-        let evidence = format!("the status of {key} is out of date, and nothing wrote one in {seconds} s ({remark})");
-        Ok((later, InCharge::Nobody(evidence)))
+        let holder = Holder::of(&self.client, &lease, now).await.ok();
+        let signs = Signs::read(&self.client, kind, self.survey.as_ref(), &lease, holder).await;
+        let in_charge = InCharge::of_kind(&signs, &workloads);
+        Ok((workloads, in_charge))
     }
 
     fn is_asked_for(&self, kind: Kind, key: &ObjectKey) -> bool {

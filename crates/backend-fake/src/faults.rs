@@ -257,7 +257,7 @@ impl<C: ApiClient> Faulty<C> {
             }
             Some(Fault::Hold(time)) => return self.hold(request, time).await,
             Some(Fault::Hang(time)) => {
-                let _in_flight = request.begin_sending()?;
+                request.check_fence()?;
                 sleep(time).await;
                 return Err(ApiError::new(500, "InternalError", WEBHOOK_TIMEOUT));
             }
@@ -272,7 +272,7 @@ impl<C: ApiClient> Faulty<C> {
     }
 
     async fn hold(&self, mut request: Request, time: Duration) -> Result<Bytes, ApiError> {
-        let _in_flight = request.begin_sending()?;
+        request.check_fence()?;
         request.fence = None;
         let server = self.inner.clone();
         let handling = tokio::spawn(async move {

@@ -134,7 +134,7 @@ impl KubeBackend {
         };
         let pass = self.gate.admit(request).await.map_err(at_once)?;
         let http = wire::request(request, deadline - MARGIN).map_err(at_once)?;
-        let _in_flight = request.begin_sending().map_err(at_once)?;
+        request.check_fence().map_err(at_once)?;
         let sent = Instant::now();
         let result = self.exchange(http, deadline, sent - queued).await;
         pass.finish(result.as_ref().err().map(|failure| &failure.0));

@@ -45,9 +45,8 @@ pub mod object;
 pub mod pods;
 
 pub use api::{
-    ApiClient, ApiError, Cause, Client, Clock, ErrorClass, EventStream, Fence, InFlight, ListOptions, PatchKind,
-    Priority, Propagation, Random, Reply, Request, Status, Subresource, Verb, Waiting, WatchEvent, WatchEventKind,
-    WatchRequest,
+    ApiClient, ApiError, Cause, Client, Clock, ErrorClass, EventStream, Fence, ListOptions, PatchKind, Priority,
+    Propagation, Random, Reply, Request, Status, Subresource, Verb, Waiting, WatchEvent, WatchEventKind, WatchRequest,
 };
 pub use bytes::Bytes;
 pub use controller::runtime::contract::Controller;

@@ -14,6 +14,7 @@ use crate::job::first_pods;
 const JOB: &ResourceType = &ResourceType::JOB;
 const MINUTE: Duration = Duration::from_secs(60);
 
+pub const LATE_RUN: Difference = Difference::new("late-run", "a second Job for a slot that has run is deleted");
 const NO_RUN_FROM_BEFORE_AN_EDIT: Difference = Difference::new(
     "no-run-from-before-an-edit",
     "a changed schedule starts no Job for a time that lay before the change",
@@ -39,7 +40,7 @@ pub fn of_start(cron_job: &CronJob, decision: &Decision) -> Upstream {
         .is_some_and(|slots| slots.schedule.is_periodic());
     let may_be_lost = decision.miss.is_some() || is_every && cron_job.spec.starting_deadline_seconds.is_some();
     if may_be_lost {
-        Upstream::Unless(&LOST_RUNS_START)
+        Upstream::MayNot(&LOST_RUNS_START)
     } else {
         Upstream::Tries
     }

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use oarsman_core::Request;
 use oarsman_core::controller::Ownership;
 use oarsman_core::object::{Str, Time, length};
 
@@ -29,6 +30,8 @@ pub struct Record {
     pub missing: Vec<Str>,
     /// Unfinished Jobs that are of no slot, and were not started by hand.
     pub unexpected: Vec<Arc<Job>>,
+    /// Second Jobs for a slot that has run, whose create has landed late.
+    pub late: Vec<Arc<Job>>,
     /// Finished Jobs beyond the history limits.
     pub expired: Vec<Arc<Job>>,
 }
@@ -40,6 +43,7 @@ pub fn record(cron_job: &CronJob, jobs: &Ownership<Job>, listed: &[Arc<Job>], un
         finished: Vec::new(),
         missing: Vec::new(),
         unexpected: Vec::new(),
+        late: Vec::new(),
         expired: expired(cron_job, &jobs.members),
     };
     record.status.active.retain(|entry| {
@@ -62,10 +66,10 @@ pub fn record(cron_job: &CronJob, jobs: &Ownership<Job>, listed: &[Arc<Job>], un
     unlisted.retain(|job| !record.status.lists(&job.meta) && !job.is_manual && job.meta.deleted.is_none());
     unlisted.sort_by(|a, b| a.meta.name().cmp(b.meta.name()));
     for job in unlisted {
-        if slot_of(cron_job, job).is_some() {
-            record.status.add_active(&job.meta);
-        } else {
-            record.unexpected.push(job.clone());
+        match slot_of(cron_job, job) {
+            Some(slot) if is_second_run(cron_job, job, slot) => record.late.push(job.clone()),
+            Some(_) => record.status.add_active(&job.meta),
+            None => record.unexpected.push(job.clone()),
         }
     }
 
@@ -83,6 +87,12 @@ pub fn record(cron_job: &CronJob, jobs: &Ownership<Job>, listed: &[Arc<Job>], un
     record.status.last_schedule_time = last_slot.max(stored.last_schedule_time);
     record.status.last_successful_time = last_success.max(stored.last_successful_time);
     record
+}
+
+/// The write that records a slot also lists its Job, so one that is not listed is another. One that comes much later
+/// than a create can take is someone's wish to run the slot again.
+fn is_second_run(cron_job: &CronJob, job: &Job, slot: Time) -> bool {
+    cron_job.status.last_schedule_time == Some(slot) && job.meta.created <= slot + Request::WRITE_LIFETIME
 }
 
 /// A Job that is named for a slot far ahead of its own creation is none of ours, and must not block the slots between.

@@ -2,7 +2,7 @@
 
 use oarsman_core::controller::{Action, Event, Plan, Sent, SyncError, Upstream, Write};
 use oarsman_core::object::Time;
-use oarsman_core::{ErrorClass, Propagation, Request, ResourceType};
+use oarsman_core::{ErrorClass, Propagation, Request, ResourceType, Verb};
 use serde_json::json;
 
 use crate::cron_job::{CronJob, Status};
@@ -14,6 +14,7 @@ use crate::{differences, events};
 pub fn plan(cron_job: &CronJob, decision: Decision, now: Time) -> Plan<Status, Decision> {
     let mut plan = Plan::new(decision.record.status.clone());
     plan.events = events::obstacles(cron_job, &decision);
+    plan.send(decision.record.late.iter().map(|job| delete_late(job)));
     plan.send(
         decision
             .start
@@ -69,6 +70,16 @@ fn start_job(cron_job: &CronJob, decision: &Decision, start: &Start, now: Time) 
 
 fn replace(job: &Job, upstream: Upstream) -> Write {
     delete(job).because(", as Replace asks").upstream(upstream)
+}
+
+/// It is locked by its version, since the cache may show the slot's first Job as unfinished when it is not.
+fn delete_late(job: &Job) -> Write {
+    let preconditions = json!({"uid": job.meta.uid, "resourceVersion": job.meta.version.to_string()});
+    let options = json!({"preconditions": preconditions, "propagationPolicy": Propagation::Background});
+    let request = Request::new(Verb::Delete, &ResourceType::JOB, &job.meta.key, options.to_string());
+    Write::change(&job.meta, request)
+        .because(", since its slot has run")
+        .upstream(Upstream::MayNot(&differences::LATE_RUN))
 }
 
 /// A Job's default would leave its pods behind.

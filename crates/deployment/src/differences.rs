@@ -36,7 +36,7 @@ pub fn for_revision(revision: i64) -> String {
 /// Whether upstream would create and resize the sets.
 pub fn of_resizes(deployment: &Deployment, decision: &Decision) -> Upstream {
     if is_recreating(deployment, decision) {
-        Upstream::Unless(&RECREATE_GOES_ON)
+        Upstream::MayNot(&RECREATE_GOES_ON)
     } else {
         Upstream::Tries
     }

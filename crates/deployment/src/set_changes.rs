@@ -119,13 +119,16 @@ impl SetUpdate {
         }
     }
 
-    /// It is locked by the set's generation. A lock by version would clash with every write of the set's status.
+    /// It is locked by the set's generation and revision. A lock by version would clash with every write of the set's status.
     pub fn request(&self) -> Request {
         let meta = &self.set.meta;
         let mut operations = vec![
             json!({"op": "test", "path": "/metadata/uid", "value": meta.uid}),
             json!({"op": "test", "path": "/metadata/generation", "value": meta.generation}),
         ];
+        if let Some(revision) = self.set.annotations.get(REVISION) {
+            operations.push(json!({"op": "test", "path": pointer(REVISION), "value": revision}));
+        }
         let mut add = |path: &str, value: Value| operations.push(json!({"op": "add", "path": path, "value": value}));
         if let Some(size) = self.size {
             add("/spec/replicas", size.into());
@@ -137,8 +140,7 @@ impl SetUpdate {
             add("/metadata/annotations", json!({}));
         }
         for (name, value) in &self.annotations {
-            // The server allows no `~` in a name, so this is all the escaping that a pointer needs.
-            let path = format!("/metadata/annotations/{}", name.replace('/', "~1"));
+            let path = pointer(name);
             add(&path, value.as_str().into());
         }
         Request::json_patch(&ResourceType::REPLICA_SET, &meta.key, &operations.into())
@@ -162,4 +164,9 @@ pub fn rollback_patch(
     }
     patch["metadata"]["annotations"][ROLLBACK_TO] = Value::Null;
     serde_json::from_value(patch)
+}
+
+/// The server allows no `~` in an annotation's name, so this is all the escaping that a pointer needs.
+fn pointer(annotation: &str) -> String {
+    format!("/metadata/annotations/{}", annotation.replace('/', "~1"))
 }

@@ -73,6 +73,11 @@ impl<'a> Tally<'a> {
         tally
     }
 
+    /// Whether this index needs no more pods.
+    pub fn is_over(&self, index: u32) -> bool {
+        self.completed_indexes.contains(index) || self.failed_indexes.contains(index)
+    }
+
     /// Brings the counters, lists and index sets of `status` up to date.
     pub fn record(&self, job: &Job, verdict: Option<Outcome>, status: &mut Status) -> Recorded {
         self.update_counters(&job.spec, status);

@@ -13,6 +13,7 @@ use oarsman_core::pods::{Damping, Deletions, Overdue, Pod};
 
 use crate::accounting::{Recorded, Tally};
 use crate::hold::Hold;
+use crate::index_names::IndexFloors;
 use crate::job::{Job, Mode, Options, Replacement, SUSPENDED, Status};
 use crate::memory::{FailureStreak, Memory};
 use crate::older_server::StatusLimits;
@@ -24,8 +25,6 @@ use crate::verdict::Verdict;
 
 pub struct Snapshot {
     pub pods: Candidates<Pod>,
-    /// Until when a create that got no answer may still add a pod.
-    pub creates_in_doubt_until: Option<Time>,
     /// Only `explain` has this, and the next.
     pub last_refusal: Option<Arc<StoredEvent>>,
     pub recorded_crashes: Vec<String>,
@@ -48,7 +47,7 @@ pub struct Decision {
     pub recorded: Recorded,
     /// Whether pods keep the finalizer beyond `recorded.untrack`.
     pub leaves_tracked: bool,
-    pub creates_in_doubt_until: Option<Time>,
+    pub index_floors: IndexFloors,
     pub replacing: Replacing,
     /// The failures that the back-off knows of.
     pub streak: Option<FailureStreak>,
@@ -82,7 +81,7 @@ pub fn decide(job: &Job, snapshot: &Snapshot, memory: &mut Memory, now: Time) ->
     let mut pods = Ownership::plan(&job.meta, &snapshot.pods, |pod| membership(job, pod));
     let mut warnings = Vec::from_iter(unsupported(job));
     let options = Options::of(job, &mut warnings);
-    let mut timers = Vec::from_iter(snapshot.creates_in_doubt_until);
+    let mut timers = Vec::new();
     let mut given_up = Vec::new();
     if let Some(limit) = options.terminating_timeout {
         given_up = give_up_on(&mut pods.members, limit, now, &mut timers);
@@ -136,7 +135,14 @@ pub fn decide(job: &Job, snapshot: &Snapshot, memory: &mut Memory, now: Time) ->
     if is_running {
         damping = memory.damper.damping(&tally.active, length(job.spec.parallelism));
     }
+    let lost = pods
+        .members
+        .iter()
+        .chain(&pods.news)
+        .filter(|pod| !pod.is_active())
+        .chain(&scaling.remove);
     Decision {
+        index_floors: IndexFloors::stored(job).raised(job, &tally, lost),
         damping,
         has_given_up_on_pods: !given_up.is_empty(),
         upstreams_streak: memory.upstreams_streak,
@@ -144,7 +150,6 @@ pub fn decide(job: &Job, snapshot: &Snapshot, memory: &mut Memory, now: Time) ->
         is_understood: job.spec.completion_mode != Mode::Unknown,
         hold: scaling.hold.clone().or(refused),
         leaves_tracked: recorded.untrack.len() < tally.tracked.len(),
-        creates_in_doubt_until: snapshot.creates_in_doubt_until,
         replacing: replacing(&tally),
         streak: memory.streak,
         pending_timeout: options.pending_timeout,

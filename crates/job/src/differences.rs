@@ -105,7 +105,7 @@ pub fn of_counting(job: &Job, decision: &Decision, now: Time) -> Upstream {
         return Upstream::MayNot(&TRUE_ACTIVE_COUNT);
     }
     // It records no event when it is refused that.
-    Upstream::Unless(&FINALIZER_RETRIES)
+    Upstream::MayNot(&FINALIZER_RETRIES)
 }
 
 /// In a back-off upstream reports no active pod, and beside ready ones the server refuses that whole status.
@@ -165,11 +165,11 @@ pub fn of_creates(job: &Job, decision: &Decision, now: Time) -> Upstream {
     if is_annotated && upstream_waits_until.is_some() {
         Upstream::MayNot(&BACK_OFF_ANNOTATIONS)
     } else if is_annotated && has_failures(job, decision) {
-        Upstream::Unless(&BACK_OFF_ANNOTATIONS)
+        Upstream::MayNot(&BACK_OFF_ANNOTATIONS)
     } else if has_excused_a_pod(job, decision, upstream_waits_until) {
         Upstream::MayNot(&DISRUPTIONS_FREE)
     } else if has_missed_failures {
-        Upstream::Unless(&REBUILT_BACK_OFF)
+        Upstream::MayNot(&REBUILT_BACK_OFF)
     } else {
         Upstream::Tries
     }

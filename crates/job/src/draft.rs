@@ -6,13 +6,12 @@ use oarsman_core::controller::Write;
 use oarsman_core::pods::{self, PodDraft};
 use serde_json::{Value, json};
 
+use crate::index_names;
 use crate::job::{BUILT_IN, Job};
 use crate::scaling::NewPod;
 use crate::tracking::{COMPLETION_INDEX, INDEX_FAILURES, INDEX_IGNORED_FAILURES, MANAGED_BY, TRACKING_FINALIZER};
 
 const INDEX_VARIABLE: &str = "JOB_COMPLETION_INDEX";
-/// What the server keeps of a `generateName`.
-const LONGEST_PREFIX: usize = 58;
 
 /// What all of the Job's pods have in common.
 pub fn common(job: &Job) -> PodDraft {
@@ -54,15 +53,9 @@ fn add_index_variable(container: &mut Value) {
 
 pub fn create_for_index(job: &Job, common: &Arc<PodDraft>, index: u32, pod: NewPod) -> Write {
     let name = job.meta.name();
-    let suffix = format!("-{index}-");
-    let prefix = name
-        .chars()
-        .take(LONGEST_PREFIX - suffix.len())
-        .chain(suffix.chars())
-        .collect();
     let hostname = format!("{name}-{index}");
     let counts_failures = job.spec.backoff_limit_per_index.is_some();
-    pods::create_adjusted(common, prefix, move |draft| {
+    pods::create_adjusted(common, index_names::prefix(job, index), move |draft| {
         draft.spec.insert("hostname".into(), hostname.as_str().into());
         draft.labels.insert(COMPLETION_INDEX.into(), index.to_string());
         let annotations = &mut draft.annotations;

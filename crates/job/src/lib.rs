@@ -35,6 +35,7 @@ mod explain;
 mod goal;
 mod hand_back;
 mod hold;
+mod index_names;
 mod indexes;
 mod job;
 mod memory;

@@ -54,7 +54,7 @@ pub fn scale(job: &Job, tally: &Tally, memory: &mut Memory, options: &Options, n
         None if tally.succeeded > 0 => tally.active.len(),
         None => length(spec.parallelism),
     };
-    let remove = surplus(spec, &tally.active, wanted);
+    let remove = surplus(spec, tally, wanted);
     let missing = wanted.saturating_sub(tally.active.len() - remove.len());
     let allowance = memory.damper.allow(missing, now);
     if !remove.is_empty() {
@@ -144,22 +144,28 @@ fn next_indexes(
 }
 
 /// Pods without a valid index and duplicates always go; then the least advanced, down to `wanted`.
-fn surplus(spec: &Spec, active: &[Arc<Pod>], wanted: usize) -> Vec<Arc<Pod>> {
-    if active.len() <= wanted && !active.iter().any(misfit_detector(spec)) {
+fn surplus(spec: &Spec, tally: &Tally, wanted: usize) -> Vec<Arc<Pod>> {
+    let active = &tally.active;
+    if active.len() <= wanted && !active.iter().any(misfit_detector(spec, tally)) {
         return Vec::new();
     }
     let mut ranked = active.to_vec();
     ranked.sort_by(|a, b| rank(b).cmp(&rank(a)));
-    let (mut remove, mut keep): (Vec<_>, Vec<_>) = ranked.into_iter().partition(misfit_detector(spec));
+    let (mut remove, mut keep): (Vec<_>, Vec<_>) = ranked.into_iter().partition(misfit_detector(spec, tally));
     remove.extend(keep.drain(wanted.min(keep.len())..).rev());
     remove.truncate(BURST);
     remove
 }
 
-/// Says of each pod in turn whether it lacks a valid index, or has that of an earlier one.
-fn misfit_detector(spec: &Spec) -> impl FnMut(&Arc<Pod>) -> bool {
+/// Says of each pod in turn whether it lacks a valid index, or has one that is over or is an earlier pod's.
+fn misfit_detector<'a>(spec: &'a Spec, tally: &'a Tally) -> impl FnMut(&Arc<Pod>) -> bool + 'a {
     let mut seen = HashSet::new();
-    move |pod| spec.is_indexed() && !spec.index_of(pod).is_some_and(|index| seen.insert(index))
+    move |pod| {
+        spec.is_indexed()
+            && !spec
+                .index_of(pod)
+                .is_some_and(|index| !tally.is_over(index) && seen.insert(index))
+    }
 }
 
 /// The lower goes first. A pod without the finalizer is one whose removal was interrupted, and can never count.

@@ -68,7 +68,7 @@ fn pods_that(sent: &[Sent], action: Action) -> HashSet<&Str> {
     pods.map(|pod| &pod.uid).collect()
 }
 
-/// Finishes a Job that has a verdict, once the last of its pods have been `released` and no more can appear.
+/// Finishes a Job that has a verdict, once the last of its pods have been `released`.
 pub fn finish_if_counted(
     job: &Job,
     decision: &Decision,
@@ -80,7 +80,6 @@ pub fn finish_if_counted(
     let all_are_counted = released == decision.recorded.untrack.len() && !decision.leaves_tracked;
     if let Some(verdict) = &decision.verdict
         && all_are_counted
-        && decision.creates_in_doubt_until.is_none()
     {
         finish(job, verdict, memory.status_limits, status, now);
     }

@@ -64,6 +64,7 @@ impl Workload for Jobs {
     type Decision = Decision;
     type Memory = Memory;
 
+    const NAME_FLOOR: Option<&'static str> = Some("oarsman/name-floor");
     const SELECTOR_CAN_CHANGE: bool = false;
     const OPTIONS: &'static [&'static str] = OPTIONS;
 
@@ -74,7 +75,6 @@ impl Workload for Jobs {
     fn observe(&self, job: &Job, view: &View) -> Snapshot {
         Snapshot {
             pods: view.children(&self.pods, Settled::Skip),
-            creates_in_doubt_until: view.creates_in_doubt_until(),
             last_refusal: last_refusal(&self.events, &job.meta),
             recorded_crashes: crashes::recorded(&self.events, &job.meta),
         }

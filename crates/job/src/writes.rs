@@ -13,6 +13,7 @@ use crate::decision::Decision;
 use crate::differences::{self, PENDING_TIMEOUT};
 use crate::draft;
 use crate::hold::Hold;
+use crate::index_names::{INDEX_FLOORS, IndexFloors};
 use crate::job::{BUILT_IN, Job, Status};
 use crate::memory::Memory;
 use crate::outcome::Outcome;
@@ -30,6 +31,10 @@ pub fn plan(job: &Job, decision: Decision, memory: &mut Memory, now: Time) -> Pl
     }
     plan.status = decision.status.clone();
     memory.started = plan.status.start_time;
+    if decision.index_floors != IndexFloors::stored(job) {
+        plan.annotations
+            .push((INDEX_FLOORS, decision.index_floors.annotation()));
+    }
 
     plan.send(decision.scaling.remove.iter().map(|pod| remove_uncounted(pod)));
     plan.send(decision.timed_out.iter().map(|pod| delete_for_pending(pod, &decision)));
@@ -86,7 +91,7 @@ fn creates(job: &Job, decision: &Decision, now: Time) -> Vec<Write> {
     let mut writes = Vec::new();
     for pod in new_pods {
         let Some(index) = pod.index else { continue };
-        let write = draft::create_for_index(job, &common, index, *pod);
+        let write = draft::create_for_index(job, &common, index, *pod).numbered_from(decision.index_floors.of(index));
         writes.push(write.known_as(differences::for_index(index)).upstream(upstream));
     }
     writes

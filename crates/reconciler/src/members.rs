@@ -201,7 +201,8 @@ impl<C: Object> Members<C> {
             {
                 (matching.revise)(parent, &mut child, &C::deserialize(&found.json)?);
             }
-            let wanted = self.label_and_own(cx, &child, key)?;
+            let mut wanted = self.label_and_own(cx, &child, key)?;
+            wanted.id = id;
             if self.updates == Updates::OncePerInput {
                 surplus.extend(existing.take_if(|found| found.input().is_some_and(|input| input != wanted.input)));
             }

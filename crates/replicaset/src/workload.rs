@@ -84,6 +84,8 @@ impl Workload for ReplicaSets {
     type Decision = Decision;
     type Memory = Damper;
 
+    /// No annotation, since those are copied to and from its Deployment.
+    const NAME_FLOOR: Option<&'static str> = Some("oarsman/name-floor");
     const SELECTOR_CAN_CHANGE: bool = false;
     const OPTIONS: &'static [&'static str] = decision::OPTIONS;
 

@@ -19,6 +19,7 @@ mod explaining;
 mod fake_stage;
 mod hand_over;
 mod job;
+mod late_writes;
 pub mod neighbourhood;
 pub mod objects;
 mod operator;
@@ -51,6 +52,7 @@ pub fn all() -> Vec<Scenario> {
         cron_job::all(),
         damping::all(),
         stalls::all(),
+        late_writes::all(),
         stale_views::all(),
         hand_over::all(),
         reconciler::all(),

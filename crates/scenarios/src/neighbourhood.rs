@@ -77,7 +77,39 @@ impl Neighbourhood {
         let runtime = with_all_controllers(manager).build(&mut Registry::default());
         let mut running = JoinSet::new();
         running.spawn(runtime.run(std::future::pending()));
+        let suspended = json!({"conditions": [{"type": "Suspended", "status": "True"}]});
+        running.spawn(self.answer_probes(ResourceType::JOB, suspended));
+        running.spawn(self.answer_probes(ResourceType::REPLICA_SET, json!({"replicas": 0})));
+        running.spawn(self.answer_probes(ResourceType::STATEFUL_SET, json!({"updateRevision": "first"})));
         running
+    }
+
+    /// Runs upstream's disruption controller, as it does once it has listed the cluster.
+    pub fn other_controllers(&self) -> Running {
+        let budgets = ResourceType::namespaced("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
+        let mut running = JoinSet::new();
+        running.spawn(self.answer_probes(budgets, json!({"expectedPods": 0})));
+        running
+    }
+
+    /// Our own controllers leave probes alone, so this plays that part of upstream's.
+    fn answer_probes(&self, kind: ResourceType, status: Value) -> impl Future<Output = ()> + use<> {
+        let server = self.server.clone();
+        async move {
+            let Ok(mut changes) = server.watch(WatchRequest::new(&kind, "kube-system")).await else {
+                return;
+            };
+            loop {
+                for probe in server.list(&kind).iter().filter(|one| one.name().ends_with("-probe")) {
+                    let key = ObjectKey::new("kube-system", probe.name());
+                    let _ = server
+                        .handle(&Request::merge_patch(&kind, &key, &json!({"status": status})).on(Subresource::Status));
+                }
+                if changes.next().await.is_none() {
+                    return;
+                }
+            }
+        }
     }
 
     /// Takes upstream's Lease for `identity`, and keeps renewing it.

@@ -25,6 +25,8 @@ pub trait Object {
     fn items(&self, pointer: &str) -> &[Value];
     /// A counter of the status; 0 if omitted.
     fn count(&self, field: &str) -> i64;
+    /// Without the one that oarsman's controller keeps on it.
+    fn own_labels(&self) -> Value;
 
     fn name(&self) -> &str {
         self.text("/metadata/name")
@@ -81,6 +83,14 @@ pub trait Object {
 }
 
 impl Object for Value {
+    fn own_labels(&self) -> Value {
+        let mut labels = self["metadata"]["labels"].clone();
+        if let Some(labels) = labels.as_object_mut() {
+            labels.remove("oarsman/name-floor");
+        }
+        labels
+    }
+
     fn text(&self, pointer: &str) -> &str {
         self.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
     }

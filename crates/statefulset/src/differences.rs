@@ -208,7 +208,7 @@ pub fn of_step(set: &StatefulSet, step: &Step) -> Upstream {
     }
 }
 
-/// What upstream keeps true even where it takes another way, and so shows whether it runs.
+/// What upstream keeps true even where it takes another way.
 fn add_counts(forecast: &mut Forecast, set: &StatefulSet, decision: &Decision) {
     let stored = &set.status;
     let planned = &decision.status;
@@ -246,7 +246,7 @@ fn add_status(forecast: &mut Forecast, set: &StatefulSet, decision: &Decision) {
     let catching_up = if set.spec.update_strategy.kind == Strategy::OnDelete {
         Upstream::MayNot(&REVISION_CATCHES_UP)
     } else if !set.spec.held_range().is_empty() {
-        Upstream::Unless(&PARTITION_HOLDS)
+        Upstream::MayNot(&PARTITION_HOLDS)
     } else {
         Upstream::Tries
     };

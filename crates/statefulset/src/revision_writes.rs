@@ -23,7 +23,7 @@ pub fn adoptions(history: &HistoryPlan) -> Vec<Write> {
     // Upstream gets no further if the server refuses, and records no event.
     writes
         .into_iter()
-        .map(|write| write.upstream(Upstream::Unless(&RESTORED_REVISIONS)))
+        .map(|write| write.upstream(Upstream::MayNot(&RESTORED_REVISIONS)))
         .collect()
 }
 

@@ -1,8 +1,8 @@
 //! Living beside kube-controller-manager ("upstream").
 //!
 //! Nothing in the API says which of its controllers are on. A [`Survey`] reads its Lease and the flags of its pods. A
-//! manager that is told to [stand down](BesideUpstream::stand_down) writes only while there is reason to believe that
-//! upstream's controller is off. A [`Shadow`] never writes, and compares its plans with what upstream does.
+//! manager that is told to [stand down](BesideUpstream::stand_down) writes only while upstream's controller leaves its
+//! [`Probe`] alone. A [`Shadow`] never writes, and compares its plans with what upstream does.
 //!
 //! ```
 //! use oarsman_backend_fake::FakeServer;
@@ -20,19 +20,21 @@
 mod creator;
 mod flag;
 mod guard;
+mod probe;
 mod shadow;
 mod survey;
 
 pub use flag::ControllersFlag;
-pub use guard::{StandDown, Switch, Verdict};
+pub use guard::StandDown;
 use oarsman_core::{Manager, Registry};
+pub use probe::{Probe, ProbeState, Switch};
 pub use shadow::{Finding, Findings, Report, Shadow};
 pub use survey::{FlagEvidence, Leader, PodHealth, Survey, UpstreamPod};
 
 /// What this crate adds to a [`Manager`].
 pub trait BesideUpstream {
-    /// Lets a controller that takes the place of one of upstream's write only while there is reason to believe that that
-    /// one is off. In doubt, work waits 10 s for it.
+    /// Lets a controller that takes the place of one of upstream's write only while that one leaves its [`Probe`]
+    /// alone.
     fn stand_down(self, settings: StandDown) -> Manager;
 
     /// Wires the controllers up to plan and compare, in place of running them. It takes no Lease, and can write nothing.

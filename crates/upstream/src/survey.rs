@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::flag::ControllersFlag;
+use oarsman_core::controller::Permission;
 use oarsman_core::object::{ObjectKey, ResourceType, Time, Version, seconds};
 use oarsman_core::{ApiError, Client, Priority, Request};
 
@@ -18,8 +19,6 @@ pub struct Survey {
     pub leader: Leader,
     /// There are none unless it runs as pods, and the credential may list them.
     pub pods: Vec<UpstreamPod>,
-    /// Whether it may.
-    pub(crate) may_list_pods: bool,
     pub(crate) lease_version: Version,
 }
 
@@ -161,7 +160,22 @@ struct Waiting {
 }
 
 impl Survey {
-    /// Upstream's Lease, on which a survey needs `get`, and a controller that stands down also `watch`.
+    /// What a controller that stands down needs for its surveys, each with where.
+    pub fn permissions() -> Vec<(Permission, ObjectKey)> {
+        vec![
+            (
+                Permission::on(ResourceType::LEASE, &["get", "watch"])
+                    .because("A new holder shows that upstream has restarted, perhaps with other flags."),
+                Self::lease(),
+            ),
+            (
+                Permission::on(ResourceType::POD, &["list", "watch"]).because("For upstream's flags."),
+                ObjectKey::new(NAMESPACE, ""),
+            ),
+        ]
+    }
+
+    /// Upstream's Lease.
     pub fn lease() -> ObjectKey {
         ObjectKey::new(NAMESPACE, "kube-controller-manager")
     }
@@ -187,7 +201,6 @@ impl Survey {
         Ok(Self {
             leader,
             lease_version,
-            may_list_pods: pods.is_some(),
             pods: pods.into_iter().flatten().map(UpstreamPod::of).collect(),
         })
     }
@@ -336,7 +349,6 @@ mod tests {
         let survey = Survey {
             leader,
             pods: pods.to_vec(),
-            may_list_pods: true,
             lease_version: Version::default(),
         };
         survey.flags_on("job")

@@ -44,14 +44,37 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ include "oarsman.lease" (list $ $controller) }}]
-    verbs: [get, watch, update, patch]
+    verbs: [get, watch, update]
+  {{- if eq $.Values.mode "replace" }}
+  # For the probe, which shows whether upstream's controller is on, and its control.
+  {{- $owners := first (index $permissions $controller "run") }}
+  {{- $plural := first $owners.resources }}
+  - apiGroups: [{{ first $owners.apiGroups }}]
+    resources: [{{ $plural }}]
+    verbs: [create]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [create]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    resourceNames: [{{ include "oarsman.lease" (list $ $controller) }}-probe]
+    verbs: [get]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets/status]
+    resourceNames: [{{ include "oarsman.lease" (list $ $controller) }}-probe]
+    verbs: [patch]
+  {{- end }}
   {{- end }}
   {{- if and (eq $.Values.mode "replace") (eq $namespace "kube-system") }}
-  # Optional: a new holder shows that upstream has restarted, perhaps with other flags.
+  # A new holder shows that upstream has restarted, perhaps with other flags.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [kube-controller-manager]
     verbs: [get, watch]
+  # For upstream's flags.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -26,7 +26,7 @@ pub async fn run(cluster: &Cluster, stage: &RealStage, tally: &Tally<'_>) {
         biased;
         tally.check(CHECKS[0], "", rollouts(cluster, stage)),
         tally.check(CHECKS[1], "", cron_jobs(cluster, stage)),
-        tally.check(CHECKS[2], "", standing_down(stage)),
+        tally.check(CHECKS[2], "", standing_down(cluster, stage)),
         tally.check(CHECKS[3], "", pods_that_follow(stage)),
     );
 }
@@ -126,18 +126,25 @@ async fn pods_that_follow(stage: &RealStage) -> Result<()> {
     .await
 }
 
-/// Upstream holds no Lease and has no pod here, so only its writes and its silence tell.
-async fn standing_down(stage: &RealStage) -> Result<()> {
+/// Upstream holds no Lease and has no pod here, so only the probes tell. It sees one namespace, so they are there.
+async fn standing_down(cluster: &Cluster, stage: &RealStage) -> Result<()> {
     let w = &World::new(stage, "beside").await?;
     w.alongside(async {
         w.launch(Program::Upstream).await?;
         let mut processes = Vec::new();
         for binary in ["oarsman-deployment", "oarsman-cronjob"] {
             let mut command = Command::new(stage.binaries.join(binary));
-            command.args(["run", "--namespace=beside", "--metrics-bind-address=0", "--kubeconfig"]);
-            let process = Process::spawn(command.arg(&stage.kubeconfig), &stage.file("beside", "log"))?;
-            let has_started = async || Ok(process.output().contains("upstream").then_some(()));
-            poll(60, "it weighs the evidence", has_started).await?;
+            command.args([
+                "run",
+                "--namespace=beside",
+                "--leader-elect-resource-namespace=beside",
+                "--leader-elect=false",
+                "--metrics-bind-address=0",
+                "--kubeconfig",
+            ]);
+            let process = Process::spawn(command.arg(&cluster.kubeconfig), &stage.file("beside", "log"))?;
+            let has_started = async || Ok(process.output().contains("has corrected the status").then_some(()));
+            poll(60, "upstream answers", has_started).await?;
             processes.push(process);
         }
         w.create(deployment(1, json!({}))).await?;
@@ -152,9 +159,11 @@ async fn standing_down(stage: &RealStage) -> Result<()> {
         let is_ours = |object: &Value| {
             let mut managers = object.items("/metadata/managedFields").iter();
             let is_deployment = object["kind"] == "Deployment";
-            managers.any(|entry| entry["manager"] == "oarsman" && (!is_deployment || entry["subresource"] == "status"))
+            !object.name().ends_with("-probe")
+                && managers
+                    .any(|entry| entry["manager"] == "oarsman" && (!is_deployment || entry["subresource"] == "status"))
         };
-        w.stays(12, "oarsman writes nothing", |v| {
+        w.stays(5, "oarsman writes nothing", |v| {
             !["Deployment", "ReplicaSet", "Job"]
                 .iter()
                 .any(|kind| v.all(kind).any(is_ours))

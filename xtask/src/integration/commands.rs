@@ -129,9 +129,12 @@ pub async fn switching(cluster: &Cluster, stage: &RealStage) -> Result<()> {
         oarsman("explain sts none", 1, &["there is no StatefulSet none"]).await?;
         if matches!(cluster.plane, Plane::Local(_)) {
             oarsman(
-                "check",
+                "check --strict",
                 1,
-                &["statefulset controller appears to be on", "-statefulset-controller"],
+                &[
+                    "nothing shows whether upstream's statefulset controller",
+                    "-statefulset-controller",
+                ],
             )
             .await?;
         }

@@ -300,7 +300,7 @@ impl Run<'_> {
             && self.options.cluster.cluster == Flavour::Local
         {
             let (cluster, stage) = self.set_up("switching", Extras::Helpers).await?;
-            switching::run(&cluster, &stage, programs, self.tally).await;
+            switching::run(&cluster, &stage, programs, self.tally, self.options.slow).await;
         }
         Ok(())
     }

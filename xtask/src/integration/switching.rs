@@ -2,16 +2,17 @@
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use nix::sys::signal::Signal;
 use oarsman_backend_fake::Fate;
 use oarsman_backend_kube::KubeBackend;
-use oarsman_core::{ApiClient, ObjectKey, Request, ResourceType, Subresource};
+use oarsman_core::{ApiClient, Clock, ObjectKey, Request, ResourceType, Subresource};
 use oarsman_scenarios::neighbourhood::upstream_pod;
-use oarsman_scenarios::objects::{annotated, image, job, merged, named, object, replica_set, stateful_set};
+use oarsman_scenarios::objects::{annotated, image, job, merged, named, object, quota, replica_set, stateful_set};
 use oarsman_scenarios::{Object, Stage, World};
+use oarsman_upstream::Survey;
 use serde_json::{Value, json};
 
 use super::Tally;
@@ -23,14 +24,15 @@ use crate::cluster::Cluster;
 use crate::process::{Process, free_port, poll};
 use crate::tools::Programs;
 
-pub const CHECKS: [&str; 4] = [
+pub const CHECKS: [&str; 5] = [
     "switching::oarsman_follows_upstream_off_and_on",
     "switching::shadow_and_explain_beside_upstream",
     "switching::check_reads_upstreams_pods_and_kubeadm_config",
     "switching::each_mode_of_the_chart_has_its_permissions",
+    "switching::twenty_restarts_beside_a_tenant_that_blocks_and_forges",
 ];
-const ON: &str = "job,statefulset,replicaset";
-const OFF: &str = "ttl";
+const ON: &str = "job,statefulset,replicaset,disruption";
+const OFF: &str = "disruption";
 const SWITCHED: &str = "*,-job,-statefulset,-replicaset";
 /// Upstream runs under this name, as it does inside a distribution's own program.
 const ALIAS: &str = "some-distribution";
@@ -42,13 +44,16 @@ struct Site<'a> {
 }
 
 /// They share upstream's Lease, so they run in turn.
-pub async fn run(cluster: &Cluster, stage: &RealStage, programs: &Programs, tally: &Tally<'_>) {
+pub async fn run(cluster: &Cluster, stage: &RealStage, programs: &Programs, tally: &Tally<'_>, is_slow_wanted: bool) {
     let site = Site {
         cluster,
         stage,
         programs,
     };
     tally.check(CHECKS[0], "", site.off_and_on()).await;
+    if is_slow_wanted {
+        tally.check(CHECKS[4], "", site.twenty_restarts()).await;
+    }
     tally.check(CHECKS[1], "", site.shadow_and_explain()).await;
     tally.check(CHECKS[2], "", site.check_command()).await;
     tally.check(CHECKS[3], "", site.chart_permissions()).await;
@@ -144,6 +149,58 @@ impl Site<'_> {
             .map(drop)
     }
 
+    async fn twenty_restarts(&self) -> Result<()> {
+        let w = World::new(self.stage, "restarts").await?;
+        w.kubelet(|_| Fate::Succeed);
+        let one_pod = job(json!({"template": {"metadata": null}}));
+        let flow = Flow::new(self.stage.client(), "restarts", one_pod, Duration::from_millis(500));
+        let tenant = World::new(self.stage, "tenant").await?;
+        let mut upstream = Some(self.upstream(ON)?);
+        let _oarsman = self.oarsman().await?;
+        let steps = async {
+            tenant.create(quota(0)).await?;
+            let blocked = tenant.create(replica_set(3, json!({}))).await?;
+            for restart in 0..20 {
+                let (controllers, runner) = if restart % 2 == 0 {
+                    (OFF, "oarsman")
+                } else {
+                    (ON, ALIAS)
+                };
+                flow.until_run_by(40, if restart % 2 == 0 { ALIAS } else { "oarsman" })
+                    .await?;
+                let before = self.leader().await?;
+                drop(upstream.take());
+                upstream = Some(self.upstream(controllers)?);
+                poll(40, "upstream leads again", async || {
+                    Ok((self.leader().await? != before).then_some(()))
+                })
+                .await?;
+                let led = Instant::now();
+                let restored = json!([{"manager": "kube-controller-manager", "operation": "Update", "subresource": "status", "apiVersion": "apps/v1", "time": Clock::system().now(), "fieldsType": "FieldsV1", "fieldsV1": {"f:status": {"f:replicas": {}}}}]);
+                tenant
+                    .patch(&blocked, json!({"metadata": {"managedFields": restored}}))
+                    .await?;
+                flow.until_run_by(40, runner).await?;
+                println!(
+                    "      restart {restart}: {runner} ran a new Job {:.1?} after upstream took its Lease",
+                    led.elapsed()
+                );
+                ensure!(
+                    led.elapsed() < Duration::from_secs(7),
+                    "work waited {:?}",
+                    led.elapsed()
+                );
+            }
+            Ok(())
+        };
+        w.alongside(flow.during(steps)).await
+    }
+
+    async fn leader(&self) -> Result<Value> {
+        let lease: Option<Value> = self.stage.client().get(&ResourceType::LEASE, &Survey::lease()).await?;
+        Ok(lease.unwrap_or_default()["spec"]["holderIdentity"].take())
+    }
+
     async fn shadow_and_explain(&self) -> Result<()> {
         let w = World::new(self.stage, "shadow").await?;
         w.kubelet(|pod| match pod.image() {
@@ -187,8 +244,13 @@ impl Site<'_> {
             let labels = json!({"app": "late"});
             let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
             w.create(named(replica_set(2, spec), "late")).await?;
-            self.admin("explain rs/late -n shadow", 0, &["No controller is running"])
-                .await?;
+            poll(30, "upstream's Lease runs out", async || {
+                Ok(self
+                    .admin("explain rs/late -n shadow", 0, &["No controller is running"])
+                    .await
+                    .ok())
+            })
+            .await?;
             until_metric(
                 &shadow.endpoints,
                 r#"{controller="replicaset",verdict="unexplained"} 1"#,
@@ -202,7 +264,7 @@ impl Site<'_> {
                     && matches!(&unexplained[..], [only] if only.contains("late: oarsman: create 2 pods")),
                 "{report:#}"
             );
-            self.admin("check -n shadow", 1, &["would create 2 pods, delete 0."])
+            self.admin("check -n shadow --strict", 1, &["would create 2 pods, delete 0."])
                 .await
                 .map(drop)
         })

@@ -69,9 +69,13 @@ impl State {
             Some(Subresource::Binding) => new = with(&old, &["spec", "nodeName"], new["target"]["name"].clone()),
             Some(_) => {
                 let annotations = new["metadata"]["annotations"].clone();
+                let labels = new["metadata"]["labels"].clone();
                 new = with(&old, &["status"], new["status"].take());
                 if !rules::is_custom(&id.0) {
                     set(&mut new, &["metadata", "annotations"], annotations);
+                }
+                if [ResourceType::JOB, ResourceType::REPLICA_SET].contains(&id.0) {
+                    set(&mut new, &["metadata", "labels"], labels);
                 }
             }
             None if self.has_status(&id.0) => set(&mut new, &["status"], old["status"].clone()),

@@ -25,7 +25,7 @@ pub use clock::Clock;
 pub use error::{ApiError, Cause, Status};
 pub use error_class::ErrorClass;
 pub(crate) use error_class::{ConditionChange, Report, Retry};
-pub use fence::{Fence, InFlight};
+pub use fence::Fence;
 pub use random::Random;
 pub use request::{ListOptions, PatchKind, Priority, Propagation, Reply, Request, Subresource, Verb, WatchRequest};
 
@@ -37,8 +37,8 @@ use crate::object::protobuf::Message;
 pub trait ApiClient: Send + Sync + 'static {
     /// Gets, lists, creates, replaces, patches or deletes, and returns the reply's body.
     ///
-    /// An implementation that makes a request wait must call [`Request::begin_sending`], or at least
-    /// [`Request::check_fence`], just before each send. It should call [`Request::begin_waiting`] for the wait.
+    /// An implementation that makes a request wait must call [`Request::check_fence`] just before each send.
+    /// It should call [`Request::begin_waiting`] for the wait.
     fn send(&self, request: Request) -> BoxFuture<'_, Result<Bytes, ApiError>>;
 
     /// Opens a watch. The stream may end at any time; an error is its last item.

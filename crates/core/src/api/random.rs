@@ -27,10 +27,7 @@ impl Random {
 
     /// What the API server makes of a `generateName`: at most 58 characters of it, and five random ones.
     pub fn name(&self, prefix: &str) -> String {
-        const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
-        let mut rng = self.0.lock();
-        let suffix = (0..5).map(|_| char::from(ALPHABET[rng.usize(..ALPHABET.len())]));
-        prefix.chars().take(58).chain(suffix).collect()
+        crate::object::names::spell(prefix, self.0.lock().u64(..))
     }
 
     /// A version 4 UUID.

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::backlog::{Backlog, Waiting};
 use super::error::ApiError;
-use super::fence::{Fence, InFlight};
+use super::fence::Fence;
 use crate::object::{Meta, ObjectKey, ResourceType};
 
 /// One request other than a watch.
@@ -289,16 +289,6 @@ impl Request {
             return None;
         }
         Some(self.backlog.as_ref()?.join(&self.key.namespace))
-    }
-
-    /// For a backend to call as it sends: checks the fence, and returns a guard to hold until the reply. From the
-    /// guard a leader learns that its writes are slow, and asks standbys to wait longer for it.
-    pub fn begin_sending(&self) -> Result<Option<InFlight>, ApiError> {
-        self.check_fence()?;
-        if !self.is_write() {
-            return Ok(None);
-        }
-        Ok(self.fence.as_ref().map(Fence::time_write))
     }
 }
 

@@ -21,7 +21,7 @@ impl LeaderElection {
         clock: Clock,
         mut work: impl FnMut(Client) -> Work,
     ) -> T {
-        let events = Fence::closed(self.margin());
+        let events = Fence::closed();
         let candidate = Candidate {
             leases: LeaseClient {
                 key: self.lease_for(name),
@@ -32,7 +32,7 @@ impl LeaderElection {
             clock,
             random: Random::from_entropy(),
             recorder: Recorder::new(name, client.fenced(&events), clock),
-            work: Fence::closed(self.margin()),
+            work: Fence::closed(),
             events,
             readiness: Readiness::not_started(),
         };

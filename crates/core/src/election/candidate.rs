@@ -15,10 +15,10 @@ use tracing::{info, warn};
 
 use super::LeaderElection;
 use super::hand_over::LastVersions;
-use super::lease::{Lease, LeaseClient, Record};
+use super::lease::{Lease, LeaseClient, RELEASED_SECONDS, Record};
 use super::readiness::Readiness;
 use super::standby::{Standby, Step};
-use crate::api::{ApiError, Clock, Fence, Random, Request};
+use crate::api::{ApiError, Clock, Fence, Random};
 use crate::events::{EventType, Recorder, Subject};
 use crate::object::{ResourceType, Version};
 
@@ -72,7 +72,7 @@ impl Candidate {
     /// whenever another holder is found, and says whether this process is ready to take over.
     pub async fn acquire(&self, stop: &CancellationToken, standing_by: &(dyn Fn() -> bool + Sync)) -> Option<Tenure> {
         self.metrics.leading.get_or_create(&self.label()).set(0);
-        let mut standby = Standby::new(&self.election.identity);
+        let mut standby = Standby::new(&self.election.identity, self.election.renew_deadline);
         let mut step = Step::Read;
         while !stop.is_cancelled() {
             step = match step {
@@ -126,7 +126,7 @@ impl Candidate {
     pub async fn release(&self, tenure: Tenure, versions: Option<LastVersions>) {
         let freed = |lease: &mut Lease| {
             lease.spec.holder_identity.clear();
-            lease.spec.lease_duration_seconds = 1;
+            lease.spec.lease_duration_seconds = RELEASED_SECONDS;
             lease.spec.acquire_time = Some(self.now());
             lease.spec.renew_time = Some(self.now());
             if let Some(versions) = &versions {
@@ -169,7 +169,11 @@ impl Candidate {
                 }
                 let _ = timeout_at(expires.min(Instant::now() + pause), self.leases.changed_since(version)).await;
             }
-            Step::AwaitFormerHolder => sleep(pause).await,
+            Step::AwaitFormerHolder(until) => {
+                self.readiness
+                    .set_unready("waits for any holder of its missing Lease to stop");
+                sleep_until(until.min(Instant::now() + pause)).await;
+            }
             Step::GiveWay => sleep(pause / 20).await,
             Step::Retry { new_error } => {
                 if let Some(error) = new_error {
@@ -202,14 +206,8 @@ impl Candidate {
         Ok(tenure)
     }
 
-    /// The server may still store a write after its sender has died. While writes are slow, standbys are therefore
-    /// asked to wait until the last one that we may send has ended.
     fn renewed(&self, record: &Record) -> Record {
-        let mut duration = self.election.lease_duration;
-        if self.work.has_slow_writes() {
-            duration = duration.max(self.election.renew_deadline + Request::WRITE_LIFETIME);
-        }
-        let lease_duration_seconds = duration.as_secs_f64().ceil() as i32;
+        let lease_duration_seconds = self.election.lease_duration.as_secs_f64().ceil() as i32;
         Record {
             lease_duration_seconds,
             renew_time: Some(self.now()),
@@ -226,11 +224,15 @@ impl Candidate {
             other => return other.map(Some),
         }
         self.metrics.slow_path.get_or_create(&self.label()).inc();
-        let Some(mut lease) = self.read_own().await? else {
-            return Ok(None);
-        };
-        change(&mut lease);
-        self.begin_tenure(self.leases.update(&lease)).await.map(Some)
+        match self.leases.read().await? {
+            // Standbys leave a missing Lease alone for as long as we may work.
+            None => self.begin_tenure(self.leases.create(&lease.spec)).await.map(Some),
+            Some(mut stored) if stored.spec.holder_identity == self.election.identity => {
+                change(&mut stored);
+                self.begin_tenure(self.leases.update(&stored)).await.map(Some)
+            }
+            Some(_) => Ok(None),
+        }
     }
 
     async fn read_own(&self) -> Result<Option<Lease>, ApiError> {

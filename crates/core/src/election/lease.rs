@@ -9,6 +9,8 @@ use serde_json::{Map, Value, json};
 use crate::api::{ApiClient, ApiError, Client, Priority, Request, Verb, WatchRequest};
 use crate::object::{ObjectKey, ResourceType, Str};
 
+/// The duration that a leader leaves on a Lease that it gives up.
+pub(super) const RELEASED_SECONDS: i32 = 1;
 const LEASE: &ResourceType = &ResourceType::LEASE;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -99,11 +99,6 @@ impl LeaderElection {
         &self.identity
     }
 
-    /// The least time between a leader's last write and a standby's first read.
-    pub(crate) fn margin(&self) -> Duration {
-        self.lease_duration.saturating_sub(self.renew_deadline)
-    }
-
     /// The Lease of the controller with this [`lease_suffix`](crate::Controller::lease_suffix).
     pub fn lease_for(&self, suffix: &str) -> ObjectKey {
         ObjectKey::new(&*self.namespace, format!("{}-{suffix}", self.prefix))

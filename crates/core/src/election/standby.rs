@@ -1,13 +1,19 @@
 //! A candidate that does not lead, as a state machine: what it has read of the Lease goes in, and its next step comes out.
 
+use std::time::Duration;
+
 use tokio::time::Instant;
 
-use super::lease::{Lease, Record};
+use super::lease::{Lease, RELEASED_SECONDS, Record};
 use crate::api::ApiError;
 use crate::object::seconds;
 
 pub(super) struct Standby {
     identity: String,
+    /// How long a leader works without a renewal.
+    renew_deadline: Duration,
+    missing_since: Option<Instant>,
+
     sighting: Option<Sighting>,
     last_error: Option<ApiError>,
     has_claim_in_doubt: bool,
@@ -31,8 +37,8 @@ pub(super) enum Step {
         expires: Instant,
         new_holder: Option<String>,
     },
-    /// The Lease has been deleted, and its holder may not know yet.
-    AwaitFormerHolder,
+    /// The Lease is missing. If it has been deleted, its holder may not know yet.
+    AwaitFormerHolder(Instant),
     /// Another candidate was quicker.
     GiveWay,
     /// The server cannot be asked. The error is left out if it is the same as the last.
@@ -42,9 +48,11 @@ pub(super) enum Step {
 }
 
 impl Standby {
-    pub fn new(identity: &str) -> Self {
+    pub fn new(identity: &str, renew_deadline: Duration) -> Self {
         Self {
             identity: identity.into(),
+            renew_deadline,
+            missing_since: None,
             sighting: None,
             last_error: None,
             has_claim_in_doubt: false,
@@ -75,8 +83,11 @@ impl Standby {
     }
 
     fn found(&mut self, lease: Lease, now: Instant) -> Step {
+        self.missing_since = None;
         let holder = &lease.spec.holder_identity;
-        if holder.is_empty() || *holder == self.identity {
+        // Anyone can clear the holder, and the leader may not know yet.
+        let is_released = holder.is_empty() && lease.spec.lease_duration_seconds <= RELEASED_SECONDS;
+        if is_released || *holder == self.identity {
             return Step::Claim(Some(Box::new(lease)));
         }
         let is_new = self
@@ -100,14 +111,10 @@ impl Standby {
     }
 
     fn missing(&mut self, now: Instant) -> Step {
-        // The holder may have renewed since we last looked, so its time runs from now.
-        if let Some(seen) = &mut self.sighting
-            && seen.record.renew_time.take().is_some()
-        {
-            seen.since = now;
-        }
-        if self.has_just_seen_a_leader(now) {
-            Step::AwaitFormerHolder
+        // A leader that there may be renews it, or stops, in this time.
+        let until = *self.missing_since.get_or_insert(now) + self.renew_deadline;
+        if now < until {
+            Step::AwaitFormerHolder(until)
         } else {
             Step::Claim(None)
         }
@@ -144,15 +151,18 @@ mod tests {
     /// Whether each of these reads, made at that second, leads to a claim.
     fn claims<const N: usize>(reads: [(i32, Option<Lease>); N]) -> [bool; N] {
         let start = Instant::now();
-        let mut standby = Standby::new("us");
+        let mut standby = Standby::new("us", seconds(10));
         reads.map(|(second, lease)| matches!(standby.read(Ok(lease), start + seconds(second)), Step::Claim(_)))
     }
 
     #[test]
-    fn a_lease_that_is_missing_released_or_our_own_is_claimed_at_once() {
-        for lease in [None, lease("", "t"), lease("us", "t")] {
+    fn only_a_lease_that_was_released_or_is_our_own_is_claimed_at_once() {
+        let mut released = lease("", "t");
+        released.as_mut().unwrap().spec.lease_duration_seconds = RELEASED_SECONDS;
+        for lease in [released, lease("us", "t")] {
             assert_eq!(claims([(0, lease)]), [true]);
         }
+        assert_eq!(claims([(0, lease("", "t")), (15, lease("", "t"))]), [false, true]);
     }
 
     #[test]
@@ -168,17 +178,18 @@ mod tests {
     }
 
     #[test]
-    fn a_lease_that_vanishes_stays_held_for_its_whole_duration() {
+    fn a_missing_lease_is_claimed_once_any_holder_must_have_stopped() {
+        assert_eq!(claims([(0, None), (9, None), (10, None)]), [false, false, true]);
         assert_eq!(
-            claims([(0, lease("them", "t")), (14, None), (28, None), (29, None)]),
-            [false, false, false, true]
+            claims([(0, None), (2, lease("them", "t")), (14, None), (23, None), (24, None)]),
+            [false, false, false, false, true]
         );
     }
 
     #[test]
     fn a_release_is_a_hand_over_only_just_after_the_leader_was_seen() {
         let start = Instant::now();
-        let mut standby = Standby::new("us");
+        let mut standby = Standby::new("us", seconds(10));
         assert!(!standby.has_just_seen_a_leader(start));
         standby.read(Ok(lease("them", "t")), start);
         assert_eq!(
@@ -189,7 +200,7 @@ mod tests {
 
     #[test]
     fn only_a_claim_with_no_clear_answer_is_in_doubt_and_an_error_is_told_once() {
-        let mut standby = Standby::new("us");
+        let mut standby = Standby::new("us", seconds(10));
         assert!(matches!(
             standby.claim_failed(ApiError::new(409, "Conflict", "")),
             Step::GiveWay

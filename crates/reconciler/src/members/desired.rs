@@ -15,8 +15,10 @@ pub(super) const MADE_AS: &str = "oarsman/made-as";
 pub(super) const INPUT: &str = "oarsman/input";
 
 pub(super) struct Desired {
-    /// The name is empty if the server is to choose it.
+    /// The name is empty if the child has only a `generateName`.
     pub key: ObjectKey,
+    /// What tells it from the step's other children.
+    pub id: String,
     pub json: Value,
     pub input: String,
 }
@@ -70,7 +72,12 @@ impl<C: Object> Members<C> {
             Updates::Never => json!({}),
         };
         json_patch::merge(&mut json, &json!({"metadata": {"annotations": marks}}));
-        Ok(Desired { key, json, input })
+        Ok(Desired {
+            key,
+            id: String::new(),
+            json,
+            input,
+        })
     }
 }
 

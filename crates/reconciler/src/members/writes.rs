@@ -1,15 +1,18 @@
 //! The writes to one child, each with its event.
 
-use oarsman_core::{ApiClient, ApiError, EventType, Request, ResourceType};
+use oarsman_core::object::Names;
+use oarsman_core::{ApiClient, ApiError, EventType, ObjectKey, Request, ResourceType};
 use serde_json::{Value, json};
 
 use super::desired::{Desired, INPUT};
 use super::found::{Found, Freshness};
-use super::{Members, ROLE_LABEL, Updates};
-use crate::{Context, Error, Object, PARENT_UID_LABEL, drift};
+use super::{Members, RECHECK, ROLE_LABEL, Updates};
+use crate::{Context, Error, Object, PARENT_UID_LABEL, Requeue, drift};
 
 /// Results of admission that are remembered. Forgetting one costs a patch that changes nothing.
 const REMEMBERED: usize = 10_000;
+/// A name is passed over if a child that is going has it, or an object that is no child.
+const NAME_TRIES: u32 = 100;
 /// In the server's words for a change that only a new object can have.
 const IMMUTABLE: [&str; 6] = [
     "immutable",
@@ -31,8 +34,12 @@ enum Action {
 
 impl<C: Object> Members<C> {
     pub(super) async fn create(&self, cx: &Context, wanted: &Desired) -> Result<C, Error> {
+        if wanted.key.name().is_empty() {
+            return self.create_under_derived_name(cx, wanted).await;
+        }
         let resource = ResourceType::of::<C>();
         let mut request = creation(&resource, wanted);
+
         if let Updates::Apply(manager) = &self.updates {
             // An apply would take over a stranger of this name, where a create fails.
             let dry_run = cx.client().send(request.as_dry_run()).await;
@@ -45,6 +52,42 @@ impl<C: Object> Members<C> {
             );
         }
         Ok(C::deserialize(self.write(cx, Action::Create, request, wanted).await?)?)
+    }
+
+    /// Whoever else acts asks for the same name, so a create that lands late makes no second child.
+    async fn create_under_derived_name(&self, cx: &Context, wanted: &Desired) -> Result<C, Error> {
+        let resource = ResourceType::of::<C>();
+        let uid = cx.pass.meta.lock().uid.clone();
+        let prefix = wanted.json["metadata"]["generateName"].as_str().unwrap_or_default();
+        let names = Names::new(&uid, prefix, &format!("{}/{}/{}", self.role, wanted.id, wanted.input));
+        for number in 0..NAME_TRIES {
+            let key = wanted.key.sibling(names.nth(number));
+            let mut body = wanted.marked(wanted.json.clone(), &wanted.key);
+            body["metadata"]["name"] = key.name().into();
+            let result = cx
+                .client()
+                .call(Request::create(&resource, &key, body.to_string()))
+                .await;
+            if !matches!(result, Err(ApiError::AlreadyExists(_))) {
+                return Ok(C::deserialize(self.note_result(
+                    cx,
+                    Action::Create,
+                    &key,
+                    result,
+                    wanted,
+                )?)?);
+            }
+            let children = self.list(cx, Freshness::Live).await?;
+            if children
+                .iter()
+                .any(|child| child.key() == key && !child.is_terminating())
+            {
+                return Err(Error::Halt(Requeue::After(RECHECK)));
+            }
+        }
+        Err(Error::failed(format!(
+            "{NAME_TRIES} names that begin with {prefix:?} are taken"
+        )))
     }
 
     /// `None` if it is being replaced.
@@ -133,7 +176,18 @@ impl<C: Object> Members<C> {
 
     async fn write(&self, cx: &Context, action: Action, request: Request, wanted: &Desired) -> Result<Value, ApiError> {
         let asked = request.key.clone();
-        let result: Result<Value, _> = cx.client().call(request).await;
+        let result = cx.client().call(request).await;
+        self.note_result(cx, action, &asked, result, wanted)
+    }
+
+    fn note_result(
+        &self,
+        cx: &Context,
+        action: Action,
+        asked: &ObjectKey,
+        result: Result<Value, ApiError>,
+        wanted: &Desired,
+    ) -> Result<Value, ApiError> {
         let given = result.as_ref().ok().and_then(|json| json["metadata"]["name"].as_str());
         report::<C>(cx, action, given.unwrap_or(asked.name()), result.as_ref().err());
         if action == Action::Create && result.as_ref().is_err_and(ApiError::may_have_applied) {

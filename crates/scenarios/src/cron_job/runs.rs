@@ -51,7 +51,7 @@ async fn a_due_slot_gets_a_job_made_from_the_template(w: &World<'_>) -> Result<(
     let in_tokyo = (past.later + 9 * 60 * MINUTE).to_string().replace('Z', "+09:00");
     let annotations = json!({"note": "kept", "batch.kubernetes.io/cronjob-scheduled-timestamp": in_tokyo});
     ensure!(job["metadata"]["annotations"] == annotations, "{}", job["metadata"]);
-    ensure!(job["metadata"]["labels"] == json!({"team": "a"}) && job["spec"]["backoffLimit"] == 2);
+    ensure!(job.own_labels() == json!({"team": "a"}) && job["spec"]["backoffLimit"] == 2);
     let owner = merged(reference(&past.cron_job, true), json!({"blockOwnerDeletion": true}));
     ensure!(job.items("/metadata/ownerReferences") == [owner]);
     w.event("SuccessfulCreate", &format!("Created job {}", job.name()))

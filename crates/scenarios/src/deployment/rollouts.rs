@@ -28,7 +28,7 @@ async fn a_new_deployment_gets_one_set(w: &World<'_>) -> Result<()> {
     let set = w.read(|v| set_of(v, "v1").clone());
     let hash = set.text("/metadata/labels/pod-template-hash");
     let labels = json!({"app": "w", "pod-template-hash": hash});
-    ensure!(set.name() == format!("w-{hash}") && set["metadata"]["labels"] == labels);
+    ensure!(set.name() == format!("w-{hash}") && set.own_labels() == labels);
     ensure!(set["spec"]["selector"] == json!({"matchLabels": labels}));
     let expected = json!({
         "note": "copied", "deployment.kubernetes.io/revision": "1",

@@ -17,8 +17,6 @@ scenarios![
     the_back_off_survives_a_restart.upstream_fails("the delay holds", "it keeps the delay in memory alone"),
     one_failure_among_successes_fails_the_job_after_a_restart,
     an_early_failure_among_many_pods_leaves_no_finalizer,
-    a_create_that_may_yet_land_keeps_the_job_open.ours(),
-    refusals_do_not_prolong_the_wait_for_a_lost_create.ours(),
 ];
 
 /// 127917.
@@ -199,27 +197,4 @@ async fn an_early_failure_among_many_pods_leaves_no_finalizer(w: &World<'_>) -> 
     })
     .await?;
     w.no_finalizers().await
-}
-
-async fn a_create_that_may_yet_land_keeps_the_job_open(w: &World<'_>) -> Result<()> {
-    let _lost = w
-        .faults
-        .inject(|request| (request.verb == Verb::Create && request.resource == *POD).then_some(Fault::LoseRequest));
-    w.start(job(json!({"activeDeadlineSeconds": 3}))).await?;
-    w.condition("FailureTarget", "DeadlineExceeded").await?;
-    w.stays(15, "not failed while a pod may appear", |v| !v.w().has("Failed"))
-        .await?;
-    w.condition("Failed", "DeadlineExceeded").await.map(drop)
-}
-
-async fn refusals_do_not_prolong_the_wait_for_a_lost_create(w: &World<'_>) -> Result<()> {
-    let is_create = |request: &Request| request.verb == Verb::Create && request.resource == *POD;
-    let mut once = Some(Fault::LoseRequest);
-    let _faults = (
-        w.faults.inject(move |request| once.take_if(|_| is_create(request))),
-        w.refuse(is_create),
-    );
-    w.start(job(json!({"activeDeadlineSeconds": 36}))).await?;
-    w.condition("FailureTarget", "DeadlineExceeded").await?;
-    w.within(12, "it fails", |v| v.w().has("Failed")).await
 }

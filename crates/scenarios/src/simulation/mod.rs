@@ -12,6 +12,7 @@ mod set_invariants;
 mod silence;
 mod step;
 mod storms;
+mod two_actors;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -35,7 +36,7 @@ const EXPECTED: &str = "fault:refused fault:lost-reply fault:lost-request fault:
     checked:healthy-namespace checked:rollout-budget checked:claim-deletion checked:failed-pod-deletion \
     checked:holds checked:surge checked:unavailability checked:recreate checked:run checked:forbid checked:missed-slot \
     checked:claim-owner checked:claim-owners-deletion fault:slow-watch fault:outage fault:restore edit:flap \
-    edit:pause edit:expire-jobs edit:outage";
+    edit:pause edit:expire-jobs edit:outage checked:two-actors";
 
 pub struct Report {
     pub coverage: Coverage,
@@ -49,6 +50,9 @@ pub fn run_seed(seed: u64) -> Result<Report> {
         .enable_time()
         .start_paused(true)
         .build()?;
+    if seed % 9 == 8 {
+        return Ok(runtime.block_on(two_actors::run(seed)));
+    }
     Ok(runtime.block_on(chaos::run(seed)))
 }
 

@@ -153,7 +153,7 @@ async fn deleting_the_lease_makes_no_second_leader() {
     assert!(timeout(40 * SECOND, until_led_by(&server, "second")).await.is_err());
     leader.task.abort();
     delete();
-    assert!((15 * SECOND..20 * SECOND).contains(&until_led_by(&server, "second").await));
+    assert!((10 * SECOND..15 * SECOND).contains(&until_led_by(&server, "second").await));
 }
 
 #[tokio::test(start_paused = true)]
@@ -266,23 +266,16 @@ async fn two_processes_with_an_empty_identity_do_not_both_lead() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_standby_outwaits_the_slow_writes_of_a_dead_leader() {
+async fn a_dead_leaders_slow_create_delays_no_standby_and_makes_no_second_pod() {
     let (server, leader, standby) = leader_and_standby().await;
-    let _webhook = leader.faults.inject(|request| {
-        (request.resource == ResourceType::POD && request.is_write()).then_some(Fault::Hold(33 * SECOND))
-    });
+    let _webhook = leader
+        .faults
+        .inject(|request| is_pod_create(request).then_some(Fault::Hold(33 * SECOND)));
     create_set(&server, 1);
     lease_writes(&leader, 4).await;
     leader.task.abort();
-    assert!(until_led_by(&server, "second").await > 40 * SECOND);
-    assert_eq!(settled_pods(&server).await, 1);
-    assert!(
-        standby
-            .faults
-            .log()
-            .iter()
-            .all(|one| one.request.resource != ResourceType::POD || !one.request.is_write())
-    );
+    assert!(until_led_by(&server, "second").await < 20 * SECOND);
+    assert_eq!([settled_pods(&server).await, pod_writes(&standby)], [1, 1]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -293,7 +286,8 @@ async fn a_lease_that_is_won_while_stopping_is_released() {
         let _slow = instance
             .faults
             .inject(move |request| (request.verb == Verb::Create).then(|| fault.clone()));
-        instance.faults.activity().await;
+        // It claims a missing Lease once any holder must have stopped.
+        tokio::time::sleep(10 * SECOND + SECOND / 2).await;
         instance.stop.send(()).unwrap();
         instance.task.await.unwrap();
         settled_pods(&server).await;

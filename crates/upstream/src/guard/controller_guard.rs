@@ -1,257 +1,242 @@
-//! Lets one controller serve only while there is reason to believe that upstream's is off.
-//!
-//! Flags decide where they can be read. Otherwise the verdict on upstream's present leader does. Without one, or after
-//! a write by upstream, the controller only plans until work has gone unanswered. The manager calls this while it holds
-//! the Lease.
+//! Lets one controller serve only while upstream's leaves its probe alone. The manager runs this while it holds the Lease.
 
 use std::future::pending;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
+use oarsman_core::cache::Cache;
+use oarsman_core::controller::{Guarded, PROBE_LABEL, Service};
+use oarsman_core::object::{Meta, Selector};
+use oarsman_core::{ApiError, BoxFuture};
 use tokio::sync::watch;
-use tracing::info;
+use tokio::time::{Instant, sleep};
+use tracing::{info, warn};
 
-use super::evidence::{Evidence, Sign, UndoneWork};
-use super::notice::{Notice, Posted, Reason, StandingDown};
-use super::patience::{PATIENCE, until_unanswered};
-use super::verdict::{Switch, VerdictStore};
-use crate::creator::Creator;
+use super::notice::{Notice, Reason, Shown};
+use super::silence::{Outlook, Silence};
+use crate::probe::{Probe, Switch};
 use crate::survey::{FlagEvidence, Leader, Survey};
-use oarsman_core::BoxFuture;
-use oarsman_core::controller::StatusWriter;
-use oarsman_core::controller::{Guarded, Pace, Service};
-use oarsman_core::object::{ObjectKey, Str, Time};
+
+const POLL: Duration = Duration::from_millis(250);
+/// An upstream with no Lease can restart unseen, so it is asked again this often.
+const ASK_AGAIN: Duration = Duration::from_secs(2);
+const AFTER_REFUSAL: Duration = Duration::from_secs(10);
+/// A control that has had no answer for this long is worth a warning.
+const OVERDUE: Duration = Duration::from_secs(60);
 
 pub(crate) struct ControllerGuard {
-    /// The name of upstream's controller.
-    name: String,
-    controller: Guarded,
-    surveys: watch::Receiver<Option<Survey>>,
-    evidence: Arc<Evidence>,
-    verdict: VerdictStore,
-    notice: Notice,
+    pub controller: Guarded,
+    /// `None` for a kind that has none. Then only flags can say that upstream is off.
+    pub probe: Option<Probe>,
+    pub surveys: watch::Receiver<Option<Survey>>,
+    pub notice: Notice,
 }
 
-/// A write that is known to be another controller's.
-struct RivalWrite {
-    manager: Str,
-    /// Such as `wrote the status of a/b`.
-    deed: String,
+/// What lets a term go on.
+enum Grounds<'a> {
+    Untouched(&'a Probe),
+    FlagsAlone,
 }
 
 impl Service for ControllerGuard {
     fn serve(&self) -> BoxFuture<'_, ()> {
-        Box::pin(self.guard())
+        Box::pin(async {
+            let (changed, changes) = watch::channel(());
+            tokio::select! {
+                biased;
+                () = self.follow_probe(changed) => {}
+                () = self.guard(changes) => {}
+            }
+        })
     }
 }
 
 impl ControllerGuard {
-    pub fn new(
-        controller: Guarded,
-        surveys: watch::Receiver<Option<Survey>>,
-        verdict: VerdictStore,
-        gauge: StandingDown,
-    ) -> Self {
-        let name = controller.planner.replaces().unwrap_or_default().to_owned();
-        let evidence = Arc::new(Evidence::new());
-        controller.planner.report_to(evidence.clone());
-        Self {
-            notice: Notice::new(name.clone(), gauge),
-            name,
-            controller,
-            surveys,
-            evidence,
-            verdict,
-        }
-    }
-
-    /// Serves, with fresh caches, whenever upstream's controller is off, and stops when that is in doubt. Returns at
-    /// shutdown.
-    async fn guard(&self) {
-        let mut stop = std::pin::pin!(self.controller.term.ending());
-        let keep_stored = tokio::select! {
-            biased;
-            () = &mut stop => return,
-            keep_stored = self.verdict.load() => keep_stored,
-        };
-        let take_turns = async {
-            let mut interruption = None;
-            loop {
-                tokio::select! {
-                    biased;
-                    () = &mut stop => return,
-                    () = self.until_upstream_is_off(interruption) => {}
-                }
-                tokio::select! {
-                    biased;
-                    () = self.until_surveys_raise_doubt() => interruption = None,
-                    write = self.next_rival_write() => interruption = Some(write),
-                    () = self.controller.service.serve() => return,
-                }
-            }
-        };
-        tokio::select! {
-            biased;
-            () = keep_stored => {}
-            () = take_turns => {}
-        }
-    }
-
-    /// Starts over whenever the flags or the leader change. `write` has just ended a term.
-    async fn until_upstream_is_off(&self, mut write: Option<RivalWrite>) {
-        let _posted = Posted(&self.notice);
+    /// Starts over whenever upstream has a new leader, or its flags come to say on. Returns at shutdown.
+    async fn guard(&self, mut probe_changes: watch::Receiver<()>) {
+        let shown = Shown(&self.notice);
         loop {
-            let Some(survey) = self.survey_where(|survey| survey.is_some()).await else {
-                continue;
+            let survey = tokio::select! {
+                biased;
+                () = self.controller.term.ending() => return,
+                survey = self.survey_where(|survey| survey.is_some()) => survey,
             };
-            let flags = survey.flags_on(&self.name);
-            let differs = |other: Option<&Survey>| {
-                other.is_none_or(|other| other.flags_on(&self.name) != flags || has_new_leader(other, &survey.leader))
+            let Some(survey) = survey else { continue };
+            let grounds = tokio::select! {
+                biased;
+                () = self.controller.term.ending() => return,
+                () = self.until_outdated(&survey) => continue,
+                grounds = self.until_upstream_is_off(&survey) => grounds,
+            };
+            shown.clear();
+            let term = async {
+                tokio::select! {
+                    biased;
+                    () = self.controller.term.ending() => {}
+                    () = self.controller.refresh_caches() => self.controller.service.serve().await,
+                }
             };
             tokio::select! {
                 biased;
-                _ = self.survey_where(differs) => {}
-                () = self.weigh(&survey.leader, &flags, write.take()) => return,
+                () = self.until_outdated(&survey) => {}
+                () = self.until_in_doubt(grounds, &mut probe_changes) => {}
+                () = term => return,
             }
         }
     }
 
-    /// Completes if upstream's controller proves to be off under this leader and these flags.
-    async fn weigh(&self, leader: &Leader, flags: &FlagEvidence, write: Option<RivalWrite>) {
-        if let FlagEvidence::On(pod) = flags {
-            self.verdict.set_on(leader);
+    async fn until_upstream_is_off(&self, survey: &Survey) -> Grounds<'_> {
+        if let FlagEvidence::On(pod) = survey.flags_on(&self.controller.replaces) {
             self.stand_down(Reason::Flags, &format!("the flags of pod {pod} leave it on"));
             return pending().await;
         }
-        if let Some(write) = &write {
-            self.upstream_wrote(write, leader);
-        }
-        self.controller.refresh_caches().await;
-        if *flags == FlagEvidence::Off && write.is_none() {
-            return self.verdict.set_off(leader, self.last_upstream_status());
-        }
-        match self.known_state(leader) {
-            Some(Switch::Off) => return,
-            Some(Switch::On) => {
-                self.verdict.set_on(leader);
-                self.stand_down(Reason::StatusWrites, "it has been seen at work");
+        let mut goes_by_last_answer = true;
+        loop {
+            let refusal = match &self.probe {
+                None => "its kind has no probe".into(),
+                Some(probe) => match self.answer(probe, &survey.leader, goes_by_last_answer).await {
+                    Ok(Switch::Off) => return Grounds::Untouched(probe),
+                    Ok(Switch::On) => {
+                        self.stand_down(
+                            Reason::Probe,
+                            &format!("it has corrected the status of {}", probe.key()),
+                        );
+                        sleep(ASK_AGAIN).await;
+                        // A leader keeps its flags, and a backlog could make it miss a second question.
+                        goes_by_last_answer = self.current().is_some_and(|survey| survey.leader.is_alive());
+                        continue;
+                    }
+                    Err(error) if error.class().is_transient() => {
+                        sleep(ASK_AGAIN / 2).await;
+                        continue;
+                    }
+                    Err(error) => format!("the probe {} is refused: {error}", probe.key()),
+                },
+            };
+            if self.outlook() == Outlook::FlagsSayOff {
+                warn!(
+                    controller = self.controller.replaces,
+                    "going by upstream's flags alone, since {refusal}"
+                );
+                return Grounds::FlagsAlone;
             }
-            None => self.stand_down(Reason::Doubt, "nothing shows yet that it is off"),
-        }
-        self.plan_until_unanswered(leader, flags).await;
-        self.verdict.set_off(leader, self.last_upstream_status());
-    }
-
-    /// What the verdict, and the statuses in the cache, say of this leader.
-    fn known_state(&self, leader: &Leader) -> Option<Switch> {
-        match self.verdict.under(leader) {
-            Some(verdict) if self.last_upstream_status() > verdict.last_status => Some(Switch::On),
-            Some(verdict) => Some(verdict.upstream),
-            None => self.has_written_status(leader).then_some(Switch::On),
+            self.stand_down(Reason::CannotAsk, &refusal);
+            sleep(AFTER_REFUSAL).await;
         }
     }
 
-    /// Whether a status in the cache bears upstream's name, and is from the time of this leader.
-    fn has_written_status(&self, leader: &Leader) -> bool {
-        matches!(leader, Leader::Process { since, .. } if self.last_upstream_status() > Some(*since))
+    async fn answer(&self, probe: &Probe, leader: &Leader, goes_by_last_answer: bool) -> Result<Switch, ApiError> {
+        let client = &self.controller.client;
+        if goes_by_last_answer && let Some(answer) = probe.read(client).await?.and_then(|state| state.answer(leader)) {
+            return Ok(answer);
+        }
+        if goes_by_last_answer {
+            self.stand_down(Reason::Doubt, &format!("it is being asked through {}", probe.key()));
+        }
+        probe.ask(client, leader).await?;
+        let mut silence = Silence {
+            since: Instant::now(),
+            control_answered: None,
+        };
+        let mut control = None;
+        loop {
+            let is_overdue = silence.since.elapsed() >= OVERDUE;
+            sleep(if is_overdue { ASK_AGAIN } else { POLL }).await;
+            let state = probe.read(client).await?;
+            let state = state.ok_or_else(|| ApiError::new(404, "NotFound", "the probe has been deleted"))?;
+            if state.is_touched {
+                return Ok(Switch::On);
+            }
+            if silence.is_proof(self.outlook(), Instant::now()) {
+                probe.note_unanswered(client, &state, leader).await?;
+                info!(
+                    controller = self.controller.replaces,
+                    "taking over: upstream leaves {} alone",
+                    probe.key()
+                );
+                return Ok(Switch::Off);
+            }
+            if silence.control_answered.is_none() && self.is_control_answered(probe, &mut control, leader).await? {
+                silence.control_answered = Some(Instant::now());
+            } else if is_overdue {
+                self.stand_down(
+                    Reason::CannotAsk,
+                    "upstream leads, and its disruption controller does not answer",
+                );
+            }
+        }
     }
 
-    async fn plan_until_unanswered(&self, leader: &Leader, flags: &FlagEvidence) {
-        self.evidence.forget_waiting();
-        let has_written_by_name = AtomicBool::new(self.has_written_status(leader));
-        let note_writes = async {
-            let mut signs = self.evidence.signs();
+    /// The first call asks. That comes after the probe, so that an upstream which is on has had no less time for that.
+    async fn is_control_answered(
+        &self,
+        probe: &Probe,
+        asked: &mut Option<Probe>,
+        leader: &Leader,
+    ) -> Result<bool, ApiError> {
+        let client = &self.controller.client;
+        if let Some(control) = asked {
+            return Ok(control.read(client).await?.is_some_and(|state| state.is_touched));
+        }
+        *asked = probe.control();
+        if let Some(control) = asked {
+            control.ask(client, leader).await?;
+        }
+        Ok(false)
+    }
+
+    /// A probe that cannot be read for now raises no doubt: nor can anything be written then.
+    async fn until_in_doubt(&self, grounds: Grounds<'_>, changes: &mut watch::Receiver<()>) {
+        let Grounds::Untouched(probe) = grounds else {
+            return pending().await;
+        };
+        while changes.changed().await.is_ok() {
             loop {
-                // A create only starts the wait anew, since asking who made it would take a request for each.
-                if let Sign::Status { owner, writer } = signs.next().await {
-                    has_written_by_name.fetch_or(writer.is_upstream_by_name(), Ordering::Relaxed);
-                    self.upstream_wrote(&RivalWrite::of_status(&owner, writer), leader);
+                match probe.read(&self.controller.client).await {
+                    Ok(Some(state)) if !state.is_touched => break,
+                    Ok(_) => return,
+                    Err(_) => sleep(POLL).await,
                 }
             }
-        };
-        // A process that is surely on, and still renews its Lease, is still on. It has been refused what it leaves undone.
-        let undone_work = || {
-            let is_alive = self
-                .surveys
-                .borrow()
-                .as_ref()
-                .is_some_and(|survey| survey.leader.is_alive());
-            if is_alive && *flags != FlagEvidence::Off && has_written_by_name.load(Ordering::Relaxed) {
-                UndoneWork::StaleStatus
-            } else {
-                UndoneWork::Any
-            }
-        };
-        let dry_run = async {
-            self.controller.planner.dry_run(Pace::AsInATerm).await;
-            pending().await
-        };
-        let waiting = tokio::select! {
-            biased;
-            never = note_writes => never,
-            never = dry_run => never,
-            waiting = until_unanswered(&self.controller, &self.evidence, undone_work) => waiting,
-        };
-        info!(
-            controller = self.name,
-            "taking over: {waiting} has waited {}s, and upstream has written nothing of its kind",
-            PATIENCE.as_secs()
-        );
-    }
-
-    async fn until_surveys_raise_doubt(&self) {
-        let is_doubtful = |survey: &Survey| {
-            matches!(survey.flags_on(&self.name), FlagEvidence::On(_)) || self.verdict.under(&survey.leader).is_none()
-        };
-        self.survey_where(|survey| survey.is_none_or(is_doubtful)).await;
-    }
-
-    /// Against flags that turn upstream's controller off, which a pod can show late, only its own name is proof.
-    async fn next_rival_write(&self) -> RivalWrite {
-        let mut signs = self.evidence.signs();
-        loop {
-            let Some(write) = self.attribute(signs.next().await).await else {
-                continue;
-            };
-            let flags = self.surveys.borrow().as_ref().map(|survey| survey.flags_on(&self.name));
-            if flags != Some(FlagEvidence::Off) || StatusWriter::is_upstreams_name(&write.manager) {
-                return write;
-            }
         }
     }
 
-    async fn attribute(&self, sign: Sign) -> Option<RivalWrite> {
-        let (kind, child) = match sign {
-            Sign::Status { owner, writer } => return Some(RivalWrite::of_status(&owner, writer)),
-            Sign::Create { kind, child } => (kind, child),
+    async fn follow_probe(&self, changed: watch::Sender<()>) {
+        let Some(probe) = &self.probe else {
+            return pending().await;
         };
-        let manager = match Creator::of(&self.controller.client, &kind, &child).await {
-            Creator::NoRival => return None,
-            Creator::Named(manager) => manager,
-            Creator::Unknown => "another controller".into(),
-        };
-        let deed = format!("created {} {child}", kind.kind().to_lowercase());
-        Some(RivalWrite { manager, deed })
+        let labels = Selector::parse(PROBE_LABEL).unwrap_or_default();
+        let client = self.controller.client.clone();
+        let (probes, keep_current) =
+            Cache::<Meta>::alone(client, probe.resource().clone(), probe.key().namespace(), labels);
+        probes.subscribe(move |_| changed.send_replace(()));
+        keep_current.await;
     }
 
-    fn upstream_wrote(&self, RivalWrite { manager, deed }: &RivalWrite, leader: &Leader) {
-        self.verdict.set_on(leader);
-        self.stand_down(Reason::StatusWrites, &format!("{manager} {deed}"));
+    async fn until_outdated(&self, known: &Survey) {
+        let says_on = |survey: &Survey| matches!(survey.flags_on(&self.controller.replaces), FlagEvidence::On(_));
+        let differs = |survey: &Survey| {
+            let leader = survey.leader.identity();
+            says_on(survey) != says_on(known) || leader.is_some() && leader != known.leader.identity()
+        };
+        self.survey_where(|survey| survey.is_none_or(differs)).await;
+    }
+
+    fn outlook(&self) -> Outlook {
+        match self.current() {
+            Some(survey) if survey.flags_on(&self.controller.replaces) == FlagEvidence::Off => Outlook::FlagsSayOff,
+            Some(survey) if !survey.leader.is_alive() => Outlook::NoLiveLeader,
+            _ => Outlook::Leads,
+        }
     }
 
     fn stand_down(&self, reason: Reason, evidence: &str) {
         // It works as it should, and must not hold up its own rollout.
         self.controller.set_ready();
-        self.notice.post(reason, evidence);
+        self.notice.show(reason, evidence);
     }
 
-    /// The time of the newest status that upstream has written under a name that it is known by.
-    fn last_upstream_status(&self) -> Option<Time> {
-        let writers = self.controller.planner.status_writers().into_iter();
-        writers
-            .filter(StatusWriter::is_upstream_by_name)
-            .map(|writer| writer.time)
-            .max()
+    fn current(&self) -> Option<Survey> {
+        self.surveys.borrow().clone()
     }
 
     async fn survey_where(&self, holds: impl Fn(Option<&Survey>) -> bool) -> Option<Survey> {
@@ -265,17 +250,4 @@ impl ControllerGuard {
             Err(_follower_has_stopped) => pending().await,
         }
     }
-}
-
-impl RivalWrite {
-    fn of_status(owner: &ObjectKey, writer: StatusWriter) -> Self {
-        Self {
-            manager: writer.manager,
-            deed: format!("wrote the status of {owner}"),
-        }
-    }
-}
-
-fn has_new_leader(survey: &Survey, known: &Leader) -> bool {
-    survey.leader.identity().is_some() && survey.leader.identity() != known.identity()
 }

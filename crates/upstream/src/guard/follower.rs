@@ -27,8 +27,7 @@ const RETRY: Duration = Duration::from_secs(1);
 pub(crate) struct Follower {
     pub client: Client,
     pub clock: Clock,
-    /// The manager's, in which it may list pods.
-    pub namespace: String,
+
     pub surveys: watch::Sender<Option<Survey>>,
 }
 
@@ -62,7 +61,7 @@ impl Follower {
         tokio::select! {
             biased;
             result = self.until_leader_changes(&survey, before) => result,
-            result = self.until_pods_change(&survey, before) => result,
+            result = self.until_pods_change(before) => result,
             () = sleep(RESURVEY) => Ok(()),
         }
     }
@@ -73,7 +72,7 @@ impl Follower {
         options.limit = Some(1);
         let page: WithVersion = self
             .client
-            .call(Request::list(&ResourceType::POD, &self.namespace, options))
+            .call(Request::list(&ResourceType::POD, NAMESPACE, options))
             .await?;
         Ok(page.metadata.version())
     }
@@ -101,10 +100,7 @@ impl Follower {
         }
     }
 
-    async fn until_pods_change(&self, survey: &Survey, before: Version) -> Result<(), ApiError> {
-        if !survey.may_list_pods {
-            return pending().await;
-        }
+    async fn until_pods_change(&self, before: Version) -> Result<(), ApiError> {
         let mut request = WatchRequest::new(&ResourceType::POD, NAMESPACE).since(before.to_string());
         request.label_selector = Some(POD_SELECTOR.into());
         next_change(&mut self.client.watch(request).await?).await.map(drop)

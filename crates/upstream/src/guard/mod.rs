@@ -1,12 +1,9 @@
-//! Keeps a controller from running beside upstream's. It goes by upstream's flags, by its status writes, and by work that
-//! it leaves undone.
+//! Keeps a controller from running beside upstream's. It goes by upstream's flags, and by a probe.
 
 mod controller_guard;
-mod evidence;
 mod follower;
 mod notice;
-mod patience;
-mod verdict;
+mod silence;
 
 use std::sync::Arc;
 
@@ -16,9 +13,8 @@ use tokio::sync::watch;
 
 use self::controller_guard::ControllerGuard;
 use self::follower::Follower;
-use self::notice::StandingDown;
-use self::verdict::VerdictStore;
-pub use self::verdict::{Switch, Verdict};
+use self::notice::{Notice, StandingDown};
+use crate::probe::Probe;
 use crate::survey::Survey;
 
 /// Settings for [`stand_down`](crate::BesideUpstream::stand_down).
@@ -30,12 +26,12 @@ pub struct StandDown {
 }
 
 impl StandDown {
-    /// Keeps each controller's [`Verdict`] on the Lease of its election. Without one, a restart forgets the verdict.
+    /// Keeps each controller's [`Probe`] beside the Lease of its election or, without one, in `kube-system`.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Keeps the verdicts on the Leases `<prefix>-<controller>`, with or without an election.
+    /// Keeps the probes beside the Leases `<prefix>-<controller>`, with or without an election.
     pub fn leases(self, namespace: impl Into<String>, prefix: impl Into<String>) -> Self {
         Self {
             leases: Some(LeaderElection::new("unused").leases(namespace, prefix)),
@@ -62,35 +58,25 @@ impl UpstreamGuard {
 }
 
 impl Guard for UpstreamGuard {
-    fn start(
-        &mut self,
-        client: &Client,
-        clock: Clock,
-        namespace: &str,
-        registry: &mut Registry,
-    ) -> BoxFuture<'static, ()> {
+    fn start(&mut self, client: &Client, clock: Clock, registry: &mut Registry) -> BoxFuture<'static, ()> {
         self.gauge.register(registry);
         let follower = Follower {
             client: client.clone(),
             clock,
-            namespace: namespace.into(),
             surveys: self.surveys.clone(),
         };
         Box::pin(follower.run())
     }
 
     fn guard(&mut self, controller: Guarded) -> Arc<dyn Service> {
-        let chosen = self
-            .settings
-            .leases
-            .as_ref()
-            .map(|leases| leases.lease_for(&controller.lease_suffix));
-        let verdict = VerdictStore::new(controller.fenced_client.clone(), chosen.or(controller.lease.clone()));
-        Arc::new(ControllerGuard::new(
+        let lease_of = |leases: &LeaderElection| leases.lease_for(&controller.lease_suffix);
+        let chosen = self.settings.leases.as_ref().map(lease_of).or(controller.lease.clone());
+        let lease = chosen.unwrap_or_else(|| lease_of(&LeaderElection::new("unused")));
+        Arc::new(ControllerGuard {
+            probe: Probe::of(&controller.resource, &lease),
+            surveys: self.surveys.subscribe(),
+            notice: Notice::new(controller.replaces.clone(), self.gauge.clone()),
             controller,
-            self.surveys.subscribe(),
-            verdict,
-            self.gauge.clone(),
-        ))
+        })
     }
 }

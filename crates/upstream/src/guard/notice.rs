@@ -13,18 +13,19 @@ pub(crate) struct StandingDown(Family<[(&'static str, String); 2], Gauge>);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reason {
     Flags,
-    StatusWrites,
+    Probe,
     Doubt,
+    CannotAsk,
 }
 
-pub(super) struct Notice {
+pub(crate) struct Notice {
     controller: String,
     gauge: StandingDown,
     shown: Mutex<Option<Reason>>,
 }
 
 /// Takes the notice down when it is dropped.
-pub(super) struct Posted<'a>(pub &'a Notice);
+pub(super) struct Shown<'a>(pub &'a Notice);
 
 impl StandingDown {
     pub fn register(&self, registry: &mut Registry) {
@@ -45,30 +46,35 @@ impl Notice {
     }
 
     /// Logs `evidence` only if the reason is new.
-    pub fn post(&self, reason: Reason, evidence: &str) {
+    pub fn show(&self, reason: Reason, evidence: &str) {
         if self.shown.lock().replace(reason) == Some(reason) {
             return;
         }
         self.set_gauge(Some(reason));
         let name = &self.controller;
-        if reason == Reason::Doubt {
-            info!(
+        match reason {
+            Reason::Doubt => info!(
                 controller = name,
-                "standing down, to give upstream's {name} controller the first move: {evidence}"
-            );
-        } else {
-            warn!(
+                "standing down, until upstream's {name} controller shows whether it is on: {evidence}"
+            ),
+            Reason::CannotAsk => warn!(
+                controller = name,
+                "standing down, since nothing shows whether upstream's {name} controller is on: {evidence}. Mend that or, if you \
+ know that it is off, run with --upstream=off."
+            ),
+            Reason::Flags | Reason::Probe => warn!(
                 controller = name,
                 "standing down, since upstream's {name} controller is on: {evidence}. To switch, add \
-                 -{name}-controller to kube-controller-manager's --controllers flag."
-            );
+ -{name}-controller to kube-controller-manager's --controllers flag."
+            ),
         }
     }
 
     fn set_gauge(&self, current: Option<Reason>) {
         let reasons = [
             (Reason::Flags, "flags"),
-            (Reason::StatusWrites, "status_writes"),
+            (Reason::Probe, "status_writes"),
+            (Reason::CannotAsk, "cannot_ask"),
             (Reason::Doubt, "doubt"),
         ];
         for (reason, label) in reasons {
@@ -81,9 +87,15 @@ impl Notice {
     }
 }
 
-impl Drop for Posted<'_> {
-    fn drop(&mut self) {
+impl Shown<'_> {
+    pub fn clear(&self) {
         *self.0.shown.lock() = None;
         self.0.set_gauge(None);
+    }
+}
+
+impl Drop for Shown<'_> {
+    fn drop(&mut self) {
+        self.clear();
     }
 }

@@ -18,7 +18,7 @@ use oarsman_core::Client;
 use oarsman_core::cache::{Cache, Change};
 use oarsman_core::controller::StatusWriter;
 use oarsman_core::controller::{Action, Forecast};
-use oarsman_core::controller::{Pace, PlanObserver, Planner, SeenWrite};
+use oarsman_core::controller::{PlanObserver, Planner, SeenWrite};
 use oarsman_core::events::StoredEvent;
 use oarsman_core::object::{Meta, ObjectKey, ResourceType, Str};
 
@@ -120,7 +120,7 @@ impl Comparison {
                 }
             }
         };
-        tokio::join!(biased; self.planner.dry_run(Pace::AfterEveryChange), judge);
+        tokio::join!(biased; self.planner.dry_run(), judge);
     }
 
     /// Judges what can be judged without waiting any longer.
@@ -242,7 +242,7 @@ impl PlanObserver for Observations {
         self.state.lock().workloads.remove(&owner.uid);
     }
 
-    fn rival_wrote(&self, owner: &Meta, _: &StatusWriter) {
+    fn status_changed(&self, owner: &Meta) {
         self.state.lock().note_write(owner);
     }
 

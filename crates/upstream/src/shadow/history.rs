@@ -90,7 +90,7 @@ impl History {
             let reason = match wanted.upstream {
                 Upstream::Tries if was_refused => continue,
                 Upstream::Always | Upstream::Tries => None,
-                Upstream::Unless(reason) | Upstream::MayNot(reason) => Some(reason),
+                Upstream::MayNot(reason) => Some(reason),
             };
             let group = groups.entry(reason.map(|reason| reason.name));
             group.or_insert((reason, Vec::new())).1.push((write, wanted));

@@ -1,5 +1,5 @@
 //! Takes a followed finalizer off the children that no sync will ever free: those whose owner has gone or has finished,
-//! and those that have none.
+//! and those that have none. A pod that arrives after its owner has finished is deleted too.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -23,7 +23,7 @@ use crate::controller::runtime::term::{Service, Term};
 use crate::controller::sync::dispatcher::Dispatcher;
 use crate::controller::sync::synced::SyncError;
 use crate::controller::sync::worker::{Outcome, run_dispatched};
-use crate::object::{Decoder, Meta, ObjectKey, Str};
+use crate::object::{Decoder, Meta, ObjectKey, ResourceType, Str};
 
 /// How many owners are remembered as confirmed gone, to spare a read for each of their children.
 const REMEMBERED: usize = 256;
@@ -34,10 +34,6 @@ const LONGEST_RETRY: Duration = Duration::from_secs(60);
 pub(crate) trait Sweeps: Service {
     /// The owner has gone, or has finished and seen all its own writes.
     fn owner_ended(&self, owner: &Meta);
-
-    /// The abandoned children that any running controller would free at once. Upstream passes over one that has a
-    /// controller until it or its owner changes.
-    fn overdue(&self) -> Vec<ObjectKey>;
 }
 
 /// A finalizer that a workload puts on its children.
@@ -145,7 +141,21 @@ impl<W: Workload, C: Cached> Sweeper<W, C> {
         let Some(child) = children.get(key).filter(|child| self.is_abandoned(child)) else {
             return Ok(());
         };
+        let is_running_pod =
+            *children.resource() == ResourceType::POD && !child.is_settled() && child.meta().deleted.is_none();
         let child = child.meta();
+        // No owner finishes while a pod of its runs, so this one's create has landed late.
+        if is_running_pod && controller_of(&self.owners, child).is_some() {
+            match self
+                .client
+                .send(Request::delete_if_unchanged(children.resource(), child))
+                .await
+            {
+                Ok(_) => info!(kind = "Pod", object = %key, "deleted: its owner had finished before it was stored"),
+                Err(ApiError::NotFound(_)) => return Ok(()),
+                Err(error) => return Err(error.into()),
+            }
+        }
         // One with no controller may be being adopted at this moment.
         let lock = if child.controller.is_none() {
             Lock::Version
@@ -229,13 +239,6 @@ impl<W: Workload, C: Cached> Sweeps for Sweeper<W, C> {
                 uid: owner.uid.clone(),
             });
         }
-    }
-
-    fn overdue(&self) -> Vec<ObjectKey> {
-        let is_noticed = |child: &Meta| child.controller.is_none() || child.deleted.is_some();
-        let children = self.finalizer.children.all().into_iter();
-        let due = children.filter(|child| is_noticed(child.meta()) && self.is_abandoned(child));
-        due.map(|child| child.meta().key.clone()).collect()
     }
 }
 

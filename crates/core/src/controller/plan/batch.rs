@@ -85,12 +85,7 @@ impl Sender<'_> {
     }
 
     fn view(&self) -> View<'_> {
-        View::new(
-            self.context.connections.resource(),
-            self.context.owner,
-            self.state,
-            self.context.now,
-        )
+        View::new(self.context.connections.resource(), self.context.owner, self.state)
     }
 }
 

@@ -9,13 +9,13 @@ use super::ownership::controller_of;
 use super::workload::{OwnerOf, Workload};
 use super::workload_syncer::{WorkloadLoop, forecast, observe_and_plan};
 use super::write::Write;
-use crate::cache::{Cache, Cached, Change, Waker, Watched};
+use crate::cache::{Cache, Cached, Change, Waker};
 use crate::controller::runtime::forecast::{Action, Forecast, WriteKey};
-use crate::controller::runtime::planner::{Pace, PlanObserver, Planner, SeenWrite};
+use crate::controller::runtime::planner::{PlanObserver, Planner, SeenWrite};
 use crate::controller::runtime::standing::Standing;
-use crate::controller::runtime::status_writer::StatusWriter;
+
 use crate::controller::sync::dispatcher::Dispatcher;
-use crate::controller::sync::sync_loop::{ForgetsTerm, Tracked};
+use crate::controller::sync::sync_loop::ForgetsTerm;
 use crate::controller::sync::syncer::Syncer;
 use crate::controller::sync::worker::{Outcome, run_workers_for};
 use crate::object::{Meta, ObjectKey, ResourceType};
@@ -33,9 +33,9 @@ impl<W: Workload> Planner for WorkloadLoop<W> {
         self.syncer.observer.get_or_init(|| observer);
     }
 
-    fn dry_run(&self, pace: Pace) -> BoxFuture<'_, ()> {
+    fn dry_run(&self) -> BoxFuture<'_, ()> {
         Box::pin(async move {
-            let _dry_run = self.term.begin_dry_run(pace);
+            let _dry_run = self.term.begin_dry_run();
             let _forgotten = ForgetsTerm(self);
             let kind = Some(self.resource().kind());
             let never = std::future::pending();
@@ -49,30 +49,11 @@ impl<W: Workload> Planner for WorkloadLoop<W> {
         self.caches.are_in_step()
     }
 
-    fn abandoned_children(&self) -> Vec<ObjectKey> {
-        self.syncer
-            .sweepers
-            .iter()
-            .flat_map(|sweeper| sweeper.overdue())
-            .collect()
-    }
-
-    fn status_writers(&self) -> Vec<StatusWriter> {
-        self.owners
-            .all()
-            .iter()
-            .filter_map(|owner| owner.status_writer.clone())
-            .collect()
-    }
-
     fn poll_own_writes_seen(&self, waker: &Waker) -> Poll<()> {
         let all: Vec<_> = self.tracked.lock().values().cloned().collect();
-        let now = self.clock.now();
         for tracked in all {
-            let Tracked { owner, state } = &*tracked;
-            state.common.drop_used_spare_names();
-            let is_in_doubt = owner.ledger.has_doubts() || state.common.creates_in_doubt_until(now).is_some();
-            if is_in_doubt || owner.ledger.poll_cache_behind(waker).is_some() {
+            let ledger = &tracked.owner.ledger;
+            if ledger.has_doubts() || ledger.poll_cache_behind(waker).is_some() {
                 return Poll::Pending;
             }
         }
@@ -85,10 +66,7 @@ impl<W: Workload> WorkloadLoop<W> {
     pub(crate) fn report_owner_writes(self: &Arc<Self>) {
         let sync_loop = self.clone();
         self.owners.subscribe(move |change| match change {
-            Change::Updated { old, new } if sync_loop.term.is_planning() => {
-                sync_loop.report_milestones(old, new);
-                sync_loop.report_rival(old, new);
-            }
+            Change::Updated { old, new } if old.status != new.status => sync_loop.status_changed(old, new),
             Change::Removed(owner) => {
                 if let Some(observer) = sync_loop.syncer.observer.get() {
                     observer.forget(&owner.meta);
@@ -101,70 +79,33 @@ impl<W: Workload> WorkloadLoop<W> {
     /// Reports the writes to the children in `cache`. `describe` tells a new child from others, as a forecast does.
     pub(crate) fn report_writes<C: Cached>(self: &Arc<Self>, cache: &Cache<C>, describe: fn(&C) -> String) {
         let sync_loop = self.clone();
-        let watched = cache.watched();
+        let kind = cache.resource().clone();
         cache.subscribe(move |change| {
-            let is_dry_run = sync_loop.term.pace().is_some();
-            if is_dry_run || sync_loop.is_stray_create(change, &watched) {
-                sync_loop.report_child(change, watched.resource(), describe);
+            if sync_loop.term.is_dry_run() {
+                sync_loop.report_child(change, &kind, describe);
             }
         });
     }
 
-    fn report_milestones(&self, old: &OwnerOf<W>, new: &OwnerOf<W>) {
-        if self.term.pace() != Some(Pace::AfterEveryChange) {
+    fn status_changed(&self, old: &OwnerOf<W>, new: &OwnerOf<W>) {
+        if self.syncer.standing(new) == Standing::Foreign {
             return;
         }
-        for write in WriteKey::for_milestones(&W::milestones(&old.status), &W::milestones(&new.status)) {
-            self.report(new, write, None);
+        if self.term.is_active()
+            && let Some(writer) = &new.status_writer
+            && writer.is_upstream_by_name()
+            && new.status_writer != old.status_writer
+        {
+            self.syncer.rival.raise(self.resource(), &new.meta, writer);
         }
-    }
-
-    fn report_rival(&self, old: &OwnerOf<W>, new: &OwnerOf<W>) {
-        let Some(rival) = self.rival_behind(old, new) else {
-            return;
-        };
-        if self.term.is_active() {
-            self.syncer.rival.raise(self.resource(), &new.meta, rival);
+        if self.term.is_dry_run()
+            && let Some(observer) = self.syncer.observer.get()
+        {
+            for write in WriteKey::for_milestones(&W::milestones(&old.status), &W::milestones(&new.status)) {
+                self.report(new, write, None);
+            }
+            observer.status_changed(&new.meta);
         }
-        if let Some(observer) = self.syncer.observer.get() {
-            observer.rival_wrote(&new.meta, rival);
-        }
-    }
-
-    /// Who has just written the status, if that is another controller.
-    fn rival_behind<'a>(&self, old: &OwnerOf<W>, new: &'a OwnerOf<W>) -> Option<&'a StatusWriter> {
-        let writer = new.status_writer.as_ref()?;
-        let is_news = old
-            .status_writer
-            .as_ref()
-            .is_none_or(|before| before != writer && before.time <= writer.time);
-        if !is_news || writer.is_ours() || self.syncer.standing(new) == Standing::Foreign {
-            return None;
-        }
-        if writer.is_upstream_by_name() {
-            return Some(writer);
-        }
-        // An embedder, or a proxy, may have given us any name.
-        let tracked = self.tracked.lock().get(&new.meta.uid).cloned();
-        let may_be_ours =
-            tracked.is_some_and(|tracked| new.meta.version <= *tracked.state.common.own_status_up_to.lock());
-        (self.syncer.replaces.is_some() && !may_be_ours).then_some(writer)
-    }
-
-    /// Whether someone else has created a child during a term. An upstream that loses every race for the status shows
-    /// in no other way.
-    fn is_stray_create<C: Cached>(&self, change: &Change<C>, cache: &Arc<dyn Watched>) -> bool {
-        let Change::Added(child) = change else { return false };
-        // A list shows our own children at later versions than their creates had.
-        if self.syncer.observer.get().is_none() || !self.term.is_active() || !cache.is_in_step() {
-            return false;
-        }
-        let child = child.meta();
-        let owner = child.controller.as_ref();
-        let tracked = owner.and_then(|owner| self.tracked.lock().get(&owner.uid).cloned());
-        tracked.is_some_and(|tracked| {
-            !tracked.owner.ledger.awaits(child) && !tracked.state.common.has_spare_name(&child.key)
-        })
     }
 
     async fn review(&self, key: ObjectKey) -> Outcome {

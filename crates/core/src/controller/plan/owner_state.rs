@@ -7,16 +7,12 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::quota::QuotaPlaces;
-use crate::api::Request;
+
 use crate::cache::{Cursor, Watched};
-use crate::object::{ObjectKey, Time, Version};
+use crate::object::{Time, Version};
 
 #[derive(Default)]
 pub(crate) struct OwnerState {
-    /// What is known of our own writes still holds in a later term.
-    pub spare_names: Mutex<Vec<SpareName>>,
-    /// The owner's versions up to this may have come of our own status writes.
-    pub own_status_up_to: Mutex<Version>,
     pub term: Mutex<TermState>,
 }
 
@@ -33,6 +29,8 @@ pub(crate) struct TermState {
     /// When `ReplicaFailure` last got a new message.
     pub failure_worded: Time,
     pub quotas: QuotaPlaces,
+    /// That of the name floor, at the last sync.
+    pub floor_version: Version,
 }
 
 /// How much of one cache's changes the owner has dealt with.
@@ -50,40 +48,9 @@ pub(crate) struct ChildProgress {
     pub created: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
-/// A generated name whose create got no clear answer. It may yet be stored, so the next create must use it.
-pub(crate) struct SpareName {
-    pub cache: Arc<dyn Watched>,
-    pub prefix: ObjectKey,
-    pub key: ObjectKey,
-    /// When we stopped waiting for the answer. The request may have been sent only just before.
-    pub abandoned: Time,
-}
-
 impl OwnerState {
-    /// Forgets the names that did get stored. Their objects are counted like any other.
-    pub fn drop_used_spare_names(&self) {
-        self.spare_names
-            .lock()
-            .retain(|spare| !spare.cache.contains(&spare.key));
-    }
-
     pub fn note_departure(&self, cache: &Arc<dyn Watched>, child: Arc<dyn Any + Send + Sync>) {
         self.term.lock().progress(cache).departed.push(child);
-    }
-
-    pub fn has_spare_name(&self, key: &ObjectKey) -> bool {
-        self.spare_names.lock().iter().any(|spare| spare.key == *key)
-    }
-
-    /// Until when a create that got no clear answer may still be stored, if that is after `now`.
-    pub fn creates_in_doubt_until(&self, now: Time) -> Option<Time> {
-        let last = self
-            .spare_names
-            .lock()
-            .iter()
-            .map(|spare| spare.abandoned + Request::WRITE_LIFETIME)
-            .max();
-        last.filter(|until| now < *until)
     }
 }
 

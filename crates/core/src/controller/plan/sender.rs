@@ -8,6 +8,7 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::event::{Delivery, Event};
+use super::naming::NameFloor;
 use super::owner_state::OwnerState;
 use super::quota::QuotaLines;
 use super::sent::Sent;
@@ -23,6 +24,7 @@ use crate::events::Budget;
 use crate::object::{Decoder, Meta, ObjectKey, OwnerRef, ResourceType, Version};
 
 const WARNINGS_REMEMBERED: usize = 1000;
+const NAME_JUST_TAKEN: SyncError = SyncError::Overtaken("the name has just been taken");
 const RELEASE_RETRY: Duration = Duration::from_secs(30);
 
 /// The part of the executor that is the same for every workload. It lasts for one sync.
@@ -35,6 +37,7 @@ pub(crate) struct Sender<'a> {
     /// The owner's version after this sync's writes to it.
     pub version: Mutex<Version>,
     pub tally: Mutex<Tally>,
+    pub name_floor: Mutex<Option<NameFloor>>,
 }
 
 /// How a sync's writes have fared so far.
@@ -128,8 +131,17 @@ impl Sender<'_> {
             Change::Create { kind, key, body } => {
                 sent.created = self.create_named(self.cache_of(kind)?, key, body).await?;
             }
-            Change::CreateGenerated { kind, prefix, body } => {
-                sent.created = self.create_generated(self.cache_of(kind)?, prefix, body).await?;
+            Change::CreateGenerated {
+                kind,
+                prefix,
+                name,
+                body,
+                ..
+            } => {
+                let cache = self.cache_of(kind)?;
+                sent.created = self
+                    .create_generated(cache, name.as_ref().unwrap_or(prefix), body)
+                    .await?;
             }
             Change::Existing { object, request } => return self.change(&sent.write, object, request.clone()).await,
             Change::RemoveFinalizer { object, request, .. } => {
@@ -189,10 +201,35 @@ impl Sender<'_> {
                     Err(ApiError::NotFound(_)) => {}
                     Err(_) => return Err(taken.into()),
                 }
-                Err(SyncError::Overtaken("the name has just been taken"))
+                Err(NAME_JUST_TAKEN)
             }
             other => Ok(other?),
         }
+    }
+
+    /// The name was free when the plan was made, so whoever has it is doing the same work. The next plan will count that.
+    async fn create_generated(
+        &self,
+        cache: &Arc<dyn Watched>,
+        key: &ObjectKey,
+        body: &Body,
+    ) -> Result<Option<Meta>, SyncError> {
+        let created = self.create_named(cache, key, body).await;
+        match &created {
+            Ok(Some(child)) => {
+                if let Some(floor) = &mut *self.name_floor.lock() {
+                    floor.note_create(child);
+                }
+            }
+            Err(error) if matches!(error.class(), ErrorClass::NameTaken | ErrorClass::Stale) => {
+                self.tally.lock().has_stopped_creating = true;
+                if error.class() == ErrorClass::NameTaken {
+                    return Err(NAME_JUST_TAKEN);
+                }
+            }
+            _ => {}
+        }
+        created
     }
 
     /// An owner that a quota has refused waits in line. Until its turn, this sends nothing and repeats the refusal.
@@ -268,14 +305,17 @@ impl Sender<'_> {
     async fn confirm(&self, confirmation: &Confirmation) -> Result<(), SyncError> {
         match confirmation {
             Confirmation::None => return Ok(()),
-            Confirmation::Owner => {}
+            Confirmation::Owner | Confirmation::OwnerVersion => {}
             Confirmation::OwnerAndAbsence(absence) => self.confirm_absence(absence).await?,
         }
         let SyncContext { owner, connections, .. } = self.context;
+        let is_as_planned = |live: &Meta| {
+            let has_version =
+                !matches!(confirmation, Confirmation::OwnerVersion) || live.version == *self.version.lock();
+            live.uid == owner.uid && live.generation == owner.generation && live.deleted.is_none() && has_version
+        };
         match self.context.read_metadata(connections.resource(), &owner.key).await {
-            Ok(live) if live.uid == owner.uid && live.generation == owner.generation && live.deleted.is_none() => {
-                return Ok(());
-            }
+            Ok(live) if is_as_planned(&live) => return Ok(()),
             Ok(live) => self.await_in(&connections.owners, &live),
             Err(ApiError::NotFound(_)) => {}
             Err(error) => return Err(error.into()),

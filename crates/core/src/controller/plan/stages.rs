@@ -137,6 +137,19 @@ impl<S, D> Plan<S, D> {
         self.stages.iter().flat_map(Stage::writes)
     }
 
+    pub(crate) fn for_each_write(&mut self, mut visit: impl FnMut(&mut Write)) {
+        for stage in &mut self.stages {
+            let Stage::Send { writes, .. } = stage else { continue };
+            for first in writes {
+                let mut next = Some(first);
+                while let Some(write) = next {
+                    visit(write);
+                    next = write.next.as_deref_mut();
+                }
+            }
+        }
+    }
+
     pub(crate) fn is_adopting(&self) -> bool {
         self.writes().any(|write| write.action == Action::Adopt)
     }

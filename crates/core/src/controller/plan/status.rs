@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::sender::Sender;
 use crate::api::{ApiError, Request, Subresource};
 use crate::controller::sync::ledger::Target;
-use crate::object::{Version, status_patch};
+use crate::object::status_patch;
 
 /// A status that only reports progress keeps this far from the last, and waits this long for each other sync that is
 /// running in its namespace.
@@ -27,15 +27,12 @@ impl Sender<'_> {
         for (name, value) in annotations {
             patch["metadata"]["annotations"][name] = json!(value);
         }
-        // The watch can show the write before its reply comes, and a reply can be lost.
-        let known = std::mem::replace(&mut *self.state.own_status_up_to.lock(), Version::MAX);
-        if let Err(error) = self.patch_locked(patch, Some(Subresource::Status)).await {
-            if !error.may_have_applied() {
-                *self.state.own_status_up_to.lock() = known;
-            }
-            return Err(error);
+        if let Some(floor) = &*self.name_floor.lock()
+            && let Some(value) = floor.raised()
+        {
+            patch["metadata"]["labels"][floor.label] = value.into();
         }
-        *self.state.own_status_up_to.lock() = *self.version.lock();
+        self.patch_locked(patch, Some(Subresource::Status)).await?;
         let mut term = self.state.term.lock();
         term.status_written = Some(Instant::now());
         term.status_due = None;

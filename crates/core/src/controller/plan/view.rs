@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::owner_state::OwnerState;
 use super::ownership::{Candidates, controller_key};
 use crate::cache::{Cache, Cached, Cursor, Group, Part};
-use crate::object::{Meta, ResourceType, Time};
+use crate::object::{Meta, ResourceType};
 
 const ALL_PARTS: &[Part] = &[Part::Live, Part::Settled];
 
@@ -14,7 +14,6 @@ pub struct View<'a> {
     resource: &'a ResourceType,
     owner: &'a Meta,
     state: &'a OwnerState,
-    now: Time,
     pub(crate) selector_can_change: bool,
 }
 
@@ -28,12 +27,11 @@ pub enum Settled {
 }
 
 impl<'a> View<'a> {
-    pub(crate) fn new(resource: &'a ResourceType, owner: &'a Meta, state: &'a OwnerState, now: Time) -> Self {
+    pub(crate) fn new(resource: &'a ResourceType, owner: &'a Meta, state: &'a OwnerState) -> Self {
         Self {
             resource,
             owner,
             state,
-            now,
             selector_can_change: true,
         }
     }
@@ -74,11 +72,6 @@ impl<'a> View<'a> {
             unclaimed,
             created: created.into_iter().filter_map(|child| child.downcast().ok()).collect(),
         }
-    }
-
-    /// Until when a create that got no clear answer may still be stored. An owner is not finished before that.
-    pub fn creates_in_doubt_until(&self) -> Option<Time> {
-        self.state.creates_in_doubt_until(self.now)
     }
 
     /// What has been created since the last plan, in the form of [`Ownership::created`](crate::controller::Ownership::created).
@@ -129,7 +122,7 @@ mod tests {
                 resource: &ResourceType::namespaced("v1", "Owner", "owners"),
                 owner: &fixture::decode(&json!({"metadata": {"name": "o", "uid": "o", "generation": generation}})),
                 state: &state,
-                now: fixture::NOW,
+
                 selector_can_change,
             };
             let offered = view.children(&cache, Settled::Skip).unclaimed.len();

@@ -16,6 +16,7 @@ use super::workload_syncer::WorkloadSyncer;
 use crate::api::{ApiError, Client, Clock, Random};
 use crate::controller::runtime::contract::{Controller, Explanations, ToExplain};
 use crate::controller::runtime::environment::{Common, Environment};
+use crate::controller::runtime::guard::is_probe;
 use crate::controller::runtime::permission::Permission;
 use crate::controller::runtime::term::Service;
 use crate::controller::sync::owner_queue::OwnerQueue;
@@ -118,7 +119,12 @@ impl<W: Workload> WorkloadController<W> {
         common.list_once().await?;
         let explained =
             |owner: &Arc<OwnerOf<W>>| (owner.meta.key.clone(), explain(&workload, owner, &caches, &events, now));
-        Ok(owners.all().iter().map(explained).collect())
+        Ok(owners
+            .all()
+            .iter()
+            .filter(|owner| !is_probe(&owner.meta))
+            .map(explained)
+            .collect())
     }
 
     fn queue(&self, env: &mut Environment) -> OwnerQueue<OwnerOf<W>> {

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use super::abandoned::Sweeps;
 use super::executor::Executor;
+use super::naming::{NameFloor, name_children};
 use super::options::OPT_IN;
 use super::owner_state::{OwnerState, TermState};
 use super::ownership::{Membership, controller_of};
@@ -17,6 +18,7 @@ use super::view::View;
 use super::workload::{OwnerOf, PlanOf, Workload};
 use crate::cache::{Cache, Cached, Change, Watched};
 use crate::controller::runtime::forecast::Forecast;
+use crate::controller::runtime::guard::is_probe;
 use crate::controller::runtime::planner::PlanObserver;
 use crate::controller::runtime::standing::Standing;
 use crate::controller::sync::context::SyncContext;
@@ -54,8 +56,7 @@ pub(crate) fn observe_and_plan<W: Workload>(
     memory: &mut W::Memory,
     now: Time,
 ) -> (W::Snapshot, PlanOf<W>) {
-    state.drop_used_spare_names();
-    let mut view = View::new(resource, &owner.meta, state, now);
+    let mut view = View::new(resource, &owner.meta, state);
     view.selector_can_change = W::SELECTOR_CAN_CHANGE;
     let snapshot = workload.observe(owner, &view);
     let plan = W::plan(owner, &snapshot, memory, now);
@@ -80,14 +81,33 @@ pub(crate) fn forecast<W: Workload>(
     forecast
 }
 
+/// Another process may have raised the floor over pods that our cache has yet to show. Its version is waited for only by
+/// asking the server, since a label can say anything.
+fn must_catch_up(context: &SyncContext, floor: &NameFloor, state: &OwnerState) -> bool {
+    let asked_for = std::mem::replace(&mut state.term.lock().floor_version, floor.version);
+    if asked_for == floor.version || floor.pods.last_change() >= floor.version {
+        return false;
+    }
+    context.tracked.ledger.await_refresh(floor.pods.clone());
+    context.again();
+    true
+}
+
 impl<W: Workload> Syncer for WorkloadSyncer<W> {
     type Owner = OwnerOf<W>;
     type State = WorkloadState<W::Memory>;
 
     async fn sync(&self, context: &SyncContext<'_>, owner: &OwnerOf<W>, state: &Self::State) -> Synced {
         let mut memory = state.memory.lock().await;
+        let floor = W::NAME_FLOOR.and_then(|label| NameFloor::of(&owner.meta, label, &self.caches));
+        if floor
+            .as_ref()
+            .is_some_and(|floor| must_catch_up(context, floor, &state.common))
+        {
+            return Synced::default();
+        }
         let resource = context.connections.resource();
-        let plan = observe_and_plan(
+        let mut plan = observe_and_plan(
             &*self.workload,
             resource,
             owner,
@@ -96,6 +116,7 @@ impl<W: Workload> Syncer for WorkloadSyncer<W> {
             context.now,
         )
         .1;
+        name_children(&mut plan, &owner.meta, floor.as_ref(), &self.caches);
         let sender = Sender {
             context,
             state: &state.common,
@@ -103,6 +124,7 @@ impl<W: Workload> Syncer for WorkloadSyncer<W> {
             quotas: &self.quotas,
             version: Mutex::new(owner.meta.version),
             tally: Mutex::default(),
+            name_floor: Mutex::new(floor),
         };
         Executor::new(&*self.workload, owner, plan, &mut memory, sender)
             .run()
@@ -121,7 +143,11 @@ impl<W: Workload> Syncer for WorkloadSyncer<W> {
     }
 
     fn standing(&self, owner: &OwnerOf<W>) -> Standing {
-        self.workload.standing(owner)
+        if is_probe(&owner.meta) {
+            Standing::Foreign
+        } else {
+            self.workload.standing(owner)
+        }
     }
 
     fn finished(&self, owner: &OwnerOf<W>) {

@@ -42,10 +42,12 @@ pub(crate) enum Change {
         key: ObjectKey,
         body: Body,
     },
-    /// The name in `prefix` gets five more characters.
+    /// The name in `prefix` gets five more characters, which stand for a number from `lowest` on.
     CreateGenerated {
         kind: ResourceType,
         prefix: ObjectKey,
+        lowest: u32,
+        name: Option<ObjectKey>,
         body: Body,
     },
     /// A patch or a delete.
@@ -79,6 +81,8 @@ pub(crate) enum Confirmation {
     #[default]
     None,
     Owner,
+    /// Its status too must be as the plan saw it.
+    OwnerVersion,
     OwnerAndAbsence(Absence),
 }
 
@@ -121,8 +125,8 @@ impl Write {
         )
     }
 
-    /// The same, named `prefix` and five random characters. A lost reply never leads to a second child, provided that
-    /// children with one prefix are interchangeable. The name is appended to its events.
+    /// The same, under the first of the [derived names](crate::object::Names) for `prefix` that is free. Whoever else acts asks
+    /// for the same, so children with one prefix must be interchangeable. The name is appended to its events.
     pub fn create_generated(
         kind: ResourceType,
         prefix: ObjectKey,
@@ -133,6 +137,8 @@ impl Write {
             Change::CreateGenerated {
                 kind,
                 prefix,
+                lowest: 0,
+                name: None,
                 body: Arc::new(body),
             },
         )
@@ -255,6 +261,14 @@ impl Write {
             confirmation: Confirmation::OwnerAndAbsence(absence),
             ..self
         }
+    }
+
+    /// For a generated name: passes over the numbers below this, whose children have come and gone.
+    pub fn numbered_from(mut self, floor: u32) -> Self {
+        if let Change::CreateGenerated { lowest, .. } = &mut self.change {
+            *lowest = floor;
+        }
+        self
     }
 
     /// A refusal holds back only the like writes of its own rank or above. The default is 0.

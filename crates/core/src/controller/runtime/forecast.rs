@@ -75,13 +75,11 @@ pub enum Action {
 /// Whether kube-controller-manager would make a write too.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Upstream {
-    /// It does so at once, even while its other writes are refused. If it does not, it is taken to be off.
+    /// It does so at once, even while its other writes are refused.
     Always,
     /// It tries to.
     Tries,
-    /// It tries to, but this difference can hold it up with no event to say so.
-    Unless(&'static Difference),
-    /// It may leave it undone for good, by this difference. Such a write never shows that upstream is off.
+    /// It may leave it undone for good, by this difference.
     MayNot(&'static Difference),
 }
 
@@ -178,13 +176,6 @@ impl Forecast {
             .iter()
             .filter(|(write, _)| write.action == action && write.noun == noun);
         matching.map(|(_, wanted)| wanted.times).sum()
-    }
-
-    /// Whether it has a status write that any running controller, upstream's too, would make at once.
-    pub fn finds_status_stale(&self) -> bool {
-        // A sync whose release is refused ends before its status.
-        let may_end_early = self.wanted.keys().any(|write| write.action == Action::Release);
-        !may_end_early && self.wanted.values().any(|wanted| wanted.upstream == Upstream::Always)
     }
 }
 

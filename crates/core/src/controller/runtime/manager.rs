@@ -1,7 +1,6 @@
 //! Runs controllers: shared caches, one Lease each, and an orderly stop.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::BoxFuture;
 use prometheus_client::registry::Registry;
@@ -126,11 +125,11 @@ impl Manager {
             settings,
             metrics: ElectionMetrics::register(registry),
         });
-        let namespace = &self.namespace;
+
         let guarding = self
             .guard
             .as_mut()
-            .map(|guard| guard.start(&self.client, self.clock, namespace, registry));
+            .map(|guard| guard.start(&self.client, self.clock, registry));
         let mut runners = Vec::new();
         for (controller, client) in self.controllers {
             runners.push(install(
@@ -175,7 +174,7 @@ impl Manager {
         let mut caches = CachesInUse::default();
         caches.required.push(events.watched());
 
-        let mute = self.client.fenced(&Fence::closed(Duration::MAX));
+        let mute = self.client.fenced(&Fence::closed());
         let mut planners = Vec::new();
         for (controller, _) in self.controllers {
             let mut env = common.environment(controller.name(), mute.clone(), mute.clone(), &mut unused);
@@ -215,9 +214,9 @@ fn install(
 ) -> Runner {
     let name = controller.name();
     let lease_suffix = controller.lease_suffix();
-    let slow_write = election.map_or(Duration::MAX, |election| election.settings.margin());
-    let work = Fence::closed(slow_write);
-    let events = Fence::closed(slow_write);
+
+    let work = Fence::closed();
+    let events = Fence::closed();
     let mut env = common.environment(name.clone(), client.fenced(&work), client.fenced(&events), registry);
     let service = controller.install(&mut env);
     let readiness = readiness_of(format!("{name}-controller"), &env.common.health);
@@ -232,14 +231,16 @@ fn install(
         caches: env.caches.clone(),
         readiness: readiness.clone(),
     });
-    let replacing = env.planner.filter(|planner| planner.replaces().is_some());
-    let guard = guard.as_mut().zip(replacing).map(|(guard, planner)| {
+    let replacing = env
+        .planner
+        .and_then(|planner| Some((planner.resource().clone(), planner.replaces()?.to_owned())));
+    let guard = guard.as_mut().zip(replacing).map(|(guard, (resource, replaces))| {
         guard.guard(Guarded {
             service: terms.clone(),
-            planner,
+            resource,
+            replaces,
             term: env.term,
-            client: client.clone(),
-            fenced_client: client.fenced(&work),
+            client: client.fenced(&work),
             lease_suffix: lease_suffix.clone(),
             lease: election.map(|election| election.settings.lease_for(&lease_suffix)),
             caches: env.caches,

@@ -1,7 +1,7 @@
 //! Planning every owner as a term would, while another controller does the writing.
 //!
 //! The loop of a workload is a [`Planner`]. It tells a [`PlanObserver`] what it would do, and what it sees done. A
-//! guard and a shadow are built on that.
+//! shadow is built on that.
 
 use std::sync::Arc;
 use std::task::Poll;
@@ -11,7 +11,7 @@ use futures::future::BoxFuture;
 use super::forecast::{Forecast, WriteKey};
 use super::status_writer::StatusWriter;
 use crate::cache::Waker;
-use crate::object::{Meta, ObjectKey, ResourceType};
+use crate::object::{Meta, ResourceType};
 
 /// A controller that can plan without writing.
 pub trait Planner: Send + Sync {
@@ -25,28 +25,13 @@ pub trait Planner: Send + Sync {
     fn report_to(&self, observer: Arc<dyn PlanObserver>);
 
     /// Plans each owner, and again after each change, until it is dropped. The caches must be running.
-    fn dry_run(&self, pace: Pace) -> BoxFuture<'_, ()>;
+    fn dry_run(&self) -> BoxFuture<'_, ()>;
 
     /// Whether every cache is following its watch.
     fn is_in_step(&self) -> bool;
 
-    /// The children that no owner will free of their finalizer, and that any running controller would free at once.
-    fn abandoned_children(&self) -> Vec<ObjectKey>;
-
-    /// The last writer of each owner's status.
-    fn status_writers(&self) -> Vec<StatusWriter>;
-
     /// Ready if the caches show every write that it has made. Otherwise `waker` is called when they may.
     fn poll_own_writes_seen(&self, waker: &Waker) -> Poll<()>;
-}
-
-/// How often a busy owner is planned in a dry run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pace {
-    /// Its changes wait for each other.
-    AsInATerm,
-    /// None waits.
-    AfterEveryChange,
 }
 
 /// Is told what a [`Planner`] would do, and what others do.
@@ -57,10 +42,10 @@ pub trait PlanObserver: Send + Sync {
     /// The owner has gone, or is another controller's.
     fn forget(&self, owner: &Meta);
 
-    /// Another controller has written the owner's status. This is also called during a term.
-    fn rival_wrote(&self, owner: &Meta, rival: &StatusWriter);
+    /// Someone has written the owner's status.
+    fn status_changed(&self, owner: &Meta);
 
-    /// Someone has made a write that a forecast could have. During a term, only others' creates are reported.
+    /// Someone has made a write that a forecast could have.
     fn saw(&self, owner: &Meta, seen: SeenWrite);
 }
 

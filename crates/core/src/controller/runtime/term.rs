@@ -6,8 +6,6 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::planner::Pace;
-
 /// Work that runs during each of a controller's terms.
 pub trait Service: Send + Sync {
     /// Works until [`Term::ending`] completes. The future is dropped if the Lease is lost, or the controller stands
@@ -26,7 +24,7 @@ pub struct Term {
 enum Activity {
     #[default]
     Idle,
-    DryRun(Pace),
+    DryRun,
     Serving,
 }
 
@@ -56,12 +54,8 @@ impl Term {
         *self.activity.lock() != Activity::Idle
     }
 
-    /// `None` outside a dry run.
-    pub(crate) fn pace(&self) -> Option<Pace> {
-        match *self.activity.lock() {
-            Activity::DryRun(pace) => Some(pace),
-            Activity::Idle | Activity::Serving => None,
-        }
+    pub(crate) fn is_dry_run(&self) -> bool {
+        *self.activity.lock() == Activity::DryRun
     }
 
     pub(crate) fn begin(&self) -> Ongoing<'_> {
@@ -69,8 +63,8 @@ impl Term {
         Ongoing(self)
     }
 
-    pub(crate) fn begin_dry_run(&self, pace: Pace) -> Ongoing<'_> {
-        *self.activity.lock() = Activity::DryRun(pace);
+    pub(crate) fn begin_dry_run(&self) -> Ongoing<'_> {
+        *self.activity.lock() = Activity::DryRun;
         Ongoing(self)
     }
 }

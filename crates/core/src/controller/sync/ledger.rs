@@ -136,14 +136,6 @@ impl Ledger {
         unseen.last().map(|last| last.cache.resource().clone())
     }
 
-    /// Whether a write to this object is under way, or gave it this version.
-    pub fn awaits(&self, object: &Meta) -> bool {
-        let entries = self.0.lock();
-        let gave_it =
-            |unseen: &Unseen| matches!(unseen.expected, Expectation::Version(version) if version == object.version);
-        entries.unseen.iter().rev().any(gave_it) || entries.doubts.values().any(|target| target.key == object.key)
-    }
-
     pub fn has_doubts(&self) -> bool {
         !self.0.lock().doubts.is_empty()
     }
@@ -162,6 +154,10 @@ impl Ledger {
             .await
         {
             Ok(body) => vec![Expectation::Version(decode(&body)?.version)],
+            // Admission may have stored it under another name.
+            Err(ApiError::NotFound(_)) if target.existing.is_none() => {
+                vec![Expectation::Refresh(target.cache.request_refresh())]
+            }
             Err(ApiError::NotFound(_)) => target.in_state(ObjectState::Gone),
             Err(error) => return Err(error),
         };

@@ -22,7 +22,7 @@ use super::worker::{Outcome, run_workers_for};
 use crate::api::{Clock, Report};
 use crate::cache::{Cache, Cached, Change, Undecodable};
 use crate::controller::runtime::environment::{ByResource, Environment};
-use crate::controller::runtime::planner::Pace;
+
 use crate::controller::runtime::standing::Standing;
 use crate::controller::runtime::term::{Service, Term};
 use crate::events::{Budget, EventType};
@@ -95,7 +95,7 @@ impl<S: Syncer> SyncLoop<S> {
         let wait = match self.syncer.standing(owner) {
             Standing::Foreign => return,
             Standing::Finished => Duration::ZERO,
-            Standing::Active if self.term.pace() == Some(Pace::AfterEveryChange) => Duration::ZERO,
+            Standing::Active if self.term.is_dry_run() => Duration::ZERO,
             Standing::Active => self.track(owner.meta()).owner.delay_for_event(S::longest_batch(owner)),
         };
         let key = owner.meta().key.clone();
