@@ -75,8 +75,13 @@ impl<'a> Signs<'a> {
         matches!(self.holder, Some(Holder::Live(_)))
     }
 
-    /// One that runs with `--upstream=off` does not, and raises an alarm of its own.
-    pub fn oarsman_stands_down(&self) -> bool {
+    /// Whether oarsman has asked, and is still without an answer.
+    pub fn is_asking(&self) -> bool {
+        self.probe.is_some() && matches!(self.rival(), Rival::Unknown)
+    }
+
+    /// oarsman then stands down, unless it runs with `--upstream=off`.
+    pub fn both_are_on(&self) -> bool {
         self.oarsman_leads() && matches!(self.rival(), Rival::On(_))
     }
 

@@ -62,7 +62,15 @@ tests:
       - {series: 'oarsman_standing_down{instance="b",controller="job",reason="flags"}', values: 0x60}
       - {series: 'oarsman_standing_down{instance="a",controller="replicaset",reason="status_writes"}', values: 1x19 0x40}
       - {series: 'oarsman_standing_down{instance="a",controller="statefulset",reason="doubt"}', values: 1x60}
+      - {series: 'oarsman_standing_down{instance="a",controller="cronjob",reason="cannot_ask"}', values: 1x60}
     alert_rule_test:
+      - alertname: OarsmanCannotAsk
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, controller: cronjob}
+            exp_annotations:
+              summary: The cluster may have no cronjob controller.
+              description: oarsman stands down, since nothing shows whether kube-controller-manager's is on. Its log says why.
       - {alertname: OarsmanStandingDown, eval_time: 4m}
       - alertname: OarsmanStandingDown
         eval_time: 5m

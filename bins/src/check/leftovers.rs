@@ -5,17 +5,22 @@ use oarsman_core::controller::{Explanations, Standing};
 use oarsman_core::{Client, ResourceType};
 
 use super::report::{Grade, Line};
+use crate::cli::Target;
 use crate::kind::Kind;
 use crate::rival::Signs;
 
 /// Workloads that a line names before the rest are counted.
 const NAMED: usize = 3;
 
-pub fn of_controller(signs: &Signs, workloads: &Explanations) -> Vec<Line> {
+pub fn of_controller(signs: &Signs, target: &Target, workloads: &Explanations) -> Vec<Line> {
     let name = signs.kind.name();
     let mut lines = Vec::new();
-    if signs.oarsman_stands_down() {
-        lines.push(Grade::Ok.line(format!("oarsman's {name} controller stands down")));
+    if signs.both_are_on() {
+        lines.push(if target.stands_down() {
+            Grade::Ok.line(format!("oarsman's {name} controller stands down"))
+        } else {
+            Grade::Fail.line(format!("oarsman's {name} controller does not stand down; stop it now"))
+        });
     }
     let active = workloads.iter().filter(|(_, one)| one.standing == Standing::Active);
     let annotated: Vec<_> = active

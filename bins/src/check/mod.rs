@@ -209,7 +209,9 @@ impl Checker<'_> {
         self.flags = self.flags.max(line.grade);
         self.report.lines.push(line);
         if direction == Direction::BackToUpstream {
-            self.report.lines.extend(leftovers::of_controller(&signs, workloads));
+            self.report
+                .lines
+                .extend(leftovers::of_controller(&signs, &self.target, workloads));
         }
     }
 

@@ -28,7 +28,7 @@ impl Side {
             return Self::Oarsman;
         }
         match &signs.holder {
-            Some(Holder::Live(name)) if replaced.contains(name) || signs.oarsman_stands_down() => Self::Upstream,
+            Some(Holder::Live(name)) if replaced.contains(name) || signs.both_are_on() => Self::Upstream,
             Some(Holder::Live(_)) if replaced.is_empty() => Self::OtherOarsman,
             Some(Holder::Live(_)) => Self::OtherOrReplacedOarsman,
             _ => Self::Upstream,
@@ -56,9 +56,10 @@ impl Side {
                  are changing, they would have no controller"
             )),
             (Rival::Unknown, _) => Grade::Unsure.line(format!(
-"nothing shows whether {subject} is on: its flags cannot be read, and no probe has an answer; `oarsman run` asks through one, and stands down until it knows"
-)),
-}
+                "nothing shows whether {subject} is on: its flags cannot be read, and no probe has an answer; \
+                 `oarsman run` asks through one, and stands down until it knows"
+            )),
+        }
     }
 }
 

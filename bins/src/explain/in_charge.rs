@@ -35,6 +35,7 @@ impl InCharge {
         }
         match signs.rival() {
             Rival::On(_) => Self::Upstream,
+            _ if signs.oarsman_leads() && signs.is_asking() => Self::Unknown,
             _ if signs.oarsman_leads() => Self::Oarsman,
             Rival::Off(_) if may_run_unseen => Self::Oarsman,
             Rival::Off(evidence) if has_no_oarsman => Self::Nobody(format!(

@@ -7,6 +7,7 @@ use crate::decision::Decision;
 use crate::due::{Cause, Miss, TOO_MANY_MISSED};
 use crate::hold::Hold;
 use crate::job::Outcome;
+use crate::record::Missing;
 use crate::record::Record;
 
 pub const MISS_SCHEDULE: &str = "MissSchedule";
@@ -67,7 +68,7 @@ pub fn departures(record: &Record) -> Vec<Event> {
         let message = format!("Saw completed job: {}, condition: {condition}", job.meta.name());
         events.push(Event::normal("SawCompletedJob", message));
     }
-    for name in &record.missing {
+    for Missing { name, .. } in &record.missing {
         events.push(Event::normal("MissingJob", format!("Active job went missing: {name}")).logged());
     }
     events

@@ -26,14 +26,19 @@ pub struct Record {
     pub status: Status,
     /// Jobs that leave `active`.
     pub finished: Vec<Arc<Job>>,
-    /// Entries of `active` whose Job has gone.
-    pub missing: Vec<Str>,
+    /// Entries of `active` whose Job the cache lacks.
+    pub missing: Vec<Missing>,
     /// Unfinished Jobs that are of no slot, and were not started by hand.
     pub unexpected: Vec<Arc<Job>>,
     /// Second Jobs for a slot that has run, whose create has landed late.
     pub late: Vec<Arc<Job>>,
     /// Finished Jobs beyond the history limits.
     pub expired: Vec<Arc<Job>>,
+}
+
+pub struct Missing {
+    pub name: Str,
+    pub uid: Str,
 }
 
 /// `listed` are the Jobs that `status.active` names, whoever controls them now.
@@ -52,7 +57,10 @@ pub fn record(cron_job: &CronJob, jobs: &Ownership<Job>, listed: &[Arc<Job>], un
             let departed = jobs.news.iter().find(|job| job.meta.uid == entry.uid);
             match departed.filter(|job| job.outcome.is_some()) {
                 Some(job) => record.finished.push(job.clone()),
-                None => record.missing.push(entry.name.clone()),
+                None => record.missing.push(Missing {
+                    name: entry.name.clone(),
+                    uid: entry.uid.clone(),
+                }),
             }
             return false;
         };

@@ -1,6 +1,6 @@
 //! A decision as a list of writes, in an order that survives a crash between any two, and what follows from them.
 
-use oarsman_core::controller::{Action, Event, Plan, Sent, SyncError, Upstream, Write};
+use oarsman_core::controller::{Action, Event, OnFailure, Plan, Sent, SyncError, Upstream, Write};
 use oarsman_core::object::Time;
 use oarsman_core::{ErrorClass, Propagation, Request, ResourceType, Verb};
 use serde_json::json;
@@ -8,12 +8,19 @@ use serde_json::json;
 use crate::cron_job::{CronJob, Status};
 use crate::decision::{Decision, Memory, Start};
 use crate::job::{Job, body_for};
+use crate::record::Missing;
 use crate::starting::{Note, STARTING, time_to_live};
 use crate::{differences, events};
 
 pub fn plan(cron_job: &CronJob, decision: Decision, now: Time) -> Plan<Status, Decision> {
     let mut plan = Plan::new(decision.record.status.clone());
     plan.events = events::obstacles(cron_job, &decision);
+    // Another process may have listed a Job that our cache has yet to show. Unlisted, that would pass for a second run.
+    let confirm_gone = |job: &Missing| {
+        let key = cron_job.meta.key.sibling(job.name.clone());
+        Write::confirm_gone(ResourceType::JOB, key, job.uid.clone())
+    };
+    plan.send_or(OnFailure::GiveUp, decision.record.missing.iter().map(confirm_gone));
     plan.send(decision.record.late.iter().map(|job| delete_late(job)));
     plan.send(
         decision

@@ -11,12 +11,10 @@ use oarsman_core::pods::Pod;
 use crate::accounting::Tally;
 use crate::job::Job;
 
-/// Such as `3:1,7:2`.
-pub const INDEX_FLOORS: &str = "oarsman/index-name-floors";
+/// Such as `3:1,7:2`. The prefix `oarsman/` would make it look like a misspelt option.
+pub const INDEX_FLOORS: &str = "oarsman-index-name-floors";
 /// Beyond this many, an index uses a name again once its pod has gone.
 const MOST_FLOORS: usize = 1000;
-/// What the server keeps of a `generateName`.
-const LONGEST_PREFIX: usize = 58;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct IndexFloors(BTreeMap<u32, u32>);
@@ -26,7 +24,7 @@ pub fn prefix(job: &Job, index: u32) -> String {
     job.meta
         .name()
         .chars()
-        .take(LONGEST_PREFIX - suffix.len())
+        .take(Names::LONGEST_PREFIX - suffix.len())
         .chain(suffix.chars())
         .collect()
 }

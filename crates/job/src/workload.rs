@@ -64,6 +64,7 @@ impl Workload for Jobs {
     type Decision = Decision;
     type Memory = Memory;
 
+    const FINISHES_AFTER_ITS_PODS: bool = true;
     const NAME_FLOOR: Option<&'static str> = Some("oarsman/name-floor");
     const SELECTOR_CAN_CHANGE: bool = false;
     const OPTIONS: &'static [&'static str] = OPTIONS;

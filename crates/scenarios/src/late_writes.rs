@@ -13,6 +13,8 @@ scenarios![
     no_name_comes_back_although_pods_go_and_the_controller_restarts.ours(),
     an_index_gets_a_new_name_after_its_pod_has_gone.ours(),
     a_pod_that_admission_renames_is_not_made_again_when_its_reply_is_lost.ours(),
+    pods_that_admission_always_renames_alike_keep_coming.ours(),
+    a_job_that_another_process_has_listed_is_kept_although_its_watch_lags.ours(),
     a_late_job_for_a_slot_that_has_run_is_deleted
         .ours()
         .needs(Need::Fake("it waits for a slot")),
@@ -32,7 +34,8 @@ async fn hold_a_create(w: &World<'_>, workload: Value) -> Result<Request> {
     w.until("a create is sent", |_| held().is_some()).await?;
     w.kill();
     let request = held().context("no create was sent")?;
-    Ok(Request::create(POD, &request.key, request.body))
+    let pod: Value = serde_json::from_slice(&request.body)?;
+    Ok(Request::create(POD, &w.key(&pod), request.body))
 }
 
 async fn expect_collision(w: &World<'_>, workload: Value) -> Result<()> {
@@ -169,4 +172,41 @@ async fn a_late_job_for_a_slot_that_has_run_is_deleted(w: &World<'_>) -> Result<
     };
     w.within(5, "the second is deleted", |_| w.faults.log().iter().any(deleted))
         .await
+}
+
+async fn pods_that_admission_always_renames_alike_keep_coming(w: &World<'_>) -> Result<()> {
+    let _webhook = w.faults.inject(|request| {
+        let pod: Value = serde_json::from_slice(&request.body)
+            .ok()
+            .filter(|_| is_create(request))?;
+        let name = format!("team-{}", pod.name());
+        Some(Fault::Rewrite(named(pod, &name).to_string().into()))
+    });
+    let job = indexed_job(1, json!({}));
+    w.start(annotated(job, json!({"oarsman/backoff-base": "1s"}))).await?;
+    w.report_all(&w.active(1).await?, PodState::Failed(1)).await?;
+    expect_new_names(w, 2).await?;
+    w.kill();
+    w.report_all(&w.active(1).await?, PodState::Failed(1)).await?;
+    w.restart().await?;
+    expect_new_names(w, 3).await
+}
+
+async fn a_job_that_another_process_has_listed_is_kept_although_its_watch_lags(w: &World<'_>) -> Result<()> {
+    let owner = w.start(cron_job("* * * * *", json!({"suspend": true}))).await?;
+    w.stays(1, "nothing runs", |v| v.names("Job").is_empty()).await?;
+    let lag = w.faults.stall_watches(&ResourceType::JOB);
+    let minute = w.clock.now().unix_seconds() / 60 + 1;
+    let mut run = named(job(json!({})), &format!("w-{minute}"));
+    run["metadata"]["ownerReferences"] = json!([reference(&owner, true)]);
+    let run = w.create(run).await?;
+    let slot = oarsman_core::object::Time::from_seconds(minute * 60);
+    let entry = json!({"kind": "Job", "name": run.name(), "uid": run.uid()});
+    w.patch_status(&owner, json!({"active": [entry], "lastScheduleTime": slot}))
+        .await?;
+    let is_listed = |v: &View| v.w().items("/status/active").len() == 1;
+    w.until("it is listed", is_listed).await?;
+    w.stays(2, "it stays listed", is_listed).await?;
+    drop(lag);
+    w.stays(2, "it is kept", |v| v.names("Job").len() == 1).await
 }

@@ -88,6 +88,14 @@ async fn a_child_in_another_namespace_never_leaks(w: &World<'_>) -> Result<()> {
     ))
     .await?;
     posted("two").await?;
+    let is_post = |request: &Request| request.verb == Verb::Create && request.resource == *maps;
+    let post = w.writes(maps).into_iter().map(|one| one.request).rfind(is_post);
+    let post = post.ok_or_else(|| anyhow::anyhow!("nothing was posted"))?;
+    let late = w.client.send(Request::create(maps, &post.key, post.body)).await;
+    ensure!(
+        matches!(late, Err(ApiError::AlreadyExists(_))),
+        "a late create gives {late:?}"
+    );
     let strategic = w
         .client
         .send(Request::strategic_patch(notices, &w.key(&first), &json!({})))

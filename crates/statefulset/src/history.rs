@@ -154,10 +154,9 @@ pub fn plan(
     let revisions = revisions(set, &usable, update, collisions, &memory.held);
     let expired = expired(set, &history, &revisions, pods);
     let mut relabel = mislabelled(set, &history, &revisions);
-    if matches!(
-        step,
-        RevisionStep::Keep | RevisionStep::Renumber(..) | RevisionStep::Create { .. }
-    ) {
+    // A set that is being deleted names a revision that need not hold its template, and a restore can bring it back.
+    let is_answered = !matches!(step, RevisionStep::Ask(_) | RevisionStep::AwaitAnswer { .. });
+    if is_answered && set.meta.deleted.is_none() {
         known.holder = Holder::Revision(revisions.update.name.clone());
     }
     relabel.retain(|revision| is_patchable(revision) && !expired.iter().any(|other| Arc::ptr_eq(other, revision)));

@@ -11,6 +11,7 @@ use serde_json::json;
 use crate::claims::ClaimTemplate;
 use crate::decision::{Decision, PodWork};
 use crate::draft::PodMaker;
+use crate::partition::{self, HELD_REVISIONS};
 use crate::retention::{ClaimOwner, OwnerFix};
 use crate::set::{INDEX_LABEL, NAME_LABEL, StatefulSet, Status, pod_name, revision_of};
 use crate::step::{Action, Step};
@@ -39,6 +40,10 @@ pub fn plan(set: &StatefulSet, decision: Decision) -> Plan<Status, Decision> {
     plan.failure.clone_from(&decision.failure);
     plan.holding(work.hold.as_ref());
     plan.wake_at = work.wake_at;
+    let held = partition::annotation(&history.revisions, decision.status.observed_generation);
+    if held.as_deref() != set.annotations.get(HELD_REVISIONS) {
+        plan.annotations.push((HELD_REVISIONS, held));
+    }
 
     plan.send_or(OnFailure::GiveUp, revision_writes::adoptions(history));
     plan.own(POD, &decision.pods);

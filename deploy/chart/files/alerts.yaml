@@ -25,9 +25,16 @@ groups:
           summary: No oarsman process runs the {{ $labels.controller }} controller.
           description: None that Prometheus scrapes holds the Lease {{ $labels.name }}. Look at oarsman's pods.
 
-      # `doubt` is normal, and lasts as long as a cluster is idle.
+      - alert: OarsmanCannotAsk
+        expr: max by (controller) (oarsman_standing_down{reason="cannot_ask"}) == 1
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: The cluster may have no {{ $labels.controller }} controller.
+          description: oarsman stands down, since nothing shows whether kube-controller-manager's is on. Its log says why.
+
       - alert: OarsmanStandingDown
-        expr: max by (controller, reason) (oarsman_standing_down{reason!="doubt"}) == 1
+        expr: max by (controller, reason) (oarsman_standing_down{reason=~"flags|status_writes"}) == 1
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -296,11 +296,10 @@ pub(super) fn failure(code: u16, reason: &str, id: &Id, what: &str) -> ApiError 
     } else {
         format!(".{}", id.0.group())
     };
-    ApiError::new(
-        code,
-        reason,
-        format!("{}{group} {:?} {what}", id.0.plural(), id.1.name()),
-    )
+    let message = format!("{}{group} {:?} {what}", id.0.plural(), id.1.name());
+    let mut status = oarsman_core::Status::new(code, reason, message);
+    status.name = id.1.name().into();
+    status.into()
 }
 
 fn body(request: &Request) -> Result<Value, ApiError> {

@@ -68,6 +68,8 @@ pub struct Status {
     pub reason: String,
     /// For people. Only its first line is displayed, since later lines can quote a pod's spec.
     pub message: String,
+    /// Of the object that it is about, if it says. Admission may have changed the one that was sent.
+    pub name: String,
     /// The fields at fault, if any.
     pub causes: Vec<Cause>,
 }
@@ -219,7 +221,7 @@ impl Status {
             code,
             reason: reason.to_owned(),
             message: message.into(),
-            causes: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -242,8 +244,9 @@ impl Status {
             message: String,
             details: Option<Details>,
         }
-        #[derive(Deserialize)]
+        #[derive(Default, Deserialize)]
         struct Details {
+            name: Option<String>,
             causes: Option<Vec<Cause>>,
         }
         let Ok(Wire {
@@ -255,12 +258,13 @@ impl Status {
         else {
             return Self::from_other_body(code, body);
         };
-        let causes = details.and_then(|details| details.causes).unwrap_or_default();
+        let Details { name, causes } = details.unwrap_or_default();
         Self {
             code,
             reason,
             message,
-            causes,
+            name: name.unwrap_or_default(),
+            causes: causes.unwrap_or_default(),
         }
     }
 
@@ -309,10 +313,11 @@ impl Status {
             code,
             reason,
             message,
+            name,
             causes,
         } = self;
         json!({"kind": "Status", "apiVersion": "v1", "status": "Failure",
-            "code": code, "reason": reason, "message": message, "details": {"causes": causes}})
+            "code": code, "reason": reason, "message": message, "details": {"name": name, "causes": causes}})
         .to_string()
     }
 }

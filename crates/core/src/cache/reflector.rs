@@ -152,10 +152,11 @@ impl Reflector {
         let watch = self.watch.clone();
         let wanted = watch.latest_refresh();
         let end = match phase {
-            // A list that began before a refresh was asked for may miss the last leader's writes.
+            // A list that began before a refresh was asked for cannot serve as that. While syncs go on and may ask for
+            // more, it is finished all the same.
             Phase::Listing => tokio::select! {
                 biased;
-                () = watch.refresh_after(wanted) => Err(Interruption::RefreshWanted),
+                () = watch.refresh_after(wanted), if !watch.is_current() => Err(Interruption::RefreshWanted),
                 listed = self.list() => listed.map_err(Interruption::Failed),
             },
             Phase::CatchingUp => tokio::select! {

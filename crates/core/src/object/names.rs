@@ -6,7 +6,6 @@ use super::hash::fnv1;
 
 /// The server's, which can spell no word.
 const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
-const LONGEST_PREFIX: usize = 58;
 /// A suffix is a part of three characters and one of two.
 const HIGH: u64 = 27 * 27 * 27;
 const LOW: u64 = 27 * 27;
@@ -19,11 +18,14 @@ pub struct Names {
 }
 
 impl Names {
+    /// What the server keeps of a `generateName`.
+    pub const LONGEST_PREFIX: usize = 58;
+
     /// `prefix` is the `generateName`. `place` is whatever else tells this series from the owner's others.
     pub fn new(owner_uid: &str, prefix: &str, place: &str) -> Self {
         let key = u64::from(fnv1(owner_uid.bytes())) << 32 | u64::from(fnv1(prefix.bytes().chain(place.bytes())));
         Self {
-            prefix: prefix.chars().take(LONGEST_PREFIX).collect(),
+            prefix: prefix.chars().take(Names::LONGEST_PREFIX).collect(),
             key: mix(key),
         }
     }
@@ -45,7 +47,7 @@ impl Names {
 /// What the server would make of `prefix`, if it drew `suffix`.
 pub(crate) fn spell(prefix: &str, suffix: u64) -> String {
     let characters = (0..5).map(|position| char::from(ALPHABET[(suffix / 27_u64.pow(position) % 27) as usize]));
-    prefix.chars().take(LONGEST_PREFIX).chain(characters).collect()
+    prefix.chars().take(Names::LONGEST_PREFIX).chain(characters).collect()
 }
 
 /// Lets each bit of the result depend on every bit of `value`.

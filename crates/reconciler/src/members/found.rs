@@ -1,6 +1,7 @@
 //! Finding a step's children, and telling them from what only looks like one.
 
 use kube_core::ObjectMeta;
+use oarsman_core::object::Names;
 use oarsman_core::{ApiClient, ApiError, ObjectKey, Propagation, Request, ResourceType};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -10,8 +11,6 @@ use super::{Members, ROLE_LABEL};
 use crate::caches::RawChild;
 use crate::{Context, Error, Object, PARENT_UID_LABEL};
 
-/// The server cuts a `generateName` to this length, and adds five characters.
-const LONGEST_PREFIX: usize = 58;
 const RANDOM_SUFFIX: usize = 5;
 
 /// Not decoded further, so that a child which `C` cannot read can still be deleted.
@@ -139,7 +138,7 @@ impl Found {
             Some(prefix) => {
                 let suffix = key
                     .name()
-                    .strip_prefix(&prefix[..prefix.floor_char_boundary(LONGEST_PREFIX)]);
+                    .strip_prefix(&prefix[..prefix.floor_char_boundary(Names::LONGEST_PREFIX)]);
                 suffix.is_some_and(|suffix| suffix.len() == RANDOM_SUFFIX)
             }
             None => key.name() == made_as,

@@ -34,8 +34,9 @@ enum Action {
 
 impl<C: Object> Members<C> {
     pub(super) async fn create(&self, cx: &Context, wanted: &Desired) -> Result<C, Error> {
-        if wanted.key.name().is_empty() {
-            return self.create_under_derived_name(cx, wanted).await;
+        let prefix = wanted.json["metadata"]["generateName"].as_str().unwrap_or_default();
+        if wanted.key.name().is_empty() && !prefix.is_empty() {
+            return self.create_under_derived_name(cx, wanted, prefix).await;
         }
         let resource = ResourceType::of::<C>();
         let mut request = creation(&resource, wanted);
@@ -55,10 +56,9 @@ impl<C: Object> Members<C> {
     }
 
     /// Whoever else acts asks for the same name, so a create that lands late makes no second child.
-    async fn create_under_derived_name(&self, cx: &Context, wanted: &Desired) -> Result<C, Error> {
+    async fn create_under_derived_name(&self, cx: &Context, wanted: &Desired, prefix: &str) -> Result<C, Error> {
         let resource = ResourceType::of::<C>();
         let uid = cx.pass.meta.lock().uid.clone();
-        let prefix = wanted.json["metadata"]["generateName"].as_str().unwrap_or_default();
         let names = Names::new(&uid, prefix, &format!("{}/{}/{}", self.role, wanted.id, wanted.input));
         for number in 0..NAME_TRIES {
             let key = wanted.key.sibling(names.nth(number));

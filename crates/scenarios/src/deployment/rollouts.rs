@@ -1,5 +1,7 @@
 //! Rolling, recreating, scaling and pausing.
 
+use oarsman_core::ApiClient;
+
 use super::*;
 use crate::Program;
 use crate::explaining::explains;
@@ -16,6 +18,7 @@ scenarios![
     a_sets_failure_shows_on_the_deployment,
     a_refused_set_shows_in_the_condition,
     a_lost_reply_makes_no_second_set.ours(),
+    a_resize_that_lands_after_an_undo_is_refused.ours(),
     a_takeover_of_a_settled_deployment_writes_nothing,
     a_deployment_changes_hands_settled_and_in_mid_rollout
         .ours()
@@ -211,5 +214,41 @@ async fn a_deployment_changes_hands_settled_and_in_mid_rollout(w: &World<'_>) ->
     }
     hand_to(Program::Upstream).await?;
     ensure!(w.read(|v| v.created().len() == 6 && v.all("ReplicaSet").count() == 3));
+    Ok(())
+}
+
+async fn a_resize_that_lands_after_an_undo_is_refused(w: &World<'_>) -> Result<()> {
+    settle(w, deployment(1, rolling(1, 0))).await?;
+    let old = w.key(&w.read(|v| set_of(v, "v1").clone()));
+    let is_resize =
+        move |request: &Request| request.key == old && request.subresource.is_none() && request.verb != Verb::Get;
+    let is_held = is_resize.clone();
+    let held = w
+        .faults
+        .inject(move |request| is_held(request).then_some(Fault::LoseRequest));
+    let before = w.faults.log().len();
+    let sent = || {
+        w.faults
+            .log()
+            .into_iter()
+            .skip(before)
+            .map(|one| one.request)
+            .find(&is_resize)
+    };
+    w.edit(image("v2")).await?;
+    w.until("the old set is being scaled down", |_| sent().is_some())
+        .await?;
+    w.kill();
+    drop(held);
+    let late = sent().ok_or_else(|| anyhow::anyhow!("no resize was sent"))?;
+    w.edit(image("v1")).await?;
+    w.restart().await?;
+    sizes(w, &[("v1", 1), ("v2", 0)]).await?;
+    let operations = serde_json::from_slice(&late.body)?;
+    let landed = w
+        .client
+        .send(Request::json_patch(&late.resource, &late.key, &operations))
+        .await;
+    ensure!(landed.is_err(), "the late resize has been applied");
     Ok(())
 }

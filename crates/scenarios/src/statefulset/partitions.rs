@@ -128,6 +128,12 @@ async fn each_pod_below_a_partition_returns_on_its_own_revision(w: &World<'_>) -
     running(w, &["v1", "v1", "v2"]).await?;
     w.delete(&w.pod("w-2").await?).await?;
     w.until("it is back", |v| v.created().len() == 5).await?;
+    running(w, &["v1", "v1", "v2"]).await?;
+
+    w.kill();
+    w.delete(&w.pod("w-2").await?).await?;
+    w.until("it has gone", |v| v.all("Pod").count() == 2).await?;
+    w.restart().await?;
     running(w, &["v1", "v1", "v2"]).await
 }
 

@@ -274,6 +274,34 @@ async fn with_its_probe_refused_it_stays_down_unless_flags_say_off() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_refused_control_does_not_hide_the_probes_answer() {
+    let cluster = Neighbourhood::start();
+    cluster.show_flags("one", OFF).unwrap();
+    let _lease = cluster.lead("one_1");
+    let faults = Faults::new();
+    let refusal = Fault::Refuse(ApiError::new(403, "Forbidden", "denied by policy"));
+    let _policy = faults.inject(move |request| (request.resource.group() == "policy").then(|| refusal.clone()));
+    let oarsman = start_with(&cluster, "oarsman", faults, with_all_controllers);
+    pass(2 * SECOND).await;
+    let _controllers = cluster.controllers(UPSTREAM);
+    pass(60 * SECOND).await;
+    assert_eq!(oarsman.reason(), Some("status_writes"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_probe_that_another_program_has_touched_is_asked_again() {
+    let cluster = Neighbourhood::start();
+    let _upstream = switched_off(&cluster, "one_1");
+    let _oarsman = start_and_settle(&cluster).await;
+    let probe = ObjectKey::new("kube-system", "oarsman-job-probe");
+    let patch = json!({"status": {"conditions": [{"type": "Suspended", "status": "True"}]}});
+    let touch = Request::merge_patch(&ResourceType::JOB, &probe, &patch).on(oarsman_core::Subresource::Status);
+    cluster.server.handle(&touch).unwrap();
+    pass(55 * SECOND).await;
+    expect_job(&cluster, "later", "oarsman", 0..10).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn probes_are_left_alone_are_not_explained_and_go_with_the_lease() {
     let cluster = Neighbourhood::start();
     let _upstream = switched_off(&cluster, "node_1");

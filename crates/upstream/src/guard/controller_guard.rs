@@ -90,6 +90,7 @@ impl ControllerGuard {
             return pending().await;
         }
         let mut goes_by_last_answer = true;
+        let mut failing_since = None;
         loop {
             let refusal = match &self.probe {
                 None => "its kind has no probe".into(),
@@ -100,12 +101,16 @@ impl ControllerGuard {
                             Reason::Probe,
                             &format!("it has corrected the status of {}", probe.key()),
                         );
+                        failing_since = None;
                         sleep(ASK_AGAIN).await;
                         // A leader keeps its flags, and a backlog could make it miss a second question.
                         goes_by_last_answer = self.current().is_some_and(|survey| survey.leader.is_alive());
                         continue;
                     }
-                    Err(error) if error.class().is_transient() => {
+                    Err(error)
+                        if error.class().is_transient()
+                            && failing_since.get_or_insert_with(Instant::now).elapsed() < OVERDUE =>
+                    {
                         sleep(ASK_AGAIN / 2).await;
                         continue;
                     }
@@ -126,16 +131,18 @@ impl ControllerGuard {
 
     async fn answer(&self, probe: &Probe, leader: &Leader, goes_by_last_answer: bool) -> Result<Switch, ApiError> {
         let client = &self.controller.client;
-        if goes_by_last_answer && let Some(answer) = probe.read(client).await?.and_then(|state| state.answer(leader)) {
-            return Ok(answer);
-        }
+        let last = probe.read(client).await?;
         if goes_by_last_answer {
+            if let Some(answer) = last.as_ref().and_then(|state| state.answer(leader)) {
+                return Ok(answer);
+            }
             self.stand_down(Reason::Doubt, &format!("it is being asked through {}", probe.key()));
         }
         probe.ask(client, leader).await?;
         let mut silence = Silence {
             since: Instant::now(),
             control_answered: None,
+            follows_a_contradiction: last.is_some_and(|state| state.contradicts(leader)),
         };
         let mut control = None;
         loop {
@@ -155,13 +162,21 @@ impl ControllerGuard {
                 );
                 return Ok(Switch::Off);
             }
-            if silence.control_answered.is_none() && self.is_control_answered(probe, &mut control, leader).await? {
-                silence.control_answered = Some(Instant::now());
-            } else if is_overdue {
-                self.stand_down(
-                    Reason::CannotAsk,
-                    "upstream leads, and its disruption controller does not answer",
-                );
+            if silence.control_answered.is_some() {
+                continue;
+            }
+            match self.is_control_answered(probe, &mut control, leader).await {
+                Ok(true) => silence.control_answered = Some(Instant::now()),
+                Ok(false) if is_overdue => {
+                    let why = "upstream leads, and its disruption controller does not answer";
+                    self.stand_down(Reason::CannotAsk, why);
+                }
+                Err(error) if is_overdue || !error.class().is_transient() => {
+                    let why = format!("the PodDisruptionBudget {} is refused: {error}", probe.key());
+                    self.stand_down(Reason::CannotAsk, &why);
+                    sleep(ASK_AGAIN).await;
+                }
+                Ok(false) | Err(_) => {}
             }
         }
     }
@@ -174,12 +189,14 @@ impl ControllerGuard {
         leader: &Leader,
     ) -> Result<bool, ApiError> {
         let client = &self.controller.client;
-        if let Some(control) = asked {
-            return Ok(control.read(client).await?.is_some_and(|state| state.is_touched));
+        if let Some(control) = asked
+            && let Some(state) = control.read(client).await?
+        {
+            return Ok(state.is_touched);
         }
-        *asked = probe.control();
-        if let Some(control) = asked {
+        if let Some(control) = probe.control() {
             control.ask(client, leader).await?;
+            *asked = Some(control);
         }
         Ok(false)
     }

@@ -8,11 +8,14 @@ use tokio::time::Instant;
 const AFTER_CONTROL: Duration = Duration::from_secs(3);
 /// The same, if its flags say that it is off. A pod can show those late.
 const AFTER_CONTROL_WITH_FLAGS: Duration = Duration::from_secs(1);
+/// The same, if this leader may have been too slow for that before.
+const AFTER_CONTRADICTION: Duration = Duration::from_secs(60);
 const WITHOUT_CONTROL: Duration = Duration::from_secs(10);
 
 pub(super) struct Silence {
     pub since: Instant,
     pub control_answered: Option<Instant>,
+    pub follows_a_contradiction: bool,
 }
 
 /// What else is known of upstream.
@@ -28,6 +31,7 @@ impl Silence {
     pub fn is_proof(&self, outlook: Outlook, now: Instant) -> bool {
         match (self.control_answered, outlook) {
             (Some(answered), Outlook::FlagsSayOff) => now >= answered + AFTER_CONTROL_WITH_FLAGS,
+            (Some(answered), _) if self.follows_a_contradiction => now >= answered + AFTER_CONTRADICTION,
             (Some(answered), _) => now >= answered + AFTER_CONTROL,
             (None, Outlook::Leads) => false,
             (None, _) => now >= self.since + WITHOUT_CONTROL,
@@ -54,6 +58,7 @@ mod tests {
             let silence = Silence {
                 since,
                 control_answered: answered.map(at),
+                follows_a_contradiction: false,
             };
             assert_eq!(
                 (0..600).find(|second| silence.is_proof(outlook, at(*second))),

@@ -174,10 +174,18 @@ impl ProbeState {
         let note = self.note.as_ref()?;
         let has_same_leader = leader.identity().is_none() || leader.identity() == note.leader.as_deref();
         match (self.is_touched, note.unanswered) {
+            (true, true) if self.contradicts(leader) => None,
             (true, _) if has_same_leader => Some(Switch::On),
             (false, true) if has_same_leader => Some(Switch::Off),
             _ => None,
         }
+    }
+
+    /// Whether it has been touched under the very leader that had left it alone. Either that was very slow, or the write
+    /// is another program's.
+    pub(crate) fn contradicts(&self, leader: &Leader) -> bool {
+        let asked = self.note.as_ref().and_then(|note| note.leader.as_deref());
+        self.shows_a_return() && asked.is_some() && asked == leader.identity()
     }
 
     /// Whether upstream has touched it since oarsman found its controller off, as happens on switching back.

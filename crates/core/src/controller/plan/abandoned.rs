@@ -144,8 +144,7 @@ impl<W: Workload, C: Cached> Sweeper<W, C> {
         let is_running_pod =
             *children.resource() == ResourceType::POD && !child.is_settled() && child.meta().deleted.is_none();
         let child = child.meta();
-        // No owner finishes while a pod of its runs, so this one's create has landed late.
-        if is_running_pod && controller_of(&self.owners, child).is_some() {
+        if W::FINISHES_AFTER_ITS_PODS && is_running_pod && controller_of(&self.owners, child).is_some() {
             match self
                 .client
                 .send(Request::delete_if_unchanged(children.resource(), child))

@@ -24,6 +24,9 @@ pub(crate) struct NameFloor {
     created: HashSet<Str>,
 }
 
+/// Names that were asked for, each with the one that admission has made of it. The first is taken while the second is.
+pub(crate) type Renamed = Vec<(ObjectKey, ObjectKey)>;
+
 impl NameFloor {
     /// A label that cannot be read counts as none.
     pub fn of(owner: &Meta, label: &'static str, caches: &[Arc<dyn Watched>]) -> Option<Self> {
@@ -47,8 +50,8 @@ impl NameFloor {
         })
     }
 
-    pub fn note_create(&mut self, pod: &Meta) {
-        self.created.insert(pod.key.name.clone());
+    pub fn note_create(&mut self, asked: &ObjectKey, pod: &Meta) {
+        self.created.insert(asked.name.clone());
         self.version = self.version.max(pod.version);
     }
 
@@ -70,8 +73,11 @@ pub(crate) fn name_children<S, D>(
     plan: &mut Plan<S, D>,
     owner: &Meta,
     floor: Option<&NameFloor>,
+    renamed: &mut Renamed,
     caches: &[Arc<dyn Watched>],
 ) {
+    renamed.retain(|(_, stored)| caches.iter().any(|cache| cache.contains(stored)));
+    let aliases: HashSet<_> = renamed.iter().map(|(asked, _)| asked).collect();
     let mut next_numbers = HashMap::new();
     plan.for_each_write(|write| {
         let Change::CreateGenerated {
@@ -95,12 +101,12 @@ pub(crate) fn name_children<S, D>(
         loop {
             let key = prefix.sibling(names.nth(*next));
             *next = next.wrapping_add(1);
-            if !cache.contains(&key) {
+            if !cache.contains(&key) && !aliases.contains(&key) {
                 *name = Some(key);
                 return;
             }
             // The status that counted this child would have raised the floor, so the owner may be out of date.
-            if cache.has_settled(&key) {
+            if cache.has_settled(&key) && !matches!(write.confirmation, Confirmation::OwnerAndAbsence(_)) {
                 write.confirmation = Confirmation::OwnerVersion;
             }
         }

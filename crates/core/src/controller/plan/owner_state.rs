@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::quota::QuotaPlaces;
 
+use super::naming::Renamed;
 use crate::cache::{Cursor, Watched};
 use crate::object::{Time, Version};
 
@@ -31,6 +32,7 @@ pub(crate) struct TermState {
     pub quotas: QuotaPlaces,
     /// That of the name floor, at the last sync.
     pub floor_version: Version,
+    pub renamed: Renamed,
 }
 
 /// How much of one cache's changes the owner has dealt with.

@@ -160,6 +160,14 @@ impl Sender<'_> {
                     .await?;
             }
             Change::DryRun(request) => sent.answer = self.context.client().send(request.clone()).await?,
+            Change::ConfirmGone { kind, key, uid } => match self.context.read_metadata(kind, key).await {
+                Ok(live) if live.uid == *uid => {
+                    self.await_in(self.cache_of(kind)?, &live);
+                    return Err(SyncError::Overtaken("an object that seemed to have gone is there"));
+                }
+                Ok(_) | Err(ApiError::NotFound(_)) => {}
+                Err(error) => return Err(error.into()),
+            },
             Change::Impossible(error) => return Err(error.clone()),
         }
         Ok(Effect::Made)
@@ -194,16 +202,29 @@ impl Sender<'_> {
         body: &Body,
     ) -> Result<Option<Meta>, SyncError> {
         match self.create(cache, key, body(key, &self.owner_reference())?).await {
-            Err(taken @ ApiError::AlreadyExists(_)) if !cache.contains(key) => {
-                let namesake = self.context.read_metadata(cache.resource(), key).await;
+            Err(ApiError::AlreadyExists(status)) if !cache.contains(key) => {
+                let stored = if status.name.is_empty() {
+                    key.clone()
+                } else {
+                    key.sibling(status.name.as_str())
+                };
+                self.note_stored_name(key, &stored);
+                let namesake = self.context.read_metadata(cache.resource(), &stored).await;
                 match namesake {
                     Ok(namesake) => self.await_in(cache, &namesake),
                     Err(ApiError::NotFound(_)) => {}
-                    Err(_) => return Err(taken.into()),
+                    Err(_) => return Err(ApiError::AlreadyExists(status).into()),
                 }
                 Err(NAME_JUST_TAKEN)
             }
             other => Ok(other?),
+        }
+    }
+
+    fn note_stored_name(&self, asked: &ObjectKey, stored: &ObjectKey) {
+        let renamed = &mut self.state.term.lock().renamed;
+        if asked != stored {
+            renamed.push((asked.clone(), stored.clone()));
         }
     }
 
@@ -217,8 +238,9 @@ impl Sender<'_> {
         let created = self.create_named(cache, key, body).await;
         match &created {
             Ok(Some(child)) => {
+                self.note_stored_name(key, &child.key);
                 if let Some(floor) = &mut *self.name_floor.lock() {
-                    floor.note_create(child);
+                    floor.note_create(key, child);
                 }
             }
             Err(error) if matches!(error.class(), ErrorClass::NameTaken | ErrorClass::Stale) => {

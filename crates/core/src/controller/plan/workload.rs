@@ -44,6 +44,10 @@ pub trait Workload: Send + Sync + Sized + 'static {
     /// The opt-in annotations that it reads.
     const OPTIONS: &'static [&'static str] = &[];
 
+    /// Whether no owner finishes while a pod of its runs. One that then turns up with a followed finalizer was created
+    /// late, and is deleted.
+    const FINISHES_AFTER_ITS_PODS: bool = false;
+
     /// The label that keeps the names of its pods from coming back. Only a built-in kind can have one, since it is written
     /// through the status. Without it a name is used again once its pod has gone, as a StatefulSet's is.
     const NAME_FLOOR: Option<&'static str> = None;

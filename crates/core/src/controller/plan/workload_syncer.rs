@@ -116,7 +116,13 @@ impl<W: Workload> Syncer for WorkloadSyncer<W> {
             context.now,
         )
         .1;
-        name_children(&mut plan, &owner.meta, floor.as_ref(), &self.caches);
+        name_children(
+            &mut plan,
+            &owner.meta,
+            floor.as_ref(),
+            &mut state.common.term.lock().renamed,
+            &self.caches,
+        );
         let sender = Sender {
             context,
             state: &state.common,

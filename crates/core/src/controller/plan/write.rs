@@ -10,7 +10,7 @@ use crate::api::{Request, Verb};
 use crate::cache::{Cached, Watched};
 use crate::controller::runtime::forecast::{Action, Upstream};
 use crate::controller::sync::synced::SyncError;
-use crate::object::{Decoder, Meta, ObjectKey, OwnerRef, ResourceType, Selector};
+use crate::object::{Decoder, Meta, ObjectKey, OwnerRef, ResourceType, Selector, Str};
 
 /// A write that a [`Plan`](crate::controller::Plan) asks for. Unless it is to the owner, the workload needs a cache of
 /// its kind, and the next sync waits until that shows it.
@@ -72,6 +72,11 @@ pub(crate) enum Change {
         value: String,
     },
     DryRun(Request),
+    ConfirmGone {
+        kind: ResourceType,
+        key: ObjectKey,
+        uid: Str,
+    },
     Impossible(SyncError),
 }
 
@@ -205,6 +210,11 @@ impl Write {
     /// what [`fold`](crate::controller::Workload::fold) has learned.
     pub fn dry_run(request: Request) -> Self {
         Self::new(Action::DryRun, Change::DryRun(request.as_dry_run()))
+    }
+
+    /// Writes nothing, and fails if the server has this object. Send it before a status forgets one that the cache lacks.
+    pub fn confirm_gone(kind: ResourceType, key: ObjectKey, uid: Str) -> Self {
+        Self::new(Action::UpdateOwner, Change::ConfirmGone { kind, key, uid }).unmentioned()
     }
 
     /// A write that is needed and cannot be made. It fails as a refused one does, with no request.
@@ -372,7 +382,11 @@ impl Write {
                 Some(kind)
             }
             Change::Existing { request, .. } | Change::RemoveFinalizer { request, .. } => Some(&request.resource),
-            Change::PatchOwner(_) | Change::AnnotateOwner { .. } | Change::DryRun(_) | Change::Impossible(_) => None,
+            Change::PatchOwner(_)
+            | Change::AnnotateOwner { .. }
+            | Change::DryRun(_)
+            | Change::ConfirmGone { .. }
+            | Change::Impossible(_) => None,
         }
     }
 

@@ -58,5 +58,5 @@ impl Guarded {
 }
 
 pub(crate) fn is_probe(owner: &Meta) -> bool {
-    owner.labels.get(PROBE_LABEL).is_some()
+    owner.labels.get(PROBE_LABEL).is_some() && owner.name().ends_with("-probe")
 }
