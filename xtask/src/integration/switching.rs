@@ -24,18 +24,20 @@ use crate::cluster::Cluster;
 use crate::process::{Process, free_port, poll};
 use crate::tools::Programs;
 
-pub const CHECKS: [&str; 5] = [
+pub const CHECKS: [&str; 6] = [
     "switching::oarsman_follows_upstream_off_and_on",
     "switching::shadow_and_explain_beside_upstream",
     "switching::check_reads_upstreams_pods_and_kubeadm_config",
     "switching::each_mode_of_the_chart_has_its_permissions",
     "switching::twenty_restarts_beside_a_tenant_that_blocks_and_forges",
+    "switching::oarsman_follows_an_upstream_without_leader_election",
 ];
 const ON: &str = "job,statefulset,replicaset,disruption";
 const OFF: &str = "disruption";
 const SWITCHED: &str = "*,-job,-statefulset,-replicaset";
 /// Upstream runs under this name, as it does inside a distribution's own program.
 const ALIAS: &str = "some-distribution";
+const STANDS_DOWN: &str = r#"oarsman_standing_down{controller="job",reason="status_writes"} 1"#;
 
 struct Site<'a> {
     cluster: &'a Cluster,
@@ -50,6 +52,9 @@ pub async fn run(cluster: &Cluster, stage: &RealStage, programs: &Programs, tall
         stage,
         programs,
     };
+    if is_slow_wanted {
+        tally.check(CHECKS[5], "", site.without_election()).await;
+    }
     tally.check(CHECKS[0], "", site.off_and_on()).await;
     if is_slow_wanted {
         tally.check(CHECKS[4], "", site.twenty_restarts()).await;
@@ -60,13 +65,18 @@ pub async fn run(cluster: &Cluster, stage: &RealStage, programs: &Programs, tall
 }
 
 impl Site<'_> {
-    /// The short Lease only saves the wait for the last process's to expire.
     fn upstream(&self, controllers: &str) -> Result<Process> {
+        self.upstream_with(controllers, "--leader-elect=true")
+    }
+
+    /// The short Lease only saves the wait for the last process's to expire.
+    fn upstream_with(&self, controllers: &str, election: &str) -> Result<Process> {
         let mut command = Command::new(self.programs.path("kube-controller-manager"));
         command
             .arg0(ALIAS)
             .args([
                 "--secure-port=0",
+                election,
                 "--leader-elect-lease-duration=7s",
                 "--leader-elect-renew-deadline=6s",
             ])
@@ -110,11 +120,7 @@ impl Site<'_> {
             w.create(stateful_set(2, json!({}))).await?;
             flow.until_run_by(60, ALIAS).await?;
             let (process, endpoints) = oarsman.insert(self.oarsman().await?);
-            until_metric(
-                endpoints,
-                r#"oarsman_standing_down{controller="job",reason="status_writes"} 1"#,
-            )
-            .await?;
+            until_metric(endpoints, STANDS_DOWN).await?;
             endpoints.get_path("/readyz").await?;
             ensure!(
                 process
@@ -156,8 +162,9 @@ impl Site<'_> {
         let flow = Flow::new(self.stage.client(), "restarts", one_pod, Duration::from_millis(500));
         let tenant = World::new(self.stage, "tenant").await?;
         let mut upstream = Some(self.upstream(ON)?);
-        let _oarsman = self.oarsman().await?;
+        let (_oarsman, endpoints) = self.oarsman().await?;
         let steps = async {
+            until_metric(&endpoints, STANDS_DOWN).await?;
             tenant.create(quota(0)).await?;
             let blocked = tenant.create(replica_set(3, json!({}))).await?;
             for restart in 0..20 {
@@ -193,7 +200,29 @@ impl Site<'_> {
             }
             Ok(())
         };
-        w.alongside(flow.during(steps)).await
+        w.alongside(tenant.alongside(flow.during(steps))).await
+    }
+
+    /// It runs first, while upstream has no Lease.
+    async fn without_election(&self) -> Result<()> {
+        let w = World::new(self.stage, "unelected").await?;
+        w.kubelet(|_| Fate::Succeed);
+        let one_pod = job(json!({"template": {"metadata": null}}));
+        let flow = Flow::new(self.stage.client(), "unelected", one_pod, Duration::from_millis(500));
+        let mut upstream = Some(self.upstream_with(ON, "--leader-elect=false")?);
+        let (mut oarsman, endpoints) = self.oarsman().await?;
+        let steps = async {
+            until_metric(&endpoints, STANDS_DOWN).await?;
+            drop(upstream.take());
+            upstream = Some(self.upstream_with(OFF, "--leader-elect=false")?);
+            flow.until_run_by(20, "oarsman").await
+        };
+        w.alongside(flow.during(steps)).await?;
+        drop(upstream.take());
+        let _returned = self.upstream_with(ON, "--leader-elect=false")?;
+        until_metric(&endpoints, STANDS_DOWN).await?;
+        oarsman.signal(Signal::SIGTERM)?;
+        oarsman.exit().await.map(drop)
     }
 
     async fn leader(&self) -> Result<Value> {
