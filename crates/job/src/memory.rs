@@ -34,6 +34,10 @@ pub struct Memory {
     /// By UID, for the pods whose finalizer the server would not remove.
     pub refusals: BTreeMap<Str, FinalizerRefusal>,
     pub status_limits: StatusLimits,
+    /// Pods whose finalizer we have asked to remove, until the cache shows them without it.
+    pub untracking: HashSet<Str>,
+    /// Another process has taken a pod's finalizer, so the status that counts that pod may have yet to show.
+    pub doubts_status: bool,
     /// The tracked pods that had ended at the last sync; `None` before the first.
     ended: Option<HashSet<Str>>,
 }
@@ -55,6 +59,7 @@ pub struct FinalizerRefusal {
 
 impl Memory {
     pub fn learn(&mut self, job: &Job, pods: &Ownership<Pod>, now: Time) {
+        self.note_lost_finalizers(pods);
         // An untracked pod that is being deleted was removed on purpose, or has been judged already.
         let untracked: Vec<&Pod> = pods
             .news
@@ -92,6 +97,16 @@ impl Memory {
     pub fn finalizer_failure(&self) -> Option<Failure> {
         let cause = self.refusals.values().find_map(|refusal| refusal.cause.as_ref())?;
         Some(Failure::new("FailedUpdate", cause))
+    }
+
+    /// A pod that goes with the removal of its finalizer is last seen with that.
+    fn note_lost_finalizers(&mut self, pods: &Ownership<Pod>) {
+        let terminating = pods.members.iter().filter(|pod| pod.meta.deleted.is_some());
+        let terminating: HashSet<_> = terminating.map(|pod| &pod.meta.uid).collect();
+        let has_gone = |pod: &Pod| pod.meta.deleted.is_some() && !terminating.contains(&pod.meta.uid);
+        for pod in pods.news.iter().filter(|pod| !pod.is_tracked() || has_gone(pod)) {
+            self.doubts_status |= !self.untracking.remove(&pod.meta.uid);
+        }
     }
 
     /// After a restart that is every ended pod that remains, so that the streak is rebuilt from them.

@@ -18,6 +18,7 @@ pub fn fold(job: &Job, plan: &mut Plan<Status, Decision>, sent: &[Sent], memory:
     let Plan { status, decision, .. } = plan;
     let created = sent.iter().filter(|one| one.did(Action::Create)).count();
     status.active = status.active.saturating_add(counter(created));
+    memory.doubts_status &= created == 0;
 
     let deleted = pods_that(sent, Action::Delete);
     if !deleted.is_empty() {
@@ -37,6 +38,7 @@ pub fn fold(job: &Job, plan: &mut Plan<Status, Decision>, sent: &[Sent], memory:
     let recorded: HashSet<_> = decision.recorded.untrack.iter().map(|pod| &pod.meta.uid).collect();
     let mut released = HashSet::new();
     for one in sent.iter().filter(|one| one.write.action() == Action::RemoveFinalizer) {
+        memory.untracking.extend(one.write.object().map(|pod| pod.uid.clone()));
         let Some(pod) = one.write.object().filter(|pod| recorded.contains(&pod.uid)) else {
             continue;
         };

@@ -38,7 +38,12 @@ pub fn plan(job: &Job, decision: Decision, memory: &mut Memory, now: Time) -> Pl
 
     plan.send(decision.scaling.remove.iter().map(|pod| remove_uncounted(pod)));
     plan.send(decision.timed_out.iter().map(|pod| delete_for_pending(pod, &decision)));
-    plan.send(creates(job, &decision, now));
+    let new_pods = creates(job, &decision, now).into_iter();
+    if memory.doubts_status {
+        plan.send(new_pods.map(Write::confirmed_with_status));
+    } else {
+        plan.send(new_pods);
+    }
 
     let untrack = &decision.recorded.untrack;
     if untrack.is_empty() && decision.stop.is_empty() {

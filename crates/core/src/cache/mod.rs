@@ -69,8 +69,6 @@ pub(crate) trait Watched: Send + Sync {
     fn watch(&self) -> &Watch;
     fn meta_of(&self, key: &ObjectKey) -> Option<Meta>;
     fn contains(&self, key: &ObjectKey) -> bool;
-    /// Whether it holds this object as one that a sync can skip.
-    fn has_settled(&self, key: &ObjectKey) -> bool;
     /// The object as the cache would hold it.
     fn decode(&self, json: &[u8]) -> Option<Arc<dyn Any + Send + Sync>>;
 
@@ -301,10 +299,6 @@ impl<T: Cached> Watched for Shared<T> {
 
     fn meta_of(&self, key: &ObjectKey) -> Option<Meta> {
         self.store.lock().get(key).map(|object| object.meta().clone())
-    }
-
-    fn has_settled(&self, key: &ObjectKey) -> bool {
-        self.store.lock().has_settled(key)
     }
 
     fn contains(&self, key: &ObjectKey) -> bool {

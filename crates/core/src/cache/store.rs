@@ -57,10 +57,6 @@ impl<T: Cached> Store<T> {
         self.followed_finalizers.push(name);
     }
 
-    pub fn has_settled(&self, key: &ObjectKey) -> bool {
-        self.by_key.get(key).is_some_and(|entry| entry.part == Part::Settled)
-    }
-
     fn part_for(&self, object: &T) -> Part {
         let is_held = |name: &&str| object.meta().finalizers.contains(name);
         if object.is_settled() && !self.followed_finalizers.iter().any(is_held) {

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::stages::Plan;
-use super::write::{Change, Confirmation};
+use super::write::Change;
 use crate::cache::Watched;
 use crate::object::{Meta, Names, ObjectKey, ResourceType, Str, Version};
 
@@ -104,10 +104,6 @@ pub(crate) fn name_children<S, D>(
             if !cache.contains(&key) && !aliases.contains(&key) {
                 *name = Some(key);
                 return;
-            }
-            // The status that counted this child would have raised the floor, so the owner may be out of date.
-            if cache.has_settled(&key) && !matches!(write.confirmation, Confirmation::OwnerAndAbsence(_)) {
-                write.confirmation = Confirmation::OwnerVersion;
             }
         }
     });

@@ -50,6 +50,7 @@ pub(crate) struct Tally {
     refused: Vec<(Action, ResourceType, u32)>,
     /// A confirmation has shown that the plan was made for an owner that is no longer so.
     pub has_stale_owner: bool,
+    has_confirmed_version: bool,
     /// The rest of the creates is left to the next plan.
     pub has_stopped_creating: bool,
     /// The server has refused for a quota, as opposed to our repeating its refusal to an owner that waits in line.
@@ -327,6 +328,7 @@ impl Sender<'_> {
     async fn confirm(&self, confirmation: &Confirmation) -> Result<(), SyncError> {
         match confirmation {
             Confirmation::None => return Ok(()),
+            Confirmation::OwnerVersion if self.tally.lock().has_confirmed_version => return Ok(()),
             Confirmation::Owner | Confirmation::OwnerVersion => {}
             Confirmation::OwnerAndAbsence(absence) => self.confirm_absence(absence).await?,
         }
@@ -337,7 +339,10 @@ impl Sender<'_> {
             live.uid == owner.uid && live.generation == owner.generation && live.deleted.is_none() && has_version
         };
         match self.context.read_metadata(connections.resource(), &owner.key).await {
-            Ok(live) if is_as_planned(&live) => return Ok(()),
+            Ok(live) if is_as_planned(&live) => {
+                self.tally.lock().has_confirmed_version |= matches!(confirmation, Confirmation::OwnerVersion);
+                return Ok(());
+            }
             Ok(live) => self.await_in(&connections.owners, &live),
             Err(ApiError::NotFound(_)) => {}
             Err(error) => return Err(error.into()),

@@ -253,6 +253,15 @@ impl Write {
         }
     }
 
+    /// The same, for a write that rests on a status that another process may have changed. The owner must have the very
+    /// version that the plan saw, which is asked once in a sync.
+    pub fn confirmed_with_status(self) -> Self {
+        Self {
+            confirmation: Confirmation::OwnerVersion,
+            ..self
+        }
+    }
+
     /// The same, for a write whose safety rests on something being absent. The server must also show no object of this
     /// `kind` and `selector`, in the owner's namespace, that `is_left`.
     pub fn confirmed_without<C: Cached>(
