@@ -211,7 +211,7 @@ impl Checker<'_> {
         if direction == Direction::BackToUpstream {
             self.report
                 .lines
-                .extend(leftovers::of_controller(&signs, &self.target, workloads));
+                .extend(leftovers::of_controller(&signs, self.target, workloads));
         }
     }
 

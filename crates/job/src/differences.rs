@@ -162,9 +162,7 @@ pub fn of_creates(job: &Job, decision: &Decision, now: Time) -> Upstream {
     let has_missed_failures = job.spec.backoff_limit_per_index.is_none()
         && job.status.succeeded == 0
         && job.status.failed > counter(decision.upstreams_streak.map_or(0, |streak| streak.failures as usize));
-    if is_annotated && upstream_waits_until.is_some() {
-        Upstream::MayNot(&BACK_OFF_ANNOTATIONS)
-    } else if is_annotated && has_failures(job, decision) {
+    if is_annotated && (upstream_waits_until.is_some() || has_failures(job, decision)) {
         Upstream::MayNot(&BACK_OFF_ANNOTATIONS)
     } else if has_excused_a_pod(job, decision, upstream_waits_until) {
         Upstream::MayNot(&DISRUPTIONS_FREE)

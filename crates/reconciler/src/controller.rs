@@ -168,7 +168,7 @@ impl<P: Object> Syncer for Passes<P> {
             Err(Error::Stalled(message)) => context.vital_event(EventType::Warning, "Stalled", message),
             // The loop takes a 404 for routine, but a step's may be about anything, such as a namespace that is missing.
             Err(Error::Api(error)) if error.class().is_transient() && !matches!(error, ApiError::NotFound(_)) => {
-                synced.error = Some(error.into())
+                synced.error = Some(error.into());
             }
             Err(error) => synced.error = Some(SyncError::declined(error)),
         }

@@ -2,7 +2,7 @@
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use nix::sys::signal::Signal;
@@ -14,6 +14,7 @@ use oarsman_scenarios::objects::{annotated, image, job, merged, named, object, q
 use oarsman_scenarios::{Object, Stage, World};
 use oarsman_upstream::Survey;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::Tally;
 use super::commands::{self, expect};

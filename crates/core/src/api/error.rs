@@ -69,7 +69,7 @@ pub struct Status {
     /// For people. Only its first line is displayed, since later lines can quote a pod's spec.
     pub message: String,
     /// Of the object that it is about, if it says. Admission may have changed the one that was sent.
-    pub name: String,
+    pub name: Box<str>,
     /// The fields at fault, if any.
     pub causes: Vec<Cause>,
 }
@@ -246,7 +246,7 @@ impl Status {
         }
         #[derive(Default, Deserialize)]
         struct Details {
-            name: Option<String>,
+            name: Option<Box<str>>,
             causes: Option<Vec<Cause>>,
         }
         let Ok(Wire {

@@ -1,13 +1,14 @@
 //! Lets one controller serve only while upstream's leaves its probe alone. The manager runs this while it holds the Lease.
 
 use std::future::pending;
+use std::sync::Arc;
 use std::time::Duration;
 
 use oarsman_core::cache::Cache;
 use oarsman_core::controller::{Guarded, PROBE_LABEL, Service};
 use oarsman_core::object::{Meta, Selector};
 use oarsman_core::{ApiError, BoxFuture};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
@@ -40,11 +41,11 @@ enum Grounds<'a> {
 impl Service for ControllerGuard {
     fn serve(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {
-            let (changed, changes) = watch::channel(());
+            let changes = Arc::new(Notify::new());
             tokio::select! {
                 biased;
-                () = self.follow_probe(changed) => {}
-                () = self.guard(changes) => {}
+                () = self.follow_probe(changes.clone()) => {}
+                () = self.guard(&changes) => {}
             }
         })
     }
@@ -52,7 +53,7 @@ impl Service for ControllerGuard {
 
 impl ControllerGuard {
     /// Starts over whenever upstream has a new leader, or its flags come to say on. Returns at shutdown.
-    async fn guard(&self, mut probe_changes: watch::Receiver<()>) {
+    async fn guard(&self, probe_changes: &Notify) {
         let shown = Shown(&self.notice);
         loop {
             let survey = tokio::select! {
@@ -78,7 +79,7 @@ impl ControllerGuard {
             tokio::select! {
                 biased;
                 () = self.until_outdated(&survey) => {}
-                () = self.until_in_doubt(grounds, &mut probe_changes) => {}
+                () = self.until_in_doubt(grounds, probe_changes) => {}
                 () = term => return,
             }
         }
@@ -202,11 +203,12 @@ impl ControllerGuard {
     }
 
     /// A probe that cannot be read for now raises no doubt: nor can anything be written then.
-    async fn until_in_doubt(&self, grounds: Grounds<'_>, changes: &mut watch::Receiver<()>) {
+    async fn until_in_doubt(&self, grounds: Grounds<'_>, changes: &Notify) {
         let Grounds::Untouched(probe) = grounds else {
             return pending().await;
         };
-        while changes.changed().await.is_ok() {
+        loop {
+            changes.notified().await;
             loop {
                 match probe.read(&self.controller.client).await {
                     Ok(Some(state)) if !state.is_touched => break,
@@ -217,7 +219,7 @@ impl ControllerGuard {
         }
     }
 
-    async fn follow_probe(&self, changed: watch::Sender<()>) {
+    async fn follow_probe(&self, changes: Arc<Notify>) {
         let Some(probe) = &self.probe else {
             return pending().await;
         };
@@ -225,7 +227,7 @@ impl ControllerGuard {
         let client = self.controller.client.clone();
         let (probes, keep_current) =
             Cache::<Meta>::alone(client, probe.resource().clone(), probe.key().namespace(), labels);
-        probes.subscribe(move |_| changed.send_replace(()));
+        probes.subscribe(move |_| changes.notify_one());
         keep_current.await;
     }
 

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
-use super::sender::Sender;
+use super::sender::{OwnerFound, Sender};
 use super::sent::Sent;
 use super::stages::OnFailure;
 use super::view::View;
@@ -45,7 +45,9 @@ impl Sender<'_> {
                     (write.action == Action::Create || on_failure != OnFailure::GoOn) && tally.has_refused(write)
                 };
                 // Once a request has run out of time, the rest would only wait as long.
-                tally.timeouts == timeouts_before && !tally.has_stale_owner && !write.sequence().any(is_refused)
+                tally.timeouts == timeouts_before
+                    && tally.owner != OwnerFound::Changed
+                    && !write.sequence().any(is_refused)
             };
             is_worth_sending && self.may_create(write, is_wasting)
         };

@@ -48,13 +48,21 @@ pub(crate) struct Tally {
     pub creates_started: usize,
     /// What has failed, for which kind of child and at which rank.
     refused: Vec<(Action, ResourceType, u32)>,
-    /// A confirmation has shown that the plan was made for an owner that is no longer so.
-    pub has_stale_owner: bool,
-    has_confirmed_version: bool,
+    pub owner: OwnerFound,
     /// The rest of the creates is left to the next plan.
     pub has_stopped_creating: bool,
     /// The server has refused for a quota, as opposed to our repeating its refusal to an owner that waits in line.
     has_met_quota: bool,
+}
+
+/// What confirmations have shown of the owner.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum OwnerFound {
+    #[default]
+    Unknown,
+    AtPlannedVersion,
+    /// The plan was made for an owner that is no longer so.
+    Changed,
 }
 
 impl Tally {
@@ -207,7 +215,7 @@ impl Sender<'_> {
                 let stored = if status.name.is_empty() {
                     key.clone()
                 } else {
-                    key.sibling(status.name.as_str())
+                    key.sibling(&*status.name)
                 };
                 self.note_stored_name(key, &stored);
                 let namesake = self.context.read_metadata(cache.resource(), &stored).await;
@@ -328,7 +336,7 @@ impl Sender<'_> {
     async fn confirm(&self, confirmation: &Confirmation) -> Result<(), SyncError> {
         match confirmation {
             Confirmation::None => return Ok(()),
-            Confirmation::OwnerVersion if self.tally.lock().has_confirmed_version => return Ok(()),
+            Confirmation::OwnerVersion if self.tally.lock().owner == OwnerFound::AtPlannedVersion => return Ok(()),
             Confirmation::Owner | Confirmation::OwnerVersion => {}
             Confirmation::OwnerAndAbsence(absence) => self.confirm_absence(absence).await?,
         }
@@ -340,14 +348,17 @@ impl Sender<'_> {
         };
         match self.context.read_metadata(connections.resource(), &owner.key).await {
             Ok(live) if is_as_planned(&live) => {
-                self.tally.lock().has_confirmed_version |= matches!(confirmation, Confirmation::OwnerVersion);
+                if matches!(confirmation, Confirmation::OwnerVersion) {
+                    let found = &mut self.tally.lock().owner;
+                    *found = OwnerFound::AtPlannedVersion.max(*found);
+                }
                 return Ok(());
             }
             Ok(live) => self.await_in(&connections.owners, &live),
             Err(ApiError::NotFound(_)) => {}
             Err(error) => return Err(error.into()),
         }
-        self.tally.lock().has_stale_owner = true;
+        self.tally.lock().owner = OwnerFound::Changed;
         Err(SyncError::Overtaken("the owner has changed, or is being deleted"))
     }
 
