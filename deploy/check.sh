@@ -33,7 +33,8 @@ done
 
 renders '[oarsman-job-oarsman-job-a49273d8]' --set mode=managed-by
 renders '[oarsman-job-example-com-batch-v2-d410227c]' --set mode=managed-by,managedBy.name=example.com/Batch_v2
-renders '[oarsman-cronjob]' --set 'mode=replace,controllers={deployment,cronjob}'
+renders '[oarsman-cronjob]' --set 'mode=replace,controllers={deployment,cronjob},cronTimeZone=UTC'
+refuses cronTimeZone --set 'mode=replace,controllers={cronjob}'
 renders --cron-time-zone=Asia/Tokyo --set 'controllers={cronjob},cronTimeZone=Asia/Tokyo'
 renders --upstream=off --set mode=replace,upstream=off
 renders --upstream=off --set mode=replace --values <(echo 'upstream: off')

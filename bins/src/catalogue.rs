@@ -95,7 +95,7 @@ impl LinkedController {
         (self.make)(&Tuning {
             workers: &Workers::default(),
             managed_by: None,
-            cron_zone: &cron.cron_time_zone,
+            cron_zone: &cron.or_utc(),
         })
     }
 }
@@ -105,6 +105,7 @@ impl Selection {
         &self,
         linked: &[LinkedController],
         workers: &Workers,
+        default_zone: &Zone,
     ) -> Result<Vec<(Kind, Box<dyn Controller>)>> {
         let mut defaults: Vec<_> = linked.iter().map(|one| one.kind).collect();
         if self.job_managed_by.is_some() {
@@ -122,7 +123,7 @@ impl Selection {
         let tuning = Tuning {
             workers,
             managed_by: self.job_managed_by.as_deref(),
-            cron_zone: &self.cron.cron_time_zone,
+            cron_zone: self.cron.cron_time_zone.as_ref().unwrap_or(default_zone),
         };
         kinds
             .into_iter()

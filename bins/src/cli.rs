@@ -76,9 +76,17 @@ pub struct Selection {
 
 #[derive(Args, Clone)]
 pub struct CronZone {
-    /// The zone of the CronJobs that name none; upstream uses that of its own process
-    #[arg(long, default_value = "UTC", value_name = "ZONE")]
-    pub cron_time_zone: Zone,
+    /// The zone of the CronJobs that name none; upstream uses that of its own process [default: for run that of this
+    /// process, and otherwise UTC]
+    #[arg(long, value_name = "ZONE")]
+    pub cron_time_zone: Option<Zone>,
+}
+
+impl CronZone {
+    /// For the commands that look on from anywhere, whose own zone says nothing of the cluster's.
+    pub fn or_utc(&self) -> Zone {
+        self.cron_time_zone.clone().unwrap_or(Zone::UTC)
+    }
 }
 
 #[derive(Args)]

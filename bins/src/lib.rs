@@ -11,6 +11,7 @@ mod explain;
 mod hand_back;
 mod kind;
 mod logging;
+mod output;
 mod process_metrics;
 mod rival;
 mod run;
@@ -20,7 +21,6 @@ mod signals;
 mod simulate;
 mod upstream_flags;
 
-use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
@@ -28,6 +28,7 @@ use std::process::ExitCode;
 pub use catalogue::{CRON_JOB, DEPLOYMENT, JOB, LinkedController, REPLICA_SET, STATEFUL_SET};
 use clap::{CommandFactory, FromArgMatches};
 use cli::{Cli, Command};
+use output::{plain, print, print_lines};
 
 /// Runs the binary `name`, which has the `linked` controllers.
 #[doc(hidden)]
@@ -75,7 +76,7 @@ pub fn main(name: &'static str, linked: &[LinkedController]) -> ExitCode {
         })
     });
     result.unwrap_or_else(|error| {
-        eprintln!("{name}: {error:#}");
+        eprintln!("{name}: {}", plain(&format!("{error:#}")));
         ExitCode::from(if has_findings { 2 } else { 1 })
     })
 }
@@ -102,17 +103,5 @@ fn drop_unusable_proxy_exceptions() {
                 .env(name, tidied)
                 .exec();
         }
-    }
-}
-
-/// Unlike `print!`, this does not panic when the reader has gone, as `head` does.
-fn print(text: &str) {
-    let _ = std::io::stdout().lock().write_all(text.as_bytes());
-}
-
-/// Prints lines that hold text from a cluster, in which a control character must not steer the terminal.
-fn print_lines(lines: impl IntoIterator<Item = String>) {
-    for line in lines {
-        print(&(line.replace(char::is_control, " ") + "\n"));
     }
 }

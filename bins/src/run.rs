@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use oarsman_backend_kube::RequestLimit;
+use oarsman_core::cron::Zone;
 use oarsman_core::{Manager, Registry};
 use oarsman_upstream::{BesideUpstream, StandDown};
 use tracing::{info, warn};
@@ -18,7 +19,9 @@ use crate::{LinkedController, logging, process_metrics, serve, signals};
 pub async fn run(args: &RunArgs, linked: &[LinkedController]) -> Result<ExitCode> {
     let target = &args.target;
     let election = target.election.settings()?;
-    let controllers = target.selection.controllers(linked, &args.workers)?;
+    let controllers = target
+        .selection
+        .controllers(linked, &args.workers, &Zone::of_process())?;
     let namespace = target.selection.namespace.as_deref().unwrap_or_default();
     let limit = request_limit(args)?;
     let mut stop = std::pin::pin!(signals::stop_requested()?);

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
+use oarsman_core::cron::Zone;
 use oarsman_core::object::plural;
 use oarsman_core::{Health, Manager, Registry};
 use oarsman_upstream::{BesideUpstream, Finding, Findings, Report};
@@ -37,7 +38,7 @@ pub async fn shadow(args: &ShadowArgs, linked: &[LinkedController]) -> Result<Ex
         job_managed_by: None,
         cron: args.cron.clone(),
     };
-    let controllers = selection.controllers(linked, &Workers::default())?;
+    let controllers = selection.controllers(linked, &Workers::default(), &Zone::UTC)?;
     let namespace = args.namespace.as_deref().unwrap_or_default();
     let cluster = Cluster::reach(&args.connection).await?;
     let findings = review(&cluster.client(), needs_to_shadow(&controllers, namespace)).await;

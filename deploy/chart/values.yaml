@@ -6,7 +6,8 @@ mode: shadow
 # For shadow and replace. managed-by runs the Job controller alone. Add deployment and cronjob for those too.
 controllers: [job, statefulset, replicaset]
 
-# The zone of the CronJobs that name none, if kube-controller-manager does not run in UTC. Such as Europe/Berlin.
+# The zone of the CronJobs that name none, which is that of kube-controller-manager's process: most often UTC. To run the
+# cronjob controller it is required.
 cronTimeZone: ""
 
 # Work on this namespace alone. The roles stay cluster-wide.

@@ -11,6 +11,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::ValueEnum;
 use oarsman_core::controller::{Explanations, ToExplain};
+use oarsman_core::cron::Zone;
 use oarsman_core::object::Time;
 use oarsman_core::{ApiError, Client, Clock, Controller, LeaderElection, ObjectKey, ResourceType};
 use oarsman_upstream::Survey;
@@ -44,7 +45,7 @@ struct Checker<'a> {
 
 pub async fn check(args: &CheckArgs, linked: &[LinkedController]) -> Result<ExitCode> {
     let target = &args.target;
-    let controllers = target.selection.controllers(linked, &Workers::default())?;
+    let controllers = target.selection.controllers(linked, &Workers::default(), &Zone::UTC)?;
     let election = target.election.settings()?;
     let cluster = Cluster::reach(&target.connection).await?;
     let mut report = Report {

@@ -11,7 +11,7 @@ use oarsman_core::object::format_duration;
 use oarsman_simulate::{Settings, Simulation};
 
 use crate::cli::{Format, SimulateArgs};
-use crate::{LinkedController, print};
+use crate::{LinkedController, plain, print};
 
 pub async fn simulate(args: &SimulateArgs, linked: &[LinkedController]) -> Result<ExitCode> {
     let linked = linked.to_vec();
@@ -48,10 +48,9 @@ pub async fn simulate(args: &SimulateArgs, linked: &[LinkedController]) -> Resul
     })
 }
 
-/// They hold names from the input, in which a control character must not steer the terminal.
 fn warn(warnings: &[String]) {
     for warning in warnings {
-        eprintln!("{}", warning.replace(char::is_control, " "));
+        eprintln!("{}", plain(warning));
     }
 }
 
@@ -64,7 +63,7 @@ impl SimulateArgs {
         settings.stop_time = self.stop_time;
         settings.limit = self.limit;
         settings.seed = self.seed;
-        settings.cron_zone = self.cron.cron_time_zone.clone();
+        settings.cron_zone = self.cron.or_utc();
         if let Some(text) = &self.start {
             let start = settings.cron_zone.parse_time(text);
             settings.start = Some(start.map_err(|cause| anyhow!("--start: {cause}"))?);

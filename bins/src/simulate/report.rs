@@ -123,6 +123,7 @@ impl Page {
     }
 
     fn line(&mut self, text: &str, style: Style) {
+        let text = crate::plain(text);
         let line = match style as u8 {
             code @ 1.. if self.has_colour => format!("\x1b[{code}m{text}\x1b[0m\n"),
             _ => format!("{text}\n"),

@@ -64,6 +64,18 @@ fn a_file_as_people_save_it_gives_the_same_result() {
 }
 
 #[test]
+fn control_characters_in_a_manifest_reach_no_terminal() {
+    let hostile = r#""a\e[2J\a\r\nforged""#;
+    let other_kind = format!("{JOB}---\n{{apiVersion: v1, kind: {hostile}, metadata: {{name: {hostile}}}}}");
+    for input in [JOB.replace("name: j", &format!("name: {hostile}")), other_kind] {
+        let (_, output, errors) = simulate("-", input);
+        let all = output + &errors;
+        assert!(all.contains("forged") && !all.contains("\nforged"), "{all}");
+        assert!(!all.contains(['\x1b', '\x07', '\r']), "{all:?}");
+    }
+}
+
+#[test]
 fn bad_input_gets_its_line_and_cause() {
     let laughs = (1..30).fold("a0: &a0 [x, x]\n".to_owned(), |text, n| {
         format!("{text}a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)

@@ -21,6 +21,11 @@ impl Zone {
     /// Coordinated Universal Time.
     pub const UTC: Self = Self(TimeZone::UTC);
 
+    /// The one that `TZ` or `/etc/localtime` names. Without either it is UTC, as for a program in Go.
+    pub fn of_process() -> Self {
+        TimeZone::try_system().map_or(Self::UTC, Self)
+    }
+
     /// Such as `2026-06-01 02:00 CEST`.
     pub fn in_words(&self, time: impl UnixTime) -> String {
         let has_seconds = time.unix_seconds() % 60 != 0;
@@ -69,6 +74,6 @@ impl FromStr for Zone {
 
 impl fmt::Display for Zone {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0.iana_name().unwrap_or_default())
+        f.write_str(self.0.iana_name().unwrap_or("local time"))
     }
 }

@@ -19,7 +19,7 @@ impl CronJobController {
     pub fn new() -> Self {
         Self {
             workers: None,
-            default_zone: Zone::UTC,
+            default_zone: Zone::of_process(),
         }
     }
 
@@ -31,7 +31,7 @@ impl CronJobController {
         }
     }
 
-    /// The zone of the CronJobs that name none, in place of UTC. Upstream takes the local zone of its process, and
+    /// The zone of the CronJobs that name none, in place of the process's. Upstream takes that of its own process, and
     /// switching to another one doubles or loses runs.
     pub fn default_zone(self, default_zone: Zone) -> Self {
         Self { default_zone, ..self }
@@ -52,7 +52,7 @@ impl WorkloadSettings for CronJobController {
             .replaces("cronjob")
             .needs(Permission::on(
                 ResourceType::JOB,
-                &["get", "list", "watch", "create", "delete"],
+                &["get", "list", "watch", "create", "patch", "delete"],
             ))
     }
 }

@@ -27,7 +27,7 @@ const LOST_RUNS_START: Difference = Difference::new(
     "lost-runs-start",
     "a run is started that upstream loses after a gap, or to a deadline on @every",
 );
-const LOST_JOBS_RECORDED: Difference = Difference::new(
+pub const LOST_JOBS_RECORDED: Difference = Difference::new(
     "lost-jobs-recorded",
     "a Job whose status write was lost is recorded, so that Forbid and Replace see it",
 );

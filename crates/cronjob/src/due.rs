@@ -3,25 +3,21 @@
 use std::fmt;
 
 use oarsman_core::cron::{Slots, Zone};
-use oarsman_core::object::{Time, format_duration, plural, seconds};
-
-use crate::cron_job::CronJob;
-use crate::starting::may_have_run;
+use oarsman_core::object::{Str, Time, format_duration, plural, seconds};
 
 /// Above this many missed slots upstream warns, and we stop counting.
 pub const TOO_MANY_MISSED: usize = 100;
 
-/// What is known of the slots beyond what the status says.
-#[derive(Default)]
-pub struct SlotMemory {
-    /// As the last sync saw them.
-    slots: Option<Slots>,
-    /// When they were last seen to change.
-    edited: Option<Time>,
-    /// Misses up to this slot have been reported.
-    reported: Option<Time>,
-    /// The server has refused this slot's Job, so it has certainly not run.
-    pub refused: Option<Time>,
+/// What decides which slot may start.
+pub struct Rules<'a> {
+    pub slots: &'a Slots,
+    /// The last slot that ran, or else the CronJob's creation.
+    pub base: Time,
+    pub edited: Option<Time>,
+    /// `startingDeadlineSeconds`.
+    pub deadline: Option<i64>,
+    /// Under `Forbid`, a Job that is active.
+    pub blocker: Option<&'a Str>,
 }
 
 #[derive(Default)]
@@ -38,6 +34,8 @@ pub struct Due {
 pub struct Miss {
     pub slot: Time,
     pub cause: Cause,
+    /// The Job that has held it back.
+    pub blocker: Option<Str>,
     /// How many were lost before it, up to [`TOO_MANY_MISSED`].
     pub earlier: usize,
 }
@@ -48,23 +46,16 @@ pub enum Cause {
     Deadline(i64),
     Superseded,
     BeforeEdit,
-    MayHaveRun,
 }
 
-impl SlotMemory {
-    /// Call it in every sync, also while the CronJob is suspended.
-    pub fn notice_edit(&mut self, slots: &Slots, now: Time) {
-        if self.slots.replace(slots.clone()).is_some_and(|before| before != *slots) {
-            self.edited = Some(now);
-        }
-    }
-
-    /// `base` is the last slot that ran, or else the CronJob's creation.
-    pub fn due(&mut self, cron_job: &CronJob, slots: &Slots, base: Time, now: Time) -> Due {
+impl Rules<'_> {
+    /// Misses up to the slot `reported` are known already.
+    pub fn due(&self, reported: Option<Time>, now: Time) -> Due {
+        let Self { slots, base, .. } = *self;
         let Some(latest) = slots.latest(base, now) else {
             return Due::default();
         };
-        let obstacle = self.obstacle(cron_job, latest, now);
+        let obstacle = self.obstacle(latest, now);
         let lost = match obstacle {
             Some(cause) => Some((latest, cause)),
             None => slots
@@ -72,30 +63,26 @@ impl SlotMemory {
                 .map(|slot| (slot, Cause::Superseded))
                 .filter(|(slot, _)| Some(*slot) > self.edited),
         };
-        let mut miss = None;
-        if let Some((slot, cause)) = lost.filter(|(slot, _)| Some(*slot) > self.reported) {
-            let counted_from = base.max(self.reported.max(self.edited).unwrap_or(base));
-            let earlier = slots.count_between(counted_from, slot, base, TOO_MANY_MISSED);
-            miss = Some(Miss { slot, cause, earlier });
-            self.reported = Some(slot);
-        }
+        let counted_from = base.max(reported.max(self.edited).unwrap_or(base));
+        let unreported = lost.filter(|(slot, _)| Some(*slot) > reported);
         Due {
             slot: obstacle.is_none().then_some(latest),
             obstacle,
-            miss,
+            miss: unreported.map(|(slot, cause)| Miss {
+                slot,
+                cause,
+                blocker: self.blocker.filter(|_| cause != Cause::BeforeEdit).cloned(),
+                earlier: slots.count_between(counted_from, slot, base, TOO_MANY_MISSED),
+            }),
         }
     }
 
-    fn obstacle(&self, cron_job: &CronJob, slot: Time, now: Time) -> Option<Cause> {
+    fn obstacle(&self, slot: Time, now: Time) -> Option<Cause> {
         if Some(slot) <= self.edited {
             return Some(Cause::BeforeEdit);
         }
-        if let Some(deadline) = cron_job.spec.starting_deadline_seconds
-            && now >= slot + seconds(deadline)
-        {
-            return Some(Cause::Deadline(deadline));
-        }
-        (self.refused != Some(slot) && may_have_run(cron_job, slot, now)).then_some(Cause::MayHaveRun)
+        let deadline = self.deadline?;
+        (now >= slot + seconds(deadline)).then_some(Cause::Deadline(deadline))
     }
 }
 
@@ -110,14 +97,14 @@ impl Miss {
 /// Its cause, to follow the word "since".
 impl fmt::Display for Miss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.cause {
-            Cause::Deadline(limit) => {
+        match (&self.blocker, self.cause) {
+            (Some(job), _) => write!(f, "concurrencyPolicy is Forbid and Job {job} has not finished")?,
+            (None, Cause::Deadline(limit)) => {
                 let limit = format_duration(seconds(limit));
                 write!(f, "it could not start within its deadline of {limit}")?;
             }
-            Cause::Superseded => f.write_str("a later run was due before it could start")?,
-            Cause::BeforeEdit => f.write_str("it lies before the change of the schedule")?,
-            Cause::MayHaveRun => f.write_str("its Job may have run and deleted itself before that was recorded")?,
+            (None, Cause::Superseded) => f.write_str("a later run was due before it could start")?,
+            (None, Cause::BeforeEdit) => f.write_str("it lies before the change of the schedule")?,
         }
         match self.earlier {
             0 => Ok(()),

@@ -24,7 +24,7 @@ pub fn obstacles(cron_job: &CronJob, decision: &Decision) -> Vec<Event> {
         let message = "Not starting job because prior execution is running and concurrency policy is Forbid";
         events.push(Event::normal("JobAlreadyActive", message));
     }
-    if cron_job.spec.zone_prefix().is_some() {
+    if cron_job.spec.timing().zone_prefix().is_some() {
         let message = "A TZ or CRON_TZ prefix in the schedule is not supported by Kubernetes; use spec.timeZone";
         events.push(Event::warning_once("UnsupportedSchedule", message));
     }

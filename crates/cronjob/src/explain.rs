@@ -17,10 +17,6 @@ pub fn explain(cron_job: &CronJob, snapshot: &Snapshot, decision: &Decision) -> 
         .as_ref()
         .map_or(&snapshot.default_zone, |slots| &slots.zone);
     let mut explanation = Explanation::new(state(decision, zone));
-    if decision.start.is_some() {
-        explanation.caveat =
-            Some("A running oarsman starts no run from before a change of the schedule that it saw".into());
-    }
     explanation.stuck = decision.hold.as_ref().and_then(Hold::warning).is_some();
     if let Some(start) = &decision.start
         && let Some(refusal) = latest(snapshot, "FailedCreate", Some(start.slot))
@@ -87,7 +83,7 @@ fn last_failure(cron_job: &CronJob, decision: &Decision) -> Option<String> {
 fn zone_doubt(cron_job: &CronJob, decision: &Decision) -> Option<String> {
     let slots = decision.slots.as_ref()?;
     let last_slot = cron_job.status.last_schedule_time?;
-    if cron_job.spec.zone_name().is_some() || slots.includes(last_slot) || slots.repeats_at(last_slot) {
+    if cron_job.spec.timing().zone_name().is_some() || slots.includes(last_slot) || slots.repeats_at(last_slot) {
         return None;
     }
     Some(format!(

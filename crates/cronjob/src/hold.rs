@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use oarsman_core::object::Time;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Hold {
     Deleted,
@@ -13,6 +15,8 @@ pub enum Hold {
     },
     /// The schedule names no date that will come, such as the 31st of February.
     NoSlot(String),
+    /// `lastScheduleTime` has yet to come. Our own clock may be the wrong one, so the slots before it may have run.
+    LastRunAhead(Time),
     /// Under `Forbid`, with the name of an active Job.
     Forbidden(String),
     /// The due slot's name is that of a Job which is not this CronJob's.
@@ -35,6 +39,13 @@ impl Hold {
                 "InvalidSchedule",
                 format!("invalid schedule: {schedule} : it names no time in the next five years"),
             ),
+            Self::LastRunAhead(time) => (
+                "LastScheduleTimeAhead",
+                format!(
+                    "No Job starts before {time}, which status.lastScheduleTime names; if a wrong clock has left that, \
+                     set it to the present time with kubectl edit --subresource=status"
+                ),
+            ),
             Self::NameTaken(job) => (
                 "FailedCreate",
                 format!("Error creating job: {job} exists, and is not this CronJob's"),
@@ -55,6 +66,7 @@ impl fmt::Display for Hold {
                 f,
                 "waiting for another schedule, since {schedule:?} names no time that will come"
             ),
+            Self::LastRunAhead(time) => write!(f, "waiting for {time}, since status.lastScheduleTime lies ahead"),
             Self::Forbidden(job) => write!(f, "waiting for Job {job} to finish, as concurrencyPolicy Forbid asks"),
             Self::NameTaken(job) => write!(f, "waiting for the name {job}, which another owner's Job has"),
         }

@@ -1,5 +1,7 @@
 //! A Job, as far as its CronJob reads it, and the Job that a slot gets.
 
+use std::collections::BTreeMap;
+
 use oarsman_core::cache::Cached;
 use oarsman_core::controller::{Membership, SyncError};
 use oarsman_core::cron::Zone;
@@ -9,6 +11,7 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use crate::cron_job::CronJob;
+use crate::ttl::{self, OWN_TTL};
 
 const SCHEDULED: &str = "batch.kubernetes.io/cronjob-scheduled-timestamp";
 
@@ -19,6 +22,9 @@ pub struct Job {
     scheduled: Option<Time>,
     /// Whether `kubectl create job --from` made it.
     pub is_manual: bool,
+    /// Its `ttlSecondsAfterFinished`, and the one that it has yet to get.
+    pub ttl: Option<i64>,
+    pub own_ttl: Option<i64>,
     pub started: Option<Time>,
     /// How many of its pods run.
     pub active: i32,
@@ -37,7 +43,14 @@ pub enum Outcome {
 #[serde(default)]
 struct RawJob {
     metadata: RawMetadata,
+    spec: RawSpec,
     status: RawStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RawSpec {
+    ttl_seconds_after_finished: Option<i64>,
 }
 
 #[derive(Default, Deserialize)]
@@ -53,6 +66,8 @@ struct RawAnnotations {
     scheduled: String,
     #[serde(rename = "cronjob.kubernetes.io/instantiate")]
     instantiate: String,
+    #[serde(rename = "oarsman/ttl-seconds-after-finished")]
+    own_ttl: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -66,7 +81,7 @@ struct RawStatus {
 
 impl Cached for Job {
     fn decode(json: &[u8], decoder: &mut Decoder) -> Result<Self, serde_json::Error> {
-        let RawJob { metadata, status } = serde_json::from_slice(json)?;
+        let RawJob { metadata, spec, status } = serde_json::from_slice(json)?;
         let failure = status.conditions.get_true("Failed");
         let outcome = match status.conditions.get_true("Complete") {
             Some(_) => Some(Outcome::Complete(status.completion_time)),
@@ -76,6 +91,8 @@ impl Cached for Job {
             meta: decoder.meta(json)?,
             scheduled: serde_json::from_value(metadata.annotations.scheduled.into()).ok(),
             is_manual: metadata.annotations.instantiate == "manual",
+            ttl: spec.ttl_seconds_after_finished,
+            own_ttl: metadata.annotations.own_ttl.parse().ok(),
             started: status.start_time,
             active: status.active,
             outcome,
@@ -142,9 +159,8 @@ pub fn first_pods(cron_job: &CronJob) -> usize {
 /// The JSON of a slot's Job, for its name and its controller.
 pub fn body_for(cron_job: &CronJob, slot: Time) -> impl Fn(&ObjectKey, &OwnerRef) -> Result<String, SyncError> + use<> {
     #[derive(Deserialize)]
-    struct JobTemplate<'a> {
-        #[serde(borrow)]
-        spec: &'a RawValue,
+    struct JobTemplate {
+        spec: BTreeMap<String, Box<RawValue>>,
     }
 
     let template = cron_job.spec.job_template.clone();
@@ -153,7 +169,12 @@ pub fn body_for(cron_job: &CronJob, slot: Time) -> impl Fn(&ObjectKey, &OwnerRef
     let mut annotations = template.annotations();
     annotations.insert(SCHEDULED.into(), zone.unwrap_or(Zone::UTC).rfc_3339(slot));
     move |key, owner| {
-        let JobTemplate { spec } = serde_json::from_str(template.json())?;
+        let JobTemplate { mut spec } = serde_json::from_str(template.json())?;
+        let mut annotations = annotations.clone();
+        if let Some(own) = ttl::lengthen(&mut spec)? {
+            annotations.insert(OWN_TTL.into(), own.to_string());
+        }
+        let spec = serde_json::to_string(&spec)?;
         let metadata = json!({
             "name": key.name(), "labels": template.labels(), "annotations": annotations, "ownerReferences": [owner],
         });

@@ -32,12 +32,14 @@ mod cron_job;
 mod decision;
 mod differences;
 mod due;
+mod edits;
 mod events;
 mod explain;
 mod hold;
 mod job;
 mod record;
-mod starting;
+mod timing;
+mod ttl;
 mod workload;
 mod writes;
 

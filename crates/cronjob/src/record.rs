@@ -13,7 +13,7 @@ use crate::cron_job::{CronJob, Status};
 use crate::job::{Job, Outcome};
 
 /// How far our clock may be ahead of the server's.
-const CLOCK_SKEW: Duration = Duration::from_secs(60);
+pub const CLOCK_SKEW: Duration = Duration::from_secs(60);
 
 /// The times of the status, as far as they are known. A Job can go before a write of them has succeeded.
 #[derive(Default)]
@@ -103,9 +103,12 @@ fn is_second_run(cron_job: &CronJob, job: &Job, slot: Time) -> bool {
     cron_job.status.last_schedule_time == Some(slot) && job.meta.created <= slot + Request::WRITE_LIFETIME
 }
 
-/// A Job that is named for a slot far ahead of its own creation is none of ours, and must not block the slots between.
+/// A Job is none of ours if it is named for a slot from before the CronJob, or far ahead of its own creation.
 fn slot_of(cron_job: &CronJob, job: &Job) -> Option<Time> {
-    job.slot(cron_job).filter(|slot| *slot <= job.meta.created + CLOCK_SKEW)
+    let created = cron_job.meta.created;
+    let earliest = created.min(cron_job.status.last_schedule_time.unwrap_or(created));
+    job.slot(cron_job)
+        .filter(|slot| (earliest..=job.meta.created + CLOCK_SKEW).contains(slot))
 }
 
 fn expired(cron_job: &CronJob, jobs: &[Arc<Job>]) -> Vec<Arc<Job>> {

@@ -12,12 +12,13 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
 use crate::cron_job::{CronJob, Spec, Status};
 use crate::decision::{self, Decision, Memory, Snapshot};
+use crate::edits::Managed;
 use crate::job::{self, Job};
-use crate::starting::STARTING;
 use crate::{differences, events, explain, writes};
 
 pub struct CronJobs {
     jobs: Cache<Job>,
+    managed: Cache<Managed>,
     events: Cache<StoredEvent>,
     default_zone: Zone,
     skew: Skew,
@@ -43,6 +44,7 @@ impl CronJobs {
         });
         Self {
             jobs,
+            managed: watches.env.cache(&ResourceType::CRON_JOB),
             events: watches.env.cache_for_explain(&ResourceType::EVENT),
             default_zone,
             skew,
@@ -75,12 +77,6 @@ impl Workload for CronJobs {
         ResourceType::CRON_JOB
     }
 
-    /// The note comes and goes with each try at a Job, and must not bring the next try forward.
-    fn is_news(&self, old: &CronJob, new: &CronJob) -> bool {
-        let has_same_note = old.annotations.get(STARTING) == new.annotations.get(STARTING);
-        has_same_note || old.meta.generation != new.meta.generation || old.status != new.status
-    }
-
     fn observe(&self, cron_job: &CronJob, view: &View) -> Snapshot {
         let meta = &cron_job.meta;
         let active = cron_job.status.active.iter();
@@ -94,20 +90,21 @@ impl Workload for CronJobs {
             listed: listed.collect(),
             namesakes,
             default_zone: self.default_zone.clone(),
+            edit_times: self.managed.get(&meta.key).map(|one| one.times).unwrap_or_default(),
             events: self.events.owned_by(&meta.uid),
         }
     }
 
     fn plan(cron_job: &CronJob, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> PlanOf<Self> {
-        writes::plan(cron_job, decision::decide(cron_job, snapshot, memory, now), now)
+        writes::plan(cron_job, decision::decide(cron_job, snapshot, memory, now))
     }
 
     fn explain(cron_job: &CronJob, snapshot: &Snapshot, plan: &PlanOf<Self>, _: Time) -> Explanation {
         explain::explain(cron_job, snapshot, &plan.decision)
     }
 
-    fn fold(cron_job: &CronJob, plan: &mut PlanOf<Self>, sent: &mut [Sent], memory: &mut Memory, _: Time) {
-        writes::fold(cron_job, plan, sent, memory);
+    fn fold(_: &CronJob, plan: &mut PlanOf<Self>, sent: &mut [Sent], memory: &mut Memory, _: Time) {
+        writes::fold(plan, sent, memory);
     }
 
     fn announce(_: &CronJob, plan: &PlanOf<Self>, _: &Status) -> Vec<Event> {

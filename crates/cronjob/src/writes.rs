@@ -1,18 +1,20 @@
 //! A decision as a list of writes, in an order that survives a crash between any two, and what follows from them.
 
-use oarsman_core::controller::{Action, Event, OnFailure, Plan, Sent, SyncError, Upstream, Write};
-use oarsman_core::object::Time;
-use oarsman_core::{ErrorClass, Propagation, Request, ResourceType, Verb};
+use oarsman_core::controller::{Action, Event, OnFailure, Plan, Sent, Upstream, Write};
+use oarsman_core::{Propagation, Request, ResourceType, Verb};
 use serde_json::json;
 
 use crate::cron_job::{CronJob, Status};
 use crate::decision::{Decision, Memory, Start};
+use crate::edits::{SEEN_TIMING, SeenTiming};
 use crate::job::{Job, body_for};
 use crate::record::Missing;
-use crate::starting::{Note, STARTING, time_to_live};
-use crate::{differences, events};
+use crate::{differences, events, ttl};
 
-pub fn plan(cron_job: &CronJob, decision: Decision, now: Time) -> Plan<Status, Decision> {
+/// What 0.1.0 noted on a CronJob as it started a Job.
+const STARTING: &str = "oarsman/starting";
+
+pub fn plan(cron_job: &CronJob, decision: Decision) -> Plan<Status, Decision> {
     let mut plan = Plan::new(decision.record.status.clone());
     plan.events = events::obstacles(cron_job, &decision);
     // Another process may have listed a Job that our cache has yet to show. Unlisted, that would pass for a second run.
@@ -22,22 +24,19 @@ pub fn plan(cron_job: &CronJob, decision: Decision, now: Time) -> Plan<Status, D
     };
     plan.send_or(OnFailure::GiveUp, decision.record.missing.iter().map(confirm_gone));
     plan.send(decision.record.late.iter().map(|job| delete_late(job)));
-    plan.send(
-        decision
-            .start
-            .iter()
-            .map(|start| start_job(cron_job, &decision, start, now)),
-    );
+    plan.send(decision.start.iter().map(|start| start_job(cron_job, &decision, start)));
 
-    // A note goes with the write that records its run, or a later one.
-    let last_slot = plan.status.last_schedule_time;
-    let records_a_run = last_slot != cron_job.status.last_schedule_time;
-    if decision.start.is_none() && records_a_run && Note::of(cron_job).is_some_and(|note| last_slot >= Some(note.slot))
-    {
+    if SeenTiming::stored(cron_job).as_ref() != Some(&decision.seen) {
+        plan.annotations
+            .push((SEEN_TIMING, Some(json!(decision.seen).to_string())));
+    }
+    if cron_job.annotations.get(STARTING).is_some() {
         plan.annotations.push((STARTING, None));
     }
-    // History goes only once the status is stored, since until then a Job is the proof that its slot has run.
+    // A Job may go only once the status is stored, since until then it is the proof that its slot has run.
     plan.store_status();
+    let restorations = decision.jobs.iter().filter_map(|job| ttl::restore(job));
+    plan.send(restorations.map(|write| write.upstream(Upstream::MayNot(&differences::LOST_JOBS_RECORDED))));
     plan.send(
         decision
             .record
@@ -51,16 +50,9 @@ pub fn plan(cron_job: &CronJob, decision: Decision, now: Time) -> Plan<Status, D
     plan.with_decision(decision)
 }
 
-fn start_job(cron_job: &CronJob, decision: &Decision, start: &Start, now: Time) -> Write {
+fn start_job(cron_job: &CronJob, decision: &Decision, start: &Start) -> Write {
     let upstream = differences::of_start(cron_job, decision);
-    let mut before: Vec<_> = start.replaces.iter().map(|job| replace(job, upstream)).collect();
-    if time_to_live(cron_job).is_some() {
-        let note = Note {
-            slot: start.slot,
-            written: now,
-        };
-        before.push(Write::annotate_owner(STARTING, json!(note).to_string()));
-    }
+    let before = start.replaces.iter().map(|job| replace(job, upstream));
     let slot = decision
         .slots
         .as_ref()
@@ -104,35 +96,16 @@ fn delete(job: &Job) -> Write {
     .on_failure("FailedDelete", "Deleted job: ")
 }
 
-pub fn fold(cron_job: &CronJob, plan: &mut Plan<Status, Decision>, sent: &[Sent], memory: &mut Memory) {
+pub fn fold(plan: &mut Plan<Status, Decision>, sent: &[Sent], memory: &mut Memory) {
     for one in sent.iter().filter(|one| one.did(Action::Delete)) {
         if let Some(job) = one.write.object() {
             plan.status.remove_active(job);
         }
     }
-    let create = sent.iter().find(|one| one.write.action() == Action::Create);
-    let (Some(create), Some(start)) = (create, &plan.decision.start) else {
-        return;
-    };
-    let is_refused = create.error.as_ref().is_some_and(is_certain);
-    memory.slots.refused = is_refused.then_some(start.slot);
-    if let Some(job) = &create.created {
+    let created = sent.iter().find_map(|one| one.created.as_ref());
+    if let (Some(job), Some(start)) = (created, &plan.decision.start) {
         memory.unstored.last_slot = Some(start.slot);
         plan.status.last_schedule_time = Some(start.slot);
         plan.status.add_active(job);
     }
-    // A Job that has the name may be this slot's, and the note is then still needed.
-    let is_name_free = create
-        .error
-        .as_ref()
-        .is_some_and(|error| !matches!(error.class(), ErrorClass::NameTaken | ErrorClass::Stale));
-    let has_note = time_to_live(cron_job).is_some() || Note::of(cron_job).is_some();
-    if has_note && (create.created.is_some() || is_refused && is_name_free) {
-        plan.annotations.push((STARTING, None));
-    }
-}
-
-/// Whether this create has certainly made no Job.
-fn is_certain(error: &SyncError) -> bool {
-    !matches!(error, SyncError::Api(error) if error.may_have_applied())
 }

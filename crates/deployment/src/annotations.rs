@@ -9,7 +9,7 @@ pub const REVISION_HISTORY: &str = "deployment.kubernetes.io/revision-history";
 pub const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
 pub const MAX_REPLICAS: &str = "deployment.kubernetes.io/max-replicas";
 pub const ROLLBACK_TO: &str = "deprecated.deployment.rollback.to";
-/// On a set whose template was changed by admission as it was created.
+/// On a set whose template admission has changed.
 pub const ALTERED: &str = "oarsman/template-altered";
 
 const NEVER_COPIED: [&str; 7] = [

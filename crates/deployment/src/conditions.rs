@@ -19,6 +19,17 @@ pub enum Progress {
 }
 
 impl Progress {
+    const ALL: [Self; 8] = [
+        Self::Created,
+        Self::CreateFailed,
+        Self::Found,
+        Self::Advancing,
+        Self::Complete,
+        Self::TimedOut,
+        Self::Paused,
+        Self::Resumed,
+    ];
+
     pub fn reason(self) -> &'static str {
         match self {
             Self::Created => "NewReplicaSetCreated",
@@ -33,19 +44,30 @@ impl Progress {
     }
 
     pub fn is_in(self, conditions: &Conditions) -> bool {
-        conditions
+        Self::stored(conditions) == Some(self)
+    }
+
+    /// What the condition says, if its message is about this set.
+    pub fn about(conditions: &Conditions, set: &str) -> Option<Self> {
+        let names_set = conditions.get(PROGRESSING)?.message.contains(&format!("{set:?}"));
+        Self::stored(conditions).filter(|_| names_set)
+    }
+
+    /// Makes `Progressing` say this. `updated` is the time from which the progress deadline counts.
+    pub fn set(self, conditions: &mut Conditions, message: String, updated: Time, now: Time) {
+        let mut new = self.condition(message, now);
+        new.last_update_time = Some(updated.whole_seconds());
+        let is_stored = conditions
             .get(PROGRESSING)
-            .is_some_and(|condition| condition.reason == self.reason())
+            .is_some_and(|stored| says_the_same(stored, &new) && stored.last_update_time == new.last_update_time);
+        if !is_stored {
+            replace(conditions, new);
+        }
     }
 
-    /// Makes `Progressing` say this, unless it does already.
-    pub fn set(self, conditions: &mut Conditions, message: String, now: Time) {
-        set(conditions, self.condition(message, now));
-    }
-
-    /// The same, and in any case the progress deadline counts from `now`.
-    pub fn renew(self, conditions: &mut Conditions, message: String, now: Time) {
-        replace(conditions, self.condition(message, now));
+    fn stored(conditions: &Conditions) -> Option<Self> {
+        let reason = &conditions.get(PROGRESSING)?.reason;
+        Self::ALL.into_iter().find(|progress| progress.reason() == reason)
     }
 
     fn condition(self, message: String, now: Time) -> Condition {
@@ -81,17 +103,23 @@ pub fn set_available(conditions: &mut Conditions, is_available: bool, now: Time)
     set(conditions, condition);
 }
 
-/// A condition with the same status and reason stays as it is, even if its message differs.
-pub fn set(conditions: &mut Conditions, new: Condition) {
-    let stored = conditions.get(&new.kind);
-    if stored.is_none_or(|stored| (&stored.status, &stored.reason) != (&new.status, &new.reason)) {
+/// Leaves a condition that says the same as it is.
+pub fn set(conditions: &mut Conditions, mut new: Condition) {
+    if !conditions
+        .get(&new.kind)
+        .is_some_and(|stored| says_the_same(stored, &new))
+    {
+        new.last_update_time = new.last_transition_time;
         replace(conditions, new);
     }
 }
 
+fn says_the_same(a: &Condition, b: &Condition) -> bool {
+    a.status == b.status && a.reason == b.reason && a.message == b.message
+}
+
 /// A condition that changes moves to the end of the list.
 fn replace(conditions: &mut Conditions, mut new: Condition) {
-    new.last_update_time = new.last_transition_time;
     if let Some(stored) = conditions.get(&new.kind).filter(|stored| stored.status == new.status) {
         new.last_transition_time = stored.last_transition_time;
     }

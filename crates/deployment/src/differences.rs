@@ -6,6 +6,7 @@ use oarsman_core::controller::{Action, Difference, Forecast, Upstream, WriteKey}
 use crate::annotations::DESIRED_REPLICAS;
 use crate::decision::{Decision, Path};
 use crate::deployment::{Deployment, Status};
+use crate::history;
 use crate::set::{ReplicaSet, revision};
 use crate::set_changes::SetUpdate;
 
@@ -23,6 +24,22 @@ const ALTERED_TEMPLATE: Difference = Difference::new(
     "altered-template",
     "a set whose template admission has changed is used as it is, where upstream creates sets without end",
 );
+const SCALING_KEEPS_AVAILABLE: Difference = Difference::new(
+    "scaling-keeps-available",
+    "a scale-down in mid-rollout takes pods that are down before those that are needed",
+);
+const PAUSE_KEEPS_SIZES: Difference = Difference::new(
+    "pause-keeps-sizes",
+    "a paused Deployment changes only with its replicas, and starts no set that would not run otherwise",
+);
+const HISTORY_LIMIT_HOLDS: Difference = Difference::new(
+    "history-limit-holds",
+    "old sets go also while rollouts fail, and the last that worked stays",
+);
+const STATUS_DESPITE_REFUSALS: Difference = Difference::new(
+    "status-despite-refusals",
+    "the status follows the pods, and the progress deadline runs, while writes to the sets are refused",
+);
 
 /// Upstream's name for a set is not ours, so a new set is told by its revision.
 pub fn describe(set: &ReplicaSet) -> String {
@@ -35,10 +52,22 @@ pub fn for_revision(revision: i64) -> String {
 
 /// Whether upstream would create and resize the sets.
 pub fn of_resizes(deployment: &Deployment, decision: &Decision) -> Upstream {
-    if is_recreating(deployment, decision) {
-        Upstream::MayNot(&RECREATE_GOES_ON)
-    } else {
+    let sets = &decision.sets;
+    let is_mid_rollout = sets.all().filter(|one| one.stored_size() > 0).count() > 1;
+    let shrinks = sets.all().any(|one| one.size() < one.stored_size());
+    match decision.path {
+        Path::Scaling if is_mid_rollout && shrinks => Upstream::MayNot(&SCALING_KEEPS_AVAILABLE),
+        Path::Scaling if deployment.spec.paused && !sets.old.is_empty() => Upstream::MayNot(&PAUSE_KEEPS_SIZES),
+        _ if is_recreating(deployment, decision) => Upstream::MayNot(&RECREATE_GOES_ON),
+        _ => Upstream::Tries,
+    }
+}
+
+pub fn of_expiry(deployment: &Deployment, decision: &Decision) -> Upstream {
+    if history::is_at_rest(deployment, &decision.sets) {
         Upstream::Tries
+    } else {
+        Upstream::MayNot(&HISTORY_LIMIT_HOLDS)
     }
 }
 
@@ -55,10 +84,10 @@ fn is_recreating(deployment: &Deployment, decision: &Decision) -> bool {
     deployment.spec.is_recreate() && !decision.sets.old.is_empty()
 }
 
-pub fn compare(deployment: &Deployment, decision: &Decision, forecast: &mut Forecast) {
-    // Upstream needs no sync of its own to resume or to raise a count, and does not wait for a set's generation.
-    let may_be_ahead = is_recreating(deployment, decision)
-        || matches!(decision.path, Path::Resuming | Path::Collision(_) | Path::Rollback(_));
+pub fn compare(deployment: &Deployment, decision: &Decision, status: &Status, forecast: &mut Forecast) {
+    // Upstream needs no sync of its own to raise a count, and does not wait for a set's generation.
+    let may_be_ahead =
+        is_recreating(deployment, decision) || matches!(decision.path, Path::Collision | Path::Rollback(_));
     if may_be_ahead && decision.create.is_none() && decision.sets.new.is_none() {
         let revision = for_revision(decision.sets.new_revision());
         forecast
@@ -72,9 +101,12 @@ pub fn compare(deployment: &Deployment, decision: &Decision, forecast: &mut Fore
     let upstream = if is_certain {
         Upstream::Always
     } else {
-        of_resizes(deployment, decision)
+        Upstream::MayNot(&STATUS_DESPITE_REFUSALS)
     };
-    add_counters(forecast, &deployment.status, &decision.status, upstream);
+    add_counters(forecast, &deployment.status, status, upstream);
+    if deployment.spec.paused {
+        forecast.forgo(Action::Delete, &HISTORY_LIMIT_HOLDS);
+    }
     if decision.sets.alteration.is_some() {
         forecast.depart(&ALTERED_TEMPLATE);
     }
@@ -96,7 +128,7 @@ fn add_pods(forecast: &mut Forecast, deployment: &Deployment, decision: &Decisio
         }
     } else {
         for one in decision.sets.all() {
-            resize(one.set.spec.replicas, one.size);
+            resize(one.set.spec.replicas, one.size());
         }
     }
 }

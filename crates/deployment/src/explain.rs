@@ -4,17 +4,17 @@ use oarsman_core::controller::Explanation;
 
 use crate::conditions::{PROGRESSING, Progress};
 use crate::decision::{Decision, Path};
-use crate::deployment::Deployment;
+use crate::deployment::{Deployment, Status};
 use crate::hold::Hold;
+use crate::progress::SetState;
+use crate::writes::refusal_lead;
 
-pub fn explain(deployment: &Deployment, decision: &Decision) -> Explanation {
-    let mut explanation = Explanation::new(state(deployment, decision));
-    match &decision.path {
-        Path::Resuming => explanation.next.push("resume the rollout".into()),
-        Path::Collision(name) => explanation
-            .next
-            .push(format!("choose another name for the new set, since {name} is taken")),
-        _ => {}
+pub fn explain(deployment: &Deployment, decision: &Decision, status: &Status) -> Explanation {
+    let mut explanation = Explanation::new(state(deployment, decision, status));
+    let name = &decision.goal.name;
+    if matches!(decision.path, Path::Collision) {
+        let next = format!("choose another name for the new set, since {name} is taken");
+        explanation.next.push(next);
     }
     explanation.waiting = decision.hold.as_ref().map(Hold::to_string);
     explanation.stuck = match &decision.hold {
@@ -23,29 +23,29 @@ pub fn explain(deployment: &Deployment, decision: &Decision) -> Explanation {
         _ => false,
     };
     let stored = &deployment.status.conditions;
-    if let Some(refusal) = stored.get(PROGRESSING)
-        && Progress::CreateFailed.is_in(stored)
+    if let Some(progress) = stored.get(PROGRESSING)
+        && progress.message.contains(&refusal_lead(name))
         && decision.create.is_some()
     {
-        explanation.waiting = Some(format!("waiting to try again: {}", refusal.message));
+        explanation.waiting = Some(format!("waiting to try again: {}", progress.message));
         explanation.stuck = true;
     }
-    if Progress::TimedOut.is_in(&decision.status.conditions) {
+    if Progress::TimedOut.is_in(&status.conditions) {
         explanation.state += ", past its progress deadline";
         explanation.stuck = true;
     }
     explanation
 }
 
-fn state(deployment: &Deployment, decision: &Decision) -> String {
-    let status = &decision.status;
+fn state(deployment: &Deployment, decision: &Decision, status: &Status) -> String {
     let counts = format!(
         "{} of {} available, {} up to date",
         status.available_replicas, deployment.spec.replicas, status.updated_replicas
     );
-    let Some(new) = decision.new_set_name() else {
+    if decision.goal.state == SetState::Missing {
         return counts;
-    };
+    }
+    let new = &decision.goal.name;
     let revision = decision.sets.new_revision();
     let old = decision.sets.old.iter().filter(|old| old.set.spec.replicas > 0);
     let old: Vec<_> = old.map(|old| old.name()).collect();

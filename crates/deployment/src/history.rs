@@ -5,10 +5,11 @@ use std::sync::Arc;
 use oarsman_core::object::length;
 
 use crate::annotations::{ROLLBACK_TO, number};
+use crate::conditions::Progress;
 use crate::deployment::Deployment;
+use crate::labels;
 use crate::set::{ReplicaSet, revision};
-use crate::sets::Sets;
-use crate::strategy::is_empty;
+use crate::sets::{Sets, SizedSet};
 
 /// What `deprecated.deployment.rollback.to` comes to. In every case the annotation is then removed.
 pub enum Rollback {
@@ -31,14 +32,36 @@ pub fn rollback(deployment: &Deployment, sets: &Sets) -> Option<Rollback> {
     Some(found.map_or(Rollback::NotFound, |set| Rollback::To(set.clone())))
 }
 
-/// The old sets beyond `revisionHistoryLimit`. One that still has pods is skipped, and no other goes in its place.
+/// The lowest revisions beyond `revisionHistoryLimit`. A set that has pods stays, and until the rollout is complete so does
+/// the last that worked.
 pub fn expired(deployment: &Deployment, sets: &Sets) -> Vec<Arc<ReplicaSet>> {
     let Some(limit) = deployment.spec.revision_history_limit else {
         return Vec::new();
     };
     let mut old: Vec<_> = sets.old.iter().filter(|one| one.set.meta.deleted.is_none()).collect();
+    let excess = old.len().saturating_sub(length(limit));
+    if !is_at_rest(deployment, sets) {
+        let last_good = old.iter().filter_map(|one| worked_as(deployment, one)).max();
+        // Nothing is known of a set that only upstream has written to.
+        let may_be_last_good = |one: &SizedSet| match worked_as(deployment, one) {
+            None => !labels::is_labelled(&one.set) && Some(revision(&one.set)) > last_good,
+            worked => worked == last_good,
+        };
+        old.retain(|one| !may_be_last_good(one));
+    }
+    old.retain(|one| one.is_empty());
     old.sort_by_key(|one| revision(&one.set));
-    old.truncate(old.len().saturating_sub(length(limit)));
-    old.retain(|one| is_empty(one));
-    old.iter().map(|one| one.set.clone()).collect()
+    old.iter().take(excess).map(|one| one.set.clone()).collect()
+}
+
+pub fn is_at_rest(deployment: &Deployment, sets: &Sets) -> bool {
+    sets.new.is_some() && deployment.status.is_complete(deployment)
+}
+
+/// The last revision as which the set had all its pods available, or completed a rollout.
+pub fn worked_as(deployment: &Deployment, one: &SizedSet) -> Option<i64> {
+    let set = &one.set;
+    let has_completed = Progress::about(&deployment.status.conditions, one.name()) == Some(Progress::Complete);
+    let works = set.spec.replicas > 0 && (has_completed || set.status.available_replicas >= set.spec.replicas);
+    works.then(|| revision(set)).or(labels::worked_as(set))
 }

@@ -34,6 +34,8 @@ mod differences;
 mod explain;
 mod history;
 mod hold;
+mod labels;
+mod progress;
 mod scaling;
 mod set;
 mod set_changes;

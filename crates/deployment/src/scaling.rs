@@ -3,87 +3,75 @@
 use std::cmp::Reverse;
 
 use crate::annotations::{MAX_REPLICAS, number};
-use crate::deployment::{Bounds, Deployment};
-use crate::set::desired_replicas;
-use crate::sets::{Sets, SizedSet};
+use crate::deployment::Deployment;
+use crate::set::{desired_replicas, revision};
+use crate::sets::{Position, Sets, SizedSet};
 
-/// Whether `replicas` has changed since some active set was last resized.
+/// Whether `replicas` has changed since the sets were last sized. Unless it is paused, the rollout sees to doubtful cases.
 pub fn is_due(deployment: &Deployment, sets: &Sets) -> bool {
-    let wanted = deployment.spec.bounds().wanted;
-    sets.all()
-        .any(|one| one.is_active() && desired_replicas(&one.set).is_some_and(|desired| desired != wanted))
-}
-
-pub fn scale(deployment: &Deployment, sets: &mut Sets) {
-    let bounds = deployment.spec.bounds();
-    let is_saturated = sets.new.as_ref().is_some_and(|new| {
-        [Some(new.size), desired_replicas(&new.set), Some(new.surely_available())] == [Some(bounds.wanted); 3]
-    });
-    match sets.all().filter(|one| one.is_active()).count() {
-        0 if bounds.wanted == 0 => {}
-        0 => {
-            if let Some(latest) = sets.new.as_mut().or(sets.old.last_mut()) {
-                latest.resize(bounds.wanted);
-            }
-        }
-        1 => {
-            for sole in active(sets) {
-                sole.resize(bounds.wanted);
-            }
-        }
-        _ if is_saturated => {
-            for old in sets.old.iter_mut().filter(|old| old.is_active()) {
-                old.resize(0);
-            }
-        }
-        _ if deployment.spec.is_recreate() => {}
-        _ => scale_in_proportion(deployment, bounds, active(sets)),
+    let wanted = sets.bounds.wanted;
+    let is_paused = deployment.spec.paused;
+    let is_outdated = |one: &SizedSet| desired_replicas(&one.set).map_or(is_paused, |desired| desired != wanted);
+    if sets.total() == 0 {
+        return is_paused && latest(sets).is_some_and(|(_, latest)| is_outdated(latest));
     }
+    sets.all().any(|one| one.is_active() && is_outdated(one))
 }
 
-fn active(sets: &mut Sets) -> Vec<&mut SizedSet> {
-    let all = sets.new.iter_mut().chain(&mut sets.old);
-    all.filter(|one| one.is_active()).collect()
-}
-
-/// Keeps each set's share, so that scaling in mid-rollout favours neither version.
-fn scale_in_proportion(deployment: &Deployment, bounds: Bounds, mut sets: Vec<&mut SizedSet>) {
-    let allowed = if bounds.wanted == 0 { 0 } else { bounds.most };
-    let change = allowed - sets.iter().map(|one| one.size).sum::<i64>();
+/// Does nothing while the limits allow only a part, since each set that is resized records that the scaling is done.
+pub fn scale(deployment: &Deployment, sets: &mut Sets) {
+    let wanted = sets.bounds.wanted;
+    let latest = latest(sets).map(|(position, _)| position);
+    let mut scaled = sets.clone();
+    let mut active: Vec<_> = sets.with_positions().filter(|(_, one)| one.is_active()).collect();
+    let total = if active.len() > 1 && wanted > 0 {
+        sets.bounds.most
+    } else {
+        wanted
+    };
+    let change = total - sets.total();
 
     // The largest go first. Of equals, the younger gains first and the older loses first.
-    sets.sort_by(|a, b| a.age().cmp(&b.age()));
+    active.sort_by(|(_, a), (_, b)| a.age().cmp(&b.age()));
     if change > 0 {
-        sets.reverse();
+        active.reverse();
     }
-    sets.sort_by_key(|one| Reverse(one.size));
+    active.sort_by_key(|(_, one)| Reverse(one.size()));
 
     let mut remaining = change;
-    for one in &mut sets {
-        let share = share(deployment, allowed, one);
-        let taken = match remaining {
-            0 => 0,
-            _ if change > 0 => share.min(remaining),
-            _ => share.max(remaining),
-        };
-        one.resize(one.size + taken);
-        remaining -= taken;
+    for (position, one) in &active {
+        let share = share(deployment, total, one).clamp(remaining.min(0), remaining.max(0));
+        remaining -= scaled.resize(*position, share);
     }
-    if let Some(largest) = sets.first_mut() {
-        largest.resize(largest.size + remaining);
+    for (position, _) in &active {
+        remaining -= scaled.resize(*position, remaining);
     }
+    if active.is_empty()
+        && let Some(position) = sets.new_position().or(latest)
+    {
+        remaining -= scaled.resize(position, remaining);
+    }
+    if remaining != 0 {
+        return;
+    }
+    for ((position, before), after) in sets.with_positions().zip(scaled.all_mut()) {
+        after.records_bounds |= before.is_active() || Some(position) == latest;
+    }
+    *sets = scaled;
 }
 
-/// By how much a set must change to keep its share of `allowed` pods.
-fn share(deployment: &Deployment, allowed: i64, one: &SizedSet) -> i64 {
-    if allowed == 0 {
-        return -one.size;
-    }
+/// The set that was last rolled to.
+fn latest(sets: &Sets) -> Option<(Position, &SizedSet)> {
+    sets.with_positions().max_by_key(|(_, one)| revision(&one.set))
+}
+
+/// By how much a set must change to keep its share of `total` pods, so that scaling favours neither version.
+fn share(deployment: &Deployment, total: i64, one: &SizedSet) -> i64 {
     let recorded = number(&one.set.annotations, MAX_REPLICAS).and_then(|most| i32::try_from(most).ok());
-    let allowed_before = i64::from(recorded.filter(|most| *most > 0).unwrap_or(deployment.status.replicas));
-    if allowed_before <= 0 {
+    let total_before = i64::from(recorded.filter(|most| *most > 0).unwrap_or(deployment.status.replicas));
+    if total_before <= 0 {
         return 0;
     }
-    let rounded = (one.size * allowed + allowed_before / 2) / allowed_before;
-    rounded - one.size
+    let rounded = (one.size() * total + total_before / 2) / total_before;
+    rounded - one.size()
 }

@@ -12,11 +12,13 @@ use crate::annotations::{
 use crate::deployment::Deployment;
 use crate::set::{ReplicaSet, revision};
 use crate::sets::{Sets, SizedSet};
-use crate::template::{HASH_LABEL, without_hash};
+use crate::template::{HASH_LABEL, Identity, without_hash};
+use crate::{history, labels};
 
 pub struct NewSet {
     pub name: String,
     pub hash: String,
+    pub template: Identity,
     pub size: i64,
     pub revision: i64,
 }
@@ -28,6 +30,8 @@ pub struct SetUpdate {
     pub min_ready_seconds: Option<i32>,
     /// Those that are new or differ. None is ever removed.
     pub annotations: Annotations,
+    /// They go along with any other change, and cause no write of their own.
+    pub labels: Vec<(&'static str, String)>,
 }
 
 /// The updates that give the sets their planned sizes, and keep the new one in step with the Deployment.
@@ -35,7 +39,7 @@ pub fn updates(deployment: &Deployment, sets: &Sets) -> Vec<SetUpdate> {
     let mut updates = Vec::new();
     if let Some(new) = &sets.new {
         let mut update = SetUpdate::for_size(deployment, new);
-        update.follow(deployment, sets);
+        update.follow(deployment, sets, new);
         updates.push(update);
     }
     updates.extend(sets.old.iter().map(|old| SetUpdate::for_size(deployment, old)));
@@ -45,6 +49,11 @@ pub fn updates(deployment: &Deployment, sets: &Sets) -> Vec<SetUpdate> {
         update.size.is_some() || update.min_ready_seconds.is_some() || !update.annotations.is_empty()
     });
     updates
+}
+
+/// A pause starts no rollout, so the highest revision stays with the set that ran last.
+pub fn is_rolled_to(deployment: &Deployment, new: &SizedSet) -> bool {
+    !deployment.spec.paused || new.is_active()
 }
 
 /// From these a later sync can tell that the Deployment has been scaled, and what share the set had.
@@ -70,6 +79,7 @@ impl NewSet {
         metadata.insert("labels".into(), json!(labels));
         template.insert("metadata".into(), metadata.into());
 
+        labels.insert(labels::TEMPLATE.into(), labels::template_label(self.template, 0));
         let mut annotations = annotations::copied(&deployment.annotations);
         annotations.extend(bounds_as_annotations(deployment));
         annotations.insert(REVISION.into(), self.revision.to_string());
@@ -88,22 +98,30 @@ impl NewSet {
 impl SetUpdate {
     fn for_size(deployment: &Deployment, one: &SizedSet) -> Self {
         let mut annotations = Annotations::new();
-        if one.is_resized {
+        if one.records_bounds {
             annotations = bounds_as_annotations(deployment);
+        }
+        let template = labels::template_label(one.template, one.set.meta.generation);
+        let mut labels = vec![(labels::TEMPLATE, template)];
+        if one.size() < one.stored_size()
+            && let Some(revision) = history::worked_as(deployment, one)
+        {
+            labels.push((labels::WORKED, revision.to_string()));
         }
         Self {
             set: one.set.clone(),
-            size: (one.size != i64::from(one.set.spec.replicas)).then_some(one.size),
+            size: (one.size() != i64::from(one.set.spec.replicas)).then_some(one.size()),
             min_ready_seconds: None,
             annotations,
+            labels,
         }
     }
 
     /// What only the new set gets.
-    fn follow(&mut self, deployment: &Deployment, sets: &Sets) {
+    fn follow(&mut self, deployment: &Deployment, sets: &Sets, new: &SizedSet) {
         let stored = &self.set.annotations;
         self.annotations.extend(annotations::copied(&deployment.annotations));
-        if sets.new_revision() != revision(&self.set) {
+        if is_rolled_to(deployment, new) && sets.new_revision() != revision(&self.set) {
             self.annotations
                 .insert(REVISION.into(), sets.new_revision().to_string());
             if let Some(former) = stored.get(REVISION) {
@@ -119,15 +137,17 @@ impl SetUpdate {
         }
     }
 
-    /// It is locked by the set's generation and revision. A lock by version would clash with every write of the set's status.
+    /// It is locked by the set's generation and annotations. A lock by version would clash with every write of the set's status.
     pub fn request(&self) -> Request {
         let meta = &self.set.meta;
         let mut operations = vec![
             json!({"op": "test", "path": "/metadata/uid", "value": meta.uid}),
             json!({"op": "test", "path": "/metadata/generation", "value": meta.generation}),
         ];
-        if let Some(revision) = self.set.annotations.get(REVISION) {
-            operations.push(json!({"op": "test", "path": pointer(REVISION), "value": revision}));
+        let stored = self.set.annotations.iter();
+        let mut annotations: Annotations = stored.map(|(name, value)| (name.into(), value.into())).collect();
+        if !annotations.is_empty() {
+            operations.push(json!({"op": "test", "path": "/metadata/annotations", "value": annotations}));
         }
         let mut add = |path: &str, value: Value| operations.push(json!({"op": "add", "path": path, "value": value}));
         if let Some(size) = self.size {
@@ -136,12 +156,14 @@ impl SetUpdate {
         if let Some(seconds) = self.min_ready_seconds {
             add("/spec/minReadySeconds", seconds.into());
         }
-        if self.set.annotations.iter().next().is_none() {
-            add("/metadata/annotations", json!({}));
+        // As a whole, since the server limits the number of operations.
+        annotations.extend(self.annotations.clone());
+        add("/metadata/annotations", json!(annotations));
+        if meta.labels.iter().next().is_none() {
+            add("/metadata/labels", json!({}));
         }
-        for (name, value) in &self.annotations {
-            let path = pointer(name);
-            add(&path, value.as_str().into());
+        for (name, value) in &self.labels {
+            add(&format!("/metadata/labels/{}", name.replace('/', "~1")), json!(value));
         }
         Request::json_patch(&ResourceType::REPLICA_SET, &meta.key, &operations.into())
     }
@@ -164,9 +186,4 @@ pub fn rollback_patch(
     }
     patch["metadata"]["annotations"][ROLLBACK_TO] = Value::Null;
     serde_json::from_value(patch)
-}
-
-/// The server allows no `~` in an annotation's name, so this is all the escaping that a pointer needs.
-fn pointer(annotation: &str) -> String {
-    format!("/metadata/annotations/{}", annotation.replace('/', "~1"))
 }

@@ -1,20 +1,34 @@
-//! A Deployment's counters, and the judgement of its progress.
-
-use std::time::Duration;
+//! A Deployment's status. It is worked out here alone, from the sets as this sync's writes leave them.
 
 use oarsman_core::controller::REPLICA_FAILURE;
 use oarsman_core::object::{Conditions, Time};
 
 use crate::conditions::{self, AVAILABLE, PROGRESSING, Progress};
+use crate::decision::{Decision, Path};
 use crate::deployment::{Deployment, Status};
+use crate::progress::{self, SetState};
 use crate::set::{self, ReplicaSet};
 use crate::sets::Sets;
 
-/// `lastUpdateTime` is stored in whole seconds.
-const ROUNDING: Duration = Duration::from_secs(1);
+/// With the time at which the rollout will have timed out.
+pub fn of(deployment: &Deployment, decision: &Decision, now: Time) -> (Status, Option<Time>) {
+    let Decision { sets, goal, .. } = decision;
+    let mut status = deployment.status.clone();
+    let created = decision.create.as_ref().filter(|_| goal.state == SetState::Created);
+    let total = sets.total() + created.map_or(0, |new| new.size);
+    count(deployment, sets, total, &mut status, now);
+    copy_failure(sets, &mut status);
+    match decision.path {
+        Path::Deleted => return (status, None),
+        Path::Collision => status.collision_count = Some(status.collision_count.unwrap_or(0).saturating_add(1)),
+        _ => {}
+    }
+    let due = progress::judge(deployment, sets, goal, &mut status, now);
+    (status, due)
+}
 
-/// Sets the counters and `Available`. `total` is the size of all sets once the plan is carried out.
-pub fn count(deployment: &Deployment, sets: &Sets, total: i64, status: &mut Status, now: Time) {
+/// Sets the counters and `Available`. `total` is the size of all sets.
+fn count(deployment: &Deployment, sets: &Sets, total: i64, status: &mut Status, now: Time) {
     let sum = |counter: fn(&set::Status) -> i32| {
         let counts = sets.all().map(|one| counter(&one.set.status));
         counts.fold(0, i32::saturating_add)
@@ -35,12 +49,12 @@ pub fn count(deployment: &Deployment, sets: &Sets, total: i64, status: &mut Stat
         .all(|one| has_count(&one.set) || one.set.status.observed_generation == 0);
     status.terminating_replicas = (is_served && is_known).then(|| sum(|set| set.terminating_replicas.unwrap_or(0)));
 
-    let is_available = available >= deployment.spec.bounds().least_available;
+    let is_available = available >= sets.bounds.least_available;
     conditions::set_available(&mut status.conditions, is_available, now);
 }
 
 /// Takes over the new set's `ReplicaFailure`, or else an old one's.
-pub fn copy_failure(sets: &Sets, status: &mut Status) {
+fn copy_failure(sets: &Sets, status: &mut Status) {
     match sets
         .all()
         .find_map(|one| one.set.status.conditions.get(REPLICA_FAILURE))
@@ -48,47 +62,6 @@ pub fn copy_failure(sets: &Sets, status: &mut Status) {
         Some(failure) => conditions::set(&mut status.conditions, failure.clone()),
         None => status.conditions.remove(REPLICA_FAILURE),
     }
-}
-
-/// Brings `Progressing` up to date with the counters. Returns when the rollout will have timed out.
-pub fn judge_progress(deployment: &Deployment, new_set: Option<&str>, status: &mut Status, now: Time) -> Option<Time> {
-    let Some(deadline) = deployment.spec.progress_deadline() else {
-        status.conditions.remove(PROGRESSING);
-        return None;
-    };
-    let was_complete = Progress::Complete.is_in(&status.conditions);
-    if was_complete && status.replicas == status.updated_replicas {
-        return None;
-    }
-    let subject = match new_set {
-        Some(name) => format!("ReplicaSet {name:?}"),
-        None => format!("Deployment {:?}", deployment.meta.name()),
-    };
-    if status.is_complete(deployment) {
-        let message = format!("{subject} has successfully progressed.");
-        Progress::Complete.set(&mut status.conditions, message, now);
-        return None;
-    }
-    if has_advanced(&deployment.status, status) {
-        Progress::Advancing.renew(&mut status.conditions, format!("{subject} is progressing."), now);
-    } else if was_complete || Progress::TimedOut.is_in(&status.conditions) {
-        return None;
-    }
-    let due = status.conditions.get(PROGRESSING)?.last_update_time? + deadline;
-    if now <= due {
-        return Some(due + ROUNDING);
-    }
-    let message = format!("{subject} has timed out progressing.");
-    Progress::TimedOut.set(&mut status.conditions, message, now);
-    None
-}
-
-fn has_advanced(before: &Status, after: &Status) -> bool {
-    let old_pods = |status: &Status| status.replicas.saturating_sub(status.updated_replicas);
-    after.updated_replicas > before.updated_replicas
-        || after.ready_replicas > before.ready_replicas
-        || after.available_replicas > before.available_replicas
-        || old_pods(after) < old_pods(before)
 }
 
 /// Counters on their way can wait. What someone acts on is a new generation, a verdict, or the end of a rollout.

@@ -1,69 +1,43 @@
-//! One step of a rollout, under `RollingUpdate` or `Recreate`.
+//! One step of a rollout. Both strategies want the new set full and the old ones empty, and differ in their limits.
 
-use std::sync::Arc;
-
-use oarsman_core::pods::Pod;
-
-use crate::deployment::Bounds;
-use crate::set::is_observed;
+use crate::set::desired_replicas;
 use crate::sets::{Sets, SizedSet};
 
 /// Resizes the sets. If the new one is to be created now, returns its size.
-pub fn roll(bounds: Bounds, sets: &mut Sets) -> Option<i64> {
-    let room = (bounds.most - sets.total()).max(0);
-    let Some(new) = &mut sets.new else {
-        shrink_old(bounds, &mut sets.old, 0);
-        return Some(room.min(bounds.wanted));
+pub fn step(sets: &mut Sets) -> Option<i64> {
+    let size_to_create = match sets.new {
+        Some(_) => None,
+        None => sets.size_to_create(),
     };
-    let size = (new.size + room).min(bounds.wanted);
-    if size != new.size {
-        new.resize(size);
-        return None;
+    let has_resized_new = fill_new(sets);
+    if !has_resized_new {
+        // Pods that are down go first.
+        let spare = sets.spare_old_pods();
+        let left = take_from_old(sets, spare, SizedSet::down);
+        take_from_old(sets, left, SizedSet::size);
     }
-    shrink_old(bounds, &mut sets.old, new.surely_available());
-    None
+    size_to_create
 }
 
-/// The same under `Recreate`. `old_pods` are those of the old sets that have not ended.
-pub fn recreate(bounds: Bounds, sets: &mut Sets, old_pods: &[Arc<Pod>]) -> Option<i64> {
-    let is_old_version_gone = old_pods.is_empty() && sets.old.iter().all(is_empty);
-    for old in sets.old.iter_mut().filter(|old| old.is_active()) {
-        old.resize(0);
-    }
-    if !is_old_version_gone {
-        return None;
-    }
-    match &mut sets.new {
-        None => return Some(bounds.wanted),
-        Some(new) if new.size != bounds.wanted => new.resize(bounds.wanted),
-        Some(_) => {}
-    }
-    None
+fn fill_new(sets: &mut Sets) -> bool {
+    let wanted = sets.bounds.wanted;
+    let Some((position, new)) = sets.new_position().zip(sets.new.as_mut()) else {
+        return false;
+    };
+    // If it is paused while no set has a size, only this one can tell whether `replicas` has changed since.
+    new.records_bounds |= !new.is_active() && desired_replicas(&new.set) != Some(wanted);
+    let missing = wanted - new.size();
+    sets.resize(position, missing) != 0
 }
 
-/// Whether it has no pod, and is not about to get one.
-pub fn is_empty(one: &SizedSet) -> bool {
-    one.size == 0 && one.set.spec.replicas == 0 && one.set.status.replicas == 0 && is_observed(&one.set)
-}
-
-fn shrink_old(bounds: Bounds, old: &mut [SizedSet], new_available: i64) {
-    // Pods that are down go first, as many as could go if all old pods were up.
-    let old_size: i64 = old.iter().map(|one| one.size).sum();
-    let budget = old_size + new_available - bounds.least_available;
-    take(old, budget, SizedSet::down);
-
-    let old_available: i64 = old.iter().map(SizedSet::surely_available).sum();
-    let spare = old_available + new_available - bounds.least_available;
-    take(old, spare, |one| one.size);
-}
-
-/// Takes up to `pods` from the sets in order, and from each at most what it can `give`.
-fn take(sets: &mut [SizedSet], mut pods: i64, give: fn(&SizedSet) -> i64) {
-    for one in sets {
-        let taken = give(one).min(pods);
-        if taken > 0 {
-            one.resize(one.size - taken);
-            pods -= taken;
-        }
+/// Takes up to `pods` from the old sets in order, and from each at most what it can `give`. Returns how many are left.
+fn take_from_old(sets: &mut Sets, mut pods: i64, give: fn(&SizedSet) -> i64) -> i64 {
+    let old = sets
+        .with_positions()
+        .filter(|(position, one)| Some(*position) != sets.new_position() && one.is_active());
+    let offers: Vec<_> = old.map(|(position, one)| (position, give(one))).collect();
+    for (position, offer) in offers {
+        pods += sets.resize(position, -offer.min(pods));
     }
+    pods
 }

@@ -4,8 +4,9 @@
 //! so that a newer cluster's fields count too. A name only has to be the same each time: nobody finds a set by it.
 
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::Hasher;
 
+use fnv::FnvHasher;
 use oarsman_core::object::{Template, fnv1, parse_quantity, spell_hash};
 use serde_json::{Map, Value};
 
@@ -38,9 +39,9 @@ const MAPS_OF_TEXT: [&str; 6] = [
     "volumeAttributes",
 ];
 
-/// Equal for templates that mean the same. It is for use within one process.
+/// Equal for templates that mean the same. It is stored in a label, so its derivation never changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Identity(u64);
+pub struct Identity(pub u64);
 
 /// The identities of the templates of one Deployment and its sets, which are costly to work out and seldom change.
 #[derive(Default)]
@@ -56,8 +57,8 @@ impl Identities {
         let known = self.earlier.remove(&fingerprint);
         *self.recent.entry(fingerprint).or_insert_with(|| {
             known.unwrap_or_else(|| {
-                let mut hasher = DefaultHasher::new();
-                normalised(template).to_string().hash(&mut hasher);
+                let mut hasher = FnvHasher::default();
+                hasher.write(normalised(template).to_string().as_bytes());
                 Identity(hasher.finish())
             })
         })

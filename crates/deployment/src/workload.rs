@@ -78,11 +78,11 @@ impl Workload for Deployments {
     }
 
     fn plan(deployment: &Deployment, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> PlanOf<Self> {
-        writes::plan(deployment, decision::decide(deployment, snapshot, memory, now))
+        writes::plan(deployment, decision::decide(deployment, snapshot, memory, now), now)
     }
 
     fn explain(deployment: &Deployment, _: &Snapshot, plan: &PlanOf<Self>, _: Time) -> Explanation {
-        explain::explain(deployment, &plan.decision)
+        explain::explain(deployment, &plan.decision, &plan.status)
     }
 
     fn fold(deployment: &Deployment, plan: &mut PlanOf<Self>, sent: &mut [Sent], memory: &mut Memory, now: Time) {
@@ -94,6 +94,6 @@ impl Workload for Deployments {
     }
 
     fn compare(deployment: &Deployment, _: &Snapshot, plan: &PlanOf<Self>, forecast: &mut Forecast, _: Time) {
-        differences::compare(deployment, &plan.decision, forecast);
+        differences::compare(deployment, &plan.decision, &plan.status, forecast);
     }
 }

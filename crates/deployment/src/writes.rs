@@ -1,65 +1,69 @@
-//! A decision as a list of writes. The status follows only if they all succeed, since it says that they were made.
+//! A decision as a list of writes. The status follows whichever of them fails, and tells of those that were made.
 
-use oarsman_core::controller::{Action, Event, OnFailure, Plan, Sent, SyncError, Write};
+use oarsman_core::controller::{Action, Event, OnFailure, OwnershipPatches, Plan, Sent, SyncError, Write};
 use oarsman_core::object::Time;
 use oarsman_core::pods::Pod;
 use oarsman_core::{ErrorClass, Request, ResourceType};
 use serde_json::json;
 
-use crate::annotations::REVISION;
+use crate::annotations::{REVISION, number};
 use crate::conditions::Progress;
 use crate::decision::{Decision, Memory, Path};
 use crate::deployment::{Deployment, Status};
-use crate::differences;
 use crate::history::Rollback;
+use crate::hold::Hold;
+use crate::progress::SetState;
 use crate::set::{ReplicaSet, revision};
 use crate::set_changes::{NewSet, SetUpdate, rollback_patch};
 use crate::sets::{Sets, SizedSet};
+use crate::{differences, labels, status};
 
 const SET: &ResourceType = &ResourceType::REPLICA_SET;
 
-pub fn plan(deployment: &Deployment, decision: Decision) -> Plan<Status, Decision> {
-    let mut plan = Plan::new(decision.status.clone());
+pub fn plan(deployment: &Deployment, decision: Decision, now: Time) -> Plan<Status, Decision> {
+    let (status, times_out_at) = status::of(deployment, &decision, now);
+    let mut plan = Plan::new(status);
+    plan.wake_at = times_out_at;
     plan.events
         .extend(alteration(&decision.sets).map(|message| Event::warning_once("TemplateAltered", message)));
-    plan.own(SET, &decision.ownership);
+    plan.send_or(OnFailure::GiveUp, ownership(&decision));
 
     let mut writes = Vec::new();
     if let Path::Rollback(rollback) = &decision.path {
         writes.push(roll_back(deployment, rollback));
     }
     let upstream = differences::of_resizes(deployment, &decision);
-    writes.extend(
-        decision
-            .create
-            .iter()
-            .map(|new| create(deployment, new).upstream(upstream)),
-    );
+    if let Some(new) = &decision.create {
+        let write = create(deployment, new).upstream(upstream);
+        writes.push(starting(write, &new.name, deployment, &decision.sets));
+    }
     for change in &decision.updates {
-        writes.push(update(change).upstream(differences::of_update(change, upstream)));
+        let mut write = update(change).upstream(differences::of_update(change, upstream));
+        if change.size.is_some() && change.set.spec.replicas == 0 {
+            write = starting(write, change.set.meta.name(), deployment, &decision.sets);
+        }
+        writes.push(write);
     }
-    // The new set's write is the first.
-    if decision.starts_new_version(deployment) && !writes.is_empty() {
-        writes[0] = once_old_pods_are_gone(writes[0].clone(), deployment, &decision.sets);
-    }
-    plan.send_or(OnFailure::GiveUp, writes.into_iter().reduce(Write::then));
+    plan.send(writes.into_iter().reduce(Write::then));
 
-    plan.annotations
-        .extend(decision.revision.map(|revision| (REVISION, Some(revision.to_string()))));
+    if let Some(revision) = decision.revision(deployment)
+        && number(&deployment.annotations, REVISION) != Some(revision)
+    {
+        plan.annotations.push((REVISION, Some(revision.to_string())));
+    }
     plan.store_status();
-    plan.send(decision.expired.iter().map(|set| delete(set)));
+    let upstream = differences::of_expiry(deployment, &decision);
+    plan.send(decision.expired.iter().map(|set| delete(set).upstream(upstream)));
 
     // Outside a rollout, a pod that is down holds nothing up.
-    let is_under_way = decision.sets.new.is_none()
-        || decision.sets.old.iter().any(SizedSet::is_active)
-        || !Progress::Complete.is_in(&decision.status.conditions) && !deployment.spec.paused;
-    if is_under_way {
+    let is_unfinished = !Progress::Complete.is_in(&plan.status.conditions) && !deployment.spec.paused;
+    if is_unfinished || decision.hold == Some(Hold::Paused) || decision.sets.old.iter().any(SizedSet::is_active) {
         plan.holding(decision.hold.as_ref());
     }
-    plan.wake_at = decision.wake_at;
     plan.with_decision(decision)
 }
 
+/// The plan's status takes its writes for made. If one has failed, that is worked out again.
 pub fn fold(
     deployment: &Deployment,
     plan: &mut Plan<Status, Decision>,
@@ -68,49 +72,79 @@ pub fn fold(
     now: Time,
 ) {
     let create = sent.iter_mut().find(|one| one.write.action() == Action::Create);
-    let (Some(create), Some(new)) = (create, &plan.decision.create) else {
+    if let Some(create) = create {
+        fold_create(plan, create, memory);
+    }
+    let has_failed = |one: &Sent| one.error.is_some() && matches!(one.write.action(), Action::Create | Action::Update);
+    let Some(failed) = sent.iter().find(|one| has_failed(one)) else {
         return;
     };
+    if failed.write.name() == Some(&plan.decision.goal.name) {
+        plan.annotations.clear();
+    }
+    for one in plan.decision.sets.all_mut() {
+        let is_written = |sent: &Sent| sent.error.is_none() && sent.write.name() == Some(one.name());
+        if !sent.iter().any(is_written) {
+            one.keep_stored_size();
+        }
+    }
+    (plan.status, plan.wake_at) = status::of(deployment, &plan.decision, now);
+}
+
+fn fold_create(plan: &mut Plan<Status, Decision>, create: &mut Sent, memory: &mut Memory) {
+    let goal = &mut plan.decision.goal;
     let Some(error) = &mut create.error else {
-        memory.unconfirmed_set = Some(new.name.clone());
+        memory.unconfirmed_set = Some(goal.name.clone());
         return;
     };
+    let lead = refusal_lead(&goal.name);
     match error.class() {
         // Another name would fare no better.
-        ErrorClass::NameTaken if memory.unconfirmed_set.as_ref() == Some(&new.name) => {
+        ErrorClass::NameTaken if memory.unconfirmed_set.as_ref() == Some(&goal.name) => {
             let cause =
                 "it was stored without the labels or the owner that it was given; see to admission, and delete it";
             *error = SyncError::declined(cause);
-            plan.events.push(Event::warning(
-                Progress::CreateFailed.reason(),
-                format!("{}{error}", refusal_lead(new)),
-            ));
+            let event = Event::warning(Progress::CreateFailed.reason(), format!("{lead}{error}"));
+            plan.events.push(event);
         }
         ErrorClass::NameTaken => {
-            memory.taken_name = Some(new.name.clone());
+            memory.taken_name = Some(goal.name.clone());
             *error = SyncError::Overtaken("the new set's name is taken");
         }
         _ => {}
     }
     let class = error.class();
-    if !class.is_transient()
-        && class != ErrorClass::NamespaceTerminating
-        && deployment.spec.progress_deadline().is_some()
-    {
-        Progress::CreateFailed.set(
-            &mut plan.status.conditions,
-            format!("{}{error}", refusal_lead(new)),
-            now,
-        );
-    }
+    goal.state = if class.is_transient() || class == ErrorClass::NamespaceTerminating {
+        SetState::Missing
+    } else {
+        SetState::Refused(format!("{lead}{error}"))
+    };
 }
 
-/// The cache of pods can be behind that of sets, and lack a pod that is stopping.
-fn once_old_pods_are_gone(write: Write, deployment: &Deployment, sets: &Sets) -> Write {
-    let old: Vec<_> = sets.old.iter().map(|old| old.set.meta.uid.clone()).collect();
+/// Admission can alter a set under its adoption too.
+fn ownership(decision: &Decision) -> Vec<Write> {
+    let label = |write: Write| {
+        let Some(one) = decision.sets.all().find(|one| write.name() == Some(one.name())) else {
+            return write;
+        };
+        let template = labels::template_label(one.template, one.set.meta.generation);
+        write.labelling(labels::TEMPLATE, template)
+    };
+    let writes = decision.ownership.writes(SET, &OwnershipPatches::default());
+    writes.into_iter().map(label).collect()
+}
+
+/// For the write that gives `set` its first pods. Under `Recreate` no other may have any, and the cache of pods can be
+/// behind that of sets, and lack one that is stopping.
+fn starting(write: Write, set: &str, deployment: &Deployment, sets: &Sets) -> Write {
+    let others = sets.all().filter(|other| other.name() != set);
+    let others: Vec<_> = others.map(|other| other.set.meta.uid.clone()).collect();
+    if !deployment.spec.is_recreate() || others.is_empty() {
+        return write;
+    }
     let is_left = move |pod: &Pod| {
         let controller = pod.meta.controller.as_ref();
-        !pod.is_terminal() && controller.is_some_and(|set| old.contains(&set.uid))
+        !pod.is_terminal() && controller.is_some_and(|set| others.contains(&set.uid))
     };
     write.confirmed_without(ResourceType::POD, &deployment.spec.selector, is_left)
 }
@@ -128,12 +162,12 @@ fn create(deployment: &Deployment, new: &NewSet) -> Write {
     );
     announcing_size(write, &new.name, 0, new.size)
         .because(format!("of size {}", new.size))
-        .on_failure(Progress::CreateFailed.reason(), refusal_lead(new))
+        .on_failure(Progress::CreateFailed.reason(), refusal_lead(&new.name))
         .known_as(differences::for_revision(new.revision))
 }
 
-fn refusal_lead(new: &NewSet) -> String {
-    format!("Failed to create new replica set {:?}: ", new.name)
+pub fn refusal_lead(set: &str) -> String {
+    format!("Failed to create new replica set {set:?}: ")
 }
 
 fn update(update: &SetUpdate) -> Write {
@@ -204,7 +238,7 @@ fn alteration(sets: &Sets) -> Option<String> {
     let field = sets.alteration.as_ref()?;
     let set = sets.new.as_ref()?.name();
     Some(format!(
-        "The server changed {field} when ReplicaSet {set} was created, as a webhook or a disabled feature gate does; \
+        "The server changed {field} of ReplicaSet {set}, as a webhook or a disabled feature gate does; \
          the set is used as it is"
     ))
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use oarsman_core::controller::{Candidates, Event, Membership, Ownership};
 use oarsman_core::events::StoredEvent;
-use oarsman_core::object::{ConditionStatus, Time, format_duration, length, seconds};
+use oarsman_core::object::{ConditionStatus, Time, format_duration, seconds};
 use oarsman_core::pods::{Damping, Deletions, Overdue, Pod};
 
 use crate::accounting::{Recorded, Tally};
@@ -18,7 +18,7 @@ use crate::job::{Job, Mode, Options, Replacement, SUSPENDED, Status};
 use crate::memory::{FailureStreak, Memory};
 use crate::older_server::StatusLimits;
 use crate::outcome::Outcome;
-use crate::scaling::{Scaling, scale};
+use crate::scaling::{Scaling, scale, wanted};
 use crate::terminating::give_up_on;
 use crate::tracking::JobPod;
 use crate::verdict::Verdict;
@@ -92,7 +92,7 @@ pub fn decide(job: &Job, snapshot: &Snapshot, memory: &mut Memory, now: Time) ->
     let tally = Tally::new(job, &pods.members);
     let mut status = running_state(job, memory, now);
     let deadline = deadline(job, &status);
-    let verdict = Verdict::reach(job, &tally, memory, deadline, now);
+    let verdict = Verdict::reach(job, &pods.members, &tally, memory, deadline, now);
 
     let mut timed_out = Vec::new();
     let mut stop = Vec::new();
@@ -133,7 +133,7 @@ pub fn decide(job: &Job, snapshot: &Snapshot, memory: &mut Memory, now: Time) ->
     let is_running = verdict.is_none() && !job.spec.suspend && job.meta.deleted.is_none();
     let mut damping = None;
     if is_running {
-        damping = memory.damper.damping(&tally.active, length(job.spec.parallelism));
+        damping = memory.damper.damping(&tally.active, wanted(&job.spec, &tally));
     }
     let lost = pods
         .members

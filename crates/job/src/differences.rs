@@ -38,6 +38,10 @@ const FRESH_DEADLINE: Difference = Difference::new(
     "fresh-deadline",
     "a Job that is resumed gets a fresh deadline, and does not fail at once",
 );
+const DECIDED_IN_TIME: Difference = Difference::new(
+    "decided-in-time",
+    "pods that ended before the deadline decide the Job, however late that is seen",
+);
 const FINALIZER_RETRIES: Difference = Difference::new(
     "finalizer-retries",
     "a pod's finalizer is removed as soon as the server allows, and an event names the pod until then",
@@ -90,6 +94,9 @@ pub fn compare(job: &Job, decision: &Decision, forecast: &mut Forecast, now: Tim
     add_milestones(forecast, job, decision, now);
     if has_listed_pod_that_changed(job, decision) {
         forecast.depart(&FIRST_LISTING_STANDS);
+    }
+    if decision.verdict.as_ref().is_some_and(|verdict| verdict.outranks_deadline) {
+        forecast.depart(&DECIDED_IN_TIME);
     }
     if decision.has_given_up_on_pods {
         forecast.depart(&TERMINATING_TIMEOUT);

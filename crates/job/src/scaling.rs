@@ -31,6 +31,18 @@ pub struct NewPod {
     pub ignored_failures: u32,
 }
 
+/// How many pods should be active.
+pub fn wanted(spec: &Spec, tally: &Tally) -> usize {
+    match spec.completions {
+        Some(completions) => length(completions)
+            .saturating_sub(tally.succeeded)
+            .min(length(spec.parallelism)),
+        // In a work queue, one success means that the work has run out.
+        None if tally.succeeded > 0 => tally.active.len(),
+        None => length(spec.parallelism),
+    }
+}
+
 pub fn scale(job: &Job, tally: &Tally, memory: &mut Memory, options: &Options, now: Time) -> Scaling {
     let spec = &job.spec;
     let holding = |hold| Scaling {
@@ -46,14 +58,7 @@ pub fn scale(job: &Job, tally: &Tally, memory: &mut Memory, options: &Options, n
             ..holding(Hold::Suspended)
         };
     }
-    let wanted = match spec.completions {
-        Some(completions) => length(completions)
-            .saturating_sub(tally.succeeded)
-            .min(length(spec.parallelism)),
-        // In a work queue, one success means that the work has run out.
-        None if tally.succeeded > 0 => tally.active.len(),
-        None => length(spec.parallelism),
-    };
+    let wanted = wanted(spec, tally);
     let remove = surplus(spec, tally, wanted);
     let missing = wanted.saturating_sub(tally.active.len() - remove.len());
     let allowance = memory.damper.allow(missing, now);

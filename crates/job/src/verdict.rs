@@ -1,7 +1,9 @@
 //! Whether the Job's outcome is certain, and why.
 
+use std::sync::Arc;
+
 use oarsman_core::object::{ConditionStatus, Time, length};
-use oarsman_core::pods::Phase;
+use oarsman_core::pods::{Phase, Pod};
 
 use crate::accounting::Tally;
 use crate::job::{Job, Status};
@@ -13,17 +15,27 @@ pub struct Verdict {
     pub outcome: Outcome,
     pub reason: String,
     pub message: String,
+    /// Whether the deadline has passed since the pods decided it.
+    pub outranks_deadline: bool,
 }
 
 impl Verdict {
     /// The first that applies wins, so failure comes before success.
-    pub fn reach(job: &Job, tally: &Tally, memory: &Memory, deadline: Option<Time>, now: Time) -> Option<Self> {
+    pub fn reach(
+        job: &Job,
+        pods: &[Arc<Pod>],
+        tally: &Tally,
+        memory: &Memory,
+        deadline: Option<Time>,
+        now: Time,
+    ) -> Option<Self> {
         Self::stored(&job.status)
             .or_else(|| by_failure_policy(job, tally, memory))
             .or_else(|| by_backoff_limit(job, tally))
-            .or_else(|| by_deadline(deadline, now))
-            .or_else(|| by_failed_indexes(job, tally))
-            .or_else(|| by_success(job, tally))
+            .or_else(|| match deadline {
+                Some(deadline) if deadline <= now => Some(at_deadline(job, pods, deadline)),
+                _ => by_completions(job, tally),
+            })
     }
 
     pub fn stored(status: &Status) -> Option<Self> {
@@ -33,6 +45,7 @@ impl Verdict {
                 outcome,
                 reason: condition.reason.clone(),
                 message: condition.message.clone(),
+                outranks_deadline: false,
             })
         })
     }
@@ -47,6 +60,7 @@ fn failure(reason: &str, message: impl Into<String>) -> Verdict {
         outcome: Outcome::Failure,
         reason: reason.into(),
         message: message.into(),
+        outranks_deadline: false,
     }
 }
 
@@ -76,8 +90,29 @@ fn by_backoff_limit(job: &Job, tally: &Tally) -> Option<Verdict> {
     exceeded.then(|| failure("BackoffLimitExceeded", "Job has reached the specified backoff limit"))
 }
 
-fn by_deadline(deadline: Option<Time>, now: Time) -> Option<Verdict> {
-    (deadline? <= now).then(|| failure("DeadlineExceeded", "Job was active longer than specified deadline"))
+/// What the pods had decided by then stands, however late that is seen.
+fn at_deadline(job: &Job, pods: &[Arc<Pod>], deadline: Time) -> Verdict {
+    let as_it_was = |pod: &Arc<Pod>| {
+        if pod.is_active() || pod.finished < deadline {
+            return pod.clone();
+        }
+        let mut running = Pod::clone(pod);
+        running.phase = Phase::Running;
+        running.meta.deleted = None;
+        Arc::new(running)
+    };
+    let pods: Vec<_> = pods.iter().map(as_it_was).collect();
+    match by_completions(job, &Tally::new(job, &pods)) {
+        Some(verdict) => Verdict {
+            outranks_deadline: true,
+            ..verdict
+        },
+        None => failure("DeadlineExceeded", "Job was active longer than specified deadline"),
+    }
+}
+
+fn by_completions(job: &Job, tally: &Tally) -> Option<Verdict> {
+    by_failed_indexes(job, tally).or_else(|| by_success(job, tally))
 }
 
 fn by_failed_indexes(job: &Job, tally: &Tally) -> Option<Verdict> {
@@ -97,6 +132,7 @@ fn by_success(job: &Job, tally: &Tally) -> Option<Verdict> {
         outcome: Outcome::Success,
         reason: reason.into(),
         message,
+        outranks_deadline: false,
     };
     let policy = job.spec.success_policy.as_ref();
     if let Some(rule) = policy.and_then(|policy| policy.met_by(&tally.completed_indexes, job.spec.index_limit())) {

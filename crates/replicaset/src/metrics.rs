@@ -5,6 +5,8 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
 
 use crate::decision::{Decision, Scaling};
+use crate::hold::Hold;
+use oarsman_core::pods::PodTrouble;
 
 #[derive(Clone)]
 pub struct Metrics {
@@ -31,7 +33,7 @@ impl Metrics {
         );
         registry.register(
             "oarsman_replicaset_held_syncs",
-            "Syncs whose creations waited for the next probe",
+            "Syncs that held back the replacements of rejected pods",
             held.clone(),
         );
         Self {
@@ -43,7 +45,9 @@ impl Metrics {
 
     pub fn synced(&self, decision: &Decision, rejected: usize) {
         self.rejected.inc_by(rejected as u64);
-        if decision.held_back > 0 {
+        let is_rejected =
+            matches!(&decision.hold, Some(Hold::Damped(damping)) if damping.trouble == PodTrouble::Rejected);
+        if decision.held_back > 0 && is_rejected {
             self.held.inc();
         }
         if let Scaling::Delete { age_ratios, .. } = &decision.scaling {

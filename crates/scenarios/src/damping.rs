@@ -20,6 +20,7 @@ scenarios![
     a_stateful_sets_evicted_pods_are_damped_too.ours(),
     a_jobs_ignored_evictions_are_damped_too.ours(),
     two_drains_slow_nothing,
+    a_set_whose_pod_is_ready_again_has_no_failure.ours(),
 ];
 
 /// Runs `workload` behind the webhook until creation is slowed, and then lets it recover.
@@ -153,4 +154,17 @@ pub fn evicting() -> oarsman_backend_fake::PodScript {
 pub fn ignoring_disruptions() -> Value {
     let rule = json!({"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]});
     json!({"podFailurePolicy": {"rules": [rule]}})
+}
+
+async fn a_set_whose_pod_is_ready_again_has_no_failure(w: &World<'_>) -> Result<()> {
+    w.kubelet(|_| Fate::Ready);
+    w.start(replica_set(1, json!({}))).await?;
+    let is_up = |v: &View| v.active().any(|pod| pod.has("Ready"));
+    for _ in 0..4 {
+        w.until("its pod is ready", is_up).await?;
+        w.report_all(&w.active(1).await?, PodState::Evicted).await?;
+    }
+    w.until("its pod is ready", is_up).await?;
+    w.within(3, "no failure", |v| v.w().count("readyReplicas") == 1 && !v.w().has("ReplicaFailure")).await?;
+    w.metric("oarsman_replicaset_held_syncs_total", 0).await
 }

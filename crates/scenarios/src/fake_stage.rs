@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use futures::future::{BoxFuture, LocalBoxFuture};
 use oarsman_backend_fake::FakeServer;
 use oarsman_backend_kube::{Paced, RequestLimit};
+use oarsman_core::cron::Zone;
 use oarsman_core::{ApiClient, Client, Clock, Manager, Registry};
 use oarsman_cronjob::CronJobController;
 use oarsman_deployment::DeploymentController;
@@ -29,6 +30,10 @@ pub fn with_all_controllers(manager: Manager) -> Manager {
         .controller(ReplicaSetController::new())
 }
 
+fn cron_jobs_in_utc() -> CronJobController {
+    CronJobController::new().default_zone(Zone::UTC)
+}
+
 /// As the binary runs them: each with a budget of 100 requests a second, and a burst of 200.
 pub fn paced_manager(server: impl ApiClient) -> Result<Manager> {
     let paced = Paced::new(server);
@@ -38,12 +43,12 @@ pub fn paced_manager(server: impl ApiClient) -> Result<Manager> {
         .controller_with_client(StatefulSetController::new(), paced.with_limit(limit))
         .controller_with_client(ReplicaSetController::new(), paced.with_limit(limit))
         .controller_with_client(DeploymentController::new(), paced.with_limit(limit))
-        .controller_with_client(CronJobController::new(), paced.with_limit(limit)))
+        .controller_with_client(cron_jobs_in_utc(), paced.with_limit(limit)))
 }
 
 impl Stage for FakeStage {
     fn client(&self) -> Client {
-        Client::new(self.server.clone())
+        Client::new(self.server.as_manager("scenario"))
     }
 
     fn kube_client(&self) -> kube::Client {
@@ -63,7 +68,7 @@ impl Stage for FakeStage {
             let manager = match launch.program {
                 Program::Subject => with_all_controllers(manager)
                     .controller(DeploymentController::new())
-                    .controller(CronJobController::new()),
+                    .controller(cron_jobs_in_utc()),
                 Program::ManagedBy(name) => manager.controller(JobController::new().managed_by(name)),
                 Program::Upstream => bail!("upstream needs a real server"),
             };

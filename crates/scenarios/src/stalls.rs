@@ -7,6 +7,7 @@ use crate::statefulset::{by_image, running};
 scenarios![
     a_refused_job_has_a_condition_until_it_gets_its_pod
         .upstream_fails("condition ReplicaFailure", "only an event tells of it"),
+    a_denial_is_a_refusal_whatever_its_code.ours(),
     hand_back_removes_a_jobs_condition.ours(),
     restored_revisions_that_cannot_be_patched_restart_no_pod
         .upstream_fails("the set works", "it fails each sync on the adoption"),
@@ -27,6 +28,17 @@ async fn a_refused_job_has_a_condition_until_it_gets_its_pod(w: &World<'_>) -> R
     w.status(json!({"active": 1, "conditions": null})).await?;
     w.report_all(&w.active(1).await?, PodState::Succeeded).await?;
     w.condition("Complete", "CompletionsReached").await.map(drop)
+}
+
+async fn a_denial_is_a_refusal_whatever_its_code(w: &World<'_>) -> Result<()> {
+    let _webhook = w.faults.inject(|request| {
+        let denial = ApiError::new(503, "", r#"admission webhook "a.example.com" denied the request: not today"#);
+        (request.resource == *POD && request.verb == Verb::Create).then_some(Fault::Refuse(denial))
+    });
+    w.start(replica_set(1, json!({}))).await?;
+    let message = w.condition("ReplicaFailure", "FailedCreate").await?;
+    ensure!(message.contains("not today"), "{message}");
+    Ok(())
 }
 
 async fn hand_back_removes_a_jobs_condition(w: &World<'_>) -> Result<()> {

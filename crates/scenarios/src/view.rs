@@ -25,7 +25,7 @@ pub trait Object {
     fn items(&self, pointer: &str) -> &[Value];
     /// A counter of the status; 0 if omitted.
     fn count(&self, field: &str) -> i64;
-    /// Without the one that oarsman's controller keeps on it.
+    /// Without those that oarsman's controllers keep on it.
     fn own_labels(&self) -> Value;
 
     fn name(&self) -> &str {
@@ -86,7 +86,7 @@ impl Object for Value {
     fn own_labels(&self) -> Value {
         let mut labels = self["metadata"]["labels"].clone();
         if let Some(labels) = labels.as_object_mut() {
-            labels.remove("oarsman/name-floor");
+            labels.retain(|name, _| !name.starts_with("oarsman/"));
         }
         labels
     }

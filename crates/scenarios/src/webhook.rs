@@ -1,4 +1,4 @@
-//! Mutating webhooks that spoil new pods.
+//! Mutating webhooks that spoil new pods or alter ReplicaSets.
 
 use crate::prelude::*;
 
@@ -40,4 +40,17 @@ impl Mangling {
         };
         Some(Fault::Rewrite(pod.to_string().into()))
     }
+}
+
+/// Gives a ReplicaSet's template a hostname, on every create and update.
+pub fn set_hostname(request: &Request) -> Option<Fault> {
+    if request.resource != ResourceType::REPLICA_SET || request.subresource.is_some() || request.verb == Verb::Delete {
+        return None;
+    }
+    let mut body: Value = serde_json::from_slice(&request.body).ok()?;
+    match body.as_array_mut() {
+        Some(patch) => patch.push(json!({"op": "add", "path": "/spec/template/spec/hostname", "value": "injected"})),
+        None => body = merged(body, json!({"spec": {"template": {"spec": {"hostname": "injected"}}}})),
+    }
+    Some(Fault::Rewrite(body.to_string().into()))
 }

@@ -177,8 +177,10 @@ impl Timeline {
                 tracked.pods.rollout_began(self.elapsed);
             }
         }
-        if after.standing(id.0).is_some() {
-            tracked.pods.settled(self.elapsed);
+        match after.standing(id.0) {
+            Some(_) => tracked.pods.settled(self.elapsed),
+            // The counters can be right for a moment, as while one pod stands in for another.
+            None => tracked.pods.figures.took = None,
         }
         if after
             .notable_conditions()

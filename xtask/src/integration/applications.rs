@@ -13,12 +13,14 @@ use super::commands::{expect, oarsman};
 use super::stage::RealStage;
 use crate::cluster::Cluster;
 use crate::process::{Process, poll};
+use crate::tools::run_at_once;
 
-pub const CHECKS: [&str; 4] = [
+pub const CHECKS: [&str; 5] = [
     "applications::kubectl_rolls_a_deployment",
     "applications::a_cron_job_is_run_by_hand_explained_and_checked",
     "applications::their_own_binaries_stand_down_until_upstream_stops",
     "applications::check_counts_the_pods_that_would_follow",
+    "applications::a_schedule_is_read_in_the_zone_of_the_process",
 ];
 
 pub async fn run(cluster: &Cluster, stage: &RealStage, tally: &Tally<'_>) {
@@ -28,6 +30,7 @@ pub async fn run(cluster: &Cluster, stage: &RealStage, tally: &Tally<'_>) {
         tally.check(CHECKS[1], "", cron_jobs(cluster, stage)),
         tally.check(CHECKS[2], "", standing_down(cluster, stage)),
         tally.check(CHECKS[3], "", pods_that_follow(stage)),
+        tally.check(CHECKS[4], "", zone_of_the_process(stage)),
     );
 }
 
@@ -97,6 +100,22 @@ async fn cron_jobs(cluster: &Cluster, stage: &RealStage) -> Result<()> {
         let explain = format!("explain cj/w -n by-hand {in_berlin}");
         let words = ["last run 2026-06-01 02:00 CEST", "spec.suspend"];
         expect(stage, &stage.kubeconfig, &explain, 0, &words).await.map(drop)
+    })
+    .await
+}
+
+async fn zone_of_the_process(stage: &RealStage) -> Result<()> {
+    let w = &World::new(stage, "tokyo").await?;
+    let mut command = run_at_once(&stage.binaries.join("oarsman-cronjob"));
+    command.env("TZ", "Asia/Tokyo").args(["--namespace=tokyo", "--leader-elect=false", "--metrics-bind-address=0"]);
+    let _process = Process::spawn(command.arg("--kubeconfig").arg(&stage.kubeconfig), &stage.file("tokyo", "log"))?;
+    w.alongside(async {
+        let at_nine = w.create(cron_job("0 9 * * *", json!({}))).await?;
+        w.patch_status(&at_nine, json!({"lastScheduleTime": "2020-01-01T00:00:00Z"})).await?;
+        w.until("it runs at midnight UTC", |v| {
+            v.names("Job").len() == 1 && v.w().text("/status/lastScheduleTime").ends_with("T00:00:00Z")
+        })
+        .await
     })
     .await
 }

@@ -109,6 +109,7 @@ impl RealStage {
             Some(programs) if is_upstream => self.upstream_command(programs, port),
             _ => {
                 let mut command = run_at_once(&self.binaries.join("oarsman"));
+                command.env("TZ", "UTC");
                 command.args([
                     "--namespace",
                     &namespace,

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use oarsman_core::object::Time;
 use oarsman_core::{ApiError, PatchKind, Request, Verb};
 use serde_json::{Map, Value, json};
 
@@ -25,6 +26,8 @@ struct Manager {
     operation: String,
     subresource: String,
     paths: BTreeSet<Path>,
+    /// When it last changed a field.
+    time: Value,
 }
 
 /// Which lists of an object merge item by item.
@@ -70,7 +73,7 @@ pub fn apply(request: &Request, old: &Value, applied: &Value) -> Result<Value, A
 }
 
 /// Brings the `managedFields` of `new` up to date. `applied` is what the request applied, if it is an apply.
-pub fn record(request: &Request, old: &Value, new: &mut Value, applied: Option<&Value>) {
+pub fn record(request: &Request, old: &Value, new: &mut Value, applied: Option<&Value>, now: Time) {
     let has_applier = items(old, "/metadata/managedFields")
         .iter()
         .any(|entry| entry["operation"] == "Apply");
@@ -93,6 +96,10 @@ pub fn record(request: &Request, old: &Value, new: &mut Value, applied: Option<&
             .retain(|path| after.contains_key(path) && !changed.contains(path));
     }
     let position = managers.iter().position(|manager| manager.is(&own));
+    own.time = match position {
+        Some(position) if changed.is_empty() => managers[position].time.clone(),
+        _ => json!(now),
+    };
     own.paths = match (applied, position) {
         (Some(applied), _) => schema.leaves(applied).into_keys().collect(),
         (None, Some(position)) => &managers[position].paths | &changed,
@@ -116,6 +123,7 @@ fn managers(object: &Value, schema: Schema) -> Vec<Manager> {
             operation: "Update".into(),
             subresource: String::new(),
             paths: schema.leaves(object).into_keys().collect(),
+            time: Value::Null,
         }];
     }
     entries.iter().map(Manager::from_entry).collect()
@@ -128,6 +136,7 @@ impl Manager {
             operation: operation.into(),
             subresource: request.subresource.map_or("", |part| part.as_str()).into(),
             paths: BTreeSet::new(),
+            time: Value::Null,
         }
     }
 
@@ -145,6 +154,7 @@ impl Manager {
             operation: text(entry, "/operation").into(),
             subresource: text(entry, "/subresource").into(),
             paths,
+            time: entry["time"].clone(),
         }
     }
 
@@ -161,6 +171,9 @@ impl Manager {
             "manager": self.name, "operation": self.operation, "apiVersion": request.resource.api_version(),
             "fieldsType": "FieldsV1", "fieldsV1": fields,
         });
+        if !self.time.is_null() {
+            entry["time"] = self.time.clone();
+        }
         if !self.subresource.is_empty() {
             entry["subresource"] = self.subresource.as_str().into();
         }

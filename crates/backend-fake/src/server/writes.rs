@@ -180,7 +180,7 @@ impl State {
         if matches!(request.verb, Verb::Patch(PatchKind::Apply | PatchKind::ForcedApply)) {
             applied = Some(self.applied_part(request)?);
         }
-        field_owners::record(request, old, new, applied.as_ref());
+        field_owners::record(request, old, new, applied.as_ref(), self.clock.now());
         Ok(())
     }
 

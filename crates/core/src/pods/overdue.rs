@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::pod::Pod;
 use crate::controller::Event;
-use crate::object::Time;
+use crate::object::{Time, name_some};
 
 /// How long after its deletion time a kubelet may need to report that a pod has stopped.
 const SLACK: Duration = Duration::from_secs(15);
@@ -45,9 +45,12 @@ impl Overdue {
 }
 
 fn describe(pod: &Pod) -> String {
+    let finalizers: Vec<_> = pod.meta.finalizers.iter().collect();
     let why = match &pod.node {
         Some(node) if !pod.is_terminal() => format!("its node {node} may be lost"),
-        _ => "a finalizer may hold it".into(),
+        _ if !finalizers.is_empty() => format!("it is held by the {}", name_some("finalizer", finalizers)),
+        Some(node) => format!("it has ended, and its node {node} has yet to remove it"),
+        None => "nothing holds it, so delete it again".into(),
     };
     format!("Pod {} is still terminating after its deletion time; {why}", pod.name())
 }

@@ -4,7 +4,7 @@ use oarsman_core::fixture;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::starting::STARTING;
+use crate::edits::SEEN_TIMING;
 
 fn at(seconds: i64) -> Time {
     Time::from_seconds(6000 + seconds)
@@ -40,16 +40,20 @@ fn listing(name: &str) -> Value {
 }
 
 fn plan_with(memory: &mut Memory, cron_job: &CronJob, jobs: &[Value], now: i64) -> Decision {
+    decide(cron_job, &snapshot(cron_job, jobs), memory, at(now))
+}
+
+fn snapshot(cron_job: &CronJob, jobs: &[Value]) -> Snapshot {
     let candidates = fixture::owned::<Job>(jobs.iter().map(fixture::decode));
     let listed = candidates.iter().filter(|job| cron_job.status.lists(&job.meta));
-    let snapshot = Snapshot {
+    Snapshot {
         listed: listed.cloned().collect(),
         jobs: candidates,
         namesakes: Vec::new(),
         default_zone: Zone::UTC,
+        edit_times: EditTimes::default(),
         events: Vec::new(),
-    };
-    decide(cron_job, &snapshot, memory, at(now))
+    }
 }
 
 fn plan_for(patch: &Value, jobs: &[Value], now: i64) -> Decision {
@@ -162,14 +166,20 @@ fn no_slot_from_before_an_edit_starts() {
 }
 
 #[test]
-fn a_noted_slot_starts_only_while_its_job_cannot_have_come_and_gone() {
-    let note = json!({"slot": at(0), "written": at(0)}).to_string();
-    let noted = json!({
-        "metadata": {"annotations": {STARTING: note}},
-        "spec": {"jobTemplate": {"spec": {"ttlSecondsAfterFinished": 30}}},
-    });
-    assert_eq!(started(&plan_for(&noted, &[], 32)), "c-100");
-    assert_eq!(plan_for(&noted, &[], 33).skipped, Some(Cause::MayHaveRun));
+fn a_new_leader_dates_an_edit_by_the_managed_fields() {
+    let seen = json!({"schedule": "@yearly"}).to_string();
+    let edited = cron_job(&json!({"metadata": {"annotations": {SEEN_TIMING: seen}}}));
+    for (edit_time, expected) in [(57, "c-101"), (61, "")] {
+        let mut snapshot = snapshot(&edited, &[]);
+        snapshot.edit_times.schedule = Some(at(edit_time));
+        assert_eq!(started(&decide(&edited, &snapshot, &mut Memory::default(), at(62))), expected);
+    }
+}
+
+#[test]
+fn a_due_slot_is_tried_often_and_once_more_before_its_deadline() {
+    let patch = json!({"spec": {"startingDeadlineSeconds": 30}});
+    assert_eq!([1, 25].map(|now| plan_for(&patch, &[], now).wake_at), [Some(at(11)), Some(at(28))]);
 }
 
 #[test]

@@ -7,7 +7,10 @@ use oarsman_core::pods::Phase;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::annotations::{ALTERED, DESIRED_REPLICAS, MAX_REPLICAS, REVISION_HISTORY, ROLLBACK_TO};
+use crate::annotations::{ALTERED, DESIRED_REPLICAS, MAX_REPLICAS, REVISION, REVISION_HISTORY, ROLLBACK_TO};
+use crate::conditions::{PROGRESSING, Progress};
+use crate::deployment::Status;
+use crate::{labels, status};
 
 fn merged(mut base: Value, patch: &Value) -> Value {
     json_patch::merge(&mut base, patch);
@@ -68,7 +71,7 @@ fn unobserved(set: Value) -> Value {
 fn progressing(deployment: Value, progress: Progress, seconds_ago: u64) -> Value {
     let since = NOW - Duration::from_secs(seconds_ago);
     let mut conditions = oarsman_core::object::Conditions::default();
-    progress.set(&mut conditions, String::new(), since);
+    progress.set(&mut conditions, r#"About "new"."#.into(), since, since);
     merged(deployment, &json!({"status": {"conditions": conditions}}))
 }
 
@@ -94,8 +97,17 @@ fn sizes(plan: &Decision) -> String {
     created.chain(resized).collect::<Vec<_>>().join(" ")
 }
 
-fn reason(plan: &Decision) -> &str {
-    &plan.status.conditions.get(PROGRESSING).unwrap().reason
+/// With the time at which the rollout will have timed out.
+fn status_at(deployment: &Value, sets: &[Value], now: Time) -> (Status, Option<Time>) {
+    status::of(&fixture::decode(deployment), &plan_for(deployment, sets), now)
+}
+
+fn reason(status: &Status) -> &str {
+    &status.conditions.get(PROGRESSING).unwrap().reason
+}
+
+fn labelled(set: Value, labels: &Value) -> Value {
+    merged(set, &json!({"metadata": {"labels": labels}}))
 }
 
 #[test]
@@ -138,7 +150,7 @@ fn an_old_pod_that_is_up_is_not_taken_for_down_while_its_sets_status_lags() {
 fn no_pod_goes_on_the_word_of_an_old_set_that_has_yet_to_see_its_size() {
     let plan = |second| plan_for(&deployment(3, 1, 0), &[set("a", 3, 3), second, set("new", 0, 0)]);
     assert_eq!(sizes(&plan(set("b", 1, 1))), "a=2");
-    assert_eq!(sizes(&plan(unobserved(set("b", 1, 1)))), "");
+    assert_eq!(sizes(&plan(unobserved(set("b", 1, 1)))), "b=0");
 }
 
 #[test]
@@ -148,6 +160,7 @@ fn scaling_keeps_each_sets_share() {
     for (deployment, sets, expected) in [
         (deployment(30, 3, 2), &stuck[..], "new=13 a=20"),
         (deployment(5, 3, 2), &stuck, "new=3 a=5"),
+        (deployment(3, 1, 0), &stuck, "new=1 a=3"),
         (deployment(0, 3, 2), &stuck, "new=0 a=0"),
         (deployment(4, 1, 0), &equal, "new=3"),
         (deployment(2, 1, 0), &equal, "a=1"),
@@ -158,11 +171,11 @@ fn scaling_keeps_each_sets_share() {
 }
 
 #[test]
-fn a_pause_empties_old_sets_only_once_the_new_one_has_seen_its_full_size() {
-    let paused = merged(deployment(3, 1, 0), &json!({"spec": {"paused": true}}));
-    let plan = |new| plan_for(&paused, &[sized_for(set("a", 1, 1), 3, 4), sized_for(new, 3, 4)]);
-    assert_eq!(sizes(&plan(set("new", 3, 3))), "a=0");
-    assert_eq!(sizes(&plan(unobserved(set("new", 3, 3)))), "");
+fn a_paused_rollout_keeps_its_sizes_until_replicas_changes() {
+    let paused = |replicas| merged(deployment(replicas, 5, 0), &json!({"spec": {"paused": true}}));
+    let sets = [sized_for(set("a", 10, 10), 10, 11), sized_for(set("new", 1, 0), 10, 11)];
+    assert_eq!(sizes(&plan_for(&paused(10), &sets)), "");
+    assert_eq!(sizes(&plan_for(&paused(17), &sets)), "new=2 a=20");
 }
 
 #[test]
@@ -194,8 +207,9 @@ fn recreate_starts_nothing_until_the_old_pods_have_ended() {
 fn a_paused_deployment_scales_and_creates_no_set() {
     let paused = merged(deployment(3, 1, 0), &json!({"spec": {"paused": true}}));
     assert_eq!(plan_for(&paused, &[]).hold, Some(Hold::Paused));
-    let plan = plan_for(&paused, &[set("a", 0, 0), set("b", 0, 0)]);
-    assert_eq!((&*sizes(&plan), reason(&plan)), ("b=3", "DeploymentPaused"));
+    let sets = [set("a", 0, 0), set("b", 0, 0)];
+    assert_eq!(sizes(&plan_for(&paused, &sets)), "b=3");
+    assert_eq!(reason(&status_at(&paused, &sets, NOW).0), "DeploymentPaused");
 }
 
 #[test]
@@ -203,26 +217,38 @@ fn the_deadline_counts_from_the_last_progress() {
     let counted = json!({"status": {"replicas": 2, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1}});
     let stalled = merged(deployment(1, 1, 0), &counted);
     let sets = [set("a", 1, 1), set("new", 1, 0)];
-    let waiting = plan_for(&progressing(stalled.clone(), Progress::Advancing, 600), &sets);
-    assert_eq!(waiting.wake_at, Some(NOW + Duration::from_secs(1)));
-    let late = plan_for(&progressing(stalled, Progress::Advancing, 601), &sets);
-    assert_eq!((reason(&late), late.wake_at), ("ProgressDeadlineExceeded", None));
+    let (_, due) = status_at(&progressing(stalled.clone(), Progress::Advancing, 600), &sets, NOW);
+    assert_eq!(due, Some(NOW + Duration::from_secs(1)));
+    let (late, due) = status_at(&progressing(stalled, Progress::Advancing, 601), &sets, NOW);
+    assert_eq!((reason(&late), due), ("ProgressDeadlineExceeded", None));
 
     let finished = progressing(deployment(1, 1, 0), Progress::Complete, 9999);
-    let pod_is_down = plan_for(&finished, &[set("new", 1, 0)]);
-    assert_eq!(
-        (reason(&pod_is_down), pod_is_down.wake_at),
-        ("NewReplicaSetAvailable", None)
-    );
+    let (pod_is_down, due) = status_at(&finished, &[set("new", 1, 0)], NOW);
+    assert_eq!((reason(&pod_is_down), due), ("NewReplicaSetAvailable", None));
+}
+
+#[test]
+fn only_getting_further_than_before_is_progress() {
+    let mut deployment = deployment(2, 2, 0);
+    // Each step is 100 s after the last, and knows only the stored status.
+    for (step, (ready, last_progress)) in [(0, 0), (1, 1), (0, 1), (1, 1), (2, 4), (0, 4), (2, 4)].into_iter().enumerate() {
+        let at = |step: u32| NOW + Duration::from_secs(100) * step;
+        let new = merged(set("new", 2, 0), &json!({"status": {"readyReplicas": ready}}));
+        let (status, due) = status_at(&deployment, &[set("a", 2, 2), new], at(step as u32));
+        assert_eq!(due, Some(at(last_progress) + Duration::from_secs(601)), "step {step}");
+        deployment["status"] = json!(status);
+    }
 }
 
 #[test]
 fn returning_to_an_old_set_raises_its_revision_and_clears_a_time_out() {
     let counted = json!({"status": {"replicas": 2, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1}});
-    let undone = progressing(merged(deployment(1, 1, 0), &counted), Progress::TimedOut, 9999);
-    let returned = annotated(set("new", 1, 1), &json!({REVISION: "1"}));
-    let plan = plan_for(&undone, &[set("b", 1, 0), returned]);
-    assert_eq!((reason(&plan), plan.revision), ("FoundNewReplicaSet", Some(3)));
+    let mut undone = progressing(merged(deployment(1, 1, 0), &counted), Progress::TimedOut, 9999);
+    undone["status"]["conditions"][0]["message"] = json!(r#"About "b"."#);
+    let sets = [set("b", 1, 0), annotated(set("new", 1, 1), &json!({REVISION: "1"}))];
+    let plan = plan_for(&undone, &sets);
+    assert_eq!(reason(&status_at(&undone, &sets, NOW).0), "FoundNewReplicaSet");
+    assert_eq!(plan.revision(&fixture::decode(&undone)), Some(3));
     assert_eq!(plan.updates[0].annotations[REVISION_HISTORY], "1");
 }
 
@@ -232,8 +258,12 @@ fn a_set_with_our_hash_is_new_only_if_it_came_out_different_at_creation() {
     let new = plan_for(&wanted, &[]).create.unwrap();
     let identity = json!({"metadata": {"name": new.name, "labels": {template::HASH_LABEL: new.hash}}});
     let edited = merged(set("a", 1, 1), &identity);
-    let collided = plan_for(&wanted, std::slice::from_ref(&edited));
-    assert_eq!((collided.status.collision_count, &*sizes(&collided)), (Some(1), ""));
+    let sets = [edited.clone()];
+    assert_eq!(sizes(&plan_for(&wanted, &sets)), "");
+    assert_eq!(status_at(&wanted, &sets, NOW).0.collision_count, Some(1));
+
+    let noted_by_release = annotated(edited.clone(), &json!({ALTERED: "true"}));
+    assert!(plan_for(&wanted, &[noted_by_release]).sets.new.is_some());
 
     let altered = plan_for(&wanted, &[merged(edited, &json!({"metadata": {"generation": 1}}))]);
     assert_eq!(
@@ -244,17 +274,28 @@ fn a_set_with_our_hash_is_new_only_if_it_came_out_different_at_creation() {
 }
 
 #[test]
-fn history_is_trimmed_only_at_rest_and_never_takes_a_set_with_pods() {
+fn history_keeps_its_limit_but_never_loses_a_set_with_pods_or_the_last_that_worked() {
     let limited = merged(deployment(1, 1, 0), &json!({"spec": {"revisionHistoryLimit": 1}}));
     let status = json!({"observedGeneration": 1, "replicas": 1, "updatedReplicas": 1, "availableReplicas": 1});
     let complete = merged(limited.clone(), &json!({"status": status}));
-    let expired = |deployment, oldest| {
-        let plan = plan_for(deployment, &[oldest, set("b", 0, 0), set("new", 1, 1)]);
-        fixture::names(&plan.expired).join(" ")
-    };
-    assert_eq!(expired(&complete, set("a", 0, 0)), "a");
-    assert_eq!(expired(&limited, set("a", 0, 0)), "");
-    assert_eq!(expired(&complete, unobserved(set("a", 0, 0))), "");
+    let ours = |name| labelled(set(name, 0, 0), &json!({labels::TEMPLATE: "0-0"}));
+    let worked = labelled(ours("a"), &json!({labels::WORKED: "1"}));
+    for (deployment, a, b, expected) in [
+        (&complete, worked.clone(), ours("b"), "a"),
+        (&complete, unobserved(ours("a")), ours("b"), "b"),
+        (&limited, ours("a"), ours("b"), "a"),
+        (&limited, worked, ours("b"), "b"),
+        (&limited, set("a", 0, 0), set("b", 0, 0), ""),
+    ] {
+        let plan = plan_for(deployment, &[a, b, set("new", 1, 1)]);
+        assert_eq!(fixture::names(&plan.expired).join(" "), expected);
+    }
+}
+
+#[test]
+fn a_templates_identity_is_stored_and_so_never_changes() {
+    let identity = plan_for(&deployment(1, 1, 0), &[]).sets.template;
+    assert_eq!(labels::template_label(identity, 0), "IDENT-1");
 }
 
 #[test]

@@ -49,6 +49,11 @@ fn the_first_verdict_that_applies_wins() {
         pod.total_restarts = times;
         pod
     };
+    let succeeded = |seconds_ago| {
+        let mut pod = pod("a", Phase::Succeeded);
+        pod.finished = NOW - Duration::from_secs(seconds_ago);
+        pod
+    };
     let past = json!({"startTime": NOW - Duration::from_secs(5)});
     for (spec, status, pod, reason) in [
         (
@@ -60,9 +65,11 @@ fn the_first_verdict_that_applies_wins() {
         (
             json!({"completions": 1, "activeDeadlineSeconds": 5}),
             past.clone(),
-            pod("a", Phase::Succeeded),
+            succeeded(0),
             Some("DeadlineExceeded"),
         ),
+        (json!({"completions": 1, "activeDeadlineSeconds": 5}), past.clone(), succeeded(1), Some("CompletionsReached")),
+        (json!({"completions": 2, "activeDeadlineSeconds": 5}), past.clone(), succeeded(1), Some("DeadlineExceeded")),
         (
             json!({"activeDeadlineSeconds": i64::MAX}),
             past.clone(),

@@ -1,29 +1,22 @@
-//! Faults that users have reported (63371, 130838, 121594, 111223, 120181, 126384, 120649).
+//! Faults that users have reported (63371, 130838, 121594, 111223, 120181, 126384, 120649, 86647).
 
 use super::*;
 
 scenarios![
-    an_edit_starts_no_run_from_before_it.upstream_fails("no run", "the new schedule applies back to the last run"),
     a_fixed_hour_runs_once_when_summer_time_ends.needs(Need::Fake("it takes the right day")),
     a_slot_lost_to_the_deadline_is_named.upstream_fails("MissSchedule", "it says nothing"),
     another_owners_job_is_left_alone.upstream_fails("it is left alone", "it goes by the owner's name"),
     a_manual_run_is_no_surprise.upstream_fails("no warning", "it calls the Job unexpected"),
     a_job_whose_status_write_was_lost_is_recorded
         .upstream_fails("the run is recorded", "it reads the Job in no namespace"),
-    a_job_that_came_and_went_unrecorded_does_not_run_again.ours(),
-    recording_an_earlier_run_keeps_the_note_of_a_later_one.ours(),
+    a_job_that_deletes_itself_stays_until_its_run_is_recorded.ours(),
+    a_slot_that_the_last_release_had_noted_runs.ours(),
+    a_refused_run_is_tried_until_its_deadline.needs(Need::Slow).upstream_fails("it runs", "its delay outlasts the deadline"),
+    a_last_run_in_the_future_gets_a_warning.upstream_fails("a warning", "it says nothing"),
+    a_job_with_a_small_number_is_no_slot,
+    a_slot_lost_to_forbid_names_the_job.ours(),
 ];
 
-async fn an_edit_starts_no_run_from_before_it(w: &World<'_>) -> Result<()> {
-    let past = Past::create(w, json!({})).await?;
-    resume(w).await?;
-    recorded(w, past.later).await?;
-    let schedule = format!("{} * * * *", minute_of(past.later + 2 * MINUTE));
-    w.edit(json!({"schedule": schedule})).await?;
-    // Upstream waits for any other event.
-    w.edit(json!({"failedJobsHistoryLimit": 2})).await?;
-    w.stays(3, "no run", |v| v.all("Job").count() == 1).await
-}
 
 async fn a_fixed_hour_runs_once_when_summer_time_ends(w: &World<'_>) -> Result<()> {
     w.kubelet(|_| Fate::Succeed);
@@ -101,35 +94,68 @@ async fn a_job_whose_status_write_was_lost_is_recorded(w: &World<'_>) -> Result<
     Ok(())
 }
 
-async fn a_job_that_came_and_went_unrecorded_does_not_run_again(w: &World<'_>) -> Result<()> {
-    let past = Past::create(w, json!({"jobTemplate": {"spec": {"ttlSecondsAfterFinished": 0}}})).await?;
+fn deleting_itself() -> Value {
+    json!({"jobTemplate": {"spec": {"ttlSecondsAfterFinished": 0}}})
+}
+
+fn refuse_jobs(w: &World<'_>) -> FaultHandle {
+    w.refuse(|request| request.resource == *JOB && request.verb == Verb::Create)
+}
+
+async fn a_job_that_deletes_itself_stays_until_its_run_is_recorded(w: &World<'_>) -> Result<()> {
+    let past = Past::create(w, deleting_itself()).await?;
+    let ttl = |v: &View| v.get("Job", &job_name(past.later))["spec"]["ttlSecondsAfterFinished"].as_i64();
     let refusal = refuse_recording(w);
     resume(w).await?;
     w.active(1).await?;
-    w.stays(3, "it runs", |v| v.names("Job").len() == 1).await?;
+    w.stays(3, "it cannot go", |v| ttl(v) > Some(3600)).await?;
     w.kill();
     drop(refusal);
-    w.delete(&w.read(|v| v.get("Job", &job_name(past.later)).clone()))
-        .await?;
     w.restart().await?;
-    w.event("MissSchedule", "may have run").await?;
-    ensure!(w.read(|v| v.names("Job").is_empty()));
+    recorded(w, past.later).await?;
+    w.until("it has the template's TTL", |v| ttl(v) == Some(0)).await?;
+    ensure!(w.read(|v| v.created().len()) == 1);
     Ok(())
 }
 
-async fn recording_an_earlier_run_keeps_the_note_of_a_later_one(w: &World<'_>) -> Result<()> {
-    let past = Past::create(w, json!({"jobTemplate": {"spec": {"ttlSecondsAfterFinished": 0}}})).await?;
-    // Neither run was recorded. The earlier Job is still there, and only the note tells of the later one.
+async fn a_slot_that_the_last_release_had_noted_runs(w: &World<'_>) -> Result<()> {
+    const NOTE: &str = "oarsman/starting";
+    let past = Past::create(w, deleting_itself()).await?;
     w.kill();
-    w.patch_status(&past.cron_job, json!({"lastScheduleTime": past.earlier - MINUTE}))
-        .await?;
-    past.plant_job(w, &job_name(past.earlier), json!({})).await?;
     let note = json!({"slot": past.later, "written": past.later}).to_string();
-    let noted = json!({"metadata": {"annotations": {"oarsman/starting": note}}, "spec": {"suspend": false}});
-    w.patch(&past.cron_job, noted).await?;
+    w.patch(&past.cron_job, annotated(json!({"spec": {"suspend": false}}), json!({NOTE: note}))).await?;
     w.restart().await?;
-    w.event("MissSchedule", "may have run").await?;
-    w.stays(3, "the later slot does not run again", |v| v.all("Job").count() == 1)
-        .await?;
-    recorded(w, past.earlier).await
+    recorded(w, past.later).await?;
+    w.until("the note is gone", |v| v.w()["metadata"]["annotations"][NOTE].is_null()).await
+}
+
+async fn a_refused_run_is_tried_until_its_deadline(w: &World<'_>) -> Result<()> {
+    let past = Past::create(w, json!({})).await?;
+    let refusal = refuse_jobs(w);
+    let deadline = w.clock.now().since(past.later).as_secs() + 150;
+    w.edit(json!({"suspend": false, "startingDeadlineSeconds": deadline})).await?;
+    w.stays(95, "no Job", |v| v.names("Job").is_empty()).await?;
+    drop(refusal);
+    w.within(15, "it runs", |v| v.names("Job") == [job_name(past.later)]).await
+}
+
+async fn a_last_run_in_the_future_gets_a_warning(w: &World<'_>) -> Result<()> {
+    let past = Past::create(w, json!({})).await?;
+    w.patch_status(&past.cron_job, json!({"lastScheduleTime": past.later + 1440 * MINUTE})).await?;
+    resume(w).await?;
+    w.within(5, "a warning", |v| has_event(v, "LastScheduleTimeAhead")).await
+}
+
+async fn a_job_with_a_small_number_is_no_slot(w: &World<'_>) -> Result<()> {
+    let cron_job = w.start(cron_job("0 0 29 2 *", json!({}))).await?;
+    let metadata = json!({"name": "w-1", "ownerReferences": [reference(&cron_job, true)]});
+    w.create(merged(job(json!({})), json!({"metadata": metadata}))).await?;
+    w.stays(3, "no run", |v| v.names("Job") == ["w-1"] && v.w()["status"]["lastScheduleTime"].is_null()).await
+}
+
+async fn a_slot_lost_to_forbid_names_the_job(w: &World<'_>) -> Result<()> {
+    let past = Past::create(w, json!({"concurrencyPolicy": "Forbid", "startingDeadlineSeconds": 20})).await?;
+    let job = past.plant_active_job(w).await?;
+    resume(w).await?;
+    w.event("MissSchedule", &format!("Forbid and Job {}", job.name())).await
 }

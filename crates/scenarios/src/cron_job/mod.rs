@@ -1,5 +1,6 @@
 //! CronJobs. On a real server time cannot be moved, so most scenarios move the last run into the past.
 
+mod edits;
 mod missed_runs;
 mod runs;
 
@@ -14,7 +15,7 @@ pub const CRON_JOB: &ResourceType = &ResourceType::CRON_JOB;
 const MINUTE: Duration = Duration::from_secs(60);
 
 pub fn all() -> Vec<crate::Scenario> {
-    let all = [runs::all(), missed_runs::all()].into_iter().flatten();
+    let all = [runs::all(), edits::all(), missed_runs::all()].into_iter().flatten();
     all.map(|scenario| scenario.needs(Need::AllFive)).collect()
 }
 

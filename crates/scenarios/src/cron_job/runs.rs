@@ -135,9 +135,7 @@ async fn a_refused_job_is_tried_again(w: &World<'_>) -> Result<()> {
     explains(w, "denied by policy").await?;
     w.stays(3, "retries are paced", |_| w.writes(JOB).len() < 30).await?;
     drop(refusal);
-    recorded(w, past.later).await?;
-    ensure!(w.read(|v| v.w()["metadata"]["annotations"].is_null()));
-    Ok(())
+    recorded(w, past.later).await
 }
 
 async fn a_slot_outlasts_a_webhook_that_is_down_and_a_restart(w: &World<'_>) -> Result<()> {

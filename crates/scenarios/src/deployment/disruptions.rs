@@ -9,6 +9,8 @@ scenarios![
         "the set's stale annotation is a scaling event for ever"
     ),
     an_altered_template_gets_one_set.upstream_fails("one set", "it creates sets without end"),
+    a_set_that_is_altered_as_it_is_scaled_is_still_the_new_one.upstream_fails("no pod stops", "it takes the set for an old one"),
+    failed_releases_keep_the_history_limit.upstream_fails("the limit holds", "it trims only after a success"),
     a_set_that_loses_its_labels_is_not_made_again_and_again.ours(),
     recreate_starts_no_old_pod_when_scaled_and_changed_at_once
         .upstream_fails("no old pod", "it scales the old set first"),
@@ -20,7 +22,7 @@ scenarios![
 
 async fn recreate_goes_on_beside_a_failed_pod(w: &World<'_>) -> Result<()> {
     w.slow_stopping(Fate::Ready);
-    w.start(deployment(1, json!({"strategy": {"type": "Recreate"}})))
+    w.start(deployment(1, recreating()))
         .await?;
     rolled_out(w).await?;
     w.report_all(&w.active(1).await?, PodState::Evicted).await?;
@@ -78,6 +80,30 @@ async fn an_altered_template_gets_one_set(w: &World<'_>) -> Result<()> {
     sizes(w, &[("v1", 3), ("v2", 0)]).await
 }
 
+async fn a_set_that_is_altered_as_it_is_scaled_is_still_the_new_one(w: &World<'_>) -> Result<()> {
+    settle(w, deployment(2, recreating())).await?;
+    let _webhook = w.faults.inject(crate::webhook::set_hostname);
+    w.scale(3).await?;
+    let is_undisturbed = |v: &View| v.deleted().is_empty() && v.all("ReplicaSet").count() == 1;
+    w.stays(3, "no pod stops", is_undisturbed).await?;
+    w.restart().await?;
+    w.scale(4).await?;
+    rolled_out(w).await?;
+    ensure!(w.read(is_undisturbed));
+    Ok(())
+}
+
+async fn failed_releases_keep_the_history_limit(w: &World<'_>) -> Result<()> {
+    settle(w, deployment(1, merged(recreating(), json!({"revisionHistoryLimit": 1})))).await?;
+    for release in 1..=5 {
+        let hostname = format!("release-{release}");
+        w.edit(merged(image("broken"), json!({"template": {"spec": {"hostname": hostname}}}))).await?;
+        w.until("its pod is made", |v| v.active().any(|pod| pod["spec"]["hostname"] == hostname)).await?;
+    }
+    w.within(5, "the limit holds", |v| v.all("ReplicaSet").count() == 2).await?;
+    sizes(w, &[("v1", 0), ("broken", 1)]).await
+}
+
 async fn a_set_that_loses_its_labels_is_not_made_again_and_again(w: &World<'_>) -> Result<()> {
     let _webhook = alter_sets(w, json!({"metadata": {"labels": {"app": "mangled"}}}));
     w.start(deployment(1, json!({}))).await?;
@@ -86,7 +112,7 @@ async fn a_set_that_loses_its_labels_is_not_made_again_and_again(w: &World<'_>) 
 }
 
 async fn recreate_starts_no_old_pod_when_scaled_and_changed_at_once(w: &World<'_>) -> Result<()> {
-    settle(w, deployment(1, json!({"strategy": {"type": "Recreate"}}))).await?;
+    settle(w, deployment(1, recreating())).await?;
     w.edit(merged(image("v2"), json!({"replicas": 3}))).await?;
     rolled_out(w).await?;
     let has_grown = |set: &Value| set["spec"]["template"].image() == "v1" && size(set) > 1;
@@ -103,11 +129,8 @@ async fn an_undo_clears_the_time_out_at_once(w: &World<'_>) -> Result<()> {
     progresses(w, "ProgressDeadlineExceeded").await?;
     let generation = w.edit(image("v1")).await?["metadata"]["generation"].clone();
     rolled_out(w).await?;
-    let fails_kubectl = |state: &Value| {
-        state["status"]["observedGeneration"] == generation && progress(state) == "ProgressDeadlineExceeded"
-    };
     ensure!(
-        w.read(|v| !v.history.iter().any(fails_kubectl)),
+        !w.read(|v| has_claimed(v, &generation, "ProgressDeadlineExceeded")),
         "it shows as timed out after the undo"
     );
     Ok(())

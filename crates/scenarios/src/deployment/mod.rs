@@ -3,6 +3,8 @@
 mod disruptions;
 mod history;
 mod rollouts;
+mod scaling;
+mod verdicts;
 
 use std::collections::BTreeMap;
 
@@ -12,7 +14,7 @@ use crate::statefulset::by_image;
 pub const SET: &ResourceType = &ResourceType::REPLICA_SET;
 
 pub fn all() -> Vec<crate::Scenario> {
-    let all = [rollouts::all(), history::all(), disruptions::all()]
+    let all = [rollouts::all(), history::all(), disruptions::all(), scaling::all(), verdicts::all()]
         .into_iter()
         .flatten();
     all.map(|scenario| scenario.needs(Need::AllFive)).collect()
@@ -82,4 +84,21 @@ fn peak_size(view: &View) -> i64 {
         sizes.values().sum()
     });
     totals.max().unwrap_or(0)
+}
+
+fn recreating() -> Value {
+    json!({"strategy": {"type": "Recreate"}})
+}
+
+/// Changes the spec, and waits for a status that is about that change. Returns its generation.
+async fn edit_and_wait(w: &World<'_>, spec: Value) -> Result<Value> {
+    let generation = w.edit(spec).await?["metadata"]["generation"].clone();
+    w.within(10, "the change is observed", |v| v.w()["status"]["observedGeneration"] == generation).await?;
+    Ok(generation)
+}
+
+/// Whether any status about this generation gave this reason for `Progressing`.
+fn has_claimed(view: &View, generation: &Value, reason: &str) -> bool {
+    let mut states = view.history.iter();
+    states.any(|state| state["status"]["observedGeneration"] == *generation && progress(state) == reason)
 }

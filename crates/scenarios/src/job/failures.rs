@@ -1,10 +1,11 @@
-//! A Job's evidence, its back-off, and its pods on lost nodes (74848, 130881, jobset 576).
+//! A Job's evidence, its back-off, and its pods on lost nodes (46497, 74848, 130881, jobset 576).
 
 use crate::damping::ignoring_disruptions;
 use crate::explaining::explain;
 use crate::prelude::*;
 
 scenarios![
+    a_success_before_the_deadline_counts_however_late_it_is_seen.upstream_fails("it completes", "it goes by its own clock"),
     the_last_crash_outlives_its_pod.upstream_fails("event ContainerFailed", "it deletes the evidence with the pod"),
     ignored_disruptions_earn_no_back_off.upstream_fails("replaced at once", "it waits 40 s"),
     ignored_disruptions_earn_no_back_off_for_an_index.ours(),
@@ -101,4 +102,16 @@ async fn a_pod_that_stays_terminating_can_be_given_up(w: &World<'_>) -> Result<(
 async fn a_stateful_set_names_a_pod_that_stays_terminating(w: &World<'_>) -> Result<()> {
     lose_the_node(w, stateful_set(1, short_grace())).await?;
     w.event("PodStuckTerminating", "w-0").await
+}
+
+async fn a_success_before_the_deadline_counts_however_late_it_is_seen(w: &World<'_>) -> Result<()> {
+    w.start(job(json!({"activeDeadlineSeconds": 8}))).await?;
+    w.status(json!({"active": 1})).await?;
+    w.kill();
+    w.report_all(&w.active(1).await?, PodState::Succeeded).await?;
+    w.stays(9, "nothing runs it", |v| !v.w().has("Complete")).await?;
+    w.restart().await?;
+    w.until("it ends", |v| v.w().has("Complete") || v.w().has("Failed")).await?;
+    ensure!(w.read(|v| v.w().has("Complete")), "it completes no more");
+    Ok(())
 }

@@ -8,6 +8,7 @@ mod draw;
 mod invariants;
 mod job_invariants;
 mod neighbours;
+mod restarts;
 mod set_invariants;
 mod silence;
 mod step;
@@ -36,7 +37,8 @@ const EXPECTED: &str = "fault:refused fault:lost-reply fault:lost-request fault:
     checked:healthy-namespace checked:rollout-budget checked:claim-deletion checked:failed-pod-deletion \
     checked:holds checked:surge checked:unavailability checked:recreate checked:run checked:forbid checked:missed-slot \
     checked:claim-owner checked:claim-owners-deletion fault:slow-watch fault:outage fault:restore edit:flap \
-    edit:pause edit:expire-jobs edit:outage checked:two-actors";
+    edit:pause edit:expire-jobs edit:outage checked:two-actors checked:rollout-verdict \
+    checked:same-slots";
 
 pub struct Report {
     pub coverage: Coverage,
@@ -52,6 +54,9 @@ pub fn run_seed(seed: u64) -> Result<Report> {
         .build()?;
     if seed % 9 == 8 {
         return Ok(runtime.block_on(two_actors::run(seed)));
+    }
+    if seed % 23 == 22 {
+        return Ok(runtime.block_on(restarts::run(seed)));
     }
     Ok(runtime.block_on(chaos::run(seed)))
 }

@@ -10,6 +10,14 @@ fn the_invariants_hold_under_faults() {
     assert!(coverage["fault:crash"] > 100, "{coverage:?}");
 }
 
+/// In 6437 a status write hides a failure that lasts. In 11270 a write's event is lost in a gap of the watch.
+#[test]
+fn seeds_that_found_rare_faults_pass() {
+    for seed in [6437, 11270] {
+        run_seed(seed).unwrap().outcome.unwrap();
+    }
+}
+
 #[test]
 fn another_process_replays_the_same_writes() {
     let logs = (1..=8).map(|seed| run_seed(seed).unwrap().log).collect::<String>();

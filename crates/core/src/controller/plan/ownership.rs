@@ -172,6 +172,16 @@ impl<S, D> Plan<S, D> {
     }
 }
 
+impl Write {
+    /// For an adoption: sets this label along with the owner reference.
+    pub fn labelling(mut self, name: &str, value: String) -> Self {
+        if let Change::Adopt { metadata, .. } = &mut self.change {
+            metadata["labels"][name] = value.into();
+        }
+        self
+    }
+}
+
 fn adoption(kind: &ResourceType, orphan: &Meta, patches: &OwnershipPatches) -> Write {
     let mut metadata = json!({"uid": orphan.uid});
     if !patches.finalizers.is_empty() {

@@ -12,7 +12,7 @@ use super::naming::NameFloor;
 use super::owner_state::OwnerState;
 use super::quota::QuotaLines;
 use super::sent::Sent;
-use super::words::noun;
+use super::words::{name_taken, noun};
 use super::write::{Absence, Body, Change, Confirmation, Write, ensure_removed};
 use crate::api::{ApiClient, ApiError, ErrorClass, Report, Request};
 use crate::cache::Watched;
@@ -163,11 +163,6 @@ impl Sender<'_> {
                 return self.change(&sent.write, object, request).await;
             }
             Change::PatchOwner(patch) => self.patch_owner(patch.clone()).await?,
-            Change::AnnotateOwner { name, value } => {
-                let unchanged = json!({});
-                self.write_status(&unchanged, &unchanged, &[(name, Some(value.clone()))])
-                    .await?;
-            }
             Change::DryRun(request) => sent.answer = self.context.client().send(request.clone()).await?,
             Change::ConfirmGone { kind, key, uid } => match self.context.read_metadata(kind, key).await {
                 Ok(live) if live.uid == *uid => {
@@ -225,6 +220,11 @@ impl Sender<'_> {
                     Err(_) => return Err(ApiError::AlreadyExists(status).into()),
                 }
                 Err(NAME_JUST_TAKEN)
+            }
+            // The server blames `generateName`, which is set although the name is given.
+            Err(ApiError::AlreadyExists(mut status)) => {
+                status.message = name_taken(cache.resource(), key, cache.meta_of(key).as_ref());
+                Err(ApiError::AlreadyExists(status).into())
             }
             other => Ok(other?),
         }

@@ -33,6 +33,7 @@ impl Sender<'_> {
             patch["metadata"]["labels"][floor.label] = value.into();
         }
         self.patch_locked(patch, Some(Subresource::Status)).await?;
+        self.context.tracked.term.lock().stalls.status_stored();
         let mut term = self.state.term.lock();
         term.status_written = Some(Instant::now());
         term.status_due = None;

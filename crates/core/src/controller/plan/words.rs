@@ -2,7 +2,7 @@
 
 use super::write::{Words, Write};
 use crate::controller::runtime::forecast::Action;
-use crate::object::{ResourceType, name_some, plural};
+use crate::object::{Meta, ObjectKey, ResourceType, name_some, plural};
 
 struct Group<'a> {
     action: Action,
@@ -77,4 +77,13 @@ impl Group<'_> {
         };
         format!("{verb} {children}{gap}{why}")
     }
+}
+
+/// Why a child cannot have the name `key`.
+pub(crate) fn name_taken(kind: &ResourceType, key: &ObjectKey, holder: Option<&Meta>) -> String {
+    let whose = match holder.and_then(|holder| holder.controller.as_ref()) {
+        Some(controller) => format!("belongs to {} {}", controller.kind, controller.name),
+        None => "has no controller, as when its labels no longer match the selector".into(),
+    };
+    format!("{} {} already exists, and {whose}", noun(kind), key.name())
 }

@@ -67,10 +67,6 @@ pub(crate) enum Change {
         metadata: Value,
     },
     PatchOwner(Map<String, Value>),
-    AnnotateOwner {
-        name: &'static str,
-        value: String,
-    },
     DryRun(Request),
     ConfirmGone {
         kind: ResourceType,
@@ -199,11 +195,6 @@ impl Write {
     /// Changes the owner itself by a merge patch, locked by its version. It needs the permission `patch`.
     pub fn patch_owner(patch: Map<String, Value>) -> Self {
         Self::new(Action::UpdateOwner, Change::PatchOwner(patch))
-    }
-
-    /// Sets an annotation of the owner, through its status. Only the built-in kinds accept that.
-    pub fn annotate_owner(name: &'static str, value: String) -> Self {
-        Self::new(Action::UpdateOwner, Change::AnnotateOwner { name, value }).unmentioned()
     }
 
     /// Asks what the server would make of `request`. The sync ends with this write's stage, and the next plan can use
@@ -391,11 +382,7 @@ impl Write {
                 Some(kind)
             }
             Change::Existing { request, .. } | Change::RemoveFinalizer { request, .. } => Some(&request.resource),
-            Change::PatchOwner(_)
-            | Change::AnnotateOwner { .. }
-            | Change::DryRun(_)
-            | Change::ConfirmGone { .. }
-            | Change::Impossible(_) => None,
+            Change::PatchOwner(_) | Change::DryRun(_) | Change::ConfirmGone { .. } | Change::Impossible(_) => None,
         }
     }
 

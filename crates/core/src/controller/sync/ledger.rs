@@ -140,6 +140,11 @@ impl Ledger {
         !self.0.lock().doubts.is_empty()
     }
 
+    /// Whether there was a write since the last sync that found the caches current.
+    pub fn has_unseen(&self) -> bool {
+        !self.0.lock().unseen.is_empty()
+    }
+
     fn enter_doubt(&self, target: Target) -> u64 {
         let mut entries = self.0.lock();
         entries.last_doubt += 1;

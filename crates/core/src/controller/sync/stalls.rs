@@ -90,6 +90,13 @@ impl Stalls {
         EventDue::Now
     }
 
+    /// `explain` takes a status that is newer than an event for the end of that failure. So one that lasts is told anew.
+    pub fn status_stored(&mut self) {
+        for stall in self.0.iter_mut().filter(|stall| stall.obstacle == Obstacle::Failures) {
+            stall.reported = None;
+        }
+    }
+
     pub fn passed(&mut self, obstacle: Obstacle) {
         self.0.retain(|stall| stall.obstacle != obstacle);
         self.0.shrink_to_fit();

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures::future::{BoxFuture, join, join_all};
 use oarsman_queue::Priority;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, timeout};
 
 use super::context::{Connections, SyncContext, TermState, TrackedOwner};
 use super::dispatcher::Dispatcher;
@@ -87,6 +87,10 @@ impl<S: Syncer> SyncLoop<S> {
         owners.subscribe(move |change| for_changes.owner_changed(change));
         let for_faults = sync_loop.clone();
         owners.on_undecodable(move |owner| for_faults.report_undecodable(owner));
+        for cache in &env.caches.required {
+            let for_gaps = sync_loop.clone();
+            cache.on_reconnect(Box::new(move || for_gaps.wake_owners_with_unseen_writes()));
+        }
         sync_loop
     }
 
@@ -124,6 +128,7 @@ impl<S: Syncer> SyncLoop<S> {
         entry.clone()
     }
 
+    /// Also when the wall clock is stepped, since timers do not follow that.
     pub(crate) async fn wake_all_now_and_then(&self) {
         loop {
             for owner in self.owners.all() {
@@ -131,7 +136,19 @@ impl<S: Syncer> SyncLoop<S> {
                     .queue
                     .add_as(owner.meta().key.clone(), Priority::Backlog);
             }
-            sleep(RESYNC.mul_f64(1.0 + self.connections.random.fraction())).await;
+            let pause = RESYNC.mul_f64(1.0 + self.connections.random.fraction());
+            let _ = timeout(pause, self.clock.stepped()).await;
+        }
+    }
+
+    /// A restore can undo a write before any watch has shown it, and the next list then finds no change.
+    fn wake_owners_with_unseen_writes(&self) {
+        let mut tracked: Vec<_> = self.tracked.lock().clone().into_iter().collect();
+        tracked.sort_by(|a, b| a.0.cmp(&b.0));
+        for (_, one) in tracked {
+            if one.owner.ledger.has_unseen() {
+                (one.owner.waker)();
+            }
         }
     }
 

@@ -147,16 +147,20 @@ impl<P: Ord> Damper<P> {
     }
 
     /// Why creation is slowed, for an owner that has `pods` and wants `wanted` active ones. It lasts from one probe to
-    /// the next, until a pod has shown that the trouble is over.
+    /// the next, until a pod has shown that the trouble is over. An owner whose pods are all ready lacks nothing, however
+    /// long the next would have to wait.
     pub fn damping(&self, pods: &[Arc<Pod>], wanted: usize) -> Option<Damping> {
         if wanted == 0 {
             return None;
         }
-        self.not_counted
+        let damping = self
+            .not_counted
             .damping()
             .or_else(|| self.rejections.damping(pods, wanted))
             .or_else(|| self.repeats.damping())
-            .or_else(|| self.early_ends.damping())
+            .or_else(|| self.early_ends.damping())?;
+        let is_whole = pods.iter().filter(|pod| pod.is_active() && pod.ready).count() >= wanted;
+        (!is_whole || damping.trouble == PodTrouble::NotCounted).then_some(damping)
     }
 
     /// How many interchangeable pods kubelets have rejected since the last call.

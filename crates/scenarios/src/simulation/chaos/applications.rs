@@ -3,24 +3,28 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use oarsman_backend_fake::PodScript;
+use oarsman_backend_fake::{FakeServer, PodScript};
 use oarsman_core::ObjectKey;
 use tokio::time::{Instant, sleep};
 
 use super::{Chaos, SECOND, key_of};
 use crate::prelude::*;
+use crate::simulation::deployment_invariants::progressing;
 use crate::simulation::draw::pick;
 
 pub const DEPLOYMENTS: &str = "d";
 pub const CRON_JOBS: &str = "c";
 const STEPS: u32 = 25;
 
-/// A ready pod stays ready, so that whatever takes availability away is a controller's doing.
+/// The image of the last rollout but one. Its pods fail as those of `broken` do.
+const HOPELESS: &str = "broken-for-good";
+
+/// An available pod stays so, so that whatever takes availability away is a controller's doing.
 pub fn script(rng: &mut Rng, pod: &Value) -> PodScript {
     let is_of_job = pod.text("/metadata/namespace") == CRON_JOBS;
     let mut script = PodScript::from(match pod.image() {
         _ if is_of_job => Fate::Succeed,
-        "broken" => Fate::Pending,
+        "broken" | HOPELESS => Fate::Pending,
         _ => Fate::Ready,
     });
     script.run = SECOND
@@ -33,6 +37,18 @@ pub fn script(rng: &mut Rng, pod: &Value) -> PodScript {
     script
 }
 
+/// Makes broken pods ready and unready in turn, too briefly for them to get available.
+async fn flap_broken_pods(server: FakeServer) {
+    for state in [PodState::Ready, PodState::Unready].into_iter().cycle() {
+        sleep(SECOND * 3).await;
+        for pod in server.list(POD) {
+            if pod.image().starts_with("broken") && pod.is_active() {
+                let _ = server.handle(&state.request(&pod, server.clock().now()));
+            }
+        }
+    }
+}
+
 fn any_deployment(rng: &mut Rng) -> Value {
     let strategy = match rng.u32(..5) {
         0 => json!({"strategy": {"type": "Recreate"}}),
@@ -40,7 +56,7 @@ fn any_deployment(rng: &mut Rng) -> Value {
         2 => rolling(0, rng.u32(1..3)),
         _ => rolling(rng.u32(1..3), rng.u32(..2)),
     };
-    let rest = json!({"revisionHistoryLimit": rng.u32(..3), "progressDeadlineSeconds": 30});
+    let rest = json!({"revisionHistoryLimit": rng.u32(..3), "progressDeadlineSeconds": 30, "minReadySeconds": pick(rng, &[0, 0, 15])});
     deployment(rng.u32(1..6), merged(strategy, rest))
 }
 
@@ -61,12 +77,19 @@ impl Chaos {
             (DEPLOYMENTS, any_deployment(&mut self.rng)),
             (CRON_JOBS, any_cron_job(&mut self.rng)),
         ];
+        let flaps = objects[0].1["spec"]["minReadySeconds"] != 0;
+        let flapping = flaps.then(|| tokio::spawn(flap_broken_pods(self.server.clone())));
         for (namespace, object) in objects {
             let key = ObjectKey::new(namespace, "w");
             self.server
                 .handle(&Request::create(&resource_of(&object), &key, object.to_string()))?;
         }
-        for _ in 0..STEPS {
+        let webhook_from = self.rng.u32(..3 * STEPS);
+        let mut _webhook = None;
+        for step in 0..STEPS {
+            if step == webhook_from {
+                _webhook = Some(self.faults.inject(crate::webhook::set_hostname));
+            }
             let longest = pick(&mut self.rng, &[5, 300, 8000, 50_000]);
             sleep(Duration::from_millis(self.rng.u64(..longest))).await;
             self.end_application_stalls(Instant::now());
@@ -75,12 +98,20 @@ impl Chaos {
         }
         drop(requests);
         self.end_application_stalls(Instant::now() + SECOND * 60);
-        self.edit_deployment(&merged(image("v1"), json!({"paused": false})));
+        self.edit_deployment(&merged(image(HOPELESS), json!({"paused": false, "replicas": 3})));
         self.edit_cron_job(&json!({"suspend": false}));
         // Every slot so far is then dealt with, and the run ends between two.
         let into_minute = self.server.clock().now().unix_seconds() % 60;
-        sleep(SECOND * (170 - into_minute as u32)).await;
+        sleep(SECOND * (230 - into_minute as u32)).await;
         self.edit_cron_job(&json!({"suspend": true}));
+        for deployment in self.server.list(&ResourceType::DEPLOYMENT) {
+            let condition = progressing(&deployment);
+            ensure!(condition["reason"] == "ProgressDeadlineExceeded", "no verdict: {condition}");
+        }
+        if let Some(task) = flapping {
+            task.abort();
+        }
+        self.edit_deployment(&image("v1"));
         self.converge().await?;
         self.checker.lock().check_slots()
     }
