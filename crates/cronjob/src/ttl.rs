@@ -6,11 +6,10 @@
 use std::collections::BTreeMap;
 
 use oarsman_core::controller::Write;
+use oarsman_core::object::Meta;
 use oarsman_core::{Request, ResourceType};
 use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
-
-use crate::job::Job;
 
 const FIELD: &str = "ttlSecondsAfterFinished";
 /// The annotation of a Job that holds the template's value meanwhile.
@@ -28,13 +27,12 @@ pub fn lengthen(spec: &mut BTreeMap<String, Box<RawValue>>) -> Result<Option<i64
     Ok(short)
 }
 
-/// For a Job whose run is recorded. A value that someone else has set since stays.
-pub fn restore(job: &Job) -> Option<Write> {
-    let own = job.own_ttl?;
-    let mut patch = json!({"metadata": {"uid": job.meta.uid, "annotations": {OWN_TTL: null}}});
-    if job.ttl == Some(UNTIL_RECORDED) {
+/// For a Job whose run is recorded. A `present` value that someone else has set since stays.
+pub fn restore(job: &Meta, present: Option<i64>, own: i64) -> Write {
+    let mut patch = json!({"metadata": {"uid": job.uid, "annotations": {OWN_TTL: null}}});
+    if present == Some(UNTIL_RECORDED) {
         patch["spec"][FIELD] = own.into();
     }
-    let request = Request::merge_patch(&ResourceType::JOB, &job.meta.key, &patch);
-    Some(Write::change(&job.meta, request).unmentioned())
+    let request = Request::merge_patch(&ResourceType::JOB, &job.key, &patch);
+    Write::change(job, request).unmentioned()
 }

@@ -35,7 +35,10 @@ pub fn plan(cron_job: &CronJob, decision: Decision) -> Plan<Status, Decision> {
     }
     // A Job may go only once the status is stored, since until then it is the proof that its slot has run.
     plan.store_status();
-    let restorations = decision.jobs.iter().filter_map(|job| ttl::restore(job));
+    let restorations = decision
+        .jobs
+        .iter()
+        .filter_map(|job| Some(ttl::restore(&job.meta, job.ttl, job.own_ttl?)));
     plan.send(restorations.map(|write| write.upstream(Upstream::MayNot(&differences::LOST_JOBS_RECORDED))));
     plan.send(
         decision

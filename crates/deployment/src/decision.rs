@@ -58,7 +58,13 @@ pub enum Path {
 
 pub fn decide(deployment: &Deployment, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> Decision {
     let ownership = Ownership::plan(&deployment.meta, &snapshot.sets, |set| set::membership(deployment, set));
-    let sets = Sets::of(deployment, &ownership.members, snapshot, &mut memory.identities, now);
+    let sets = Sets::of(
+        deployment,
+        &ownership.members,
+        &snapshot.pods,
+        &mut memory.identities,
+        now,
+    );
     if sets.new.is_some() {
         memory.taken_name = None;
         memory.unconfirmed_set = None;

@@ -2,11 +2,12 @@
 //!
 //! A size changes only through [`Sets::resize`], so its limits hold on every path.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use oarsman_core::object::{Time, counter, seconds};
+use oarsman_core::object::{Str, Time, counter, seconds};
+use oarsman_core::pods::Pod;
 
-use crate::decision::Snapshot;
 use crate::deployment::{Bounds, Deployment};
 use crate::labels;
 use crate::set::{ReplicaSet, is_observed, revision};
@@ -48,7 +49,7 @@ impl Sets {
     pub fn of(
         deployment: &Deployment,
         members: &[Arc<ReplicaSet>],
-        snapshot: &Snapshot,
+        pods: &HashMap<Str, Vec<Arc<Pod>>>,
         identities: &mut Identities,
         now: Time,
     ) -> Self {
@@ -56,7 +57,8 @@ impl Sets {
         let mut old = Vec::new();
         for set in members {
             let template = labels::stands_for(set).unwrap_or_else(|| identities.of(&set.spec.template));
-            old.push(SizedSet::new(set, template, snapshot, now));
+            let pods = pods.get(&set.meta.uid).map_or(&[][..], Vec::as_slice);
+            old.push(SizedSet::new(set, template, pods, now));
         }
         old.sort_by(|a, b| a.age().cmp(&b.age()));
 
@@ -182,8 +184,7 @@ fn find_altered(deployment: &Deployment, template: Identity, sets: &[SizedSet]) 
 }
 
 impl SizedSet {
-    fn new(set: &Arc<ReplicaSet>, template: Identity, snapshot: &Snapshot, now: Time) -> Self {
-        let pods = snapshot.pods_of(set);
+    fn new(set: &Arc<ReplicaSet>, template: Identity, pods: &[Arc<Pod>], now: Time) -> Self {
         let min_ready = seconds(set.spec.min_ready_seconds);
         let available = pods
             .iter()

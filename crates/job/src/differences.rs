@@ -95,7 +95,11 @@ pub fn compare(job: &Job, decision: &Decision, forecast: &mut Forecast, now: Tim
     if has_listed_pod_that_changed(job, decision) {
         forecast.depart(&FIRST_LISTING_STANDS);
     }
-    if decision.verdict.as_ref().is_some_and(|verdict| verdict.outranks_deadline) {
+    if decision
+        .verdict
+        .as_ref()
+        .is_some_and(|verdict| verdict.outranks_deadline)
+    {
         forecast.depart(&DECIDED_IN_TIME);
     }
     if decision.has_given_up_on_pods {

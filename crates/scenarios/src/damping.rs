@@ -165,6 +165,9 @@ async fn a_set_whose_pod_is_ready_again_has_no_failure(w: &World<'_>) -> Result<
         w.report_all(&w.active(1).await?, PodState::Evicted).await?;
     }
     w.until("its pod is ready", is_up).await?;
-    w.within(3, "no failure", |v| v.w().count("readyReplicas") == 1 && !v.w().has("ReplicaFailure")).await?;
+    w.within(3, "no failure", |v| {
+        v.w().count("readyReplicas") == 1 && !v.w().has("ReplicaFailure")
+    })
+    .await?;
     w.metric("oarsman_replicaset_held_syncs_total", 0).await
 }

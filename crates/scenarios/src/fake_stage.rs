@@ -48,7 +48,7 @@ pub fn paced_manager(server: impl ApiClient) -> Result<Manager> {
 
 impl Stage for FakeStage {
     fn client(&self) -> Client {
-        Client::new(self.server.as_manager("scenario"))
+        Client::new(self.server.clone())
     }
 
     fn kube_client(&self) -> kube::Client {

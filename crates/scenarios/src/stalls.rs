@@ -32,7 +32,11 @@ async fn a_refused_job_has_a_condition_until_it_gets_its_pod(w: &World<'_>) -> R
 
 async fn a_denial_is_a_refusal_whatever_its_code(w: &World<'_>) -> Result<()> {
     let _webhook = w.faults.inject(|request| {
-        let denial = ApiError::new(503, "", r#"admission webhook "a.example.com" denied the request: not today"#);
+        let denial = ApiError::new(
+            503,
+            "",
+            r#"admission webhook "a.example.com" denied the request: not today"#,
+        );
         (request.resource == *POD && request.verb == Verb::Create).then_some(Fault::Refuse(denial))
     });
     w.start(replica_set(1, json!({}))).await?;

@@ -227,7 +227,7 @@ cronjob:
       verbs: [list, watch]
     - apiGroups: ["batch"]
       resources: [jobs]
-      verbs: [get, list, watch, create, delete]
+      verbs: [get, list, watch, create, patch, delete]
   shadow:
     - apiGroups: [""]
       resources: [events]

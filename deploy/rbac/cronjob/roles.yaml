@@ -23,7 +23,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: ["batch"]
     resources: [jobs]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -107,11 +107,17 @@ async fn cron_jobs(cluster: &Cluster, stage: &RealStage) -> Result<()> {
 async fn zone_of_the_process(stage: &RealStage) -> Result<()> {
     let w = &World::new(stage, "tokyo").await?;
     let mut command = run_at_once(&stage.binaries.join("oarsman-cronjob"));
-    command.env("TZ", "Asia/Tokyo").args(["--namespace=tokyo", "--leader-elect=false", "--metrics-bind-address=0"]);
-    let _process = Process::spawn(command.arg("--kubeconfig").arg(&stage.kubeconfig), &stage.file("tokyo", "log"))?;
+    command
+        .env("TZ", "Asia/Tokyo")
+        .args(["--namespace=tokyo", "--leader-elect=false", "--metrics-bind-address=0"]);
+    let _process = Process::spawn(
+        command.arg("--kubeconfig").arg(&stage.kubeconfig),
+        &stage.file("tokyo", "log"),
+    )?;
     w.alongside(async {
         let at_nine = w.create(cron_job("0 9 * * *", json!({}))).await?;
-        w.patch_status(&at_nine, json!({"lastScheduleTime": "2020-01-01T00:00:00Z"})).await?;
+        w.patch_status(&at_nine, json!({"lastScheduleTime": "2020-01-01T00:00:00Z"}))
+            .await?;
         w.until("it runs at midnight UTC", |v| {
             v.names("Job").len() == 1 && v.w().text("/status/lastScheduleTime").ends_with("T00:00:00Z")
         })

@@ -172,14 +172,20 @@ fn a_new_leader_dates_an_edit_by_the_managed_fields() {
     for (edit_time, expected) in [(57, "c-101"), (61, "")] {
         let mut snapshot = snapshot(&edited, &[]);
         snapshot.edit_times.schedule = Some(at(edit_time));
-        assert_eq!(started(&decide(&edited, &snapshot, &mut Memory::default(), at(62))), expected);
+        assert_eq!(
+            started(&decide(&edited, &snapshot, &mut Memory::default(), at(62))),
+            expected
+        );
     }
 }
 
 #[test]
 fn a_due_slot_is_tried_often_and_once_more_before_its_deadline() {
     let patch = json!({"spec": {"startingDeadlineSeconds": 30}});
-    assert_eq!([1, 25].map(|now| plan_for(&patch, &[], now).wake_at), [Some(at(11)), Some(at(28))]);
+    assert_eq!(
+        [1, 25].map(|now| plan_for(&patch, &[], now).wake_at),
+        [Some(at(11)), Some(at(28))]
+    );
 }
 
 #[test]

@@ -139,11 +139,11 @@ fn a_rolling_update_stays_within_its_bounds() {
 
 #[test]
 fn an_old_pod_that_is_up_is_not_taken_for_down_while_its_sets_status_lags() {
-    let sets = [set("a", 2, 0), set("new", 1, 0)];
-    assert_eq!(sizes(&plan_for(&deployment(2, 0, 2), &sets)), "a=0");
-    let up = Arc::new(fixture::pod("p", Phase::Running));
-    let plan = plan_with_pods(&deployment(2, 0, 2), &sets, HashMap::from([("a".into(), vec![up])]));
-    assert_eq!(sizes(&plan), "a=1");
+    let sets = [sized_for(set("a", 2, 0), 3, 4), sized_for(set("new", 2, 0), 3, 4)];
+    assert_eq!(sizes(&plan_for(&deployment(2, 1, 0), &sets)), "a=1");
+    let up = ["p", "q"].map(|name| Arc::new(fixture::pod(name, Phase::Running)));
+    let plan = plan_with_pods(&deployment(2, 1, 0), &sets, HashMap::from([("a".into(), up.into())]));
+    assert_eq!(sizes(&plan), "new=1");
 }
 
 #[test]
@@ -163,7 +163,7 @@ fn scaling_keeps_each_sets_share() {
         (deployment(3, 1, 0), &stuck, "new=1 a=3"),
         (deployment(0, 3, 2), &stuck, "new=0 a=0"),
         (deployment(4, 1, 0), &equal, "new=3"),
-        (deployment(2, 1, 0), &equal, "a=1"),
+        (deployment(2, 1, 0), &equal, "new=1"),
         (deployment(20, 3, 2), &stuck[..1], "a=20"),
     ] {
         assert_eq!(sizes(&plan_for(&deployment, sets)), expected, "{}", deployment["spec"]);
@@ -231,7 +231,10 @@ fn the_deadline_counts_from_the_last_progress() {
 fn only_getting_further_than_before_is_progress() {
     let mut deployment = deployment(2, 2, 0);
     // Each step is 100 s after the last, and knows only the stored status.
-    for (step, (ready, last_progress)) in [(0, 0), (1, 1), (0, 1), (1, 1), (2, 4), (0, 4), (2, 4)].into_iter().enumerate() {
+    for (step, (ready, last_progress)) in [(0, 0), (1, 1), (0, 1), (1, 1), (2, 4), (0, 4), (2, 4)]
+        .into_iter()
+        .enumerate()
+    {
         let at = |step: u32| NOW + Duration::from_secs(100) * step;
         let new = merged(set("new", 2, 0), &json!({"status": {"readyReplicas": ready}}));
         let (status, due) = status_at(&deployment, &[set("a", 2, 2), new], at(step as u32));
@@ -295,7 +298,7 @@ fn history_keeps_its_limit_but_never_loses_a_set_with_pods_or_the_last_that_work
 #[test]
 fn a_templates_identity_is_stored_and_so_never_changes() {
     let identity = plan_for(&deployment(1, 1, 0), &[]).sets.template;
-    assert_eq!(labels::template_label(identity, 0), "IDENT-1");
+    assert_eq!(labels::template_label(identity, 0), "09cf5a230100350d-1");
 }
 
 #[test]

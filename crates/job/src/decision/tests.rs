@@ -68,8 +68,18 @@ fn the_first_verdict_that_applies_wins() {
             succeeded(0),
             Some("DeadlineExceeded"),
         ),
-        (json!({"completions": 1, "activeDeadlineSeconds": 5}), past.clone(), succeeded(1), Some("CompletionsReached")),
-        (json!({"completions": 2, "activeDeadlineSeconds": 5}), past.clone(), succeeded(1), Some("DeadlineExceeded")),
+        (
+            json!({"completions": 1, "activeDeadlineSeconds": 5}),
+            past.clone(),
+            succeeded(1),
+            Some("CompletionsReached"),
+        ),
+        (
+            json!({"completions": 2, "activeDeadlineSeconds": 5}),
+            past.clone(),
+            succeeded(1),
+            Some("DeadlineExceeded"),
+        ),
         (
             json!({"activeDeadlineSeconds": i64::MAX}),
             past.clone(),

@@ -40,12 +40,14 @@ async fn an_edit_that_nobody_saw_starts_no_run_from_before_it(w: &World<'_>) -> 
 }
 
 async fn an_edit_just_before_its_slot_runs_it_despite_an_outage(w: &World<'_>) -> Result<()> {
-    w.start(cron_job("0 0 29 2 *", json!({}))).await?;
+    let cron_job = w.start(cron_job("0 0 29 2 *", json!({}))).await?;
     let slot = Time::from_seconds((w.clock.now().unix_seconds() + 70) / 60 * 60);
     let has_no_job = |v: &View| v.names("Job").is_empty();
-    w.stays(slot.since(w.clock.now()).as_secs() - 3, "no Job", has_no_job).await?;
+    w.stays(slot.since(w.clock.now()).as_secs() - 3, "no Job", has_no_job)
+        .await?;
     w.kill();
-    w.edit(json!({"schedule": format!("{} * * * *", minute_of(slot))})).await?;
+    let change = json!({"schedule": format!("{} * * * *", minute_of(slot))});
+    w.send(dated_edit(&w.key(&cron_job), &change)).await?;
     w.stays(5, "no Job", has_no_job).await?;
     w.restart().await?;
     recorded(w, slot).await

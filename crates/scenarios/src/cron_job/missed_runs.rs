@@ -11,12 +11,13 @@ scenarios![
         .upstream_fails("the run is recorded", "it reads the Job in no namespace"),
     a_job_that_deletes_itself_stays_until_its_run_is_recorded.ours(),
     a_slot_that_the_last_release_had_noted_runs.ours(),
-    a_refused_run_is_tried_until_its_deadline.needs(Need::Slow).upstream_fails("it runs", "its delay outlasts the deadline"),
+    a_refused_run_is_tried_until_its_deadline
+        .needs(Need::Slow)
+        .upstream_fails("it runs", "its delay outlasts the deadline"),
     a_last_run_in_the_future_gets_a_warning.upstream_fails("a warning", "it says nothing"),
     a_job_with_a_small_number_is_no_slot,
     a_slot_lost_to_forbid_names_the_job.ours(),
 ];
-
 
 async fn a_fixed_hour_runs_once_when_summer_time_ends(w: &World<'_>) -> Result<()> {
     w.kubelet(|_| Fate::Succeed);
@@ -123,34 +124,46 @@ async fn a_slot_that_the_last_release_had_noted_runs(w: &World<'_>) -> Result<()
     let past = Past::create(w, deleting_itself()).await?;
     w.kill();
     let note = json!({"slot": past.later, "written": past.later}).to_string();
-    w.patch(&past.cron_job, annotated(json!({"spec": {"suspend": false}}), json!({NOTE: note}))).await?;
+    w.patch(
+        &past.cron_job,
+        annotated(json!({"spec": {"suspend": false}}), json!({NOTE: note})),
+    )
+    .await?;
     w.restart().await?;
     recorded(w, past.later).await?;
-    w.until("the note is gone", |v| v.w()["metadata"]["annotations"][NOTE].is_null()).await
+    w.until("the note is gone", |v| v.w()["metadata"]["annotations"][NOTE].is_null())
+        .await
 }
 
 async fn a_refused_run_is_tried_until_its_deadline(w: &World<'_>) -> Result<()> {
     let past = Past::create(w, json!({})).await?;
     let refusal = refuse_jobs(w);
     let deadline = w.clock.now().since(past.later).as_secs() + 150;
-    w.edit(json!({"suspend": false, "startingDeadlineSeconds": deadline})).await?;
+    w.edit(json!({"suspend": false, "startingDeadlineSeconds": deadline}))
+        .await?;
     w.stays(95, "no Job", |v| v.names("Job").is_empty()).await?;
     drop(refusal);
-    w.within(15, "it runs", |v| v.names("Job") == [job_name(past.later)]).await
+    w.within(15, "it runs", |v| v.names("Job") == [job_name(past.later)])
+        .await
 }
 
 async fn a_last_run_in_the_future_gets_a_warning(w: &World<'_>) -> Result<()> {
     let past = Past::create(w, json!({})).await?;
-    w.patch_status(&past.cron_job, json!({"lastScheduleTime": past.later + 1440 * MINUTE})).await?;
+    w.patch_status(&past.cron_job, json!({"lastScheduleTime": past.later + 1440 * MINUTE}))
+        .await?;
     resume(w).await?;
-    w.within(5, "a warning", |v| has_event(v, "LastScheduleTimeAhead")).await
+    w.within(5, "a warning", |v| has_event(v, "LastScheduleTimeAhead"))
+        .await
 }
 
 async fn a_job_with_a_small_number_is_no_slot(w: &World<'_>) -> Result<()> {
     let cron_job = w.start(cron_job("0 0 29 2 *", json!({}))).await?;
     let metadata = json!({"name": "w-1", "ownerReferences": [reference(&cron_job, true)]});
     w.create(merged(job(json!({})), json!({"metadata": metadata}))).await?;
-    w.stays(3, "no run", |v| v.names("Job") == ["w-1"] && v.w()["status"]["lastScheduleTime"].is_null()).await
+    w.stays(3, "no run", |v| {
+        v.names("Job") == ["w-1"] && v.w()["status"]["lastScheduleTime"].is_null()
+    })
+    .await
 }
 
 async fn a_slot_lost_to_forbid_names_the_job(w: &World<'_>) -> Result<()> {

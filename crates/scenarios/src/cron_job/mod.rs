@@ -60,6 +60,13 @@ impl Past {
     }
 }
 
+/// A change of the spec. It names a field manager, as kubectl does, since the fake dates no other.
+pub fn dated_edit(key: &oarsman_core::ObjectKey, spec: &Value) -> Request {
+    let mut request = Request::merge_patch(CRON_JOB, key, &json!({"spec": spec}));
+    request.field_manager = Some("kubectl".into());
+    request
+}
+
 fn minute_of(time: Time) -> i64 {
     time.unix_seconds() / 60 % 60
 }

@@ -9,7 +9,8 @@ scenarios![
         "the set's stale annotation is a scaling event for ever"
     ),
     an_altered_template_gets_one_set.upstream_fails("one set", "it creates sets without end"),
-    a_set_that_is_altered_as_it_is_scaled_is_still_the_new_one.upstream_fails("no pod stops", "it takes the set for an old one"),
+    a_set_that_is_altered_as_it_is_scaled_is_still_the_new_one
+        .upstream_fails("no pod stops", "it takes the set for an old one"),
     failed_releases_keep_the_history_limit.upstream_fails("the limit holds", "it trims only after a success"),
     a_set_that_loses_its_labels_is_not_made_again_and_again.ours(),
     recreate_starts_no_old_pod_when_scaled_and_changed_at_once
@@ -22,8 +23,7 @@ scenarios![
 
 async fn recreate_goes_on_beside_a_failed_pod(w: &World<'_>) -> Result<()> {
     w.slow_stopping(Fate::Ready);
-    w.start(deployment(1, recreating()))
-        .await?;
+    w.start(deployment(1, recreating())).await?;
     rolled_out(w).await?;
     w.report_all(&w.active(1).await?, PodState::Evicted).await?;
     let running = w.active(1).await?;
@@ -94,13 +94,25 @@ async fn a_set_that_is_altered_as_it_is_scaled_is_still_the_new_one(w: &World<'_
 }
 
 async fn failed_releases_keep_the_history_limit(w: &World<'_>) -> Result<()> {
-    settle(w, deployment(1, merged(recreating(), json!({"revisionHistoryLimit": 1})))).await?;
+    settle(
+        w,
+        deployment(1, merged(recreating(), json!({"revisionHistoryLimit": 1}))),
+    )
+    .await?;
     for release in 1..=5 {
         let hostname = format!("release-{release}");
-        w.edit(merged(image("broken"), json!({"template": {"spec": {"hostname": hostname}}}))).await?;
-        w.until("its pod is made", |v| v.active().any(|pod| pod["spec"]["hostname"] == hostname)).await?;
+        w.edit(merged(
+            image("broken"),
+            json!({"template": {"spec": {"hostname": hostname}}}),
+        ))
+        .await?;
+        w.until("its pod is made", |v| {
+            v.active().any(|pod| pod["spec"]["hostname"] == hostname)
+        })
+        .await?;
     }
-    w.within(5, "the limit holds", |v| v.all("ReplicaSet").count() == 2).await?;
+    w.within(5, "the limit holds", |v| v.all("ReplicaSet").count() == 2)
+        .await?;
     sizes(w, &[("v1", 0), ("broken", 1)]).await
 }
 

@@ -14,9 +14,15 @@ use crate::statefulset::by_image;
 pub const SET: &ResourceType = &ResourceType::REPLICA_SET;
 
 pub fn all() -> Vec<crate::Scenario> {
-    let all = [rollouts::all(), history::all(), disruptions::all(), scaling::all(), verdicts::all()]
-        .into_iter()
-        .flatten();
+    let all = [
+        rollouts::all(),
+        history::all(),
+        disruptions::all(),
+        scaling::all(),
+        verdicts::all(),
+    ]
+    .into_iter()
+    .flatten();
     all.map(|scenario| scenario.needs(Need::AllFive)).collect()
 }
 
@@ -93,7 +99,10 @@ fn recreating() -> Value {
 /// Changes the spec, and waits for a status that is about that change. Returns its generation.
 async fn edit_and_wait(w: &World<'_>, spec: Value) -> Result<Value> {
     let generation = w.edit(spec).await?["metadata"]["generation"].clone();
-    w.within(10, "the change is observed", |v| v.w()["status"]["observedGeneration"] == generation).await?;
+    w.within(10, "the change is observed", |v| {
+        v.w()["status"]["observedGeneration"] == generation
+    })
+    .await?;
     Ok(generation)
 }
 

@@ -3,7 +3,8 @@
 use super::*;
 
 scenarios![
-    scaling_a_stuck_rollout_down_keeps_the_healthy_pods.upstream_fails("three healthy pods", "it keeps each set's share"),
+    scaling_a_stuck_rollout_down_keeps_the_healthy_pods
+        .upstream_fails("three healthy pods", "it keeps each set's share"),
     a_pause_starts_no_version_that_was_undone.upstream_fails("v1 runs", "it scales the youngest set"),
     a_paused_rollout_keeps_its_sizes.upstream_fails("the sizes stay", "it fills the new surge"),
     a_paused_deployment_loses_its_failure.upstream_fails("no failure", "it copies that only in a rollout"),

@@ -5,7 +5,8 @@ use crate::explaining::explain;
 use crate::prelude::*;
 
 scenarios![
-    a_success_before_the_deadline_counts_however_late_it_is_seen.upstream_fails("it completes", "it goes by its own clock"),
+    a_success_before_the_deadline_counts_however_late_it_is_seen
+        .upstream_fails("it completes", "it goes by its own clock"),
     the_last_crash_outlives_its_pod.upstream_fails("event ContainerFailed", "it deletes the evidence with the pod"),
     ignored_disruptions_earn_no_back_off.upstream_fails("replaced at once", "it waits 40 s"),
     ignored_disruptions_earn_no_back_off_for_an_index.ours(),
@@ -111,7 +112,8 @@ async fn a_success_before_the_deadline_counts_however_late_it_is_seen(w: &World<
     w.report_all(&w.active(1).await?, PodState::Succeeded).await?;
     w.stays(9, "nothing runs it", |v| !v.w().has("Complete")).await?;
     w.restart().await?;
-    w.until("it ends", |v| v.w().has("Complete") || v.w().has("Failed")).await?;
+    w.until("it ends", |v| v.w().has("Complete") || v.w().has("Failed"))
+        .await?;
     ensure!(w.read(|v| v.w().has("Complete")), "it completes no more");
     Ok(())
 }

@@ -30,7 +30,6 @@ fn size(object: &Value) -> i64 {
     object["spec"]["replicas"].as_i64().unwrap_or(0)
 }
 
-
 /// The most pods, and the fewest available ones. The only percentage drawn is the default.
 fn bounds(spec: &Value) -> (i64, i64) {
     let replicas = spec["replicas"].as_i64().unwrap_or(0);
@@ -78,7 +77,10 @@ impl Rollouts {
         if size(after) > size(before) {
             notes.push("checked:surge");
             let total = size(after) + other_sets(step, after).map(size).sum::<i64>();
-            ensure!(self.specs().any(|spec| total <= bounds(spec).0), "the surge is exceeded: {total} pods");
+            ensure!(
+                self.specs().any(|spec| total <= bounds(spec).0),
+                "the surge is exceeded: {total} pods"
+            );
         }
         self.check_availability(step, notes)
     }
@@ -89,25 +91,36 @@ impl Rollouts {
 
     /// A pod that has been ready once counts as staying, since no controller can know when it will fail.
     fn check_availability(&self, step: &Step, notes: &mut Vec<&'static str>) -> Result<()> {
-        let Step { before, after, store, write } = step;
+        let Step {
+            before,
+            after,
+            store,
+            write,
+        } = step;
         let min_ready = Duration::from_secs(after["spec"]["minReadySeconds"].as_u64().unwrap_or(0));
         let is_available = |pod: &&Value| {
             let since = self.ready_since.get(pod.uid());
             let is_long_ready = since.is_some_and(|time| *time + min_ready + PLAN_TO_WRITE <= write.time);
             pod.is_active() && pod.has("Ready") && is_long_ready
         };
-        let takes_an_available_pod = size(after) < size(before).min(store.pods_of(after).filter(is_available).count() as i64);
+        let takes_an_available_pod =
+            size(after) < size(before).min(store.pods_of(after).filter(is_available).count() as i64);
         let sees_pods = Some(write.time) > self.pods_lag_until;
         if !sees_pods || !takes_an_available_pod {
             return Ok(());
         }
         notes.push("checked:unavailability");
         let staying = |set: &Value| {
-            let pods = store.pods_of(set).filter(|pod| pod.is_active() && self.ready_since.contains_key(pod.uid()));
+            let pods = store
+                .pods_of(set)
+                .filter(|pod| pod.is_active() && self.ready_since.contains_key(pod.uid()));
             size(set).min(pods.count() as i64)
         };
         let left = staying(after) + other_sets(step, after).map(staying).sum::<i64>();
-        ensure!(self.specs().any(|spec| left >= bounds(spec).1), "only {left} pods stay available");
+        ensure!(
+            self.specs().any(|spec| left >= bounds(spec).1),
+            "only {left} pods stay available"
+        );
         Ok(())
     }
 
@@ -116,10 +129,16 @@ impl Rollouts {
         let condition = progressing(deployment);
         let is_verdict = ["NewReplicaSetAvailable", "ProgressDeadlineExceeded"].contains(&condition.text("/reason"));
         let set = condition.text("/message").split('"').nth(1).unwrap_or_default();
-        let observed = self.specs.iter().find(|(generation, _)| *generation == deployment.count("observedGeneration"));
+        let observed = self
+            .specs
+            .iter()
+            .find(|(generation, _)| *generation == deployment.count("observedGeneration"));
         if is_verdict && let Some((image, (_, spec))) = self.images.get(set).zip(observed) {
             notes.push("checked:rollout-verdict");
-            ensure!(spec["template"].image() == image, "the verdict is about {image}: {condition}");
+            ensure!(
+                spec["template"].image() == image,
+                "the verdict is about {image}: {condition}"
+            );
         }
         Ok(())
     }
@@ -128,7 +147,9 @@ impl Rollouts {
 /// `null` if there is none.
 pub fn progressing(deployment: &Value) -> &Value {
     let mut conditions = deployment.items("/status/conditions").iter();
-    conditions.find(|condition| condition["type"] == "Progressing").unwrap_or(&Value::Null)
+    conditions
+        .find(|condition| condition["type"] == "Progressing")
+        .unwrap_or(&Value::Null)
 }
 
 fn other_sets<'a>(step: &'a Step, set: &'a Value) -> impl Iterator<Item = &'a Value> {

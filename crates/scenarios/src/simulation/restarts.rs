@@ -11,13 +11,19 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::draw::pick;
 use super::{Coverage, Report};
-use crate::cron_job::{CRON_JOB, JOB};
+use crate::cron_job::{CRON_JOB, JOB, dated_edit};
 use crate::fake_stage::paced_manager;
 use crate::prelude::*;
 
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTES: u32 = 20;
-const SCHEDULES: [&str; 5] = ["* * * * *", "*/2 * * * *", "1-59/2 * * * *", "*/3 * * * *", "*/7 * * * *"];
+const SCHEDULES: [&str; 5] = [
+    "* * * * *",
+    "*/2 * * * *",
+    "1-59/2 * * * *",
+    "*/3 * * * *",
+    "*/7 * * * *",
+];
 
 pub async fn run(seed: u64) -> Report {
     let mut log = String::new();
@@ -71,19 +77,24 @@ async fn run_controllers(server: &FakeServer, mut restarts: Option<Rng>) -> Resu
 
 /// One edit a minute. None comes so soon after a slot that an outage could hide the slot until then.
 async fn edit(server: &FakeServer, mut rng: Rng) -> Result<()> {
-    let user = server.as_manager("kubectl");
     let key = ObjectKey::new("c", "w");
     let start = Instant::now();
-    let object = cron_job(pick(&mut rng, &SCHEDULES), json!({"successfulJobsHistoryLimit": rng.u32(..2)}));
-    user.send(Request::create(CRON_JOB, &key, object.to_string())).await?;
+    let object = cron_job(
+        pick(&mut rng, &SCHEDULES),
+        json!({"successfulJobsHistoryLimit": rng.u32(..2)}),
+    );
+    server.send(Request::create(CRON_JOB, &key, object.to_string())).await?;
     for minute in 0..MINUTES {
         let (second, spec) = match rng.u32(..4) {
             0 => (rng.u32(10..50), json!({"suspend": rng.bool()})),
             1 => (rng.u32(10..60), json!({"failedJobsHistoryLimit": minute})),
-            _ => (pick(&mut rng, &[10, 30, 57, 59]), json!({"schedule": pick(&mut rng, &SCHEDULES)})),
+            _ => (
+                pick(&mut rng, &[10, 30, 57, 59]),
+                json!({"schedule": pick(&mut rng, &SCHEDULES)}),
+            ),
         };
         sleep_until(start + SECOND * (60 * minute + second)).await;
-        user.send(Request::merge_patch(CRON_JOB, &key, &json!({"spec": spec}))).await?;
+        server.send(dated_edit(&key, &spec)).await?;
     }
     sleep_until(start + SECOND * (60 * MINUTES + 30)).await;
     Ok(())

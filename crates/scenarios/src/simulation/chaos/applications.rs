@@ -106,7 +106,10 @@ impl Chaos {
         self.edit_cron_job(&json!({"suspend": true}));
         for deployment in self.server.list(&ResourceType::DEPLOYMENT) {
             let condition = progressing(&deployment);
-            ensure!(condition["reason"] == "ProgressDeadlineExceeded", "no verdict: {condition}");
+            ensure!(
+                condition["reason"] == "ProgressDeadlineExceeded",
+                "no verdict: {condition}"
+            );
         }
         if let Some(task) = flapping {
             task.abort();
