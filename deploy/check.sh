@@ -20,7 +20,7 @@ refuses() {
   fi
 }
 
-for folder in rbac rbac/deployment rbac/cronjob shadow replace managed-by; do
+for folder in static-pod shadow replace managed-by; do
   kubectl kustomize "$folder" >/dev/null
 done
 
@@ -43,6 +43,8 @@ for version in admissionregistration.k8s.io/{v1alpha1,v1beta1,v1}; do
   renders "apiVersion: $version" --set "$policy" --api-versions "$version/MutatingAdmissionPolicy"
 done
 refuses 'does not serve MutatingAdmissionPolicy' --set "$policy"
+renders daemonsets --set 'controllers={daemonset}'
+refuses 'static pod' --set 'mode=replace,controllers={job,daemonset}'
 refuses mode --set mode=replaec
 refuses controllers --set 'controllers={jobs}'
 refuses enable --set podMonitor.enable=true

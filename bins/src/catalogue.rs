@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use oarsman_core::cron::Zone;
 use oarsman_core::{ApiError, BoxFuture, Client, Controller, ObjectKey};
 use oarsman_cronjob::CronJobController;
+use oarsman_daemonset::DaemonSetController;
 use oarsman_deployment::DeploymentController;
 use oarsman_job::JobController;
 use oarsman_replicaset::ReplicaSetController;
@@ -78,6 +79,15 @@ pub const CRON_JOB: LinkedController = LinkedController {
     make: |tuning| {
         let controller = CronJobController::new().default_zone(tuning.cron_zone.clone());
         Box::new(controller.workers(tuning.workers.concurrent_cron_job_syncs.map(usize::from)))
+    },
+};
+
+/// The DaemonSet controller.
+pub const DAEMON_SET: LinkedController = LinkedController {
+    kind: Kind::Daemonset,
+    hand_back: Some(|client, namespace| Box::pin(oarsman_daemonset::remove_conditions(client, namespace))),
+    make: |tuning| {
+        Box::new(DaemonSetController::new().workers(tuning.workers.concurrent_daemonset_syncs.map(usize::from)))
     },
 };
 

@@ -14,7 +14,7 @@ use crate::upstream_flags::{ControllerChoice, boolean};
 /// Upstream logs what it does to each object from this verbosity on.
 const DEBUG_VERBOSITY: u32 = 4;
 
-/// Kubernetes' Job, StatefulSet, ReplicaSet, Deployment and CronJob controllers
+/// Kubernetes' workload controllers
 #[derive(Parser)]
 #[command(version, args_override_self = true)]
 pub struct Cli {
@@ -60,7 +60,7 @@ pub struct Connection {
 #[derive(Args)]
 #[command(next_help_heading = "What to manage")]
 pub struct Selection {
-    /// Any of job, statefulset, replicaset, deployment and cronjob; `*` is the first three, or the only one in this binary,
+    /// Any of job, statefulset, replicaset, deployment, cronjob and daemonset, or all; `*` is the first three, or the only one in this binary,
     /// and `-job` leaves one out [default: *]
     #[arg(long, value_delimiter = ',', value_name = "LIST", allow_hyphen_values = true, value_parser = ControllerChoice::parse)]
     pub controllers: Vec<ControllerChoice>,
@@ -166,7 +166,7 @@ pub struct ShadowArgs {
     /// The form of the report
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     pub output: Format,
-    /// Any of job, statefulset, replicaset, deployment and cronjob; `*` is the first three, or the only one in this binary,
+    /// Any of job, statefulset, replicaset, deployment, cronjob and daemonset, or all; `*` is the first three, or the only one in this binary,
     /// and `-job` leaves one out [default: *]
     #[arg(long, value_delimiter = ',', value_name = "LIST", allow_hyphen_values = true, value_parser = ControllerChoice::parse)]
     pub controllers: Vec<ControllerChoice>,
@@ -202,6 +202,9 @@ pub struct Workers {
     /// The most CronJobs of one namespace synced at once [default: as many as can be served]
     #[arg(long, value_parser = workers, value_name = "N")]
     pub concurrent_cron_job_syncs: Option<NonZeroUsize>,
+    /// The most DaemonSets of one namespace synced at once [default: as many as can be served]
+    #[arg(long, value_parser = workers, value_name = "N")]
+    pub concurrent_daemonset_syncs: Option<NonZeroUsize>,
 }
 
 #[derive(Args)]
@@ -312,6 +315,9 @@ pub struct SimulateArgs {
     pub start: Option<String>,
     #[command(flatten)]
     pub cron: CronZone,
+    /// How many plain nodes there are for DaemonSets, besides the input's Node objects [default: 3, or none beside those]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(..=10_000))]
+    pub nodes: Option<u16>,
     /// Decides the pods' names; the same input and seed give the same output
     #[arg(long, default_value_t = 0, value_name = "N")]
     pub seed: u64,

@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use oarsman_core::Client;
 use oarsman_core::object::plural;
+use oarsman_core::{ApiError, Client};
 
 use crate::cli::HandBackArgs;
 use crate::cluster::Cluster;
@@ -12,7 +12,7 @@ use crate::{LinkedController, print};
 
 pub async fn hand_back(args: &HandBackArgs, linked: &[LinkedController]) -> Result<ExitCode> {
     if linked.iter().all(|one| one.hand_back.is_none()) {
-        print("This controller leaves nothing to remove. For Jobs and StatefulSets, use `oarsman hand-back`.\n");
+        print("This controller leaves nothing to remove. For other kinds, use `oarsman hand-back`.\n");
         return Ok(ExitCode::SUCCESS);
     }
     let cluster = Cluster::reach(&args.connection).await?;
@@ -21,9 +21,17 @@ pub async fn hand_back(args: &HandBackArgs, linked: &[LinkedController]) -> Resu
     let mut counts = Vec::new();
     for one in linked.iter().rev() {
         let Some(remove) = one.hand_back else { continue };
-        let changed = remove(&client, namespace)
-            .await
-            .map_err(|error| cluster.advise(error))?;
+        let changed = match remove(&client, namespace).await {
+            // A credential with the roles of the three default controllers has never run this one.
+            Err(ApiError::Forbidden(_)) if one.kind.is_opt_in() && linked.len() > 1 => {
+                eprintln!(
+                    "Skipped {}, which this credential may not change.",
+                    one.kind.resource().plural()
+                );
+                continue;
+            }
+            changed => changed.map_err(|error| cluster.advise(error))?,
+        };
         for key in &changed {
             print(&format!("{} {key}\n", one.kind.name()));
         }

@@ -15,6 +15,8 @@ pub enum Kind {
     Deployment,
     #[value(aliases = ["cronjob-controller", "cronjobs", "cj", "cronjob.batch", "cronjobs.batch"])]
     Cronjob,
+    #[value(aliases = ["daemonset-controller", "daemonsets", "ds", "daemonset.apps", "daemonsets.apps"])]
+    Daemonset,
 }
 
 impl Kind {
@@ -25,12 +27,13 @@ impl Kind {
             Self::Replicaset => ResourceType::REPLICA_SET,
             Self::Deployment => ResourceType::DEPLOYMENT,
             Self::Cronjob => ResourceType::CRON_JOB,
+            Self::Daemonset => ResourceType::DAEMON_SET,
         }
     }
 
     /// Whether its controller runs only when it is named.
     pub fn is_opt_in(self) -> bool {
-        matches!(self, Self::Deployment | Self::Cronjob)
+        matches!(self, Self::Deployment | Self::Cronjob | Self::Daemonset)
     }
 
     pub fn name(self) -> String {

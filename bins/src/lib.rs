@@ -25,7 +25,7 @@ use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
 #[doc(hidden)]
-pub use catalogue::{CRON_JOB, DEPLOYMENT, JOB, LinkedController, REPLICA_SET, STATEFUL_SET};
+pub use catalogue::{CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, LinkedController, REPLICA_SET, STATEFUL_SET};
 use clap::{CommandFactory, FromArgMatches};
 use cli::{Cli, Command};
 use output::{plain, print, print_lines};

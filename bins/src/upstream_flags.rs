@@ -15,6 +15,7 @@ const OTHER_CONTROLLERS: &str = include_str!("upstream_controllers.txt");
 pub enum ControllerChoice {
     /// `*`.
     Defaults,
+    All,
     On(Kind),
     Off(Kind),
     /// Turns off a controller that only upstream has.
@@ -23,8 +24,10 @@ pub enum ControllerChoice {
 
 impl ControllerChoice {
     pub fn parse(text: &str) -> Result<Self, String> {
-        if text == "*" {
-            return Ok(Self::Defaults);
+        match text {
+            "*" => return Ok(Self::Defaults),
+            "all" => return Ok(Self::All),
+            _ => {}
         }
         let name = text.strip_prefix('-').unwrap_or(text);
         let is_off = name != text;
@@ -32,7 +35,7 @@ impl ControllerChoice {
             Ok(kind) if is_off => Ok(Self::Off(kind)),
             Ok(kind) => Ok(Self::On(kind)),
             Err(_) if !is_upstreams_controller(name) => {
-                Err("expected job, statefulset, replicaset, deployment, cronjob, one of those after `-`, or `*`".into())
+                Err("expected job, statefulset, replicaset, deployment, cronjob, daemonset, one of those after `-`, `*` or all".into())
             }
             Err(_) if is_off => Ok(Self::OtherOff),
             Err(_) => Err("that controller of kube-controller-manager has no meaning here; remove it".into()),
@@ -47,6 +50,7 @@ impl ControllerChoice {
                 .find(|choice| [Self::On(*kind), Self::Off(*kind)].contains(choice));
             match named {
                 Some(choice) => *choice == Self::On(*kind),
+                None if choices.contains(&Self::All) => true,
                 None => defaults.contains(kind) && (choices.is_empty() || choices.contains(&Self::Defaults)),
             }
         };
@@ -129,6 +133,10 @@ mod tests {
                 &[Kind::Job, Kind::Replicaset],
             ),
             ("--controllers=-job", &[]),
+            (
+                "--controllers=all,-job,-sts,-rs,-deploy",
+                &[Kind::Cronjob, Kind::Daemonset],
+            ),
             ("--controllers=*,-job,-rs,cronjob", &[Kind::Statefulset, Kind::Cronjob]),
         ] {
             let choices = run(flags).unwrap().target.selection.controllers;

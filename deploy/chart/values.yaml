@@ -3,7 +3,8 @@
 # managed-by: runs only the Jobs that name it in spec.managedBy, beside an untouched control plane.
 mode: shadow
 
-# For shadow and replace. managed-by runs the Job controller alone. Add deployment and cronjob for those too.
+# For shadow and replace. managed-by runs the Job controller alone. Add deployment and cronjob for those too,
+# and daemonset to a shadow.
 controllers: [job, statefulset, replicaset]
 
 # The zone of the CronJobs that name none, which is that of kube-controller-manager's process: most often UTC. To run the

@@ -8,3 +8,4 @@ resources:
   # For the controllers that run only when --controllers names them:
   # - deployment
   # - cronjob
+  # - daemonset

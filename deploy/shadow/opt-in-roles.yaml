@@ -64,3 +64,44 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: oarsman-shadow-cronjob}
 subjects:
   - {kind: ServiceAccount, name: oarsman-shadow, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: oarsman-shadow-daemonset
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
+  - apiGroups: ["apps"]
+    resources: [daemonsets]
+    verbs: [list, watch]
+  # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
+  - apiGroups: ["apps"]
+    resources: [daemonsets]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  - apiGroups: ["apps"]
+    resources: [controllerrevisions]
+    verbs: [list, watch]
+  # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
+  - apiGroups: ["apps"]
+    resources: [controllerrevisions]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: oarsman-shadow-daemonset
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: oarsman-shadow-daemonset}
+subjects:
+  - {kind: ServiceAccount, name: oarsman-shadow, namespace: kube-system}

@@ -259,9 +259,11 @@ fn address(path: &str) -> Option<(ResourceType, ObjectKey, Option<Subresource>)>
         R::REPLICA_SET,
         R::DEPLOYMENT,
         R::CRON_JOB,
+        R::DAEMON_SET,
         R::CONTROLLER_REVISION,
         R::LEASE,
-        R::cluster_scoped("v1", "Node", "nodes"),
+        R::NODE,
+        R::cluster_scoped("node.k8s.io/v1", "RuntimeClass", "runtimeclasses"),
     ];
     let resource = known
         .into_iter()

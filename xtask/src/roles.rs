@@ -4,6 +4,7 @@ use anyhow::Result;
 use oarsman_core::controller::Permission;
 use oarsman_core::{Controller, LeaderElection};
 use oarsman_cronjob::CronJobController;
+use oarsman_daemonset::DaemonSetController;
 use oarsman_deployment::DeploymentController;
 use oarsman_job::JobController;
 use oarsman_replicaset::ReplicaSetController;
@@ -42,7 +43,11 @@ fn files() -> Vec<(String, String)> {
         &StatefulSetController::new(),
         &ReplicaSetController::new(),
     ];
-    let opt_in: [&dyn Controller; 2] = [&DeploymentController::new(), &CronJobController::new()];
+    let opt_in: [&dyn Controller; 3] = [
+        &DeploymentController::new(),
+        &CronJobController::new(),
+        &DaemonSetController::new(),
+    ];
 
     let mut files = Vec::new();
     let mut chart = format!("{HEADER}# The rules for Leases depend on the values, and are in templates/rbac.yaml.\n");

@@ -9,6 +9,7 @@ fn main() -> std::process::ExitCode {
             oarsman::REPLICA_SET,
             oarsman::DEPLOYMENT,
             oarsman::CRON_JOB,
+            oarsman::DAEMON_SET,
         ],
     )
 }

@@ -35,7 +35,7 @@ pub fn of_controller(signs: &Signs, target: &Target, workloads: &Explanations) -
         )));
     }
     let mut writers = active.filter_map(|(_, one)| one.status_writer.as_ref());
-    let has_own_conditions = matches!(signs.kind, Kind::Job | Kind::Statefulset);
+    let has_own_conditions = matches!(signs.kind, Kind::Job | Kind::Statefulset | Kind::Daemonset);
     if has_own_conditions && writers.any(|writer| writer.is_ours()) {
         lines.push(Grade::Note.line(format!(
             "once oarsman has stopped, run `oarsman hand-back` to remove its conditions from each {name}"

@@ -99,7 +99,7 @@ pub async fn explain(args: &ExplainArgs, linked: &[LinkedController]) -> Result<
         (Format::Json, several) => print(&format!("{:#}\n", json!(several))),
     }
     if !missing.is_empty() {
-        bail!("{}", missing.join("\n"));
+        bail!("{}", missing.join(". "));
     }
     Ok(ExitCode::SUCCESS)
 }

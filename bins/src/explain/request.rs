@@ -69,7 +69,7 @@ impl Request {
 fn parse_kind(word: &str) -> Result<Kind> {
     Kind::from_str(word, true)
         .ok()
-        .with_context(|| format!("{word} is not job, statefulset, replicaset, deployment or cronjob"))
+        .with_context(|| format!("{word} is not job, statefulset, replicaset, deployment, cronjob or daemonset"))
 }
 
 #[cfg(test)]
@@ -87,7 +87,7 @@ mod tests {
         assert_eq!(parse("").unwrap(), parse("all").unwrap());
         assert_eq!(parse("rs,sts").unwrap().kinds(), [Kind::Statefulset, Kind::Replicaset]);
         assert!(parse("sts db").unwrap().is_for_one_name() && !parse("sts/db job/db").unwrap().is_for_one_name());
-        for wrong in ["ds/web", "job/a b", "job job/a", "job/", "job,"] {
+        for wrong in ["svc/web", "job/a b", "job job/a", "job/", "job,"] {
             assert!(parse(wrong).is_err(), "{wrong}");
         }
     }

@@ -62,6 +62,7 @@ impl SimulateArgs {
         settings.run_time = self.run_time;
         settings.stop_time = self.stop_time;
         settings.limit = self.limit;
+        settings.nodes = self.nodes;
         settings.seed = self.seed;
         settings.cron_zone = self.cron.or_utc();
         if let Some(text) = &self.start {

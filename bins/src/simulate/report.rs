@@ -166,7 +166,7 @@ fn row(workload: &Workload) -> Vec<Cell> {
                 cell("FAILED", runs.failed.to_string()),
             ]
         }
-        "StatefulSet" | "Deployment" => [ready, cell("UP-TO-DATE", counts.updated.to_string())],
+        "StatefulSet" | "Deployment" | "DaemonSet" => [ready, cell("UP-TO-DATE", counts.updated.to_string())],
         _ => [ready, cell("CURRENT", counts.current.to_string())],
     });
     row

@@ -186,9 +186,9 @@ fn it_says_what_it_skips_what_does_not_roll_and_what_the_server_refuses() {
         set.clone(),
         &json!({"spec": {"template": {"spec": {"hostname": "new"}}}}),
     );
-    let agent = workload("DaemonSet", "agent", &json!({}));
+    let agent = workload("Rollout", "agent", &json!({}));
     let (_, report) = run("", &[set.to_string(), edited.to_string(), agent.to_string()]);
-    assert_eq!(report["warnings"], json!(["Not simulated: DaemonSet agent"]));
+    assert_eq!(report["warnings"], json!(["Not simulated: Rollout agent"]));
     assert!(
         report["workloads"][0]["summary"]
             .as_str()
@@ -277,4 +277,35 @@ fn a_run_that_never_ends_is_stuck_however_long_the_simulation() {
     let (status, report) = run(" --for 2h", &files);
     let results = json!(each(&report["workloads"], "result"));
     assert_eq!((status, results), (1, json!(["Ready", "Stuck"])));
+}
+
+#[test]
+fn a_daemon_set_rolls_over_plain_nodes_or_those_of_the_input() {
+    let agent = |hostname: &str| {
+        workload(
+            "DaemonSet",
+            "agent",
+            &json!({"spec": {"template": {"spec": {"hostname": hostname}}}}),
+        )
+        .to_string()
+    };
+    let node = |name: &str, taints: Value| json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "spec": {"taints": taints}});
+    let nodes = format!(
+        "{}\n{}",
+        node("a", json!([])),
+        node("b", json!([{"key": "k", "effect": "NoSchedule"}]))
+    );
+    for (flags, files, pods) in [
+        ("", vec![agent("a"), agent("b")], 3),
+        (" --nodes 7", vec![agent("a"), agent("b")], 7),
+        ("", vec![nodes, agent("a"), agent("b")], 1),
+    ] {
+        let (status, report) = run(flags, &files);
+        let set = &report["workloads"][0];
+        assert_eq!(
+            json!([status, set["mostPods"], set["fewestAvailable"]]),
+            json!([0, pods, pods - 1]),
+            "{set}"
+        );
+    }
 }

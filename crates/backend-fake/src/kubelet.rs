@@ -79,7 +79,7 @@ impl From<Fate> for PodScript {
     }
 }
 
-/// Binds pods to a node that does not exist, and plays their lives through the API.
+/// Binds pods to the node that they are pinned to, or else to one that does not exist, and plays their lives through the API.
 #[derive(Debug)]
 pub struct Kubelet {
     client: Client,
@@ -239,12 +239,12 @@ impl Kubelet {
             crashes,
             ..
         } = pod.script;
-        match pod.placement {
+        match &pod.placement {
             Placement::Elsewhere => return,
-            Placement::Unbound => {
+            Placement::Unbound(node) => {
                 let key = &pod.target.key;
                 let uid = &pod.target.uid;
-                let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": key.name(), "uid": uid}, "target": {"name": NODE}});
+                let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": key.name(), "uid": uid}, "target": {"name": node}});
                 self.send(Request::create(&ResourceType::POD, key, binding.to_string()).on(Subresource::Binding))
                     .await;
             }
@@ -315,7 +315,8 @@ struct Resident {
 
 enum Placement {
     Bound,
-    Unbound,
+    /// With the node that it gets.
+    Unbound(Str),
     Elsewhere,
 }
 
@@ -323,7 +324,7 @@ impl Resident {
     fn new(json: &Value, pod: &Pod, script: PodScript, news: Arc<News>) -> Self {
         let placement = match (&pod.node, text(json, "/spec/schedulerName")) {
             (Some(_), _) => Placement::Bound,
-            (None, "default-scheduler") => Placement::Unbound,
+            (None, "default-scheduler") => Placement::Unbound(pod.pinned_node.clone().unwrap_or(NODE.into())),
             (None, _) => Placement::Elsewhere,
         };
         let restarts = text(json, "/spec/restartPolicy") != "Never";

@@ -1,7 +1,7 @@
 //! An in-memory Kubernetes API server on tokio's clock, for tests that take milliseconds on paused time.
 //!
 //! [`FakeServer`] keeps resource versions, finalizers, graceful deletion, garbage collection and pod quota, and refuses
-//! what a real server refuses of the five workload kinds. Any custom resource works without registration.
+//! what a real server refuses of the six workload kinds. Any custom resource works without registration.
 //! [`Kubelet`] and [`Faults`] work on any [`ApiClient`](oarsman_core::ApiClient), a real one included.
 //! [`Case`] is a table harness for reconcilers. With the feature `kube`, `FakeServer::kube_client` serves kube-rs programs.
 //!

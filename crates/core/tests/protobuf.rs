@@ -64,10 +64,22 @@ const VOLUME: Shape = Message(&[
         Inlined(10, &Message(&[(1, "claimName", FREE)])),
     ),
 ]);
+const REQUIREMENT: Shape = Message(&[
+    (1, "key", Text(&["metadata.name"])),
+    (2, "operator", Text(&["In"])),
+    (3, "values", List(&FREE)),
+]);
+const NODE_TERMS: Shape = Message(&[(
+    1,
+    "nodeSelectorTerms",
+    List(&Message(&[(2, "matchFields", List(&REQUIREMENT))])),
+)]);
+const NODE_AFFINITY: Shape = Message(&[(1, "requiredDuringSchedulingIgnoredDuringExecution", NODE_TERMS)]);
 const SPEC: Shape = Message(&[
     (1, "volumes", List(&VOLUME)),
     (3, "restartPolicy", FREE),
     (10, "nodeName", FREE),
+    (18, "affinity", Message(&[(1, "nodeAffinity", NODE_AFFINITY)])),
     (
         20,
         "initContainers",

@@ -35,10 +35,13 @@ pub fn plan(cron_job: &CronJob, decision: Decision) -> Plan<Status, Decision> {
     }
     // A Job may go only once the status is stored, since until then it is the proof that its slot has run.
     plan.store_status();
-    let restorations = decision
-        .jobs
-        .iter()
-        .filter_map(|job| Some(ttl::restore(&job.meta, job.ttl, job.own_ttl?)));
+    let deleted: Vec<_> = plan
+        .writes()
+        .filter_map(Write::object)
+        .map(|job| job.uid.clone())
+        .collect();
+    let staying = decision.jobs.iter().filter(|job| !deleted.contains(&job.meta.uid));
+    let restorations = staying.filter_map(|job| Some(ttl::restore(&job.meta, job.ttl, job.own_ttl?)));
     plan.send(restorations.map(|write| write.upstream(Upstream::MayNot(&differences::LOST_JOBS_RECORDED))));
     plan.send(
         decision

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use oarsman_core::controller::Owner;
-use oarsman_core::object::{Conditions, Selector, Template, is_zero, seconds};
+use oarsman_core::object::{Amount, Conditions, Selector, Template, is_zero, seconds};
 use serde::{Deserialize, Serialize};
 
 pub type Deployment = Owner<Spec, Status>;
@@ -38,14 +38,6 @@ pub enum Strategy {
 pub struct Limits {
     max_surge: Amount,
     max_unavailable: Amount,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(untagged)]
-enum Amount {
-    Pods(i32),
-    /// Such as `25%`.
-    Percent(String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -95,9 +87,8 @@ impl Spec {
         let mut surge = 0;
         let mut unavailable = 0;
         if let Strategy::RollingUpdate { limits } = &self.strategy {
-            // The surge is rounded up, and the other down.
-            surge = (limits.max_surge.hundredths_of(wanted) + 99) / 100;
-            unavailable = limits.max_unavailable.hundredths_of(wanted) / 100;
+            surge = limits.max_surge.rounded_up(self.replicas);
+            unavailable = limits.max_unavailable.rounded_down(self.replicas);
             if surge == 0 && unavailable == 0 {
                 unavailable = 1;
             }
@@ -106,19 +97,6 @@ impl Spec {
             wanted,
             most: (wanted + surge).min(i32::MAX.into()),
             least_available: (wanted - unavailable).max(0),
-        }
-    }
-}
-
-impl Amount {
-    /// In hundredths of a pod.
-    fn hundredths_of(&self, replicas: i64) -> i64 {
-        match self {
-            Self::Pods(pods) => i64::from((*pods).max(0)) * 100,
-            Self::Percent(text) => {
-                let percent: u64 = text.trim_end_matches('%').parse().unwrap_or(0);
-                i64::from(i32::try_from(percent).unwrap_or(i32::MAX)) * replicas
-            }
         }
     }
 }

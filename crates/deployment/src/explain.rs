@@ -24,7 +24,7 @@ pub fn explain(deployment: &Deployment, decision: &Decision, status: &Status) ->
     };
     let stored = &deployment.status.conditions;
     if let Some(progress) = stored.get(PROGRESSING)
-        && progress.message.contains(&refusal_lead(name))
+        && (Progress::CreateFailed.is_in(stored) || progress.message.contains(&refusal_lead(name)))
         && decision.create.is_some()
     {
         explanation.waiting = Some(format!("waiting to try again: {}", progress.message));

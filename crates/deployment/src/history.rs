@@ -42,9 +42,9 @@ pub fn expired(deployment: &Deployment, sets: &Sets) -> Vec<Arc<ReplicaSet>> {
     let excess = old.len().saturating_sub(length(limit));
     if !is_at_rest(deployment, sets) {
         let last_good = old.iter().filter_map(|one| worked_as(deployment, one)).max();
-        // Nothing is known of a set that only upstream has written to.
+        // Nothing is known of a set that upstream has resized last.
         let may_be_last_good = |one: &SizedSet| match worked_as(deployment, one) {
-            None => !labels::is_labelled(&one.set) && Some(revision(&one.set)) > last_good,
+            None => labels::stands_for(&one.set).is_none() && Some(revision(&one.set)) > last_good,
             worked => worked == last_good,
         };
         old.retain(|one| !may_be_last_good(one));

@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use crate::annotations::{
     self, ALTERED, Annotations, DESIRED_REPLICAS, MAX_REPLICAS, REVISION, REVISION_HISTORY, ROLLBACK_TO, history_with,
 };
+use crate::conditions::Progress;
 use crate::deployment::Deployment;
 use crate::set::{ReplicaSet, revision};
 use crate::sets::{Sets, SizedSet};
@@ -30,8 +31,10 @@ pub struct SetUpdate {
     pub min_ready_seconds: Option<i32>,
     /// Those that are new or differ. None is ever removed.
     pub annotations: Annotations,
-    /// They go along with any other change, and cause no write of their own.
+    /// They go along with any other change.
     pub labels: Vec<(&'static str, String)>,
+    /// A pause overwrites the condition that says that the set has worked, so then they are a write of their own.
+    is_due_for_labels: bool,
 }
 
 /// The updates that give the sets their planned sizes, and keep the new one in step with the Deployment.
@@ -46,7 +49,8 @@ pub fn updates(deployment: &Deployment, sets: &Sets) -> Vec<SetUpdate> {
     updates.retain_mut(|update| {
         let stored = &update.set.annotations;
         update.annotations.retain(|name, value| stored.get(name) != Some(value));
-        update.size.is_some() || update.min_ready_seconds.is_some() || !update.annotations.is_empty()
+        let changes_spec = update.size.is_some() || update.min_ready_seconds.is_some();
+        changes_spec || !update.annotations.is_empty() || update.is_due_for_labels
     });
     updates
 }
@@ -103,17 +107,16 @@ impl SetUpdate {
         }
         let template = labels::template_label(one.template, one.set.meta.generation);
         let mut labels = vec![(labels::TEMPLATE, template)];
-        if one.size() < one.stored_size()
-            && let Some(revision) = history::worked_as(deployment, one)
-        {
-            labels.push((labels::WORKED, revision.to_string()));
-        }
+        let has_completed = Progress::about(&deployment.status.conditions, one.name()) == Some(Progress::Complete);
+        let worked = history::worked_as(deployment, one);
+        labels.extend(worked.map(|revision| (labels::WORKED, revision.to_string())));
         Self {
             set: one.set.clone(),
             size: (one.size() != i64::from(one.set.spec.replicas)).then_some(one.size()),
             min_ready_seconds: None,
             annotations,
             labels,
+            is_due_for_labels: deployment.spec.paused && has_completed && worked != labels::worked_as(&one.set),
         }
     }
 

@@ -168,7 +168,7 @@ impl Sets {
     }
 
     fn may_start_beside<'a>(&self, mut others: impl Iterator<Item = &'a SizedSet>) -> bool {
-        !self.is_recreate || others.all(|other| other.is_empty() && !other.has_seen_pods)
+        !self.is_recreate || others.all(SizedSet::is_empty)
     }
 }
 
@@ -227,7 +227,8 @@ impl SizedSet {
 
     /// Whether it has no pod, and is not about to get one.
     pub fn is_empty(&self) -> bool {
-        self.size == 0 && self.stored_size() == 0 && self.set.status.replicas == 0 && is_observed(&self.set)
+        let wants_none = self.size == 0 && self.stored_size() == 0;
+        wants_none && self.set.status.replicas == 0 && is_observed(&self.set) && !self.has_seen_pods
     }
 
     /// Never more than its size, so that a count which lags behind a scale-down is not spent twice.

@@ -1,7 +1,7 @@
 //! A decision as a list of writes. The status follows whichever of them fails, and tells of those that were made.
 
 use oarsman_core::controller::{Action, Event, OnFailure, OwnershipPatches, Plan, Sent, SyncError, Write};
-use oarsman_core::object::Time;
+use oarsman_core::object::{Str, Time};
 use oarsman_core::pods::Pod;
 use oarsman_core::{ErrorClass, Request, ResourceType};
 use serde_json::json;
@@ -53,7 +53,12 @@ pub fn plan(deployment: &Deployment, decision: Decision, now: Time) -> Plan<Stat
     }
     plan.store_status();
     let upstream = differences::of_expiry(deployment, &decision);
-    plan.send(decision.expired.iter().map(|set| delete(set).upstream(upstream)));
+    plan.send(
+        decision
+            .expired
+            .iter()
+            .map(|set| delete(set, deployment).upstream(upstream)),
+    );
 
     // Outside a rollout, a pod that is down holds nothing up.
     let is_unfinished = !Progress::Complete.is_in(&plan.status.conditions) && !deployment.spec.paused;
@@ -75,12 +80,16 @@ pub fn fold(
     if let Some(create) = create {
         fold_create(plan, create, memory);
     }
-    let has_failed = |one: &Sent| one.error.is_some() && matches!(one.write.action(), Action::Create | Action::Update);
-    let Some(failed) = sent.iter().find(|one| has_failed(one)) else {
+    let has_failed = |one: &&Sent| one.error.is_some() && one.write.action() != Action::Delete;
+    let Some(failed) = sent.iter().find(has_failed) else {
         return;
     };
-    if failed.write.name() == Some(&plan.decision.goal.name) {
+    let goal = &mut plan.decision.goal;
+    if failed.write.name() == Some(&goal.name) {
         plan.annotations.clear();
+    }
+    if goal.state == SetState::Created && !sent.iter().any(|one| one.did(Action::Create)) {
+        goal.state = SetState::Missing;
     }
     for one in plan.decision.sets.all_mut() {
         let is_written = |sent: &Sent| sent.error.is_none() && sent.write.name() == Some(one.name());
@@ -142,9 +151,13 @@ fn starting(write: Write, set: &str, deployment: &Deployment, sets: &Sets) -> Wr
     if !deployment.spec.is_recreate() || others.is_empty() {
         return write;
     }
+    without_pods_of(write, others, deployment)
+}
+
+fn without_pods_of(write: Write, sets: Vec<Str>, deployment: &Deployment) -> Write {
     let is_left = move |pod: &Pod| {
         let controller = pod.meta.controller.as_ref();
-        !pod.is_terminal() && controller.is_some_and(|set| others.contains(&set.uid))
+        !pod.is_terminal() && controller.is_some_and(|set| sets.contains(&set.uid))
     };
     write.confirmed_without(ResourceType::POD, &deployment.spec.selector, is_left)
 }
@@ -192,10 +205,13 @@ fn announcing_size(write: Write, set: &str, before: i64, after: i64) -> Write {
     write.on_success(Event::normal("ScalingReplicaSet", message))
 }
 
-fn delete(set: &ReplicaSet) -> Write {
-    Write::change(&set.meta, Request::delete_if_unchanged(SET, &set.meta))
-        .confirmed()
-        .called("delete the old")
+/// Under `Recreate` a pod that is stopping holds back the next version only for as long as its set exists.
+fn delete(set: &ReplicaSet, deployment: &Deployment) -> Write {
+    let write = Write::change(&set.meta, Request::delete_if_unchanged(SET, &set.meta)).called("delete the old");
+    if deployment.spec.is_recreate() {
+        return without_pods_of(write, vec![set.meta.uid.clone()], deployment);
+    }
+    write.confirmed()
 }
 
 fn roll_back(deployment: &Deployment, rollback: &Rollback) -> Write {

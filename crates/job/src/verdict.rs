@@ -29,12 +29,16 @@ impl Verdict {
         deadline: Option<Time>,
         now: Time,
     ) -> Option<Self> {
+        let passed = deadline.filter(|deadline| *deadline <= now);
         Self::stored(&job.status)
-            .or_else(|| by_failure_policy(job, tally, memory))
-            .or_else(|| by_backoff_limit(job, tally))
-            .or_else(|| match deadline {
-                Some(deadline) if deadline <= now => Some(at_deadline(job, pods, deadline)),
-                _ => by_completions(job, tally),
+            .or_else(|| decided_before(passed?, job, pods, memory))
+            .or_else(|| by_failures(job, tally, memory))
+            .or_else(|| match passed {
+                Some(_) => Some(failure(
+                    "DeadlineExceeded",
+                    "Job was active longer than specified deadline",
+                )),
+                None => by_completions(job, tally),
             })
     }
 
@@ -91,7 +95,7 @@ fn by_backoff_limit(job: &Job, tally: &Tally) -> Option<Verdict> {
 }
 
 /// What the pods had decided by then stands, however late that is seen.
-fn at_deadline(job: &Job, pods: &[Arc<Pod>], deadline: Time) -> Verdict {
+fn decided_before(deadline: Time, job: &Job, pods: &[Arc<Pod>], memory: &Memory) -> Option<Verdict> {
     let as_it_was = |pod: &Arc<Pod>| {
         if pod.is_active() || pod.finished < deadline {
             return pod.clone();
@@ -102,13 +106,17 @@ fn at_deadline(job: &Job, pods: &[Arc<Pod>], deadline: Time) -> Verdict {
         Arc::new(running)
     };
     let pods: Vec<_> = pods.iter().map(as_it_was).collect();
-    match by_completions(job, &Tally::new(job, &pods)) {
-        Some(verdict) => Verdict {
+    let tally = Tally::new(job, &pods);
+    by_failures(job, &tally, memory).or_else(|| {
+        Some(Verdict {
             outranks_deadline: true,
-            ..verdict
-        },
-        None => failure("DeadlineExceeded", "Job was active longer than specified deadline"),
-    }
+            ..by_completions(job, &tally)?
+        })
+    })
+}
+
+fn by_failures(job: &Job, tally: &Tally, memory: &Memory) -> Option<Verdict> {
+    by_failure_policy(job, tally, memory).or_else(|| by_backoff_limit(job, tally))
 }
 
 fn by_completions(job: &Job, tally: &Tally) -> Option<Verdict> {

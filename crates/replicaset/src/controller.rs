@@ -3,7 +3,7 @@
 use oarsman_core::controller::{Permission, WorkloadController, WorkloadSettings};
 use oarsman_core::{Controller, ResourceType};
 
-use crate::spread::Node;
+use crate::spread::to_watch_nodes;
 use crate::workload::ReplicaSets;
 
 /// Keeps each ReplicaSet at its number of pods.
@@ -39,6 +39,6 @@ impl WorkloadSettings for ReplicaSetController {
             .workers(self.workers)
             .replaces("replicaset")
             .needs(Permission::to_manage(ResourceType::POD))
-            .needs(Node::permission())
+            .needs(to_watch_nodes())
     }
 }

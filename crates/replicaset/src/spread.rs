@@ -3,15 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use oarsman_core::cache::{Cache, Cached};
+use oarsman_core::cache::Cache;
 use oarsman_core::controller::Permission;
-use oarsman_core::object::{Decoder, Labels, Meta, Selector, Str, Template};
-use oarsman_core::pods::Pod;
+use oarsman_core::object::{Labels, Selector, Str, Template};
+use oarsman_core::pods::{Node, Pod};
 use oarsman_core::{ObjectKey, ResourceType};
 use serde::Deserialize;
-
-/// Only its labels are read.
-pub struct Node(Meta);
 
 /// One constraint: pods should be spread evenly over the values of a node label, such as zones.
 pub struct Spread {
@@ -41,23 +38,8 @@ struct Constraint {
     match_label_keys: Vec<String>,
 }
 
-impl Node {
-    pub fn permission() -> Permission {
-        Permission::on(ResourceType::NODE, &["list", "watch"])
-            .because("A scale-down keeps a template's topology spread. Only metadata is read.")
-    }
-}
-
-impl Cached for Node {
-    const READS_ONLY_METADATA: bool = true;
-
-    fn decode(json: &[u8], decoder: &mut Decoder) -> Result<Self, serde_json::Error> {
-        decoder.meta(json).map(Self)
-    }
-
-    fn meta(&self) -> &Meta {
-        &self.0
-    }
+pub fn to_watch_nodes() -> Permission {
+    Permission::on(ResourceType::NODE, &["list", "watch"]).because("A scale-down keeps a template's topology spread.")
 }
 
 /// The template's constraints over `pods`. That with the fewest domains comes first, so zones outrank hosts.
@@ -93,7 +75,7 @@ fn domains(label: &str, pods: &[Arc<Pod>], nodes: &Cache<Node>) -> HashMap<Str, 
     let mut domains = HashMap::new();
     for name in names {
         if let Some(node) = nodes.get(&ObjectKey::new("", name.clone()))
-            && let Some(domain) = node.0.labels.get(label)
+            && let Some(domain) = node.meta.labels.get(label)
         {
             domains.insert(name.clone(), domain.into());
         }

@@ -3,6 +3,7 @@
 use oarsman_core::controller::{Explanation, ToExplain};
 use oarsman_core::{Controller, ObjectKey};
 use oarsman_cronjob::CronJobController;
+use oarsman_daemonset::DaemonSetController;
 use oarsman_deployment::DeploymentController;
 use oarsman_job::JobController;
 use oarsman_replicaset::ReplicaSetController;
@@ -20,6 +21,7 @@ pub async fn explain(
         "Job" => Box::new(JobController::new()),
         "StatefulSet" => Box::new(StatefulSetController::new()),
         "Deployment" => Box::new(DeploymentController::new()),
+        "DaemonSet" => Box::new(DaemonSetController::new()),
         "CronJob" => Box::new(CronJobController::new()),
         _ => Box::new(ReplicaSetController::new()),
     };

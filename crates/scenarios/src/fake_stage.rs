@@ -7,6 +7,7 @@ use oarsman_backend_kube::{Paced, RequestLimit};
 use oarsman_core::cron::Zone;
 use oarsman_core::{ApiClient, Client, Clock, Manager, Registry};
 use oarsman_cronjob::CronJobController;
+use oarsman_daemonset::DaemonSetController;
 use oarsman_deployment::DeploymentController;
 use oarsman_job::JobController;
 use oarsman_replicaset::ReplicaSetController;
@@ -43,7 +44,8 @@ pub fn paced_manager(server: impl ApiClient) -> Result<Manager> {
         .controller_with_client(StatefulSetController::new(), paced.with_limit(limit))
         .controller_with_client(ReplicaSetController::new(), paced.with_limit(limit))
         .controller_with_client(DeploymentController::new(), paced.with_limit(limit))
-        .controller_with_client(cron_jobs_in_utc(), paced.with_limit(limit)))
+        .controller_with_client(cron_jobs_in_utc(), paced.with_limit(limit))
+        .controller_with_client(DaemonSetController::new(), paced.with_limit(limit)))
 }
 
 impl Stage for FakeStage {
@@ -68,7 +70,8 @@ impl Stage for FakeStage {
             let manager = match launch.program {
                 Program::Subject => with_all_controllers(manager)
                     .controller(DeploymentController::new())
-                    .controller(cron_jobs_in_utc()),
+                    .controller(cron_jobs_in_utc())
+                    .controller(DaemonSetController::new()),
                 Program::ManagedBy(name) => manager.controller(JobController::new().managed_by(name)),
                 Program::Upstream => bail!("upstream needs a real server"),
             };

@@ -20,7 +20,7 @@ scenarios![
     empty_resources_of_a_pod_change_hands
         .ours()
         .needs(Need::Upstream)
-        .needs(Need::AllFive)
+        .needs(Need::AllSix)
         .needs(Need::Modern),
     a_shortened_revision_changes_hands.ours().needs(Need::Upstream),
     a_held_partition_changes_hands.ours().needs(Need::Upstream),
@@ -49,7 +49,7 @@ fn awkward() -> Value {
 }
 
 /// Switches controller, and proves by an edit that the new one has synced the set.
-async fn hand_to(w: &World<'_>, program: Program) -> Result<()> {
+pub async fn hand_to(w: &World<'_>, program: Program) -> Result<()> {
     w.kill();
     w.launch(program).await?;
     let generation = w.read(|v| v.w()["metadata"]["generation"].as_i64().unwrap_or(0));

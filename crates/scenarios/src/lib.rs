@@ -13,6 +13,7 @@ macro_rules! scenarios {
 
 mod contract;
 mod cron_job;
+mod daemon_set;
 mod damping;
 mod deployment;
 mod explaining;
@@ -50,6 +51,7 @@ pub fn all() -> Vec<Scenario> {
         statefulset::all(),
         deployment::all(),
         cron_job::all(),
+        daemon_set::all(),
         damping::all(),
         stalls::all(),
         late_writes::all(),

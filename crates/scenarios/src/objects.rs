@@ -4,6 +4,8 @@ use oarsman_core::ResourceType;
 use serde_json::{Value, json};
 
 pub const HOLD: &str = "example.com/hold";
+/// The label by which a DaemonSet selects its own nodes, since those are in no namespace.
+pub const NODE_GROUP: &str = "example.com/group";
 pub const INDEX: &str = "batch.kubernetes.io/job-completion-index";
 
 /// Lays `patch` over `base`, as a JSON merge patch.
@@ -66,6 +68,36 @@ pub fn rolling(surge: u32, unavailable: u32) -> Value {
     json!({"strategy": {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}})
 }
 
+pub fn daemon_set(node_group: &str, spec: Value) -> Value {
+    let template = merged(
+        template("v1"),
+        json!({"spec": {"nodeName": null, "nodeSelector": {NODE_GROUP: node_group}}}),
+    );
+    let base = json!({"selector": {"matchLabels": {"app": "w"}}, "template": template});
+    object(&ResourceType::DAEMON_SET, "w", json!({"spec": merged(base, spec)}))
+}
+
+/// Part of a DaemonSet's spec.
+pub fn updating(surge: impl Into<Value>, unavailable: u32) -> Value {
+    json!({"updateStrategy": {"rollingUpdate": {"maxSurge": surge.into(), "maxUnavailable": unavailable}}})
+}
+
+pub fn node(name: &str, group: &str) -> Value {
+    object(
+        &ResourceType::NODE,
+        name,
+        json!({"metadata": {"labels": {NODE_GROUP: group}}}),
+    )
+}
+
+/// The node that a DaemonSet's pod is pinned to.
+pub fn node_of(pod: &Value) -> &str {
+    let required = &pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    required["nodeSelectorTerms"][0]["matchFields"][0]["values"][0]
+        .as_str()
+        .unwrap_or_default()
+}
+
 pub fn cron_job(schedule: &str, spec: Value) -> Value {
     let base = json!({"schedule": schedule, "jobTemplate": {"spec": job(json!({}))["spec"]}});
     object(&ResourceType::CRON_JOB, "w", json!({"spec": merged(base, spec)}))
@@ -119,6 +151,7 @@ pub fn resource_of(object: &Value) -> ResourceType {
         "Namespace" | "Node" | "CustomResourceDefinition" | "ValidatingWebhookConfiguration" => {
             ResourceType::cluster_scoped(api_version, kind, &plural)
         }
+        "RuntimeClass" => ResourceType::cluster_scoped(api_version, kind, "runtimeclasses"),
         _ => ResourceType::namespaced(api_version, kind, &plural),
     }
 }

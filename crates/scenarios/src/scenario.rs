@@ -32,8 +32,10 @@ pub enum Need {
     Oarsman,
     /// kube-controller-manager beside the subject, and so a real server.
     Upstream,
-    /// The Deployment and CronJob controllers as subjects too, and so none of upstream's in the background.
-    AllFive,
+    /// The opt-in controllers as subjects too, and so none of upstream's in the background.
+    AllSix,
+    /// No scheduler and no controller of nodes, since its nodes are only objects.
+    MadeUpNodes,
     /// A server of 1.34 or later.
     Modern,
     /// A real 1.33 server with the Job gates that it can still turn off turned off.

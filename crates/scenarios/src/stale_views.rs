@@ -16,13 +16,13 @@ scenarios![
     a_history_limit_that_was_undone_before_it_showed_deletes_no_revision.ours(),
     a_history_limit_that_was_undone_before_it_showed_deletes_no_set
         .ours()
-        .needs(Need::AllFive),
+        .needs(Need::AllSix),
     a_history_limit_that_was_undone_before_it_showed_deletes_no_job
         .ours()
-        .needs(Need::AllFive),
+        .needs(Need::AllSix),
     recreate_waits_for_an_old_pod_that_its_cache_lacks
         .ours()
-        .needs(Need::AllFive),
+        .needs(Need::AllSix),
 ];
 
 const SET: &ResourceType = &ResourceType::STATEFUL_SET;

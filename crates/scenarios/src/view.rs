@@ -124,7 +124,7 @@ impl View {
 
     /// The workload under test.
     pub fn w(&self) -> &Value {
-        let mut found = ["Job", "StatefulSet", "ReplicaSet", "Deployment", "CronJob"]
+        let mut found = ["Job", "StatefulSet", "ReplicaSet", "Deployment", "CronJob", "DaemonSet"]
             .into_iter()
             .map(|kind| self.get(kind, "w"));
         found.find(|object| !object.is_null()).unwrap_or(&Value::Null)

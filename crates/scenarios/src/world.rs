@@ -23,7 +23,8 @@ use crate::{Launch, Object, Process, Program, Stage, View};
 
 /// Generous, since it only bounds how long a failing scenario takes.
 const PATIENCE: u64 = 60;
-const WATCHED: [ResourceType; 10] = [
+const WATCHED: [ResourceType; 11] = [
+    ResourceType::DAEMON_SET,
     ResourceType::DEPLOYMENT,
     ResourceType::CRON_JOB,
     ResourceType::POD,
@@ -300,6 +301,22 @@ impl<'a> World<'a> {
             Ok(_) | Err(ApiError::NotFound(_)) => Ok(()),
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// Makes up the nodes `<namespace>-0` and so on, of the group that is named after the namespace.
+    pub async fn add_nodes(&self, count: usize) -> Result<Vec<Value>> {
+        let mut nodes = Vec::new();
+        for number in 0..count {
+            let node = self
+                .create(crate::objects::node(
+                    &format!("{}-{number}", self.namespace),
+                    &self.namespace,
+                ))
+                .await?;
+            // Admission has tainted it as not ready.
+            nodes.push(self.patch(&node, json!({"spec": {"taints": null}})).await?);
+        }
+        Ok(nodes)
     }
 
     /// Sets the namespace's limit on pods, and waits until it bites.

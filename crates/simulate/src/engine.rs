@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use oarsman_backend_fake::{FakeServer, Kubelet};
 use oarsman_core::object::Time;
-use oarsman_core::{Controller, Manager, Registry};
+use oarsman_core::{ApiError, Controller, Manager, Registry, ResourceType};
 use parking_lot::Mutex;
 use serde::Deserialize;
+use serde_json::json;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -29,6 +30,7 @@ use crate::timeline::Timeline;
 use crate::{files, lints, yaml};
 
 const WRITES_BETWEEN_REPORTS: u64 = 1000;
+const DEFAULT_NODES: u16 = 3;
 
 type MakeControllers = Box<dyn Fn() -> Vec<Box<dyn Controller>> + Send + Sync>;
 
@@ -154,6 +156,7 @@ impl Simulation {
         if let Some(start) = settings.start {
             server = server.starting_at(start.into());
         }
+        self.add_nodes(&server, settings)?;
         let start = Instant::now();
         let (timeline, written) = self.record(&server, settings);
         let cluster = self.start_cluster(&server, settings);
@@ -187,6 +190,24 @@ impl Simulation {
 
     fn is_empty(&self) -> bool {
         self.files.iter().all(|file| file.manifests.is_empty())
+    }
+
+    fn add_nodes(&self, server: &FakeServer, settings: &Settings) -> Result<(), ApiError> {
+        let has = |resource: ResourceType| {
+            let mut manifests = self.files.iter().flat_map(|file| &file.manifests);
+            manifests.any(|manifest| manifest.resource == resource)
+        };
+        let needs_some = has(ResourceType::DAEMON_SET) && !has(ResourceType::NODE);
+        for number in 1..=settings.nodes.unwrap_or(if needs_some { DEFAULT_NODES } else { 0 }) {
+            let name = format!("node-{number}");
+            let labels =
+                json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"});
+            server.create(
+                &ResourceType::NODE,
+                json!({"metadata": {"name": name, "labels": labels}}),
+            )?;
+        }
+        Ok(())
     }
 
     /// The controllers and the kubelet run until the result is dropped.

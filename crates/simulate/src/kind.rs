@@ -11,15 +11,17 @@ pub enum Kind {
     ReplicaSet,
     Deployment,
     CronJob,
+    DaemonSet,
 }
 
 impl Kind {
-    const ALL: [Self; 5] = [
+    const ALL: [Self; 6] = [
         Self::Job,
         Self::StatefulSet,
         Self::ReplicaSet,
         Self::Deployment,
         Self::CronJob,
+        Self::DaemonSet,
     ];
 
     pub fn of(resource: &ResourceType) -> Option<Self> {
@@ -40,6 +42,7 @@ impl Kind {
             Self::ReplicaSet => ResourceType::REPLICA_SET,
             Self::Deployment => ResourceType::DEPLOYMENT,
             Self::CronJob => ResourceType::CRON_JOB,
+            Self::DaemonSet => ResourceType::DAEMON_SET,
         }
     }
 
@@ -48,7 +51,7 @@ impl Kind {
         match self {
             Self::Deployment => Some(Self::ReplicaSet),
             Self::CronJob => Some(Self::Job),
-            Self::Job | Self::StatefulSet | Self::ReplicaSet => None,
+            Self::Job | Self::StatefulSet | Self::ReplicaSet | Self::DaemonSet => None,
         }
     }
 }

@@ -1,8 +1,8 @@
 //! One object of the input: checked, and stripped of what a server had put into it.
 
-use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet, StatefulSet};
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::{CronJob, Job};
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, ResourceQuota};
+use k8s_openapi::api::core::v1::{Node as ClusterNode, PersistentVolumeClaim, Pod, ResourceQuota};
 use oarsman_core::object::drop_nulls;
 use oarsman_core::{ApiError, ObjectKey, ResourceType};
 use serde::Serialize;
@@ -34,7 +34,7 @@ pub enum Reading {
     Simulated(Box<Manifest>),
     /// With the name of its kind.
     Skipped(String),
-    /// Something that would have pods, such as `DaemonSet agent`.
+    /// Something that would have pods, such as `Rollout web`.
     SkippedWorkload(String),
 }
 
@@ -43,7 +43,9 @@ type FieldError = serde_path_to_error::Error<serde_json::Error>;
 /// Decodes an object into its API type and encodes it again, which drops unknown fields.
 type RoundTrip = fn(&Value) -> Result<Value, FieldError>;
 
-const SIMULATED: [(ResourceType, RoundTrip); 8] = [
+const SIMULATED: [(ResourceType, RoundTrip); 10] = [
+    (ResourceType::NODE, round_trip::<ClusterNode>),
+    (ResourceType::DAEMON_SET, round_trip::<DaemonSet>),
     (ResourceType::DEPLOYMENT, round_trip::<Deployment>),
     (ResourceType::CRON_JOB, round_trip::<CronJob>),
     (ResourceType::JOB, round_trip::<Job>),
@@ -93,11 +95,12 @@ impl Manifest {
         if resource == ResourceType::POD && has_controller(&body) {
             return Ok(Reading::Skipped("Pod with a controller".into()));
         }
-        let namespace = text("/metadata/namespace");
-        let key = ObjectKey::new(
-            if namespace.is_empty() { "default" } else { &namespace },
-            text("/metadata/name"),
-        );
+        let namespace = match &*text("/metadata/namespace") {
+            _ if !resource.is_namespaced() => String::new(),
+            "" => "default".into(),
+            given => given.into(),
+        };
+        let key = ObjectKey::new(namespace, text("/metadata/name"));
         strip(&mut body, &resource);
         let template = body.pointer("/spec/template").or(body.pointer("/spec/jobTemplate"));
 

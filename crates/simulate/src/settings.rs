@@ -25,6 +25,8 @@ pub struct Settings {
     pub start: Option<Time>,
     /// The zone of the CronJobs that name none. Give their controller the same.
     pub cron_zone: Zone,
+    /// How many plain nodes there are for DaemonSets. Without it there are three, unless the input has Node objects.
+    pub nodes: Option<u16>,
     /// Decides the pods' names.
     pub seed: u64,
 }
@@ -43,6 +45,7 @@ impl Default for Settings {
             limit: None,
             start: None,
             cron_zone: Zone::UTC,
+            nodes: None,
             seed: 0,
         }
     }

@@ -128,6 +128,12 @@ fn summary(tracked: &Tracked, standing: Standing) -> String {
     }
     if standing == Standing::Ready {
         parts.extend(tracked.state.why_outdated());
+        parts.extend(
+            tracked
+                .state
+                .selects_no_node()
+                .then(|| "it selects none of the nodes".into()),
+        );
     }
     parts.join("; ")
 }

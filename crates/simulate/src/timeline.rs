@@ -146,7 +146,7 @@ impl Timeline {
 
     fn observe_workload(&mut self, id: WorkloadId, write: &Write) {
         let Transition::<WorkloadState> { before, after } = Transition::of(write);
-        if id.0.child().is_none() {
+        if id.0.child().is_none() && id.0 != Kind::DaemonSet {
             self.work += PASS_OVER_POD * after.as_ref().map_or(0, WorkloadState::pods);
         }
         if let Some(parent) = owner_of(write) {

@@ -62,9 +62,15 @@ struct Status {
     active: Active,
     succeeded: i64,
     failed: i64,
+    /// A DaemonSet's. It counts nodes, under the second name of each of the next four.
+    desired_number_scheduled: Option<i64>,
+    #[serde(alias = "currentNumberScheduled")]
     replicas: i64,
+    #[serde(alias = "numberReady")]
     ready_replicas: i64,
+    #[serde(alias = "numberAvailable")]
     available_replicas: i64,
+    #[serde(alias = "updatedNumberScheduled")]
     updated_replicas: i64,
     current_revision: String,
     update_revision: String,
@@ -99,7 +105,7 @@ impl WorkloadState {
                     _ => None,
                 });
         }
-        let replicas = self.spec.replicas.unwrap_or(0);
+        let replicas = self.replicas().unwrap_or(0);
         let to_update = match &self.spec.update_strategy {
             Some(strategy) if strategy.r#type != "OnDelete" => replicas - strategy.rolling_update.partition,
             None if kind == Kind::Deployment => replicas,
@@ -111,6 +117,10 @@ impl WorkloadState {
             && status.available_replicas == replicas
             && status.updated_replicas >= to_update;
         is_ready.then_some(Standing::Ready)
+    }
+
+    fn replicas(&self) -> Option<i64> {
+        self.spec.replicas.or(self.status.desired_number_scheduled)
     }
 
     fn true_conditions(&self) -> impl Iterator<Item = &Condition> {
@@ -159,7 +169,7 @@ impl WorkloadState {
         seconds(self.spec.min_ready_seconds)
     }
 
-    /// Why a StatefulSet that has settled still has pods of an earlier template.
+    /// Why a StatefulSet or a DaemonSet that has settled still has pods of an earlier template.
     pub fn why_outdated(&self) -> Option<String> {
         let outdated = usize::try_from(self.status.replicas - self.status.updated_replicas).ok()?;
         if outdated == 0 {
@@ -176,6 +186,10 @@ impl WorkloadState {
             "{pods} not updated, since the partition is {}",
             strategy.rolling_update.partition
         ))
+    }
+
+    pub fn selects_no_node(&self) -> bool {
+        self.status.desired_number_scheduled == Some(0)
     }
 
     pub fn is_rolling(&self) -> bool {
@@ -199,7 +213,7 @@ impl WorkloadState {
 
     pub fn counts(&self) -> Counts {
         Counts {
-            wanted: self.spec.replicas.or(self.spec.completions).unwrap_or(1),
+            wanted: self.replicas().or(self.spec.completions).unwrap_or(1),
             current: self.status.replicas,
             ready: self.status.ready_replicas,
             updated: self.status.updated_replicas,

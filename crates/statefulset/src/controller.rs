@@ -1,6 +1,7 @@
 //! The StatefulSet controller's settings, and its place in a manager.
 
 use oarsman_core::controller::{Permission, WorkloadController, WorkloadSettings};
+use oarsman_core::pods::revisions::RevisionSource;
 use oarsman_core::{Controller, ResourceType};
 
 use crate::workload::StatefulSets;
@@ -34,11 +35,12 @@ impl Default for StatefulSetController {
 
 impl WorkloadSettings for StatefulSetController {
     fn controller(&self) -> impl Controller {
+        let [revisions, dry_runs] = RevisionSource::permissions();
         WorkloadController::new(StatefulSets::new)
             .workers(self.workers)
             .replaces("statefulset")
             .needs(Permission::to_manage(ResourceType::POD))
-            .needs(Permission::to_manage(ResourceType::CONTROLLER_REVISION))
+            .needs(revisions)
             .needs(
                 Permission::to_manage(ResourceType::PERSISTENT_VOLUME_CLAIM)
                     .because("No claim is ever deleted, but admission asks for `delete` before its owners may change."),
@@ -48,10 +50,6 @@ impl WorkloadSettings for StatefulSetController {
                     .part("finalizers")
                     .because("Admission asks for this before a pod may own a claim."),
             )
-            .needs(
-                Permission::on(ResourceType::POD_TEMPLATE, &["create"]).because(
-                    "Only as a dry run, to tell a default that the server has added to a template from an edit.",
-                ),
-            )
+            .needs(dry_runs)
     }
 }

@@ -11,24 +11,23 @@ use std::sync::Arc;
 
 use oarsman_core::controller::{Candidates, Event, Failure, Membership, Ownership};
 use oarsman_core::object::Time;
+use oarsman_core::pods::revisions::{HistoryMemory, RevisionSnapshot};
 use oarsman_core::pods::{Damper, Deletions, Pod};
 pub use pod_work::{OPTIONS, PodWork};
 
 use crate::claims::{Claim, Claims};
 use crate::gauges::Series;
 use crate::goal::SetGoal;
-use crate::history::{self, HistoryMemory, HistoryPlan, RevisionStep};
+use crate::history::{self, HistoryPlan};
 use crate::ordinals::PodsByOrdinal;
+use crate::partition::HeldPods;
 use crate::set::{StatefulSet, Status, ordinal_of, split_ordinal};
 use crate::sharing::Namesakes;
 use crate::status;
-use oarsman_core::pods::revisions::Revision;
 
 pub struct Snapshot {
     pub pods: Candidates<Pod>,
-    pub revisions: Candidates<Revision>,
-    /// The revisions whose names the set's next one could collide with, whoever owns them.
-    pub namesake_revisions: Vec<Arc<Revision>>,
+    pub revisions: RevisionSnapshot,
     /// The claims that are named as the set's templates name them, whoever owns them.
     pub claims: Claims,
     /// The claims whose controller is the set.
@@ -39,8 +38,8 @@ pub struct Snapshot {
 #[derive(Default)]
 pub struct Memory {
     pub history: HistoryMemory,
+    held: HeldPods,
     damper: Damper<u32>,
-
     pub series: Option<Series>,
 }
 
@@ -71,12 +70,12 @@ pub fn membership(set: &StatefulSet, pod: &Pod) -> Membership {
 
 pub fn decide(set: &StatefulSet, snapshot: &Snapshot, memory: &mut Memory, now: Time) -> Decision {
     let pods = Ownership::plan(&set.meta, &snapshot.pods, |pod| membership(set, pod));
-    memory.history.held.learn(set, &pods);
+    memory.held.learn(set, &pods);
     let history = history::plan(
         set,
         &snapshot.revisions,
-        &snapshot.namesake_revisions,
         &pods.members,
+        &memory.held,
         &mut memory.history,
         now,
     );
@@ -96,15 +95,12 @@ pub fn decide(set: &StatefulSet, snapshot: &Snapshot, memory: &mut Memory, now: 
     );
     let mut status = status::status(&by_ordinal);
     let mut unanswered = None;
-    if let RevisionStep::AwaitAnswer { refusal, retry_at } = &history.step {
+    if let Some((failure, retry_at)) = history.stored.unanswered() {
         // To whoever runs next, an observed generation means that the newest revision holds its template.
         status.observed_generation = set.status.observed_generation;
         work.outdated.clear();
-        work.wake_at = work.wake_at.into_iter().chain([*retry_at]).min();
-        let message = format!(
-            "no pod is updated until a dry run of a PodTemplate shows whether the template has changed: {refusal}"
-        );
-        unanswered = Some(Failure::new("FailedSync", message));
+        work.wake_at = work.wake_at.into_iter().chain([retry_at]).min();
+        unanswered = Some(failure);
     }
     let deletions = Deletions {
         surplus: &work.condemned,

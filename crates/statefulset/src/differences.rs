@@ -2,24 +2,15 @@
 
 use oarsman_core::controller::{Action, Difference, Forecast, Upstream};
 use oarsman_core::object::Time;
+use oarsman_core::pods::revisions::{History, RevisionStep};
 use oarsman_core::pods::{Pod, PodTrouble};
 
-use crate::decision::{Decision, PodWork, Snapshot};
-use crate::history::RevisionStep;
+use crate::decision::{Decision, PodWork};
 use crate::hold::Hold;
 use crate::ordinals::PodsByOrdinal;
 use crate::set::{Retention, StatefulSet, Status, Strategy, revision_of};
 use crate::step::{self, Step};
 
-const DEFAULTS_ASKED: Difference = Difference::new(
-    "defaults-asked",
-    "before a rollout in which fields were only added or dropped, a dry run asks whether those are just the server's \
-     defaults, and if so no pod restarts",
-);
-const REVISION_KEPT: Difference = Difference::new(
-    "revision-kept",
-    "a revision that equals the template is kept or reused, so no pod restarts for it",
-);
 const DELETES_FIRST: Difference = Difference::new(
     "deletes-first",
     "a Parallel scale-down goes ahead while another pod is refused, which can free its quota",
@@ -64,13 +55,9 @@ const SHORT_REVISION_NAMES: Difference = Difference::new(
     "short-revision-names",
     "a revision's name is cut short where it would not fit into a label, so the set gets its pods",
 );
-pub const RESTORED_REVISIONS: Difference = Difference::new(
-    "restored-revisions",
-    "a restored revision that the server refuses to patch is used as it is, so the set goes on working",
-);
 
-pub fn compare(set: &StatefulSet, snapshot: &Snapshot, decision: &Decision, forecast: &mut Forecast) {
-    add_revisions(forecast, set, snapshot, decision);
+pub fn compare(set: &StatefulSet, decision: &Decision, forecast: &mut Forecast) {
+    add_revisions(forecast, set, decision);
     if let Some(difference) = damping(decision) {
         forecast.forgo(Action::Delete, difference);
         forecast.forgo(Action::Create, difference);
@@ -80,7 +67,7 @@ pub fn compare(set: &StatefulSet, snapshot: &Snapshot, decision: &Decision, fore
         forecast.forgo(Action::Delete, &ONE_DOWN_AT_A_TIME);
     }
     add_status(forecast, set, decision);
-    if let Some(difference) = departure(set, snapshot, decision) {
+    if let Some(difference) = departure(set, decision) {
         forecast.depart(difference);
     }
     add_counts(forecast, set, decision);
@@ -99,7 +86,7 @@ fn damping(decision: &Decision) -> Option<&'static Difference> {
 }
 
 /// A state in which upstream is stuck, or takes another way altogether.
-fn departure(set: &StatefulSet, snapshot: &Snapshot, decision: &Decision) -> Option<&'static Difference> {
+fn departure(set: &StatefulSet, decision: &Decision) -> Option<&'static Difference> {
     let revisions = &decision.history.revisions;
     let upstreams_current = match &*set.status.current_revision {
         "" => &revisions.update.name,
@@ -110,7 +97,7 @@ fn departure(set: &StatefulSet, snapshot: &Snapshot, decision: &Decision) -> Opt
         is_held && matches!(&step.action, step::Action::Create(revision) if revision.name != upstreams_current)
     };
     let pods = PodsByOrdinal::new(set, revisions, &decision.pods.members, Time::default());
-    if !revisions.update.name.starts_with(set.meta.name()) && !is_stored(snapshot, decision) {
+    if !revisions.update.name.starts_with(set.meta.name()) && !is_stored(decision) {
         Some(&SHORT_REVISION_NAMES)
     } else if pods.all().any(|pod| pods.has_outdated_claims(pod)) {
         Some(&NEW_CLAIM_TEMPLATES)
@@ -124,9 +111,14 @@ fn departure(set: &StatefulSet, snapshot: &Snapshot, decision: &Decision) -> Opt
     }
 }
 
-fn is_stored(snapshot: &Snapshot, decision: &Decision) -> bool {
+fn is_stored(decision: &Decision) -> bool {
     let name = &decision.history.revisions.update.name;
-    snapshot.revisions.iter().any(|revision| revision.meta.name() == name)
+    decision
+        .history
+        .stored
+        .revisions
+        .iter()
+        .any(|revision| revision.meta.name() == name)
 }
 
 /// A hand-over restarts no pod only if both controllers give a template the same revision.
@@ -145,28 +137,19 @@ pub fn on_revision(pod: &str, revision: &str) -> String {
     format!("{pod} on revision {revision}")
 }
 
-fn add_revisions(forecast: &mut Forecast, set: &StatefulSet, snapshot: &Snapshot, decision: &Decision) {
-    let update = &decision.history.revisions.update;
-    let is_in_doubt = matches!(
-        decision.history.step,
-        RevisionStep::Ask(_) | RevisionStep::AwaitAnswer { .. }
-    );
-    let mut reason_to_hold = is_in_doubt.then_some(&DEFAULTS_ASKED);
-    // Upstream may choose otherwise unless the chosen revision, and no other, has the template's very bytes.
-    let is_chosen = |name: &str| name == update.name;
-    let is_open_to_choice = snapshot
-        .revisions
-        .iter()
-        .any(|revision| is_chosen(revision.meta.name()) != (revision.data == update.data));
-    if is_open_to_choice {
-        reason_to_hold.get_or_insert(&REVISION_KEPT);
-    }
-    if let Some(reason) = reason_to_hold {
-        forecast.forgo(Action::Mark, reason);
-        if set.status.observed_generation != set.meta.generation || reason == &DEFAULTS_ASKED {
-            forecast.forgo(Action::Create, reason);
-            forecast.forgo(Action::Delete, reason);
-        }
+fn add_revisions(forecast: &mut Forecast, set: &StatefulSet, decision: &Decision) {
+    let history = &decision.history.stored;
+    let reason = if history.is_in_doubt() {
+        &History::DEFAULTS_ASKED
+    } else if history.is_open_to_choice() {
+        &History::REVISION_KEPT
+    } else {
+        return;
+    };
+    forecast.forgo(Action::Mark, reason);
+    if set.status.observed_generation != set.meta.generation || history.is_in_doubt() {
+        forecast.forgo(Action::Create, reason);
+        forecast.forgo(Action::Delete, reason);
     }
 }
 
@@ -213,7 +196,7 @@ fn add_counts(forecast: &mut Forecast, set: &StatefulSet, decision: &Decision) {
     let stored = &set.status;
     let planned = &decision.status;
     // Upstream writes no status if it is refused the revision.
-    let promptly = match decision.history.step {
+    let promptly = match decision.history.stored.step {
         RevisionStep::Keep => Upstream::Always,
         _ => Upstream::Tries,
     };

@@ -4,10 +4,10 @@ use oarsman_core::controller::{Explanation, Plan, REPLICA_FAILURE};
 use oarsman_core::pods::Damping;
 
 use crate::decision::{Decision, PodWork};
-use crate::history::RevisionStep;
 use crate::hold::Hold;
 use crate::set::{StatefulSet, Status, pod_name};
 use crate::step::Action;
+use oarsman_core::pods::revisions::RevisionStep;
 
 pub fn explain(set: &StatefulSet, plan: &Plan<Status, Decision>) -> Explanation {
     let Decision {
@@ -26,7 +26,8 @@ pub fn explain(set: &StatefulSet, plan: &Plan<Status, Decision>) -> Explanation 
     let failure = condition.map(|failure| format!("waiting to try again: {}", failure.message));
     let hold = plan.hold.clone();
     // With writes to make, what stands in the way is their refusal.
-    let has_writes = plan.writes().any(|write| write.kind().is_some()) || matches!(history.step, RevisionStep::Ask(_));
+    let has_writes =
+        plan.writes().any(|write| write.kind().is_some()) || matches!(history.stored.step, RevisionStep::Ask(_));
     let reason = if has_writes { failure.or(hold) } else { hold.or(failure) };
     let unrepairable = unrepairable_pod(set, work);
     explanation.stuck = unrepairable.is_some()
@@ -34,7 +35,7 @@ pub fn explain(set: &StatefulSet, plan: &Plan<Status, Decision>) -> Explanation 
         || matches!(work.hold, Some(Hold::Ended(_) | Hold::Damped(_)))
         || pods.members.iter().any(|pod| pod.is_stuck());
     explanation.waiting = unrepairable.or(damping).or(reason);
-    if matches!(history.step, RevisionStep::Ask(_)) {
+    if matches!(history.stored.step, RevisionStep::Ask(_)) {
         explanation.caveat = Some("If the server says that the template has changed, a rollout follows".into());
     } else if condition.is_some() || work.steps.iter().any(|step| matches!(step.action, Action::Delete(_))) {
         explanation.caveat = Some("Only a running controller knows how long repeated failures make it wait".into());

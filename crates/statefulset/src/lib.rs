@@ -42,7 +42,6 @@ mod ordinals;
 mod partition;
 mod retention;
 mod revision;
-mod revision_writes;
 mod set;
 mod sharing;
 mod status;

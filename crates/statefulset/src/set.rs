@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use oarsman_core::controller::Owner;
-use oarsman_core::object::{Conditions, Selector, Template, is_zero, length, plural, seconds};
+use oarsman_core::object::{Amount, Conditions, Selector, Template, is_zero, length, plural, seconds};
 use oarsman_core::pods::Pod;
 use serde::{Deserialize, Serialize};
 
@@ -69,14 +69,7 @@ pub enum Strategy {
 #[serde(default, rename_all = "camelCase")]
 pub struct RollingUpdate {
     pub partition: u32,
-    max_unavailable: Option<Budget>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(untagged)]
-enum Budget {
-    Count(u64),
-    Percent(String),
+    max_unavailable: Option<Amount>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -161,12 +154,8 @@ impl Spec {
 
     /// `None` where the server does not serve the field, or the set lacks it.
     pub fn max_unavailable(&self) -> Option<usize> {
-        let pods = match self.update_strategy.rolling_update.as_ref()?.max_unavailable.as_ref()? {
-            Budget::Count(count) => *count,
-            Budget::Percent(text) => {
-                text.trim_end_matches('%').parse::<u64>().unwrap_or(0).min(100) * self.range().len() as u64 / 100
-            }
-        };
+        let amount = self.update_strategy.rolling_update.as_ref()?.max_unavailable.as_ref()?;
+        let pods = amount.rounded_down(self.replicas);
         Some(usize::try_from(pods).unwrap_or(usize::MAX).max(1))
     }
 }

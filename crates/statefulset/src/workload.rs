@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
+use oarsman_core::ResourceType;
 use oarsman_core::cache::{Cache, Change};
 use oarsman_core::controller::{
-    Candidates, Explanation, Forecast, OwnerWaker, PlanOf, Sent, Settled, SyncSummary, View, Watches, Workload,
-    batch_for,
+    Explanation, Forecast, OwnerWaker, PlanOf, Sent, Settled, SyncSummary, View, Watches, Workload, batch_for,
 };
 use oarsman_core::object::{Conditions, Template, Time};
-use oarsman_core::pods::revisions::{self, Revision};
+use oarsman_core::pods::revisions::RevisionSource;
 use oarsman_core::pods::{Pod, are_wasted};
-use oarsman_core::{ObjectKey, ResourceType};
 
 use crate::claims::{Claim, Claims};
 use crate::decision::{self, Decision, Memory, Snapshot};
@@ -18,7 +17,7 @@ use crate::gauges::Gauges;
 use crate::goal::SetGoal;
 use crate::set::{Management, Spec, StatefulSet, Status, split_ordinal};
 use crate::sharing::{Namesakes, possible_namesakes, sets_named_in};
-use crate::{differences, explain, revision_writes, status, writes};
+use crate::{differences, explain, status, writes};
 
 /// A sync passes over every pod, so a large Parallel set's events are batched: this long for each replica.
 const BATCH_PER_POD: Duration = Duration::from_micros(100);
@@ -27,7 +26,7 @@ const LONGEST_BATCH: Duration = Duration::from_millis(500);
 pub struct StatefulSets {
     sets: Cache<StatefulSet>,
     pods: Cache<Pod>,
-    revisions: Cache<Revision>,
+    revisions: RevisionSource,
     claims: Cache<Claim>,
     gauges: Gauges,
 }
@@ -37,12 +36,11 @@ impl StatefulSets {
         let sets = Self {
             sets: watches.owners.clone(),
             pods: watches.children(&ResourceType::POD, decision::membership),
-            revisions: watches.env.cache(&ResourceType::CONTROLLER_REVISION),
+            revisions: RevisionSource::new(watches, |revision| revision.meta.name().into()),
             claims: watches.env.cache(&ResourceType::PERSISTENT_VOLUME_CLAIM),
             gauges: watches.env.shared(|env| Gauges::register(env.registry)),
         };
         watches.compare_writes(&sets.pods, differences::describe_new);
-        watches.compare_writes(&sets.revisions, |revision| revision.meta.name().into());
         sets.wake_by_name(&watches.waker());
         sets
     }
@@ -68,30 +66,14 @@ impl StatefulSets {
                 for_sets.wake(&namesake);
             }
         });
-        let for_revisions = waker.clone();
-        self.revisions.subscribe(move |change| {
-            let revision = &change.object().meta;
-            if matches!(change, Change::Removed(_)) || revision.controller.is_none() {
-                wake_namesake(&for_revisions, &revision.key);
-            }
-            // Its name may have been cut short.
-            if let (Change::Removed(_), Some(set)) = (change, &revision.controller) {
-                for_revisions.wake(&revision.key.sibling(set.name.clone()));
-            }
-        });
         let for_pods = waker.clone();
         self.pods.subscribe(move |change| {
-            if let Change::Removed(pod) = change {
-                wake_namesake(&for_pods, &pod.meta.key);
+            if let Change::Removed(pod) = change
+                && let Some((set, _)) = pod.name().rsplit_once('-')
+            {
+                for_pods.wake(&pod.meta.key.sibling(set));
             }
         });
-    }
-}
-
-/// Wakes the set after which an object `<set>-<suffix>` is named.
-fn wake_namesake(waker: &OwnerWaker, key: &ObjectKey) {
-    if let Some((set, _)) = key.name().rsplit_once('-') {
-        waker.wake(&key.sibling(set));
     }
 }
 
@@ -121,13 +103,7 @@ impl Workload for StatefulSets {
         }
         Snapshot {
             pods: view.children(&self.pods, Settled::Read),
-            revisions: Candidates::new(
-                self.revisions.owned_by(&set.meta.uid),
-                self.revisions.orphans(namespace),
-            ),
-            namesake_revisions: self
-                .revisions
-                .with_prefix(namespace, &revisions::name_prefix(set.meta.name())),
+            revisions: self.revisions.observe(&set.meta),
             claims,
             owned_claims: self.claims.owned_by(&set.meta.uid),
             namesakes: Namesakes::of(set, &self.sets),
@@ -143,7 +119,9 @@ impl Workload for StatefulSets {
     }
 
     fn fold(_: &StatefulSet, plan: &mut PlanOf<Self>, sent: &mut [Sent], memory: &mut Memory, now: Time) {
-        revision_writes::fold(plan, sent, &mut memory.history, now);
+        memory
+            .history
+            .fold(plan, |decision| &decision.history.stored, sent, now);
         writes::fold(plan, sent);
     }
 
@@ -170,8 +148,8 @@ impl Workload for StatefulSets {
         self.gauges.update(&mut memory.series, set, plan.decision.unavailable);
     }
 
-    fn compare(set: &StatefulSet, snapshot: &Snapshot, plan: &PlanOf<Self>, forecast: &mut Forecast, _: Time) {
-        differences::compare(set, snapshot, &plan.decision, forecast);
+    fn compare(set: &StatefulSet, _: &Snapshot, plan: &PlanOf<Self>, forecast: &mut Forecast, _: Time) {
+        differences::compare(set, &plan.decision, forecast);
     }
 
     fn template(spec: &Spec) -> Option<&Template> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use oarsman_core::controller::{self, Event, OnFailure, Plan, Sent, Write};
+use oarsman_core::controller::{self, Event, OnFailure, Plan, Sent, Upstream, Write};
 use oarsman_core::pods::Pod;
 use oarsman_core::pods::revisions::RevisionTemplate;
 use oarsman_core::{ErrorClass, Request, ResourceType};
@@ -11,14 +11,16 @@ use serde_json::json;
 use crate::claims::ClaimTemplate;
 use crate::decision::{Decision, PodWork};
 use crate::draft::PodMaker;
-use crate::partition::{self, HELD_REVISIONS};
+use crate::history::HistoryPlan;
+use crate::partition::{self, HELD_LABEL, HELD_REVISIONS, is_labelled_held};
 use crate::retention::{ClaimOwner, OwnerFix};
 use crate::set::{INDEX_LABEL, NAME_LABEL, StatefulSet, Status, pod_name, revision_of};
 use crate::step::{Action, Step};
-use crate::{differences, revision_writes};
+use crate::{differences, history};
 
 const POD: &ResourceType = &ResourceType::POD;
 const CLAIM: &ResourceType = &ResourceType::PERSISTENT_VOLUME_CLAIM;
+const REVISION: &ResourceType = &ResourceType::CONTROLLER_REVISION;
 
 #[derive(Clone, Copy, Debug)]
 enum Verb {
@@ -45,9 +47,18 @@ pub fn plan(set: &StatefulSet, decision: Decision) -> Plan<Status, Decision> {
         plan.annotations.push((HELD_REVISIONS, held));
     }
 
-    plan.send_or(OnFailure::GiveUp, revision_writes::adoptions(history));
+    plan.send_or(OnFailure::GiveUp, history.stored.adoptions());
     plan.own(POD, &decision.pods);
-    plan.send_or(OnFailure::GiveUp, revision_writes::of_template(set, history));
+    let volumes: Vec<_> = set
+        .spec
+        .volume_claim_templates
+        .iter()
+        .map(ClaimTemplate::volume)
+        .collect();
+    plan.send_or(
+        OnFailure::GiveUp,
+        history.stored.step_writes(&history::owner(set), &volumes),
+    );
 
     let writes = Writes {
         set,
@@ -78,7 +89,7 @@ pub fn plan(set: &StatefulSet, decision: Decision) -> Plan<Status, Decision> {
     );
 
     plan.store_status();
-    plan.send(revision_writes::tidying(history));
+    plan.send(tidy_revisions(history));
     plan.with_decision(decision)
 }
 
@@ -232,4 +243,26 @@ fn relabel(pod: &Pod, ordinal: u32) -> Write {
     Write::change(&pod.meta, Request::merge_patch(POD, &pod.meta.key, &patch))
         .called("restore the labels of")
         .logged_as("restored the labels of")
+}
+
+/// The writes that no pod waits for.
+fn tidy_revisions(history: &HistoryPlan) -> Vec<Write> {
+    let mut writes = Vec::new();
+    for revision in &history.relabel {
+        let value = (!is_labelled_held(revision)).then_some("true");
+        let patch = json!({"metadata": {"uid": revision.meta.uid, "labels": {HELD_LABEL: value}}});
+        let write = Write::change(
+            &revision.meta,
+            Request::merge_patch(REVISION, &revision.meta.key, &patch),
+        );
+        writes.push(
+            write
+                .unmentioned()
+                .upstream(Upstream::MayNot(&differences::PARTITION_HOLDS)),
+        );
+    }
+    for revision in &history.expired {
+        writes.push(Write::delete(REVISION, &revision.meta).confirmed().unmentioned());
+    }
+    writes
 }

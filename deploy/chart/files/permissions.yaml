@@ -131,7 +131,7 @@ replicaset:
     - apiGroups: [""]
       resources: [pods]
       verbs: [get, list, watch, create, patch, delete]
-    # A scale-down keeps a template's topology spread. Only metadata is read.
+    # A scale-down keeps a template's topology spread.
     - apiGroups: [""]
       resources: [nodes]
       verbs: [list, watch]
@@ -245,4 +245,68 @@ cronjob:
     # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
     - apiGroups: ["batch"]
       resources: [jobs]
+      verbs: [get]
+daemonset:
+  run:
+    - apiGroups: ["apps"]
+      resources: [daemonsets]
+      verbs: [get, list, watch]
+    - apiGroups: ["apps"]
+      resources: [daemonsets/status]
+      verbs: [patch]
+    # Admission asks for this before a child may block its owner's deletion.
+    - apiGroups: ["apps"]
+      resources: [daemonsets/finalizers]
+      verbs: [update]
+    - apiGroups: [""]
+      resources: [events]
+      verbs: [create, patch]
+    # Optional. Without it, a workload refused by quota waits for its retry delay.
+    - apiGroups: [""]
+      resources: [resourcequotas]
+      verbs: [list, watch]
+    - apiGroups: [""]
+      resources: [pods]
+      verbs: [get, list, watch, create, patch, delete]
+    - apiGroups: [""]
+      resources: [nodes]
+      verbs: [list, watch]
+    # Optional. Without it, a node that a DaemonSet's RuntimeClass rules out gets a Pending pod.
+    - apiGroups: ["node.k8s.io"]
+      resources: [runtimeclasses]
+      verbs: [list, watch]
+    - apiGroups: ["apps"]
+      resources: [controllerrevisions]
+      verbs: [get, list, watch, create, patch, delete]
+    # Only as a dry run, to tell a default that the server has added to a template from an edit.
+    - apiGroups: [""]
+      resources: [podtemplates]
+      verbs: [create]
+  shadow:
+    - apiGroups: [""]
+      resources: [events]
+      verbs: [list, watch]
+    - apiGroups: ["apps"]
+      resources: [daemonsets]
+      verbs: [list, watch]
+    # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
+    - apiGroups: ["apps"]
+      resources: [daemonsets]
+      verbs: [get]
+    - apiGroups: [""]
+      resources: [pods]
+      verbs: [list, watch]
+    # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
+    - apiGroups: [""]
+      resources: [pods]
+      verbs: [get]
+    - apiGroups: [""]
+      resources: [nodes]
+      verbs: [list, watch]
+    - apiGroups: ["apps"]
+      resources: [controllerrevisions]
+      verbs: [list, watch]
+    # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.
+    - apiGroups: ["apps"]
+      resources: [controllerrevisions]
       verbs: [get]

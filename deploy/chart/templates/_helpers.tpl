@@ -69,6 +69,9 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- if and (eq .Values.mode "replace") .Values.metrics.loopback .Values.podMonitor.enabled -}}
   {{- fail "Prometheus cannot reach a loopback port: turn off metrics.loopback or podMonitor.enabled." -}}
 {{- end -}}
+{{- if and (eq .Values.mode "replace") (has "daemonset" .Values.controllers) -}}
+  {{- fail "mode=replace is itself a DaemonSet, so it cannot run the daemonset controller: nothing would create its own pods. Use the static pod of docs/daemonset.md." -}}
+{{- end -}}
 {{- if and (eq .Values.mode "replace") (has "cronjob" .Values.controllers) (not .Values.cronTimeZone) -}}
   {{- fail "The cronjob controller needs cronTimeZone: the zone in which kube-controller-manager runs, most often UTC. A wrong one doubles or loses runs." -}}
 {{- end -}}

@@ -24,7 +24,7 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create, patch, delete]
-  # A scale-down keeps a template's topology spread. Only metadata is read.
+  # A scale-down keeps a template's topology spread.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]

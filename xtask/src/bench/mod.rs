@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: oarsman and upstream side by side.
 
 mod churn;
+mod daemons;
 mod growth;
 mod million;
 mod neighbours;
@@ -34,7 +35,7 @@ pub struct Options {
     /// Measure this oarsman binary, and build none
     #[arg(long)]
     binary: Option<PathBuf>,
-    /// Run only the workloads whose name contains one of these; `neighbours`, `growth`, `million` and `churn` name whole parts
+    /// Run only the workloads whose name contains one of these; `neighbours`, `daemons`, `growth`, `million` and `churn` name whole parts
     filters: Vec<String>,
 }
 
@@ -84,6 +85,9 @@ pub async fn run(options: &Options) -> Result<()> {
     }
     if !rows.is_empty() {
         print!("{}", report::table(&rows, programs.baseline.name()));
+    }
+    if wanted("daemons") && options.baseline.is_none() {
+        daemons::run(&programs, &folder, options.rounds).await?;
     }
     if wanted("growth") {
         growth::run(&programs.oarsman, &folder).await?;

@@ -80,7 +80,7 @@ pub fn table(rows: &[Row], baseline: &str) -> String {
     table
 }
 
-fn with_ratio([theirs, ours]: [f64; 2]) -> String {
+pub fn with_ratio([theirs, ours]: [f64; 2]) -> String {
     if theirs == 0.0 {
         return format!("{} / 0", figure(ours));
     }

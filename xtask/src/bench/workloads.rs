@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::server_load;
 use super::subject::{Audit, Binaries, Limit, Sample, Setup, Subject, Who};
-use crate::cluster::{ALL_FIVE, Cluster};
+use crate::cluster::Cluster;
 
 pub const FAST: Limit = Limit(5000, 5000);
 const SLOW: Limit = Limit(20, 30);
@@ -125,7 +125,7 @@ pub fn many(count: u32, object: fn(&str) -> Value) -> Vec<Value> {
 }
 
 /// A template that makes pods of about 4 KB as served.
-fn everyday(app: &str) -> Value {
+pub fn everyday(app: &str) -> Value {
     let env: Vec<_> = (0..10)
         .map(|n| json!({"name": format!("SETTING_NUMBER_{n}"), "value": format!("service-{n}.team.svc.cluster.local")}))
         .collect();
@@ -166,7 +166,7 @@ impl Workload {
     fn setup(&self) -> Setup {
         match self.shape {
             Shape::Rollout(_) | Shape::Slot(_) => Setup {
-                controllers: ALL_FIVE,
+                controllers: "job,statefulset,replicaset,deployment,cronjob",
                 ..self.limit.into()
             },
             Shape::Failover(_) => Setup {
@@ -271,7 +271,7 @@ pub async fn create(client: &Client, namespace: &str, object: &Value) -> Result<
 }
 
 /// The first object to change after `version` for which `wanted` holds.
-async fn next(
+pub async fn next(
     client: &Client,
     resource: &ResourceType,
     namespace: &str,
@@ -336,7 +336,7 @@ pub async fn fail_over(client: &Client, leader: &Subject) -> Result<Duration> {
     Ok(signalled.elapsed())
 }
 
-async fn version_of(client: &Client, resource: &ResourceType) -> Result<String> {
+pub async fn version_of(client: &Client, resource: &ResourceType) -> Result<String> {
     let options = oarsman_core::ListOptions::default();
     let list: Value = client.call(Request::list(resource, "default", options)).await?;
     Ok(list.text("/metadata/resourceVersion").into())

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
+use super::Extras;
 use crate::tools::on_path;
 
 /// Pod garbage collection is off too, since it would remove the scenarios' pods, whose node does not exist.
@@ -19,7 +20,7 @@ kubeadmConfigPatches:
         enable-admission-plugins: NodeRestriction,OwnerReferencesPermissionEnforcement
     controllerManager:
       extraArgs:
-        controllers: "*,bootstrapsigner,tokencleaner,-job-controller,-statefulset-controller,-replicaset-controller,-podgc"
+        controllers: "*,bootstrapsigner,tokencleaner,SUBJECTS,-podgc"
         kube-api-qps: "200"
         kube-api-burst: "200"
 "#;
@@ -30,7 +31,7 @@ pub struct Kind {
 }
 
 impl Kind {
-    pub fn create(image: Option<&str>, kubeconfig: &Path) -> Result<Self> {
+    pub fn create(image: Option<&str>, kubeconfig: &Path, extras: Extras) -> Result<Self> {
         let missing: Vec<_> = ["kind", "docker", "kubectl"]
             .into_iter()
             .filter(|name| on_path(name).is_none())
@@ -46,12 +47,17 @@ impl Kind {
         };
         let shell = Shell::new()?;
         let name = &cluster.name;
+        let off: Vec<_> = extras
+            .subjects()
+            .split(',')
+            .map(|name| format!("-{name}-controller"))
+            .collect();
         let image = image.map(|image| format!("--image={image}"));
         cmd!(
             shell,
             "kind create cluster --name {name} --kubeconfig {kubeconfig} --config - {image...}"
         )
-        .stdin(CONFIG)
+        .stdin(CONFIG.replace("SUBJECTS", &off.join(",")))
         .run()?;
         Ok(cluster)
     }

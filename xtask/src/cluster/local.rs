@@ -15,7 +15,7 @@ use crate::process::{Process, free_port, poll};
 use crate::tools::Programs;
 
 pub const THE_THREE: &str = "job,statefulset,replicaset";
-pub const ALL_FIVE: &str = "job,statefulset,replicaset,deployment,cronjob";
+const ALL_SIX: &str = "job,statefulset,replicaset,deployment,cronjob,daemonset";
 const HELPERS: &str = "garbagecollector,namespace,serviceaccount,resourcequota,ttl-after-finished,pvc-protection";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,8 +26,8 @@ pub enum Extras {
     Gates,
     /// Those, on a 1.33 server without the gates that let any Job have `SuccessCriteriaMet`.
     OldGates,
-    /// Upstream's other controllers, less those of Deployments and CronJobs.
-    AllFive,
+    /// Upstream's other controllers, less those of Deployments, CronJobs and DaemonSets.
+    AllSix,
     /// No controller at all, and an audit log of the writes made with `measured.kubeconfig`.
     Audit,
 }
@@ -37,14 +37,14 @@ impl Extras {
         match self {
             Self::Gates => "MaxUnavailableStatefulSet=true,DeploymentReplicaSetTerminatingReplicas=true",
             Self::OldGates => "JobManagedBy=false,JobPodReplacementPolicy=false",
-            Self::Helpers | Self::AllFive | Self::Audit => "",
+            Self::Helpers | Self::AllSix | Self::Audit => "",
         }
     }
 
     /// The controllers under test, as both oarsman and upstream name them.
     pub fn subjects(self) -> &'static str {
         match self {
-            Self::AllFive => ALL_FIVE,
+            Self::AllSix => ALL_SIX,
             _ => THE_THREE,
         }
     }
@@ -209,8 +209,8 @@ impl Local {
 fn helpers_command(programs: &Programs, kubeconfig: &Path, extras: Extras) -> Option<Command> {
     let opt_in = match extras {
         Extras::Audit => return None,
-        Extras::AllFive => "",
-        Extras::Helpers | Extras::Gates | Extras::OldGates => ",deployment,cronjob",
+        Extras::AllSix => "",
+        Extras::Helpers | Extras::Gates | Extras::OldGates => ",deployment,cronjob,daemonset",
     };
     let mut helpers = Command::new(programs.path("kube-controller-manager"));
     helpers

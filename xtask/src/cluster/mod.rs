@@ -1,4 +1,4 @@
-//! A cluster made for one run, with the three controllers switched off.
+//! A cluster made for one run, with the controllers under test switched off.
 
 mod kind;
 mod local;
@@ -11,7 +11,7 @@ use clap::{Args, ValueEnum};
 use oarsman_backend_kube::{KubeBackend, Source};
 use serde_json::{Value, json};
 
-pub use self::local::{ALL_FIVE, Extras, Local, THE_THREE};
+pub use self::local::{Extras, Local, THE_THREE};
 use crate::tools::{KUBERNETES_VERSION, Programs, helm, target};
 
 #[derive(Args, Clone)]
@@ -73,7 +73,7 @@ impl Cluster {
         let kubeconfig = folder.join("admin.kubeconfig");
         let (plane, kubectl) = match options.cluster {
             Flavour::Kind => (
-                Plane::Kind(kind::Kind::create(options.node_image.as_deref(), &kubeconfig)?),
+                Plane::Kind(kind::Kind::create(options.node_image.as_deref(), &kubeconfig, extras)?),
                 "kubectl".into(),
             ),
             Flavour::Local => {
@@ -115,17 +115,23 @@ impl Cluster {
         Ok(String::from_utf8(output.stdout)?)
     }
 
+    /// The same, for arguments that hold no spaces.
+    pub async fn kubectl_line(&self, arguments: &str) -> Result<String> {
+        self.kubectl(&arguments.split(' ').collect::<Vec<_>>()).await
+    }
+
     /// Applies `deploy/rbac`, and returns a kubeconfig with exactly its permissions.
     pub async fn least_privilege(&self) -> Result<PathBuf> {
         self.kubectl(&["apply", "--kustomize", "deploy/rbac"]).await?;
         self.kubeconfig_of("oarsman").await
     }
 
-    /// Adds the roles of the Deployment and CronJob controllers, for both accounts.
+    /// Adds the roles of the opt-in controllers, for both accounts.
     pub async fn grant_opt_in_roles(&self) -> Result<()> {
         for file in [
             "rbac/deployment/roles.yaml",
             "rbac/cronjob/roles.yaml",
+            "rbac/daemonset/roles.yaml",
             "shadow/opt-in-roles.yaml",
         ] {
             self.kubectl(&["apply", "--filename", &format!("deploy/{file}")])

@@ -1,10 +1,10 @@
-//! kubectl and oarsman's own commands, on Deployments and CronJobs that oarsman runs.
+//! kubectl and oarsman's own commands, on Deployments, CronJobs and DaemonSets that oarsman runs.
 
 use std::process::Command;
 
 use anyhow::{Result, ensure};
 use oarsman_backend_fake::Fate;
-use oarsman_scenarios::objects::{cron_job, deployment, image};
+use oarsman_scenarios::objects::{cron_job, daemon_set, deployment, image};
 use oarsman_scenarios::{Object, Program, World};
 use serde_json::{Value, json};
 
@@ -15,12 +15,13 @@ use crate::cluster::Cluster;
 use crate::process::{Process, poll};
 use crate::tools::run_at_once;
 
-pub const CHECKS: [&str; 5] = [
+pub const CHECKS: [&str; 6] = [
     "applications::kubectl_rolls_a_deployment",
     "applications::a_cron_job_is_run_by_hand_explained_and_checked",
     "applications::their_own_binaries_stand_down_until_upstream_stops",
     "applications::check_counts_the_pods_that_would_follow",
     "applications::a_schedule_is_read_in_the_zone_of_the_process",
+    "applications::kubectl_rolls_a_daemon_set",
 ];
 
 pub async fn run(cluster: &Cluster, stage: &RealStage, tally: &Tally<'_>) {
@@ -31,6 +32,7 @@ pub async fn run(cluster: &Cluster, stage: &RealStage, tally: &Tally<'_>) {
         tally.check(CHECKS[2], "", standing_down(cluster, stage)),
         tally.check(CHECKS[3], "", pods_that_follow(stage)),
         tally.check(CHECKS[4], "", zone_of_the_process(stage)),
+        tally.check(CHECKS[5], "", daemon_sets(cluster, stage)),
     );
 }
 
@@ -72,6 +74,55 @@ async fn rollouts(cluster: &Cluster, stage: &RealStage) -> Result<()> {
         let history = kubectl("rollout history deployment/w").await?;
         let revisions: Vec<_> = history.lines().skip(2).filter_map(|line| line.get(..1)).collect();
         ensure!(revisions == ["1", "3", "4"], "{history}");
+        Ok(())
+    })
+    .await
+}
+
+async fn daemon_sets(cluster: &Cluster, stage: &RealStage) -> Result<()> {
+    let w = &World::new(stage, "agents").await?;
+    let kubectl = async |arguments: &str| kubectl(cluster, w, arguments).await;
+    w.alongside(async {
+        w.kubelet(|pod| {
+            if pod.image() == "bad" {
+                Fate::Pending
+            } else {
+                Fate::Ready
+            }
+        });
+        w.add_nodes(3).await?;
+        w.start(daemon_set(&w.namespace, json!({}))).await?;
+        kubectl("rollout status daemonset/w --timeout=60s").await?;
+        kubectl("set image daemonset/w main=bad").await?;
+        w.until("a pod is stuck", |v| {
+            v.active()
+                .any(|pod| pod.image() == "bad" && pod["status"]["startTime"].is_string())
+        })
+        .await?;
+        let words = ["available on 2 of 3 nodes", "on node agents-0", "ImagePullBackOff"];
+        expect(stage, &stage.kubeconfig, "explain ds/w -n agents", 0, &words).await?;
+
+        cluster
+            .kubectl_line("create serviceaccount viewer -n kube-system")
+            .await?;
+        kubectl("create role viewer --verb=get,list --resource=daemonsets,pods,controllerrevisions").await?;
+        kubectl("create rolebinding viewer --role=viewer --serviceaccount=kube-system:viewer").await?;
+        let viewer = cluster.kubeconfig_of("viewer").await?;
+        expect(
+            stage,
+            &viewer,
+            "explain ds/w -n agents",
+            0,
+            &["ImagePullBackOff", "may not list nodes"],
+        )
+        .await?;
+
+        kubectl("rollout undo daemonset/w").await?;
+        kubectl("rollout status daemonset/w --timeout=60s").await?;
+        ensure!(w.read(|v| v.created().len()) == 5, "the undo has restarted a pod");
+        let history = kubectl("rollout history daemonset/w").await?;
+        let revisions: Vec<_> = history.lines().skip(2).filter_map(|line| line.get(..1)).collect();
+        ensure!(revisions == ["2", "3"], "{history}");
         Ok(())
     })
     .await
@@ -157,7 +208,7 @@ async fn standing_down(cluster: &Cluster, stage: &RealStage) -> Result<()> {
     w.alongside(async {
         w.launch(Program::Upstream).await?;
         let mut processes = Vec::new();
-        for binary in ["oarsman-deployment", "oarsman-cronjob"] {
+        for binary in ["oarsman-deployment", "oarsman-cronjob", "oarsman-daemonset"] {
             let mut command = Command::new(stage.binaries.join(binary));
             command.args([
                 "run",

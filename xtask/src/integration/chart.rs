@@ -207,6 +207,6 @@ impl Site<'_> {
     }
 
     async fn kubectl(&self, arguments: &str) -> Result<String> {
-        self.cluster.kubectl(&arguments.split(' ').collect::<Vec<_>>()).await
+        self.cluster.kubectl_line(arguments).await
     }
 }

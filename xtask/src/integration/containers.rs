@@ -12,7 +12,7 @@ use crate::tools::{cargo, target};
 pub const BUSYBOX: &str = "busybox:1.37";
 
 pub async fn run(cluster: &Cluster, kind: &str) -> Result<()> {
-    let kubectl = async |arguments: &str| cluster.kubectl(&arguments.split(' ').collect::<Vec<_>>()).await;
+    let kubectl = async |arguments: &str| cluster.kubectl_line(arguments).await;
     // What the scenarios left behind would otherwise come back to life.
     kubectl("delete jobs,statefulsets,deployments,replicasets --all-namespaces --wait=false --field-selector=metadata.namespace!=kube-system,metadata.namespace!=local-path-storage").await?;
     load_image(cluster, kind)?;

@@ -1,12 +1,12 @@
-//! A pod must read the same from the real server's protobuf as from its JSON.
+//! A pod or a node must read the same from the real server's protobuf as from its JSON.
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures::TryStreamExt;
 use oarsman_core::object::Decoder;
-use oarsman_core::pods::Pod;
+use oarsman_core::pods::{Node, Pod};
 use oarsman_core::{ApiClient, ApiError, ListOptions, Reply, Request, ResourceType, WatchRequest, cache};
-use oarsman_scenarios::objects::{bare_pod, merged};
+use oarsman_scenarios::objects::{bare_pod, merged, resource_of};
 use oarsman_scenarios::{Object, World};
 use serde_json::{Value, json};
 
@@ -23,7 +23,12 @@ pub async fn pods_read_alike(stage: &RealStage) -> Result<()> {
 
 async fn check(w: &World<'_>) -> Result<()> {
     let owner = w.create(bare_pod("owner", json!({}))).await?;
-    let gated = json!({"spec": {"nodeName": null, "schedulingGates": [{"name": "example.com/gate"}]}});
+    compare_node(w).await?;
+    let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["a"]}]});
+    let affinity =
+        json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}});
+    let gated =
+        json!({"spec": {"nodeName": null, "schedulingGates": [{"name": "example.com/gate"}], "affinity": affinity}});
     compare(w, &w.create(merged(bare_pod("gated", json!({})), gated)).await?).await?;
     for (number, status) in statuses().into_iter().enumerate() {
         let pod = w.create(rich_pod(&format!("p{number}"), &owner)).await?;
@@ -114,11 +119,32 @@ async fn compare(w: &World<'_>, pod: &Value) -> Result<()> {
     Ok(())
 }
 
-/// This very version of the pod, as a watch delivers it.
-async fn watched(w: &World<'_>, pod: &Value, reply: Reply) -> Result<Bytes> {
-    let version: u64 = pod.text("/metadata/resourceVersion").parse()?;
-    let mut request = WatchRequest::new(&ResourceType::POD, NAMESPACE).since((version - 1).to_string());
-    request.key = w.key(pod);
+async fn compare_node(w: &World<'_>) -> Result<()> {
+    let node = w
+        .create(json!({
+            "apiVersion": "v1", "kind": "Node", "metadata": {"name": NAMESPACE, "labels": {"a": "1"}},
+            "spec": {"taints": [{"key": "k", "value": "v", "effect": "NoExecute"}]},
+            "status": {"conditions": [{"type": "Ready", "status": "Unknown"}], "nodeInfo": {"bootID": "b"}},
+        }))
+        .await?;
+    let decode = |bytes: &[u8]| cache::decode::<Node>(bytes, &mut Decoder::default());
+    let expected = decode(&watched(w, &node, Reply::Full).await?)?;
+    let actual = decode(&watched(w, &node, Reply::Protobuf).await?)?;
+    ensure!(
+        expected == actual && actual.is_unready && &*actual.boot_id == "b",
+        "{expected:?}, but {actual:?}"
+    );
+    w.client
+        .send(Request::delete_by_uid(&ResourceType::NODE, &w.key(&node), node.uid()))
+        .await?;
+    Ok(())
+}
+
+/// This very version of the object, as a watch delivers it.
+async fn watched(w: &World<'_>, object: &Value, reply: Reply) -> Result<Bytes> {
+    let version: u64 = object.text("/metadata/resourceVersion").parse()?;
+    let mut request = WatchRequest::new(&resource_of(object), "").since((version - 1).to_string());
+    request.key = w.key(object);
     request.reply = reply;
     Ok(w.client
         .watch(request)

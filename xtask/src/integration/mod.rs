@@ -13,6 +13,7 @@ mod proxy;
 mod restore;
 mod shadow;
 mod stage;
+mod static_pod;
 mod switching;
 
 use std::cell::RefCell;
@@ -147,8 +148,8 @@ async fn run_in(options: &Options, binaries: &Path, folder: &Path, tally: &Tally
     let ungated: Vec<_> = scenarios
         .extract_if(.., |one| one.needs.contains(&Need::OldGates))
         .collect();
-    let of_all_five: Vec<_> = scenarios
-        .extract_if(.., |one| one.needs.contains(&Need::AllFive))
+    let of_all_six: Vec<_> = scenarios
+        .extract_if(.., |one| one.needs.contains(&Need::AllSix))
         .collect();
     let plain = scenarios;
 
@@ -159,7 +160,7 @@ async fn run_in(options: &Options, binaries: &Path, folder: &Path, tally: &Tally
         upstream,
         tally,
     };
-    run.with_all_five(&of_all_five).await?;
+    run.with_all_six(&of_all_six).await?;
     let (mut cluster, stage) = run.set_up("plain", Extras::Helpers).await?;
     if options.subject == Subject::Upstream {
         run.scenarios(&plain, &cluster, &stage).await?;
@@ -276,15 +277,22 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// On a cluster where upstream's Deployment and CronJob controllers are off too.
-    async fn with_all_five(&self, scenarios: &[Scenario]) -> Result<()> {
-        let has_checks = self.options.subject == Subject::Oarsman
-            && self.options.cluster.cluster == Flavour::Local
-            && applications::CHECKS.iter().any(|name| self.tally.wants(name));
+    /// On a cluster where all six of upstream's controllers are off from the start.
+    async fn with_all_six(&self, scenarios: &[Scenario]) -> Result<()> {
+        let checks = match self.options.cluster.cluster {
+            Flavour::Local => &applications::CHECKS[..],
+            Flavour::Kind => &static_pod::CHECKS,
+        };
+        let mut has_checks =
+            self.options.subject == Subject::Oarsman && checks.iter().any(|name| self.tally.wants(name));
         if scenarios.is_empty() && !has_checks {
             return Ok(());
         }
-        let (cluster, stage) = self.set_up("five", Extras::AllFive).await?;
+        let (cluster, stage) = self.set_up("six", Extras::AllSix).await?;
+        if has_checks && let Plane::Kind(kind) = &cluster.plane {
+            static_pod::run(&cluster, &kind.name, self.tally).await;
+            has_checks = false;
+        }
         let checks = async {
             if has_checks {
                 applications::run(&cluster, &stage, self.tally).await;
@@ -348,8 +356,8 @@ fn obstacle(scenario: &Scenario, options: &Options, upstream: Option<&Programs>)
         Need::Gates | Need::OldGates if options.cluster.cluster == Flavour::Kind => {
             Some("it needs feature gates; pass --cluster local".into())
         }
-        Need::AllFive if options.cluster.cluster == Flavour::Kind => {
-            Some("it needs all five of upstream's controllers off; pass --cluster local".into())
+        Need::MadeUpNodes if options.cluster.cluster == Flavour::Kind => {
+            Some("its nodes have no kubelet; pass --cluster local".into())
         }
         Need::Oarsman if options.subject == Subject::Upstream => Some("it is about oarsman alone".into()),
         Need::Upstream if upstream.is_none() => {

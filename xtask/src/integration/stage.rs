@@ -48,7 +48,7 @@ impl RealStage {
         subject: Subject,
         extras: Extras,
     ) -> Result<Self> {
-        if extras == Extras::AllFive {
+        if extras == Extras::AllSix {
             cluster.grant_opt_in_roles().await?;
         }
         let kubeconfig = cluster.least_privilege().await?;

@@ -32,6 +32,7 @@ fn libraries_depend_on_core_and_only_the_kube_backend_on_http() {
         "replicaset",
         "deployment",
         "cronjob",
+        "daemonset",
         "reconciler",
         "upstream",
         "backend-fake",

@@ -207,6 +207,8 @@ fn core_names_no_controllers_kind_finalizer_or_annotation() {
         "DEPLOYMENT",
         "CronJob",
         "CRON_JOB",
+        "DaemonSet",
+        "DAEMON_SET",
     ];
     let core = Crate::read(&root().join("crates/core"));
     for (path, module) in &core.0 {

@@ -20,6 +20,7 @@ coordination.k8s.io/v1 Lease
 discovery.k8s.io/v1 EndpointSlice
 events.k8s.io/v1 Event
 networking.k8s.io/v1 Ingress /IngressClass NetworkPolicy
+node.k8s.io/v1 /RuntimeClass
 policy/v1 PodDisruptionBudget
 rbac.authorization.k8s.io/v1 /ClusterRole /ClusterRoleBinding Role RoleBinding
 scheduling.k8s.io/v1 /PriorityClass

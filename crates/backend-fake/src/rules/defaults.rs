@@ -7,6 +7,8 @@ use super::is_stand_in;
 use super::pod_defaults::pod_spec;
 use crate::json::{each, fill, omit_empty, set, text};
 
+const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
+
 /// For an object being created.
 pub fn default_new(resource: &ResourceType, object: &mut Value) {
     if *resource == ResourceType::JOB && object["spec"]["manualSelector"] != true {
@@ -28,6 +30,31 @@ pub fn default_new(resource: &ResourceType, object: &mut Value) {
         );
     }
     default(resource, object);
+    if *resource == ResourceType::DAEMON_SET {
+        set_template_generation(object, template_generation(object).max(1));
+    }
+}
+
+/// For an object being changed.
+pub fn default_changed(resource: &ResourceType, old: &Value, new: &mut Value) {
+    default(resource, new);
+    if *resource == ResourceType::DAEMON_SET {
+        let is_edited = old["spec"]["template"] != new["spec"]["template"];
+        set_template_generation(new, template_generation(old).saturating_add(is_edited.into()));
+    }
+}
+
+fn template_generation(daemon_set: &Value) -> i64 {
+    let stored = daemon_set["metadata"]["annotations"][TEMPLATE_GENERATION].as_str();
+    stored.and_then(|text| text.parse().ok()).unwrap_or(0)
+}
+
+fn set_template_generation(daemon_set: &mut Value, generation: i64) {
+    set(
+        daemon_set,
+        &["metadata", "annotations", TEMPLATE_GENERATION],
+        generation.to_string().into(),
+    );
 }
 
 pub fn default(resource: &ResourceType, object: &mut Value) {
@@ -54,6 +81,10 @@ pub fn default(resource: &ResourceType, object: &mut Value) {
         ("batch", "CronJob") => (cron_job, json!({})),
         ("apps", "Deployment") => (deployment, json!({})),
         ("apps", "StatefulSet") => (stateful_set, json!({"replicas": 0, "availableReplicas": 0})),
+        ("apps", "DaemonSet") => (
+            daemon_set,
+            json!({"currentNumberScheduled": 0, "desiredNumberScheduled": 0, "numberMisscheduled": 0, "numberReady": 0}),
+        ),
         ("apps", "ReplicaSet") => (|spec| fill(spec, json!({"replicas": 1})), json!({"replicas": 0})),
         _ => return,
     };
@@ -77,6 +108,9 @@ pub fn default(resource: &ResourceType, object: &mut Value) {
         "fullyLabeledReplicas",
         "currentReplicas",
         "updatedReplicas",
+        "updatedNumberScheduled",
+        "numberAvailable",
+        "numberUnavailable",
     ];
     omit_empty(object.get_mut("status"), &[&counters[..], &replicas].concat());
     omit_empty(
@@ -140,16 +174,26 @@ fn deployment(spec: &mut Value) {
         spec,
         json!({"replicas": 1, "revisionHistoryLimit": 10, "progressDeadlineSeconds": 600, "strategy": {}}),
     );
-    let Some(strategy) = spec.get_mut("strategy") else {
-        return;
-    };
+    rolling_update(
+        spec.get_mut("strategy"),
+        json!({"maxSurge": "25%", "maxUnavailable": "25%"}),
+    );
+}
+
+fn daemon_set(spec: &mut Value) {
+    fill(spec, json!({"revisionHistoryLimit": 10, "updateStrategy": {}}));
+    rolling_update(
+        spec.get_mut("updateStrategy"),
+        json!({"maxSurge": 0, "maxUnavailable": 1}),
+    );
+}
+
+fn rolling_update(strategy: Option<&mut Value>, limits: Value) {
+    let Some(strategy) = strategy else { return };
     fill(strategy, json!({"type": "RollingUpdate"}));
     if strategy["type"] == "RollingUpdate" {
         fill(strategy, json!({"rollingUpdate": {}}));
-        fill(
-            &mut strategy["rollingUpdate"],
-            json!({"maxSurge": "25%", "maxUnavailable": "25%"}),
-        );
+        fill(&mut strategy["rollingUpdate"], limits);
     }
 }
 

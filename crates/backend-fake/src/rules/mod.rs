@@ -2,15 +2,15 @@
 
 mod cron_job;
 mod defaults;
-mod deployment;
 mod job_status;
 mod pod_defaults;
 mod spec;
+mod strategy;
 
 use oarsman_core::{ApiError, Cause, ResourceType, Status, Subresource};
 use serde_json::Value;
 
-pub use defaults::{default, default_new};
+pub use defaults::{default, default_changed, default_new};
 
 use crate::json::{items, number, text};
 
@@ -31,6 +31,7 @@ pub fn has_status(resource: &ResourceType) -> bool {
         "statefulsets",
         "replicasets",
         "deployments",
+        "daemonsets",
         "cronjobs",
         "resourcequotas",
         "persistentvolumeclaims",
@@ -95,7 +96,10 @@ pub fn validate(
             check_metadata(&mut findings, old, new);
             spec::check(&mut findings, resource, old, new);
             if *resource == ResourceType::DEPLOYMENT {
-                deployment::check(&mut findings, new);
+                strategy::of_deployment(&mut findings, new);
+            }
+            if *resource == ResourceType::DAEMON_SET {
+                strategy::of_daemon_set(&mut findings, new);
             }
             if *resource == ResourceType::CRON_JOB {
                 cron_job::check(&mut findings, old, new);

@@ -37,7 +37,7 @@ pub(super) fn check(findings: &mut Findings, resource: &ResourceType, old: Optio
                 "spec.managedBy",
             ]
         }
-        ("apps", "ReplicaSet" | "Deployment") => {
+        ("apps", "ReplicaSet" | "Deployment" | "DaemonSet") => {
             workload(findings, new, &["Always"]);
             &["spec.selector"]
         }

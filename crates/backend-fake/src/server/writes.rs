@@ -74,7 +74,7 @@ impl State {
                 if !rules::is_custom(&id.0) {
                     set(&mut new, &["metadata", "annotations"], annotations);
                 }
-                if [ResourceType::JOB, ResourceType::REPLICA_SET].contains(&id.0) {
+                if [ResourceType::JOB, ResourceType::REPLICA_SET, ResourceType::DAEMON_SET].contains(&id.0) {
                     set(&mut new, &["metadata", "labels"], labels);
                 }
             }
@@ -130,7 +130,7 @@ impl State {
             set(&mut new, &["metadata", field], old["metadata"][field].clone());
         }
         identify(&mut new, &id);
-        rules::default(&id.0, &mut new);
+        rules::default_changed(&id.0, &old, &mut new);
         self.record_field_owners(request, &old, &mut new)?;
         if new == old {
             return Ok(old.to_string().into());

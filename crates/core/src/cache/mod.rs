@@ -38,7 +38,7 @@ use watch::Watch;
 pub use whole::Whole;
 
 use crate::api::{ApiError, Client};
-use crate::object::{Decoder, Meta, ObjectKey, ResourceType, Selector, Str};
+use crate::object::{Decoder, Meta, ObjectKey, ResourceType, Selector, Str, Version};
 
 /// The objects of one resource, as the server last showed them. Clones are handles on the same cache.
 pub struct Cache<T>(Arc<Shared<T>>);
@@ -116,6 +116,11 @@ impl<T: Cached> Cache<T> {
     /// beside the loop has to do so itself.
     pub fn is_current(&self) -> bool {
         self.0.watch.is_current()
+    }
+
+    /// Whether a list of it has ever succeeded.
+    pub fn has_been_listed(&self) -> bool {
+        self.0.watch.last_change() != Version::default()
     }
 
     /// Whether a [narrow cache](crate::controller::Environment::narrow_cache) cannot list or watch, and so must not be read.

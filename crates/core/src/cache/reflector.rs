@@ -99,6 +99,12 @@ impl Reflector {
         self.backoff.record.clone()
     }
 
+    /// For one that was made optional. Call it before it runs.
+    pub fn require(&mut self) {
+        self.scope.loss = None;
+        self.backoff = WatchBackoff::new(None);
+    }
+
     /// Its one cache of this type.
     pub fn cache<T: Cached>(&mut self) -> Cache<T> {
         for feed in &self.feeds {

@@ -22,7 +22,7 @@ pub fn plural(count: usize, noun: &str) -> String {
 }
 
 /// `pod a`, or `pods a, b, c and 4 more`.
-pub(crate) fn name_some(noun: &str, mut names: Vec<&str>) -> String {
+pub fn name_some(noun: &str, mut names: Vec<&str>) -> String {
     const NAMED: usize = 3;
     names.sort_unstable();
     match names.len() {

@@ -1,5 +1,6 @@
 //! The values that objects are made of: names, metadata, times, selectors, conditions and templates. No I/O.
 
+mod amount;
 mod condition;
 mod counts;
 mod decoder;
@@ -17,9 +18,9 @@ mod template;
 mod text;
 mod time;
 
+pub use amount::Amount;
 pub use condition::{Condition, ConditionStatus, Conditions};
-pub(crate) use counts::name_some;
-pub use counts::{counter, is_zero, length, plural};
+pub use counts::{counter, is_zero, length, name_some, plural};
 pub use decoder::Decoder;
 pub use duration::{doubled, format_duration, parse_duration, seconds};
 pub use hash::{fnv1, spell_hash};

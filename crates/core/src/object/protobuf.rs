@@ -1,4 +1,4 @@
-//! Reading Kubernetes' protobuf in place. Only pods are read this way, and nothing is written.
+//! Reading Kubernetes' protobuf in place. Only pods and nodes are read this way, and nothing is written.
 
 use std::borrow::Cow;
 use std::sync::Arc;

@@ -37,6 +37,7 @@ impl ResourceType {
         STATEFUL_SET = "apps/v1" "StatefulSet" "statefulsets";
         REPLICA_SET = "apps/v1" "ReplicaSet" "replicasets";
         DEPLOYMENT = "apps/v1" "Deployment" "deployments";
+        DAEMON_SET = "apps/v1" "DaemonSet" "daemonsets";
         CRON_JOB = "batch/v1" "CronJob" "cronjobs";
         CONTROLLER_REVISION = "apps/v1" "ControllerRevision" "controllerrevisions";
         LEASE = "coordination.k8s.io/v1" "Lease" "leases";

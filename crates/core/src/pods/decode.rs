@@ -81,6 +81,7 @@ impl<'a> RawPod<'a> {
             meta: decoder.slim(&self.metadata),
             annotations: decoder.kept_annotations(&self.metadata),
             node: (!self.spec.node_name.is_empty()).then(|| decoder.str(&self.spec.node_name)),
+            pinned_node: self.pinned_node().map(|name| decoder.str(name)),
             claims: decoder.labels(claims),
             phase: status.phase,
             ready: ready.is_some_and(|ready| &*ready.status == "True"),
@@ -102,6 +103,20 @@ impl<'a> RawPod<'a> {
             exit_reason: self.exit_reason().map(|reason| decoder.str(reason)),
             pending: (status.phase == Phase::Pending && !has_started).then(|| Box::new(self.pending())),
             last_crash: self.last_crash(decoder).map(Box::new),
+        }
+    }
+
+    fn pinned_node(&self) -> Option<&str> {
+        let required = &self
+            .spec
+            .affinity
+            .node_affinity
+            .required_during_scheduling_ignored_during_execution;
+        let mut requirements = required.node_selector_terms.iter().flat_map(|term| &term.match_fields);
+        let by_name = requirements.find(|one| &*one.key == "metadata.name" && &*one.operator == "In")?;
+        match &by_name.values[..] {
+            [name] => Some(name),
+            _ => None,
         }
     }
 

@@ -7,6 +7,7 @@
 mod damper;
 mod decode;
 mod draft;
+mod node;
 mod overdue;
 mod pod;
 pub mod revisions;
@@ -18,6 +19,7 @@ mod writes;
 
 pub use damper::{Allowance, Contribution, Damper, Damping, Deletions, Goal, Places, PodTrouble, are_wasted};
 pub use draft::PodDraft;
+pub use node::{Node, Taint};
 pub use overdue::Overdue;
 pub use pod::{Crash, Pending, Phase, Pod};
 pub use words::{explain_failure, first_reason, name_some};

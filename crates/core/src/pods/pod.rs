@@ -17,6 +17,8 @@ pub struct Pod {
     pub annotations: Labels,
     /// The node that it is bound to.
     pub node: Option<Str>,
+    /// The one node that its required affinity names.
+    pub pinned_node: Option<Str>,
     /// Volume name to claim name.
     pub claims: Labels,
     /// Where it is in its life.

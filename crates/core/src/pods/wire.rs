@@ -1,4 +1,4 @@
-//! The fields of a pod that are read, by JSON name and protobuf number.
+//! The fields of a pod and of a node that are read, by JSON name and protobuf number.
 
 use serde::Deserialize;
 use serde::de::{IgnoredAny, value};
@@ -22,9 +22,15 @@ wire! {
     struct Spec {
         1 volumes: Vec<Volume<'a>>,
         10 node_name: Text<'a>,
+        18 affinity: Affinity<'a>,
         20 init_containers: Vec<Container<'a>>,
         38 scheduling_gates: Vec<IgnoredAny>,
     }
+    struct Affinity { 1 node_affinity: NodeAffinity<'a> }
+    struct NodeAffinity { 1 required_during_scheduling_ignored_during_execution: NodeSelector<'a> }
+    struct NodeSelector { 1 node_selector_terms: Vec<NodeTerm<'a>> }
+    struct NodeTerm { 2 match_fields: Vec<Requirement<'a>> }
+    struct Requirement { 1 key: Text<'a>, 2 operator: Text<'a>, 3 values: Vec<Text<'a>> }
     struct Container { 1 name: Text<'a>, 24 restart_policy: Text<'a> }
     struct Volume { 1 name: Text<'a>, 2/10 persistent_volume_claim: Option<ClaimSource<'a>> }
     struct ClaimSource { 1 claim_name: Text<'a> }
@@ -60,7 +66,22 @@ wire! {
         6 finished_at: Option<Time>,
     }
     struct Wait { 1 reason: Text<'a>, 2 message: Text<'a> }
+
+    struct RawNode { 1 metadata: RawMeta<'a>, 2 spec: NodeSpec<'a>, 3 status: NodeStatus<'a> }
+    struct NodeSpec { 5 taints: Vec<RawTaint<'a>> }
+    struct RawTaint { 1 key: Text<'a>, 2 value: Text<'a>, 3 effect: Text<'a> }
+    struct NodeStatus { 4 conditions: Vec<NodeCondition<'a>>, 7 node_info: NodeInfo<'a> }
+    struct NodeCondition { 1 r#type: Text<'a>, 2 status: Text<'a> }
 }
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub(super) struct NodeInfo<'a> {
+    #[serde(rename = "bootID")]
+    pub boot_id: Text<'a>,
+}
+
+message!(NodeInfo<'a> { 3 boot_id });
 
 impl Merge<'_> for Phase {
     fn merge(&mut self, field: Field<'_>) -> Result<(), Malformed> {

@@ -281,7 +281,7 @@ fn history_keeps_its_limit_but_never_loses_a_set_with_pods_or_the_last_that_work
     let limited = merged(deployment(1, 1, 0), &json!({"spec": {"revisionHistoryLimit": 1}}));
     let status = json!({"observedGeneration": 1, "replicas": 1, "updatedReplicas": 1, "availableReplicas": 1});
     let complete = merged(limited.clone(), &json!({"status": status}));
-    let ours = |name| labelled(set(name, 0, 0), &json!({labels::TEMPLATE: "0-0"}));
+    let ours = |name| labelled(set(name, 0, 0), &json!({labels::TEMPLATE: "0-3"}));
     let worked = labelled(ours("a"), &json!({labels::WORKED: "1"}));
     for (deployment, a, b, expected) in [
         (&complete, worked.clone(), ours("b"), "a"),
@@ -293,6 +293,17 @@ fn history_keeps_its_limit_but_never_loses_a_set_with_pods_or_the_last_that_work
         let plan = plan_for(deployment, &[a, b, set("new", 1, 1)]);
         assert_eq!(fixture::names(&plan.expired).join(" "), expected);
     }
+}
+
+#[test]
+fn a_pause_notes_on_the_set_that_it_has_worked() {
+    let paused = progressing(
+        merged(recreating(1), &json!({"spec": {"paused": true}})),
+        Progress::Complete,
+        1,
+    );
+    let plan = plan_for(&paused, &[sized_for(set("new", 1, 0), 1, 1)]);
+    assert!(plan.updates[0].labels.contains(&(labels::WORKED, "3".into())));
 }
 
 #[test]

@@ -43,6 +43,18 @@ fn check(job: &Job, pods: impl IntoIterator<Item = Pod>) -> Decision {
 }
 
 #[test]
+fn a_failure_after_the_deadline_undoes_no_success_from_before_it() {
+    let spec = json!({"completions": 1, "activeDeadlineSeconds": 5, "backoffLimit": 0});
+    let job = job(spec, json!({"startTime": NOW - Duration::from_secs(9)}));
+    let pods = [("a", Phase::Succeeded, 8), ("b", Phase::Failed, 1)].map(|(name, phase, seconds_ago)| {
+        let mut pod = pod(name, phase);
+        pod.finished = NOW - Duration::from_secs(seconds_ago);
+        pod
+    });
+    assert_eq!(check(&job, pods).verdict.unwrap().reason, "CompletionsReached");
+}
+
+#[test]
 fn the_first_verdict_that_applies_wins() {
     let restarted = |times| {
         let mut pod = pod("a", Phase::Running);

@@ -16,7 +16,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 
 pub fn all() -> Vec<crate::Scenario> {
     let all = [runs::all(), edits::all(), missed_runs::all()].into_iter().flatten();
-    all.map(|scenario| scenario.needs(Need::AllFive)).collect()
+    all.map(|scenario| scenario.needs(Need::AllSix)).collect()
 }
 
 /// A suspended CronJob with two slots in the last ten minutes, and no other for long.

@@ -23,7 +23,7 @@ pub fn all() -> Vec<crate::Scenario> {
     ]
     .into_iter()
     .flatten();
-    all.map(|scenario| scenario.needs(Need::AllFive)).collect()
+    all.map(|scenario| scenario.needs(Need::AllSix)).collect()
 }
 
 /// One of `deployment.kubernetes.io/`.

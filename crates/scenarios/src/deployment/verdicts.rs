@@ -14,6 +14,7 @@ scenarios![
     a_flapping_pod_is_no_progress.upstream_fails("no verdict", "each return to ready is progress"),
     a_slow_rollout_that_gains_does_not_time_out,
     a_saved_manifest_starts_no_deadline,
+    the_deadline_runs_while_an_adoption_is_refused.ours(),
 ];
 
 fn deadline() -> Value {
@@ -88,4 +89,15 @@ async fn a_saved_manifest_starts_no_deadline(w: &World<'_>) -> Result<()> {
     w.until("the annotation is corrected", |v| annotation(v.w(), "revision") == "2")
         .await?;
     w.stays(7, "it stays complete", |v| progress(v.w()) == COMPLETE).await
+}
+
+async fn the_deadline_runs_while_an_adoption_is_refused(w: &World<'_>) -> Result<()> {
+    let _policy = w.refuse(|request| request.resource == *SET && request.is_write() && request.subresource.is_none());
+    w.start(merged(
+        replica_set(0, json!({})),
+        json!({"metadata": {"name": "orphan", "labels": {"app": "w"}}}),
+    ))
+    .await?;
+    w.create(deployment(1, deadline())).await?;
+    w.within(20, "it times out", |v| progress(v.w()) == TIMED_OUT).await
 }

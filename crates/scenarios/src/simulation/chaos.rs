@@ -1,6 +1,7 @@
 //! One seed: a time of edits and faults, and then calm, in which everything must converge.
 
 mod applications;
+mod daemons;
 mod outages;
 
 use std::collections::VecDeque;
@@ -94,7 +95,9 @@ pub async fn run(seed: u64) -> Report {
         is_stormy,
         stalls: Vec::new(),
     };
-    let converged = if seed % 4 == 3 {
+    let converged = if seed % 11 == 10 {
+        chaos.run_daemons().await
+    } else if seed % 4 == 3 {
         chaos.run_applications().await
     } else {
         let latency = (seed % 12 == 2).then(|| chaos.start_a_crowd());
@@ -139,6 +142,7 @@ async fn run_kubelet(
         let script = |pod: &Value| match pod.text("/metadata/namespace") {
             storms::EVICTED if is_stormy.load(Ordering::Relaxed) => evicting(),
             applications::DEPLOYMENTS | applications::CRON_JOBS => applications::script(&mut fates, pod),
+            daemons::DAEMONS => daemons::script(&mut fates, pod),
             "j" | "s" | "r" | CROWDED => draw::script(&mut fates, pod, trouble.load(Ordering::Relaxed)),
             _ => draw::script(&mut fates, pod, 0),
         };

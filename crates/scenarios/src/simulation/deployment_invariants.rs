@@ -62,7 +62,11 @@ impl Rollouts {
         let owner = store.owner_of(after);
         if before.is_null() && store.owner_of(owner)["spec"]["strategy"]["type"] == "Recreate" {
             notes.push("checked:recreate");
-            let mut old_pods = other_sets(step, owner).flat_map(|set| store.pods_of(set));
+            let is_old = |pod: &&Value| {
+                let is_beside = pod["kind"] == "Pod" && pod["metadata"]["namespace"] == after["metadata"]["namespace"];
+                is_beside && pod.image() != after.image()
+            };
+            let mut old_pods = store.0.values().filter(is_old);
             ensure!(old_pods.all(Object::has_ended), "an old pod still runs");
         }
         if owner["kind"] != "Deployment" {

@@ -8,6 +8,7 @@ use oarsman_backend_fake::Write;
 use super::Coverage;
 use super::claim_invariants::Claims;
 use super::cron_invariants::SlotLog;
+use super::daemon_invariants::{self, Daemons};
 use super::deployment_invariants::Rollouts;
 use super::job_invariants::Jobs;
 use super::set_invariants::{Sets, ordinal, partition};
@@ -29,6 +30,7 @@ pub struct History {
     claims: Claims,
     jobs: Jobs,
     pub rollouts: Rollouts,
+    daemons: Daemons,
     slots: SlotLog,
     store: Store,
     /// By a workload's UID, the most pods that it has asked for since the controller last wrote its status.
@@ -124,6 +126,7 @@ impl Checker {
             ensure!(!object.is_deleted(), "still terminating: {what}");
             match object.text("/kind") {
                 "Job" => ensure!(object.has("Complete") || object.has("Failed"), "unfinished: {what}"),
+                "DaemonSet" => daemon_invariants::check_converged(object, &self.history.store)?,
                 "CronJob" => ensure!(object.items("/status/active").is_empty(), "still active: {what}"),
                 "Deployment" => {
                     let counts = ["replicas", "updatedReplicas", "availableReplicas"].map(|field| object.count(field));
@@ -181,6 +184,7 @@ impl History {
             .and(self.sets.check(&step, notes))
             .and(self.claims.check(&step, notes))
             .and(self.rollouts.check(&step, notes))
+            .and(self.daemons.check(&step, self.rollouts.pods_lag_until, notes))
             .and(self.slots.check(&step, notes));
         if let Some(object) = &write.before {
             self.store.0.remove(object.uid());
@@ -201,7 +205,7 @@ fn check_surplus(step: &Step, wanted: &mut HashMap<String, i64>) -> Result<()> {
         *bound = if has_seen_it { now } else { now.max(*bound) };
     }
     let owner = step.store.owner_of(step.after);
-    if step.is_ours(&Verb::Create, POD) && !owner.is_null() && owner["kind"] != "StatefulSet" {
+    if step.is_ours(&Verb::Create, POD) && ["Job", "ReplicaSet"].contains(&owner.text("/kind")) {
         let active: Vec<_> = step.store.pods_of(owner).filter(|pod| pod.is_active()).collect();
         ensure!((active.len() as i64) < wanted[owner.uid()], "a surplus pod");
         ensure!(

@@ -3,6 +3,7 @@
 mod chaos;
 mod claim_invariants;
 mod cron_invariants;
+mod daemon_invariants;
 mod deployment_invariants;
 mod draw;
 mod invariants;
@@ -38,7 +39,7 @@ const EXPECTED: &str = "fault:refused fault:lost-reply fault:lost-request fault:
     checked:holds checked:surge checked:unavailability checked:recreate checked:run checked:forbid checked:missed-slot \
     checked:claim-owner checked:claim-owners-deletion fault:slow-watch fault:outage fault:restore edit:flap \
     edit:pause edit:expire-jobs edit:outage checked:two-actors checked:rollout-verdict \
-    checked:same-slots";
+    checked:same-slots checked:one-daemon checked:daemon-budget";
 
 pub struct Report {
     pub coverage: Coverage,

@@ -32,6 +32,7 @@ async fn each_resource_is_watched_once() {
         .clock(server.clock())
         .controller(JobController::new())
         .controller(CronJobController::new())
+        .controller(oarsman_daemonset::DaemonSetController::new())
         .controller(ReplicaSetController::new())
         .controller(DeploymentController::new())
         .build(&mut Registry::default());
@@ -41,13 +42,16 @@ async fn each_resource_is_watched_once() {
     assert_eq!(
         watched,
         [
+            "controllerrevisions",
             "cronjobs",
+            "daemonsets",
             "deployments",
             "jobs",
             "nodes",
             "pods",
             "replicasets",
-            "resourcequotas"
+            "resourcequotas",
+            "runtimeclasses"
         ]
     );
 }

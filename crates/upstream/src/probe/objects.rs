@@ -39,6 +39,17 @@ impl Inert {
                     "/unavailableReplicas",
                 )
             }
+            ("apps", "DaemonSet") => {
+                let mut spec = json!({"selector": {"matchLabels": labels}, "template": template(&labels, "Always")});
+                // An empty term matches no node, whatever labels anyone gives it.
+                let nowhere = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{}]}});
+                spec["template"]["spec"]["affinity"]["nodeAffinity"] = nowhere;
+                (
+                    spec,
+                    json!({"observedGeneration": 1, "numberUnavailable": 1}),
+                    "/numberUnavailable",
+                )
+            }
             ("batch", "Job") => (suspended, json!({"conditions": null}), "/conditions"),
             ("batch", "CronJob") => {
                 let spec = json!({"suspend": true, "schedule": "@yearly", "jobTemplate": {"spec": suspended}});

@@ -2,10 +2,12 @@
 //!
 //! A child takes the lowest number, at or above the floor, whose name is free. Filling the holes is what makes a late
 //! create collide. The floor rises only over names that were seen stored, and goes with a status write that is made anyway.
+//! Places have a series each and share the floor, which therefore rises only while no place is being filled.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use super::owner_state::TermState;
 use super::stages::Plan;
 use super::write::Change;
 use crate::cache::Watched;
@@ -15,6 +17,8 @@ use crate::object::{Meta, Names, ObjectKey, ResourceType, Str, Version};
 pub(crate) struct NameFloor {
     pub label: &'static str,
     number: u32,
+    /// What it may rise to for the sake of places.
+    for_places: u32,
     /// A cache of pods that has come this far has shown each name below the floor.
     pub version: Version,
     prefix: ObjectKey,
@@ -23,9 +27,6 @@ pub(crate) struct NameFloor {
     /// By this sync.
     created: HashSet<Str>,
 }
-
-/// Names that were asked for, each with the one that admission has made of it. The first is taken while the second is.
-pub(crate) type Renamed = Vec<(ObjectKey, ObjectKey)>;
 
 impl NameFloor {
     /// A label that cannot be read counts as none.
@@ -39,6 +40,7 @@ impl NameFloor {
         Some(Self {
             label,
             number: number.parse().unwrap_or(0),
+            for_places: 0,
             version: Version::parse(version),
             names: Names::new(&owner.uid, prefix.name(), ""),
             prefix,
@@ -59,6 +61,7 @@ impl NameFloor {
     pub fn raised(&self) -> Option<String> {
         let is_stored = |name: String| self.created.contains(&*name) || self.pods.contains(&self.prefix.sibling(name));
         let number = (self.number..u32::MAX).find(|number| !is_stored(self.names.nth(*number)))?;
+        let number = number.max(self.for_places);
         let version = if self.created.is_empty() {
             self.pods.last_change()
         } else {
@@ -72,17 +75,20 @@ impl NameFloor {
 pub(crate) fn name_children<S, D>(
     plan: &mut Plan<S, D>,
     owner: &Meta,
-    floor: Option<&NameFloor>,
-    renamed: &mut Renamed,
+    floor: Option<&mut NameFloor>,
+    term: &mut TermState,
     caches: &[Arc<dyn Watched>],
 ) {
-    renamed.retain(|(_, stored)| caches.iter().any(|cache| cache.contains(stored)));
-    let aliases: HashSet<_> = renamed.iter().map(|(asked, _)| asked).collect();
+    term.renamed
+        .retain(|(_, stored)| caches.iter().any(|cache| cache.contains(stored)));
+    let mut taken: HashSet<_> = term.renamed.iter().map(|(asked, _)| asked.clone()).collect();
     let mut next_numbers = HashMap::new();
+    let mut fills_a_place = false;
     plan.for_each_write(|write| {
         let Change::CreateGenerated {
             kind,
             prefix,
+            place,
             lowest,
             name,
             ..
@@ -93,18 +99,23 @@ pub(crate) fn name_children<S, D>(
         let Some(cache) = caches.iter().find(|cache| cache.resource() == kind) else {
             return;
         };
-        let stored = floor
-            .filter(|floor| floor.prefix == *prefix)
-            .map_or(0, |floor| floor.number);
-        let names = Names::new(&owner.uid, prefix.name(), "");
-        let next: &mut u32 = next_numbers.entry(prefix.clone()).or_insert(stored.max(*lowest));
-        loop {
+        let own_floor = floor.as_ref().filter(|floor| floor.prefix == *prefix);
+        let first = own_floor.map_or(0, |floor| floor.number).max(*lowest);
+        let names = Names::new(&owner.uid, prefix.name(), place.as_deref().unwrap_or_default());
+        let next: &mut u32 = next_numbers.entry((prefix.clone(), place.clone())).or_insert(first);
+        while name.is_none() {
             let key = prefix.sibling(names.nth(*next));
             *next = next.wrapping_add(1);
-            if !cache.contains(&key) && !aliases.contains(&key) {
+            if !cache.contains(&key) && taken.insert(key.clone()) {
                 *name = Some(key);
-                return;
             }
         }
+        if place.is_some() {
+            fills_a_place = true;
+            term.next_floor = term.next_floor.max(*next);
+        }
     });
+    if let Some(floor) = floor.filter(|_| !fills_a_place) {
+        floor.for_places = term.next_floor;
+    }
 }

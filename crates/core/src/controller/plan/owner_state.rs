@@ -1,6 +1,7 @@
 //! What the executor keeps about one owner between syncs, whatever its kind. It goes when the owner does.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -8,9 +9,8 @@ use tokio::time::Instant;
 
 use super::quota::QuotaPlaces;
 
-use super::naming::Renamed;
 use crate::cache::{Cursor, Watched};
-use crate::object::{Time, Version};
+use crate::object::{ObjectKey, Time, Version};
 
 #[derive(Default)]
 pub(crate) struct OwnerState {
@@ -32,7 +32,10 @@ pub(crate) struct TermState {
     pub quotas: QuotaPlaces,
     /// That of the name floor, at the last sync.
     pub floor_version: Version,
-    pub renamed: Renamed,
+    /// Names that were asked for, each with the one that admission has made of it. The first is taken while the second is.
+    pub renamed: Vec<(ObjectKey, ObjectKey)>,
+    /// Above the number of every name that was asked for a place.
+    pub next_floor: u32,
 }
 
 /// How much of one cache's changes the owner has dealt with.
@@ -46,14 +49,14 @@ pub(crate) struct ChildProgress {
     pub generation: i64,
     /// Children that went since the last plan.
     pub departed: Vec<Arc<dyn Any + Send + Sync>>,
+    /// Children that have got another controller since then, or none.
+    pub disowned: Vec<Arc<dyn Any + Send + Sync>>,
     /// Children that were created since the last plan.
     pub created: Vec<Arc<dyn Any + Send + Sync>>,
-}
-
-impl OwnerState {
-    pub fn note_departure(&self, cache: &Arc<dyn Watched>, child: Arc<dyn Any + Send + Sync>) {
-        self.term.lock().progress(cache).departed.push(child);
-    }
+    /// Followed objects that concern the owner, and have changed since the last plan.
+    pub changed_keys: BTreeSet<ObjectKey>,
+    /// What that plan had judged them by.
+    pub basis: Option<u64>,
 }
 
 impl TermState {
@@ -71,7 +74,10 @@ impl TermState {
                 claimed: Cursor::default(),
                 generation: 0,
                 departed: Vec::new(),
+                disowned: Vec::new(),
                 created: Vec::new(),
+                changed_keys: BTreeSet::new(),
+                basis: None,
             });
         }
         &mut self.children[position]
@@ -82,6 +88,7 @@ impl TermState {
         for progress in &mut self.children {
             if progress.seen == Cursor::default() {
                 progress.departed.clear();
+                progress.disowned.clear();
                 progress.created.clear();
             }
         }

@@ -29,6 +29,7 @@ pub struct Candidates<C> {
     pub(crate) owned: Vec<Arc<C>>,
     /// Owned objects that changed or went since the last sync.
     pub(crate) news: Vec<Arc<C>>,
+    pub(crate) gone: Vec<Arc<C>>,
     /// Orphans, and owned objects that `owned` may lack, whose membership has yet to be acted on.
     pub(crate) unclaimed: Vec<Arc<C>>,
     pub(crate) created: Vec<Arc<C>>,
@@ -42,6 +43,8 @@ pub struct Ownership<C> {
     pub members: Vec<Arc<C>>,
     /// Members that changed or went since the last sync, settled or not. After a restart, all that it controls.
     pub news: Vec<Arc<C>>,
+    /// Objects that it controlled at the last sync, or has since, and that have gone or have got another controller.
+    pub gone: Vec<Arc<C>>,
     /// What it created since the last plan, members or not, with only the metadata that the server stored. It stays
     /// empty for a type that cannot be decoded from that.
     pub created: Vec<Arc<C>>,
@@ -70,6 +73,7 @@ impl<C: Cached> Candidates<C> {
         Self {
             news: owned.clone(),
             owned,
+            gone: Vec::new(),
             unclaimed: orphans,
             created: Vec::new(),
         }
@@ -123,6 +127,7 @@ impl<C: Cached> Ownership<C> {
         Self {
             members,
             news,
+            gone: candidates.gone.clone(),
             created: candidates.created.clone(),
             adopt,
             release,
@@ -173,10 +178,10 @@ impl<S, D> Plan<S, D> {
 }
 
 impl Write {
-    /// For an adoption: sets this label along with the owner reference.
-    pub fn labelling(mut self, name: &str, value: String) -> Self {
+    /// For an adoption: sets this label along with the owner reference, or removes it for `None`.
+    pub fn labelling(mut self, name: &str, value: impl Into<Option<String>>) -> Self {
         if let Change::Adopt { metadata, .. } = &mut self.change {
-            metadata["labels"][name] = value.into();
+            metadata["labels"][name] = json!(value.into());
         }
         self
     }

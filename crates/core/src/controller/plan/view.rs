@@ -1,11 +1,13 @@
 //! What [`Workload::observe`](crate::controller::Workload::observe) can learn beyond the contents of the caches: what is new.
 
+use std::any::Any;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::owner_state::OwnerState;
 use super::ownership::{Candidates, controller_key};
 use crate::cache::{Cache, Cached, Cursor, Group, Part};
-use crate::object::{Meta, ResourceType};
+use crate::object::{Meta, ObjectKey, ResourceType};
 
 const ALL_PARTS: &[Part] = &[Part::Live, Part::Settled];
 
@@ -38,12 +40,35 @@ impl<'a> View<'a> {
 
     /// The objects in `cache` that are or may become the owner's. Call it once in a sync, since it uses up the news.
     pub fn children<C: Cached>(&self, cache: &Cache<C>, settled: Settled) -> Candidates<C> {
-        let mut term = self.state.term.lock();
-        let progress = term.progress(&cache.watched());
         let parts = match settled {
             Settled::Skip => &[Part::Live],
             Settled::Read => ALL_PARTS,
         };
+        Candidates {
+            owned: self.owned(cache, parts, Cursor::default()),
+            ..self.changes(cache, &[Part::Settled])
+        }
+    }
+
+    /// In place of [`children`](Self::children), for a workload that keeps them in its memory, so that a sync costs only
+    /// what has changed. The members are then those that changed since the last plan. For an empty memory that is all.
+    pub fn changed_children<C: Cached>(&self, cache: &Cache<C>) -> Candidates<C> {
+        self.changes(cache, ALL_PARTS)
+    }
+
+    /// The [followed](crate::controller::Watches::follow) objects that have changed or gone since the last plan. It is `None`
+    /// if all must be looked at: for an empty memory, and whenever `basis`, a hash of what they are judged by, is new.
+    pub fn changed_keys<C: Cached>(&self, cache: &Cache<C>, basis: u64) -> Option<BTreeSet<ObjectKey>> {
+        let mut term = self.state.term.lock();
+        let progress = term.progress(&cache.watched());
+        let keys = std::mem::take(&mut progress.changed_keys);
+        (progress.basis.replace(basis) == Some(basis)).then_some(keys)
+    }
+
+    /// Owned children in the `unread` parts are offered for release until that has been made.
+    fn changes<C: Cached>(&self, cache: &Cache<C>, unread: &[Part]) -> Candidates<C> {
+        let mut term = self.state.term.lock();
+        let progress = term.progress(&cache.watched());
         let changed = self.owned(cache, ALL_PARTS, progress.seen);
 
         // While the selector stays the same, only objects that changed can have a new membership.
@@ -60,17 +85,18 @@ impl<'a> View<'a> {
             .iter()
             .flat_map(|orphans| cache.group(orphans, ALL_PARTS, progress.claimed))
             .collect();
-        unclaimed.extend(self.owned(cache, &[Part::Settled], progress.claimed));
+        unclaimed.extend(self.owned(cache, unread, progress.claimed));
 
-        let departed = progress.departed.drain(..).filter_map(|child| child.downcast().ok());
-        let news = departed.chain(changed).collect();
-        let created = std::mem::take(&mut progress.created);
+        let mut gone = take(&mut progress.departed);
+        let news = [&gone[..], &changed].concat();
+        gone.extend(take(&mut progress.disowned));
         progress.seen = cache.cursor();
         Candidates {
-            owned: self.owned(cache, parts, Cursor::default()),
+            owned: changed,
             news,
+            gone,
             unclaimed,
-            created: created.into_iter().filter_map(|child| child.downcast().ok()).collect(),
+            created: take(&mut progress.created),
         }
     }
 
@@ -102,6 +128,11 @@ impl<'a> View<'a> {
         children.retain(|child| controller_key(self.resource, child.meta()).as_ref() == Some(&self.owner.key));
         children
     }
+}
+
+fn take<C: Cached>(children: &mut Vec<Arc<dyn Any + Send + Sync>>) -> Vec<Arc<C>> {
+    let children = std::mem::take(children).into_iter();
+    children.filter_map(|child| child.downcast().ok()).collect()
 }
 
 #[cfg(test)]

@@ -69,6 +69,29 @@ impl<W: Workload> Watches<'_, '_, W> {
         cache
     }
 
+    /// For objects of which each concerns few owners, or whose changes seldom do. `concerned` gives the owners to wake for a
+    /// change, and [`View::changed_keys`](crate::controller::View::changed_keys) tells their next plan which objects to look at.
+    pub fn follow<C: Cached>(
+        &mut self,
+        cache: &Cache<C>,
+        concerned: impl Fn(&Change<C>) -> Vec<Arc<OwnerOf<W>>> + Send + Sync + 'static,
+    ) {
+        let cache = cache.clone();
+        self.subscriptions.push(Box::new(move |sync_loop| {
+            let sync_loop = sync_loop.clone();
+            let watched = cache.watched();
+            cache.subscribe(move |change| {
+                if !sync_loop.term.is_planning() {
+                    return;
+                }
+                for owner in concerned(change) {
+                    let key = change.object().meta().key.clone();
+                    sync_loop.note(&owner, &watched, |progress| _ = progress.changed_keys.insert(key));
+                }
+            });
+        }));
+    }
+
     /// For a finalizer that the workload puts on its children. A child that has it does not count as
     /// [settled](Cached::is_settled), so syncs see it until they have removed that. Core removes it from the children of an
     /// owner that has gone or has finished, and from orphans.

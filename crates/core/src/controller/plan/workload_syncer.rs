@@ -9,7 +9,7 @@ use super::abandoned::Sweeps;
 use super::executor::Executor;
 use super::naming::{NameFloor, name_children};
 use super::options::OPT_IN;
-use super::owner_state::{OwnerState, TermState};
+use super::owner_state::{ChildProgress, OwnerState, TermState};
 use super::ownership::{Membership, controller_of};
 use super::quota::QuotaLines;
 use super::rival::RivalAlarm;
@@ -99,7 +99,7 @@ impl<W: Workload> Syncer for WorkloadSyncer<W> {
 
     async fn sync(&self, context: &SyncContext<'_>, owner: &OwnerOf<W>, state: &Self::State) -> Synced {
         let mut memory = state.memory.lock().await;
-        let floor = W::NAME_FLOOR.and_then(|label| NameFloor::of(&owner.meta, label, &self.caches));
+        let mut floor = W::NAME_FLOOR.and_then(|label| NameFloor::of(&owner.meta, label, &self.caches));
         if floor
             .as_ref()
             .is_some_and(|floor| must_catch_up(context, floor, &state.common))
@@ -119,8 +119,8 @@ impl<W: Workload> Syncer for WorkloadSyncer<W> {
         name_children(
             &mut plan,
             &owner.meta,
-            floor.as_ref(),
-            &mut state.common.term.lock().renamed,
+            floor.as_mut(),
+            &mut state.common.term.lock(),
             &self.caches,
         );
         let sender = Sender {
@@ -188,23 +188,26 @@ impl<W: Workload> WorkloadLoop<W> {
                 if before.controller != after.controller
                     && let Some(former) = controller_of(&self.owners, before)
                 {
-                    self.wake_paced(&former);
+                    self.note(&former, cache, |progress| progress.disowned.push(Arc::<C>::clone(old)));
                 }
                 if before.controller.is_some() || after.controller.is_some() || before.labels != after.labels {
                     self.wake_owner_or_adopters(&***new, membership);
                 }
             }
             Change::Removed(child) => {
-                let Some(owner) = controller_of(&self.owners, child.meta()) else {
-                    return;
-                };
-                if self.syncer.standing(&owner) == Standing::Active {
-                    let departed = Arc::<C>::clone(child);
-                    self.track(&owner.meta).state.common.note_departure(cache, departed);
+                if let Some(owner) = controller_of(&self.owners, child.meta()) {
+                    self.note(&owner, cache, |progress| progress.departed.push(Arc::<C>::clone(child)));
                 }
-                self.wake_paced(&owner);
             }
         }
+    }
+
+    /// Keeps something for the owner's next plan that the cache will not show it, and wakes the owner.
+    pub(crate) fn note(&self, owner: &OwnerOf<W>, cache: &Arc<dyn Watched>, keep: impl FnOnce(&mut ChildProgress)) {
+        if self.syncer.standing(owner) == Standing::Active {
+            keep(self.track(&owner.meta).state.common.term.lock().progress(cache));
+        }
+        self.wake_paced(owner);
     }
 
     fn wake_owner_or_adopters<C: Cached>(&self, child: &C, membership: MembershipRule<W, C>) {

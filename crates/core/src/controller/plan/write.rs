@@ -46,6 +46,8 @@ pub(crate) enum Change {
     CreateGenerated {
         kind: ResourceType,
         prefix: ObjectKey,
+        /// Gives it a series of names of its own.
+        place: Option<Str>,
         lowest: u32,
         name: Option<ObjectKey>,
         body: Body,
@@ -138,6 +140,7 @@ impl Write {
             Change::CreateGenerated {
                 kind,
                 prefix,
+                place: None,
                 lowest: 0,
                 name: None,
                 body: Arc::new(body),
@@ -281,6 +284,14 @@ impl Write {
         self
     }
 
+    /// For a generated name: the child is for this place, such as a node, and so no other place asks for its name.
+    pub fn for_place(mut self, name: Str) -> Self {
+        if let Change::CreateGenerated { place, .. } = &mut self.change {
+            *place = Some(name);
+        }
+        self
+    }
+
     /// A refusal holds back only the like writes of its own rank or above. The default is 0.
     pub fn ranked(self, rank: u32) -> Self {
         Self { rank, ..self }
@@ -391,6 +402,14 @@ impl Write {
         match &self.change {
             Change::Create { key, .. } => Some(key.name()),
             _ => self.object().map(Meta::name),
+        }
+    }
+
+    /// The [place](Self::for_place) that it creates a child for.
+    pub fn place(&self) -> Option<&Str> {
+        match &self.change {
+            Change::CreateGenerated { place, .. } => place.as_ref(),
+            _ => None,
         }
     }
 

@@ -90,6 +90,8 @@ struct SharedWatch {
     /// What it covers. `None` if that is on another cluster or account, and so cannot be compared.
     name: Option<String>,
     purpose: Purpose,
+    /// Whether `explain` goes on if it cannot list these.
+    is_dispensable: bool,
     reflector: Reflector,
 }
 
@@ -101,6 +103,14 @@ pub(crate) enum Purpose {
     /// A plan reads it if it can.
     Advising,
     Explaining,
+}
+
+impl Purpose {
+    /// A watch that syncs wait for also serves those that could do without.
+    fn goes_with(self, other: Self) -> bool {
+        let is_for_plans = |purpose| matches!(purpose, Self::Syncing | Self::Advising);
+        self == other || is_for_plans(self) && is_for_plans(other)
+    }
 }
 
 impl Common {
@@ -161,7 +171,7 @@ impl Common {
 
     /// A cache of the manager's namespace, which whoever asks for it must start.
     pub fn cache_for<T: Cached>(&mut self, purpose: Purpose, resource: &ResourceType) -> Cache<T> {
-        self.cache(purpose, resource, self.scope_of(resource), Some(String::new()))
+        self.whole_watch(purpose, resource).reflector.cache()
     }
 
     /// The caches that are made from now on apply their changes in one order, the server's.
@@ -185,15 +195,18 @@ impl Common {
 
     /// Fills the caches that a plan or an explanation reads, with no watch.
     pub async fn list_once(&mut self) -> Result<(), ApiError> {
-        for SharedWatch { purpose, reflector, .. } in &mut self.watches {
-            match purpose {
-                Purpose::Syncing => reflector.list_once().await?,
-                // The answer is still useful to someone who may not read these.
-                Purpose::Advising | Purpose::Explaining => reflector.list_once().await.unwrap_or_default(),
-                Purpose::Waking => {}
+        for watch in self.watches.iter_mut().filter(|watch| watch.purpose != Purpose::Waking) {
+            let listed = watch.reflector.list_once().await;
+            // The answer is still useful to someone who may not read these.
+            if !watch.is_dispensable {
+                listed?;
             }
         }
         Ok(())
+    }
+
+    fn whole_watch(&mut self, purpose: Purpose, resource: &ResourceType) -> &mut SharedWatch {
+        self.watch(purpose, resource, self.scope_of(resource), Some(String::new()))
     }
 
     fn scope_of(&self, resource: &ResourceType) -> Scope {
@@ -205,29 +218,35 @@ impl Common {
     }
 
     /// Those who ask for the same objects for the same purpose share one watch, whatever they decode them to.
-    fn cache<T: Cached>(
+    fn watch(
         &mut self,
         purpose: Purpose,
         resource: &ResourceType,
         scope: Scope,
         narrowing: Option<String>,
-    ) -> Cache<T> {
+    ) -> &mut SharedWatch {
         let name = narrowing.map(|narrowing| format!("{resource:?} {narrowing}"));
-        let is_same = |watch: &&mut SharedWatch| name.is_some() && watch.name == name && watch.purpose == purpose;
-        if let Some(watch) = self.watches.iter_mut().find(is_same) {
-            return watch.reflector.cache();
+        let is_same = |watch: &SharedWatch| name.is_some() && watch.name == name && watch.purpose.goes_with(purpose);
+        let position = self.watches.iter().position(is_same).unwrap_or(self.watches.len());
+        if position == self.watches.len() {
+            let reflector = Reflector::new(resource.clone(), scope);
+            if matches!(purpose, Purpose::Syncing | Purpose::Waking) {
+                self.monitor(resource, &reflector.failures());
+            }
+            self.watches.push(SharedWatch {
+                name,
+                purpose,
+                is_dispensable: purpose != Purpose::Syncing,
+                reflector,
+            });
+        } else if purpose == Purpose::Syncing && self.watches[position].purpose == Purpose::Advising {
+            let watch = &mut self.watches[position];
+            watch.purpose = purpose;
+            watch.is_dispensable = false;
+            watch.reflector.require();
+            self.monitor(resource, &self.watches[position].reflector.failures());
         }
-        let mut reflector = Reflector::new(resource.clone(), scope);
-        if matches!(purpose, Purpose::Syncing | Purpose::Waking) {
-            self.monitor(resource, &reflector.failures());
-        }
-        let cache = reflector.cache();
-        self.watches.push(SharedWatch {
-            name,
-            purpose,
-            reflector,
-        });
-        cache
+        &mut self.watches[position]
     }
 
     /// Makes the health checks fail when this cache does.
@@ -259,6 +278,13 @@ impl Environment<'_> {
         cache
     }
 
+    /// The same, for objects that someone who may see the owners may be unable to list, such as nodes. `explain` then goes
+    /// on without it, and it has not [been listed](Cache::has_been_listed).
+    pub fn privileged_cache<T: Cached>(&mut self, resource: &ResourceType) -> Cache<T> {
+        self.common.whole_watch(Purpose::Syncing, resource).is_dispensable = true;
+        self.cache(resource)
+    }
+
     /// A cache of some objects, on any cluster, whose reader can turn to the server in its place. No term waits for it.
     /// A sync waits until it is fresh, unless it [is failing](Cache::is_failing).
     pub fn narrow_cache<T: Cached>(&mut self, resource: &ResourceType, narrowing: Narrowing) -> Cache<T> {
@@ -273,7 +299,11 @@ impl Environment<'_> {
             )
         };
         let name = is_shared.then(|| format!("in {:?} with {}", scope.namespace, scope.labels));
-        let cache: Cache<T> = self.common.cache(Purpose::Waking, resource, scope, name);
+        let cache: Cache<T> = self
+            .common
+            .watch(Purpose::Waking, resource, scope, name)
+            .reflector
+            .cache();
         let watched = cache.watched();
         if !self.caches.narrow.iter().any(|other| Arc::ptr_eq(other, &watched)) {
             self.caches.optional.push(watched.clone());
@@ -324,7 +354,9 @@ impl Environment<'_> {
         };
         let cache: Cache<T> = self
             .common
-            .cache(Purpose::Advising, resource, scope, Some(String::new()));
+            .watch(Purpose::Advising, resource, scope, Some(String::new()))
+            .reflector
+            .cache();
         self.caches.optional.push(cache.watched());
         cache
     }

@@ -3,7 +3,7 @@
 //! A pod that ends early leaves a vacancy, and the pod that fills the vacancy takes over its record. So a node that takes
 //! a hundred pods with it counts once for each, and not as a hundred in a row.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -74,8 +74,12 @@ impl<P: Ord> EarlyEnds<P> {
     pub fn learn(&mut self, goal: &impl Goal<P>, pods: &Ownership<Pod>, now: Time) {
         self.forget_the_old(now);
         // All are admitted before any is judged, so that no pod takes over the record of one that it ran beside.
-        for pod in &pods.created {
-            self.admit(goal, pod, now + EARLY, now);
+        if !pods.created.is_empty() {
+            // Its metadata alone may not tell its place.
+            let cached: HashMap<_, _> = pods.news.iter().map(|pod| (&pod.meta.uid, pod)).collect();
+            for pod in &pods.created {
+                self.admit(goal, cached.get(&pod.meta.uid).unwrap_or(&pod), now + EARLY, now);
+            }
         }
         for pod in pods.news.iter().chain(&pods.release) {
             let until = pod.meta.created.min(now) + EARLY;
@@ -103,6 +107,11 @@ impl<P: Ord> EarlyEnds<P> {
     pub fn keep_places(&mut self, goal: &impl Goal<P>) {
         self.vacancies
             .retain(|vacancy| vacancy.place.as_ref().is_some_and(|place| goal.wants(place)));
+    }
+
+    pub fn forget(&mut self, place: &P) {
+        self.vacancies.retain(|vacancy| vacancy.place.as_ref() != Some(place));
+        self.open.retain(|_, new_pod| new_pod.place.as_ref() != Some(place));
     }
 
     /// Keeps those with the longest records.
@@ -198,26 +207,23 @@ impl<P: Ord> EarlyEnds<P> {
 
     /// A pod that has gone, or has stopped being a member, may show in no other way.
     fn judge_the_missing(&mut self, pods: &Ownership<Pod>, now: Time) {
-        if self.open.is_empty() {
-            return;
-        }
-        let present = pods.members.iter().filter(|pod| self.open.contains_key(&pod.meta.uid));
-        if present.count() == self.open.len() {
+        let mut missing: Vec<_> = pods.gone.iter().chain(&pods.release).chain(&pods.abandon).collect();
+        missing.retain(|pod| self.open.contains_key(&pod.meta.uid));
+        if missing.is_empty() {
             return;
         }
         let members: HashSet<_> = pods.members.iter().map(|pod| &pod.meta.uid).collect();
         let departed: HashSet<_> = pods.news.iter().map(|pod| &pod.meta.uid).collect();
-        let missing: Vec<_> = self.open.keys().filter(|uid| !members.contains(uid)).cloned().collect();
-        for uid in missing {
-            if departed.contains(&uid) {
-                self.count_early_end(&uid, PodTrouble::ShortLived, "was deleted", now);
+        for uid in missing
+            .iter()
+            .map(|pod| &pod.meta.uid)
+            .filter(|uid| !members.contains(uid))
+        {
+            if departed.contains(uid) {
+                self.count_early_end(uid, PodTrouble::ShortLived, "was deleted", now);
             } else {
-                self.count_early_end(
-                    &uid,
-                    PodTrouble::NotCounted,
-                    "has lost its labels or its owner reference",
-                    now,
-                );
+                let what_happened = "has lost its labels or its owner reference";
+                self.count_early_end(uid, PodTrouble::NotCounted, what_happened, now);
             }
         }
     }

@@ -98,7 +98,7 @@ impl<P: Ord> Damper<P> {
                         && goal.contribution(pod) == Contribution::Counts
                 };
                 if self.is_probing() && pods.members.iter().filter(fills_a_place).count() == places {
-                    self.not_counted = NotCounted::default();
+                    self.all_places_are_filled();
                 }
             }
             Places::WithOwnBackOff => {}
@@ -139,6 +139,17 @@ impl<P: Ord> Damper<P> {
         ];
         let longest = delays.into_iter().flatten().max_by_key(|(_, until)| *until);
         longest.filter(|(_, until)| now < *until)
+    }
+
+    /// For a fixed place that has been mended, as a node is by a reboot. Its next pod need not wait.
+    pub fn forget(&mut self, place: &P) {
+        self.repeats.forget(place);
+        self.early_ends.forget(place);
+    }
+
+    /// Ends the probing, since no fixed place lacks a pod. [`learn`](Self::learn) finds that out if it is given all members.
+    pub fn all_places_are_filled(&mut self) {
+        self.not_counted = NotCounted::default();
     }
 
     /// Whether one pod at most should be created, in whichever fixed place, to see if it counts.

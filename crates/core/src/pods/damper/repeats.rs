@@ -71,6 +71,10 @@ impl<P: Ord> Repeats<P> {
         self.0.insert(place, failure);
     }
 
+    pub fn forget(&mut self, place: &P) {
+        self.0.remove(place);
+    }
+
     pub fn delay_of(&self, place: &P) -> Option<(Damping, Time)> {
         let failure = self.0.get(place)?;
         let damping = Damping {

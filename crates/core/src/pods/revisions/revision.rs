@@ -63,7 +63,7 @@ impl Revision {
     }
 
     /// Gives it another number, as a rollback does.
-    pub fn renumber(&self, number: i64) -> Write {
+    pub(super) fn renumber(&self, number: i64) -> Write {
         let patch = json!({"metadata": {"uid": self.meta.uid}, "revision": number});
         let request = Request::merge_patch(&ResourceType::CONTROLLER_REVISION, &self.meta.key, &patch);
         Write::change(&self.meta, request)
@@ -87,7 +87,13 @@ impl RevisionTemplate {
     }
 
     /// Stores it beside `owner`, with these labels and annotations.
-    pub fn create(&self, owner: &Meta, number: i64, labels: BTreeMap<String, String>, annotations: Labels) -> Write {
+    pub(super) fn create(
+        &self,
+        owner: &Meta,
+        number: i64,
+        labels: BTreeMap<String, String>,
+        annotations: Labels,
+    ) -> Write {
         let revision = self.clone();
         let key = owner.key.sibling(&*self.name);
         Write::create(ResourceType::CONTROLLER_REVISION, key, move |key, owner| {

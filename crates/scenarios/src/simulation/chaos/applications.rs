@@ -129,13 +129,7 @@ impl Chaos {
         ];
         let watched = pick(&mut self.rng, &kinds);
         match self.rng.u32(..17) {
-            0..2 => {
-                if watched == *POD {
-                    self.checker.lock().history.rollouts.pods_lag_until =
-                        Some(self.server.clock().now() + SECOND * 3600);
-                }
-                self.lag(&watched)
-            }
+            0..2 => self.lag_beside_a_rollout(&watched),
             2 => {
                 self.server.compact();
                 self.faults.break_watches(&watched, ApiError::no_reply("injected"));
@@ -175,7 +169,14 @@ impl Chaos {
         "fault:outage"
     }
 
-    fn end_application_stalls(&mut self, by: Instant) {
+    pub(super) fn lag_beside_a_rollout(&mut self, watched: &ResourceType) -> &'static str {
+        if watched == POD {
+            self.checker.lock().history.rollouts.pods_lag_until = Some(self.server.clock().now() + SECOND * 3600);
+        }
+        self.lag(watched)
+    }
+
+    pub(super) fn end_application_stalls(&mut self, by: Instant) {
         let were_pods_stalled = self.checker.lock().history.sets.pod_stalls > 0;
         self.end_stalls(by);
         let mut checker = self.checker.lock();

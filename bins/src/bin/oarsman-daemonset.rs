@@ -1,0 +1,5 @@
+//! The daemonset controller alone.
+
+fn main() -> std::process::ExitCode {
+    oarsman::main("oarsman-daemonset", &[oarsman::DAEMON_SET])
+}
