@@ -43,6 +43,9 @@ for version in admissionregistration.k8s.io/{v1alpha1,v1beta1,v1}; do
   renders "apiVersion: $version" --set "$policy" --api-versions "$version/MutatingAdmissionPolicy"
 done
 refuses 'does not serve MutatingAdmissionPolicy' --set "$policy"
+policy=(--set claimSizePolicy.enabled=true --api-versions admissionregistration.k8s.io/v1/MutatingAdmissionPolicy)
+renders 'metadata.name: "shop"' "${policy[@]}" --set mode=replace,watchNamespace=shop
+refuses 'nothing would grow the claims' "${policy[@]}"
 renders daemonsets --set 'controllers={daemonset}'
 refuses 'static pod' --set 'mode=replace,controllers={job,daemonset}'
 refuses mode --set mode=replaec

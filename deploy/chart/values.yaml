@@ -39,6 +39,10 @@ managedBy:
     # The policy covers the namespaces where this label is "true".
     namespaceLabel: oarsman/manage-jobs
 
+claimSizePolicy:
+  # Let `helm upgrade` and kubectl raise a StatefulSet's claim templates. The server must serve MutatingAdmissionPolicy.
+  enabled: false
+
 # For replace and managed-by. Two installations exclude each other only if these are the same.
 leases:
   namespace: kube-system

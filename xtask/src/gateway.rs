@@ -271,6 +271,12 @@ fn address(path: &str) -> Option<(ResourceType, ObjectKey, Option<Subresource>)>
     Some((
         resource,
         ObjectKey::new(namespace, *rest.get(1).unwrap_or(&"")),
-        rest.get(2).map(|_| Subresource::Status),
+        rest.get(2).map(|part| {
+            if *part == "resize" {
+                Subresource::Resize
+            } else {
+                Subresource::Status
+            }
+        }),
     ))
 }

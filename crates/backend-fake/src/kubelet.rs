@@ -20,9 +20,10 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::sleep;
 
-use crate::PodState;
 use crate::json::text;
 use crate::pod_state::Target;
+use crate::resize::{self, Verdict};
+use crate::{PodState, rules};
 
 const NODE: &str = "scripted";
 const IN_FLIGHT: usize = 16;
@@ -64,6 +65,8 @@ pub struct PodScript {
     pub stop: Duration,
     /// How often its containers crash and restart first. Ignored if its `restartPolicy` is `Never`.
     pub crashes: u32,
+    /// What becomes of a new size. The answer takes as long as `start`, and a restart as long as `run`.
+    pub resize: Verdict,
 }
 
 impl From<Fate> for PodScript {
@@ -75,6 +78,7 @@ impl From<Fate> for PodScript {
             run: Duration::ZERO,
             stop: Duration::ZERO,
             crashes: 0,
+            resize: Verdict::Applied,
         }
     }
 }
@@ -91,12 +95,14 @@ pub struct Kubelet {
 struct Life {
     news: Arc<News>,
     gone: AbortHandle,
+    generation: i64,
 }
 
 /// What the watch has shown of a pod.
 #[derive(Default)]
 struct News {
     deleted: Notify,
+    edited: Notify,
     /// Someone else may end it, as by an eviction, and no later report must bring it back to life.
     ended: AtomicBool,
 }
@@ -151,12 +157,21 @@ impl Kubelet {
                 let news = Arc::<News>::default();
                 let (life, gone) = abortable(self.live(Resident::new(&json, &pod, script(&json), news.clone())));
                 running.push(life);
-                lives.insert(uid.clone(), Life { news, gone });
+                lives.insert(
+                    uid.clone(),
+                    Life {
+                        news,
+                        gone,
+                        generation: pod.meta.generation,
+                    },
+                );
             }
-            if let Some(Life { news, .. }) = lives.get(uid) {
+            if let Some(Life { news, generation, .. }) = lives.get_mut(uid) {
                 news.ended.store(pod.is_terminal(), Ordering::Relaxed);
                 if deleted {
                     news.deleted.notify_one();
+                } else if std::mem::replace(generation, pod.meta.generation) != pod.meta.generation {
+                    news.edited.notify_one();
                 }
             }
         }
@@ -210,7 +225,7 @@ impl Kubelet {
         tokio::select! {
             biased;
             () = news.deleted.notified() => {}
-            () = async { self.play(&mut pod).await; std::future::pending().await } => {}
+            () = async { self.play(&mut pod).await; self.follow_size(&pod).await } => {}
         }
         let current = || self.send(Request::get(&ResourceType::POD, &pod.target.key));
         let running = |json: &[u8]| Pod::decode(json, &mut Decoder::default()).is_ok_and(|pod| !pod.is_terminal());
@@ -272,6 +287,41 @@ impl Kubelet {
             sleep(run).await;
         }
         self.report(pod, last).await;
+    }
+
+    /// Never returns.
+    async fn follow_size(&self, pod: &Resident) {
+        let PodScript { start, run, resize, .. } = pod.script;
+        loop {
+            pod.news.edited.notified().await;
+            sleep(start).await;
+            let answer = |json: &mut Value| resize::answer(json, resize, self.clock.now());
+            if self.edit_status(pod, answer).await == Some(true) {
+                sleep(run).await;
+                self.edit_status(pod, |json| resize::set_ready(json, "True", self.clock.now()))
+                    .await;
+            }
+        }
+    }
+
+    /// `None` if the pod has ended or gone.
+    async fn edit_status<T>(&self, pod: &Resident, edit: impl Fn(&mut Value) -> T) -> Option<T> {
+        let key = &pod.target.key;
+        loop {
+            let mut json: Value =
+                serde_json::from_slice(&self.send(Request::get(&ResourceType::POD, key)).await?).ok()?;
+            if json["metadata"]["uid"] != pod.target.uid || rules::is_terminal(&json) {
+                return None;
+            }
+            let result = edit(&mut json);
+            let patch =
+                json!({"metadata": {"resourceVersion": json["metadata"]["resourceVersion"]}, "status": json["status"]});
+            let request = Request::merge_patch(&ResourceType::POD, key, &patch).on(Subresource::Status);
+            if self.send(request).await.is_some() {
+                return Some(result);
+            }
+            sleep(RETRY).await;
+        }
     }
 
     async fn crash(&self, pod: &mut Resident, times: u32) {

@@ -28,6 +28,7 @@ mod http_front;
 mod json;
 mod kubelet;
 mod pod_state;
+mod resize;
 mod rules;
 mod server;
 
@@ -35,4 +36,5 @@ pub use case::{ABSENT, Case, Expect, Given, uid_of};
 pub use faults::{Exchange, Fault, FaultHandle, Faults, Faulty};
 pub use kubelet::{Fate, Kubelet, PodScript};
 pub use pod_state::PodState;
+pub use resize::Verdict;
 pub use server::{Backup, FakeServer, Write};

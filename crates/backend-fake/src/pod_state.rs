@@ -4,7 +4,7 @@ use oarsman_core::object::Time;
 use oarsman_core::{ObjectKey, Request, ResourceType, Subresource};
 use serde_json::{Value, json};
 
-use crate::json::{items, text};
+use crate::json::{fill, items, text};
 
 /// A pod's status, in the forms that matter to controllers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,24 +45,28 @@ pub(crate) struct Target {
     pub uid: String,
     /// Reported in every state but `Restarted`, which has its own count.
     pub restarts: u32,
-    /// Names and images.
-    containers: Vec<(String, String)>,
+    /// What each one's status says in every state.
+    containers: Vec<Value>,
     started: Option<Time>,
 }
 
 impl Target {
     pub fn of(pod: &Value) -> Self {
-        let container = |container| {
-            (
-                text(container, "/name").to_owned(),
-                text(container, "/image").to_owned(),
-            )
+        let specs = items(pod, "/spec/containers");
+        let is_sized = specs.iter().any(|spec| spec["resources"] != json!({}));
+        let container = |(position, spec): (usize, &Value)| {
+            let mut status = json!({"name": spec["name"], "image": spec["image"], "imageID": ""});
+            let applied = pod["status"]["containerStatuses"][position].get("resources");
+            if is_sized {
+                status["resources"] = applied.unwrap_or(&spec["resources"]).clone();
+            }
+            status
         };
         Self {
             key: ObjectKey::new(text(pod, "/metadata/namespace"), text(pod, "/metadata/name")),
             uid: text(pod, "/metadata/uid").to_owned(),
             restarts: 0,
-            containers: items(pod, "/spec/containers").iter().map(container).collect(),
+            containers: specs.iter().enumerate().map(container).collect(),
             started: serde::Deserialize::deserialize(&pod["status"]["startTime"]).ok(),
         }
     }
@@ -90,8 +94,12 @@ impl Target {
             self.restarts
         };
         let reported = if container.is_null() { &[] } else { &self.containers[..] };
-        let containers = reported.iter().map(|(name, image)| {
-            json!({"name": name, "image": image, "imageID": "", "ready": ready, "restartCount": restarts, "state": container})
+        let containers = reported.iter().cloned().map(|mut status| {
+            fill(
+                &mut status,
+                json!({"ready": ready, "restartCount": restarts, "state": container}),
+            );
+            status
         });
         let condition = |kind, holds| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now});
         let mut conditions = vec![condition("Ready", ready)];

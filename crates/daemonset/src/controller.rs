@@ -1,6 +1,7 @@
 //! The DaemonSet controller's settings, and its place in a manager.
 
 use oarsman_core::controller::{Failure, Permission, WorkloadController, WorkloadSettings, tidy_conditions};
+use oarsman_core::pods::resize;
 use oarsman_core::pods::revisions::RevisionSource;
 use oarsman_core::{ApiError, Client, Controller, ObjectKey, ResourceType};
 
@@ -37,6 +38,7 @@ impl WorkloadSettings for DaemonSetController {
             .needs(Permission::to_manage(ResourceType::POD))
             .needs(Permission::on(ResourceType::NODE, &["list", "watch"]))
             .needs(RuntimeClass::permission())
+            .needs(resize::permission())
             .needs(revisions)
             .needs(dry_runs)
     }

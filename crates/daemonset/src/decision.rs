@@ -20,14 +20,15 @@ use oarsman_core::pods::{Damper, Deletions, Node, Pod};
 use crate::goal::SetGoal;
 use crate::node_table::{NodeTable, OldPods};
 use crate::placement::{Fit, NodeState, Obstacle, RuntimeClass};
-use crate::rollout;
-use crate::set::{DaemonSet, HASH_LABEL, Status, Strategy};
+use crate::rollout::Rollout;
+use crate::set::{DaemonSet, HASH_LABEL, Status};
 use crate::target::{Target, hash_of};
 use crate::work::{Planner, Work};
+use oarsman_core::pods::resize::{self, Permitted, Resizer};
 
 const MAX_UPDATING: &str = "oarsman/max-updating";
 /// Every opt-in annotation.
-pub const OPTIONS: &[&str] = &[MAX_UPDATING];
+pub const OPTIONS: &[&str] = &[MAX_UPDATING, resize::OPTION];
 const DEFAULT_HISTORY_LIMIT: i32 = 10;
 
 pub struct Snapshot {
@@ -61,8 +62,9 @@ pub struct Memory {
     ruled_out: BTreeSet<Str>,
     damper: Damper<Str>,
     pub history: HistoryMemory,
-    /// How often each node's pod has been refused. Those nodes go last, so that they hold up no other.
+    /// How often a write for each node has been refused. Those nodes go last, so that they hold up no other.
     pub refusals: BTreeMap<Str, u32>,
+    pub refused_sizes: resize::Refusals,
 }
 
 pub struct Decision {
@@ -118,6 +120,11 @@ pub fn decide(set: &DaemonSet, snapshot: &Snapshot, memory: &mut Memory, now: Ti
 
     let mut warnings = Vec::new();
     let max_updating = set.option(MAX_UPDATING, parse_count, &mut warnings);
+    let permitted = match resize::permitted_by(set, &mut warnings) {
+        // A surge is there so that no node goes without its daemon.
+        Permitted::Everything if set.spec.surges() => Permitted::WithoutRestart,
+        permitted => permitted,
+    };
     let mut planner = Planner {
         set,
         target: &memory.target,
@@ -141,11 +148,19 @@ pub fn decide(set: &DaemonSet, snapshot: &Snapshot, memory: &mut Memory, now: Ti
             ..planner.work
         }
     } else {
-        if let Strategy::RollingUpdate { limits } = &set.spec.update_strategy {
-            rollout::roll(&mut planner, limits, max_updating, &status);
-        }
+        let update = (&*memory.target.hash, &*history.update.data);
+        let stored = history.usable.iter().map(|one| (hash_of(one), &*one.data));
+        let rollout = Rollout {
+            planner: &mut planner,
+            resizer: Resizer::new(update.0, stored.chain([update]), permitted, &memory.refused_sizes, now),
+            permitted,
+            refusals: &memory.refusals,
+            turns: max_updating.unwrap_or(usize::MAX),
+        };
+        rollout.plan(&status);
         planner.work
     };
+    warnings.append(&mut work.warnings);
     let failure = memory.conclude(set, &mut work, now);
     Decision {
         target: memory.target.clone(),
@@ -168,13 +183,7 @@ impl Decision {
     }
 
     pub fn outdated_by_node(&self) -> impl Iterator<Item = (&Str, &Arc<Pod>)> {
-        let progress = &self.work.progress;
-        let unsteady = progress
-            .unready
-            .iter()
-            .chain(&progress.ready)
-            .chain(&progress.available);
-        unsteady.map(|(node, pod)| (node, pod)).chain(self.old_pods.iter())
+        self.work.progress.wanted_old_pods().chain(self.old_pods.iter())
     }
 }
 
@@ -229,20 +238,22 @@ impl Memory {
             self.table.look_at_all();
         }
         let target = &self.target;
+        let needs_a_write = |pod: &Pod| target.needs_generation(pod) || resize::is_marked(pod);
         let is_steady =
-            |pod: &Pod| pod.is_active() && pod.is_available(set.spec.min_ready(), now) && !target.needs_generation(pod);
+            |pod: &Pod| pod.is_active() && pod.is_available(set.spec.min_ready(), now) && !needs_a_write(pod);
         self.table.settle(is_steady, |pod| target.is_new(pod));
     }
 
     /// Cuts the work down to one sync's, and tells the damper of it. Returns why creation is slowed, if it is.
     fn conclude(&mut self, set: &DaemonSet, work: &mut Work, now: Time) -> Option<Failure> {
-        if work.creates.is_empty() {
+        if work.creates.is_empty() && work.deletes.is_empty() {
             self.refusals.clear();
         }
         work.creates.sort_by_key(|node| self.refusals.get(node));
         work.creates.truncate(if self.damper.is_probing() { 1 } else { BURST });
         work.deletes.truncate(BURST);
         work.relabel.truncate(BURST);
+        work.resizes.truncate(BURST);
 
         let deleted: Vec<_> = work.deletes.iter().map(|(pod, _)| pod.clone()).collect();
         let deletions = Deletions {

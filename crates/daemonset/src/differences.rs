@@ -2,8 +2,8 @@
 
 use oarsman_core::ResourceType;
 use oarsman_core::controller::{Action, Difference, Forecast, Upstream, Write, WriteKey};
-use oarsman_core::pods::Pod;
 use oarsman_core::pods::revisions::History;
+use oarsman_core::pods::{Pod, resize};
 
 use crate::decision::Decision;
 use crate::hold::Cause;
@@ -71,6 +71,9 @@ fn add_rollout(set: &DaemonSet, decision: &Decision, forecast: &mut Forecast) {
     let work = &decision.work;
     if matches!(set.spec.update_strategy, Strategy::OnDelete) {
         return;
+    }
+    if !work.resizes.is_empty() {
+        forgo_writes(forecast, &resize::DIFFERENCE);
     }
     if !work.progress.ready.is_empty() {
         forgo_writes(forecast, &READY_PODS_WAIT);

@@ -1,6 +1,6 @@
 //! What the damper needs to know of a set's pods. A place is a node.
 
-use oarsman_core::object::{Str, length};
+use oarsman_core::object::Str;
 use oarsman_core::pods::{Contribution, Goal, Places, Pod};
 
 use crate::node_table::NodeTable;
@@ -25,6 +25,9 @@ impl Goal<Str> for SetGoal<'_> {
         if labels.get(HASH_LABEL).or(labels.get(GENERATION_LABEL)).is_none() {
             return Contribution::Never("lacks the label that names its revision");
         }
+        if pod.pinned_node.is_none() {
+            return Contribution::Never("is not pinned to its node");
+        }
         if pod.is_active() {
             Contribution::Counts
         } else {
@@ -33,7 +36,7 @@ impl Goal<Str> for SetGoal<'_> {
     }
 
     fn places(&self) -> Places {
-        Places::Fixed(length(self.set.status.desired_number_scheduled))
+        Places::Fixed
     }
 
     fn place_of(&self, pod: &Pod) -> Option<Str> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use oarsman_core::controller::Ownership;
 use oarsman_core::object::Str;
-use oarsman_core::pods::Pod;
+use oarsman_core::pods::{Pod, resize};
 
 use crate::placement::{Fit, NodeState};
 use crate::set::{HASH_LABEL, node_of};
@@ -22,7 +22,7 @@ pub struct NodeTable {
     unsteady: BTreeSet<Str>,
     /// Those of the steady nodes. A decision shares them, and is dropped before they next change.
     old_pods: OldPods,
-    /// How many pods have each hash.
+    /// How many pods have each hash, or are being resized to it.
     hashes: BTreeMap<String, usize>,
     /// Orphans that were counted, although their adoption can fail.
     adopted: Vec<Arc<Pod>>,
@@ -74,7 +74,9 @@ impl NodeTable {
         for pod in &changes.members {
             if let Some(entry) = node_of(pod).and_then(|name| self.entries.get_mut(name)) {
                 entry.pods.push(pod.clone());
-                *self.hashes.entry(hash_of(pod).into()).or_default() += 1;
+                for hash in hashes_of(pod) {
+                    *self.hashes.entry(hash.into()).or_default() += 1;
+                }
             }
         }
     }
@@ -136,15 +138,21 @@ impl NodeTable {
                 continue;
             };
             let known = entry.pods.remove(position);
-            match self.hashes.get_mut(hash_of(&known)) {
-                Some(count @ 2..) => *count -= 1,
-                _ => _ = self.hashes.remove(hash_of(&known)),
+            for hash in hashes_of(&known) {
+                match self.hashes.get_mut(hash) {
+                    Some(count @ 2..) => *count -= 1,
+                    _ => _ = self.hashes.remove(hash),
+                }
             }
             self.look_at(name);
         }
     }
 }
 
-fn hash_of(pod: &Pod) -> &str {
-    pod.meta.labels.get(HASH_LABEL).unwrap_or_default()
+fn hashes_of(pod: &Pod) -> impl Iterator<Item = &str> {
+    pod.meta
+        .labels
+        .get(HASH_LABEL)
+        .into_iter()
+        .chain(resize::marked_revision(pod))
 }

@@ -1,7 +1,7 @@
 //! Which pods are new. Their specs are never compared, and whatever upstream holds to be new is so here too.
 
-use oarsman_core::pods::Pod;
 use oarsman_core::pods::revisions::{History, Revision, normalised};
+use oarsman_core::pods::{Pod, resize};
 
 use crate::set::{DaemonSet, GENERATION_LABEL, HASH_LABEL, template_generation};
 
@@ -43,7 +43,8 @@ impl Target {
     }
 
     pub fn is_new(&self, pod: &Pod) -> bool {
-        self.has_generation(pod) || pod.meta.labels.get(HASH_LABEL).is_some_and(|hash| self.has_hash(hash))
+        let has_hash = pod.meta.labels.get(HASH_LABEL).is_some_and(|hash| self.has_hash(hash));
+        (has_hash || self.has_generation(pod)) && !resize::is_marked(pod)
     }
 
     /// Whether a revision with this hash holds the template.
@@ -59,7 +60,8 @@ impl Target {
     /// Whether it is new, and upstream would replace it unless it gets the generation.
     pub fn needs_generation(&self, pod: &Pod) -> bool {
         let hash = pod.meta.labels.get(HASH_LABEL);
-        self.generation.is_some() && !self.has_generation(pod) && self.other_hashes.iter().any(|own| hash == Some(own))
+        let lacks_it = self.generation.is_some() && !self.has_generation(pod) && !resize::is_marked(pod);
+        lacks_it && self.other_hashes.iter().any(|own| hash == Some(own))
     }
 
     fn has_generation(&self, pod: &Pod) -> bool {

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use oarsman_core::controller::Event;
 use oarsman_core::object::{Str, Time, counter};
-use oarsman_core::pods::{Damper, Pod};
+use oarsman_core::pods::{Damper, Pod, resize};
 
 use crate::hold::{Cause, Wait};
 use crate::node_pods::NodePods;
@@ -21,6 +22,8 @@ pub struct Work {
     pub deletes: Vec<(Arc<Pod>, Reason)>,
     /// New pods that get the template generation.
     pub relabel: Vec<Arc<Pod>>,
+    pub resizes: Vec<resize::Step>,
+    pub warnings: Vec<Event>,
     pub waits: Vec<Wait>,
     pub wake_at: Option<Time>,
     pub progress: Progress,
@@ -44,7 +47,9 @@ pub enum Reason {
 pub struct Progress {
     /// Old pods that are alone on a wanted node, and are not ready.
     pub unready: Vec<OldPod>,
-    /// Likewise those that are ready, and not yet available.
+    /// Likewise the ready ones that are being resized.
+    pub resizing: Vec<OldPod>,
+    /// Likewise the others that are ready, and not yet available.
     pub ready: Vec<OldPod>,
     /// Likewise the available ones, where the node is unsteady for another pod's sake.
     pub available: Vec<OldPod>,
@@ -63,6 +68,19 @@ pub struct Progress {
 }
 
 pub type OldPod = (Str, Arc<Pod>);
+
+impl Progress {
+    /// Of wanted nodes and of others.
+    pub fn old_pods(&self) -> impl Iterator<Item = (&Str, &Arc<Pod>)> {
+        self.wanted_old_pods()
+            .chain(self.kept.iter().map(|(node, pod)| (node, pod)))
+    }
+
+    pub fn wanted_old_pods(&self) -> impl Iterator<Item = (&Str, &Arc<Pod>)> {
+        let lists = [&self.unready, &self.resizing, &self.ready, &self.available];
+        lists.into_iter().flatten().map(|(node, pod)| (node, pod))
+    }
+}
 
 pub struct Planner<'a> {
     pub set: &'a DaemonSet,
@@ -185,6 +203,7 @@ impl Planner<'_> {
                 progress.down += usize::from(!old.ready);
                 let list = match (old.ready, is_available) {
                     (false, _) => &mut progress.unready,
+                    _ if resize::is_marked(old) => &mut progress.resizing,
                     (true, false) => &mut progress.ready,
                     (true, true) => &mut progress.available,
                 };
@@ -220,12 +239,16 @@ impl Planner<'_> {
         }
     }
 
-    /// Such a node spends the budget only for a new pod, which may be what has brought it down.
+    /// Such a node spends the budget for a new pod, which may be what has brought it down, and for one that it is still stopping.
     fn tend_kept(&mut self, node: &Str, pods: &NodePods) {
         let is_served = pods.old.iter().chain(&pods.new).any(|pod| self.is_available(pod));
         self.work.progress.serving_unwanted += usize::from(is_served);
         match (pods.old, pods.new) {
             (old, Some(new)) => self.tend_updated(node, old, new),
+            (None, None) if !pods.terminating.is_empty() && !self.is_down(node) => {
+                self.work.progress.down += 1;
+                self.work.progress.updating += 1;
+            }
             (old, None) => {
                 self.work.progress.excused += usize::from(!is_served);
                 self.work
@@ -236,8 +259,12 @@ impl Planner<'_> {
         }
     }
 
+    fn is_down(&self, node: &str) -> bool {
+        self.table.node(node).is_some_and(|state| state.is_down)
+    }
+
     fn wait(&mut self, node: &Str, cause: Cause) {
-        let is_down = self.table.node(node).is_some_and(|state| state.is_down);
+        let is_down = self.is_down(node);
         self.work.waits.push(Wait {
             node: node.clone(),
             is_down,

@@ -138,7 +138,8 @@ impl Workload for DaemonSets {
         let pods = view.changed_children(&self.pods);
         let runtime_class = class_of(set, &self.classes);
         let class_version = runtime_class.as_ref().map(|class| class.meta.version.to_string());
-        let basis = BuildHasherDefault::<DefaultHasher>::new().hash_one((set.meta.generation, class_version));
+        let basis =
+            BuildHasherDefault::<DefaultHasher>::new().hash_one((set.spec.template.raw.fingerprint(), class_version));
         let (mut scope, mut keys) = match view.changed_keys(&self.nodes, basis) {
             Some(keys) => (NodeScope::Changed, keys),
             None => (

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use oarsman_core::controller::{Action, Event, OnFailure, OwnershipPatches, Plan, Sent, Upstream, Write};
 use oarsman_core::object::{Str, Time, name_some};
-use oarsman_core::pods::{self, Overdue, Phase, Pod};
-use oarsman_core::{Request, ResourceType};
+use oarsman_core::pods::{self, Overdue, Phase, Pod, resize};
+use oarsman_core::{ErrorClass, Request, ResourceType};
 use serde_json::json;
 
 use crate::decision::{Decision, Memory, revision_owner};
@@ -20,6 +20,8 @@ const POD: &ResourceType = &ResourceType::POD;
 const REVISION: &ResourceType = &ResourceType::CONTROLLER_REVISION;
 /// A scheduler has bound a pod by then, if it can.
 const TIME_TO_BIND: Duration = Duration::from_secs(20);
+/// A refusal ends a sync's creates, and may be about one node alone.
+const TIME_TO_NEXT_NODE: Duration = Duration::from_secs(1);
 
 pub fn plan(set: &DaemonSet, decision: Decision, now: Time) -> Plan<Status, Decision> {
     if set.meta.deleted.is_some() {
@@ -47,28 +49,49 @@ pub fn plan(set: &DaemonSet, decision: Decision, now: Time) -> Plan<Status, Deci
     plan.send(work.deletes.iter().map(|(pod, reason)| delete(pod, *reason, &decision)));
     plan.send(creates(set, &decision));
     plan.send(work.relabel.iter().map(|pod| relabel(pod, &decision)));
+    if work.creates.is_empty() && work.deletes.is_empty() && work.resizes.is_empty() {
+        plan.hold = hold(set, &decision);
+    }
+    let target = &decision.target;
+    let generation_on = |hash: &str| {
+        vec![(
+            GENERATION_LABEL,
+            target.generation.clone().filter(|_| target.has_hash(hash)),
+        )]
+    };
+    resize::Step::plan(&work.resizes, &generation_on, &mut plan);
     plan.store_status();
     let expired = decision.expired.iter();
     plan.send(expired.map(|revision| Write::delete(REVISION, &revision.meta).confirmed().unmentioned()));
 
-    if work.creates.is_empty() && work.deletes.is_empty() {
-        plan.hold = hold(set, &decision);
-    }
     warn_of_waits(set, &decision, &mut plan, now);
     plan.with_decision(decision)
 }
 
 pub fn fold(plan: &mut Plan<Status, Decision>, sent: &mut [Sent], memory: &mut Memory, now: Time) {
     memory.history.fold(plan, |decision| &decision.history, sent, now);
-    let refused = sent
-        .iter()
-        .filter(|one| one.error.as_ref().is_some_and(|error| !error.class().is_transient()));
-    for node in refused.filter_map(|one| one.write.place()) {
-        *memory.refusals.entry(node.clone()).or_default() += 1;
+    if memory.refused_sizes.fold(&plan.decision.target.hash, sent) {
+        plan.wake_no_later_than(now);
+    }
+    for one in sent {
+        let Some(error) = one.error.as_ref().filter(|error| !error.class().is_transient()) else {
+            continue;
+        };
+        let mut deleted = plan.decision.work.deletes.iter().map(|(pod, _)| pod);
+        let deleted = deleted.find(|pod| one.write.name() == Some(pod.name()));
+        let Some(node) = one.write.place().or(deleted.and_then(|pod| node_of(pod))) else {
+            continue;
+        };
+        let refusals = memory.refusals.entry(node.clone()).or_default();
+        *refusals += 1;
+        if *refusals == 1 && error.class() != ErrorClass::Quota {
+            plan.wake_no_later_than(now + TIME_TO_NEXT_NODE);
+        }
     }
 }
 
-/// An orphan's generation is that of another set. Where its hash names a revision, that says whether it is new.
+/// An orphan's generation is that of another set. Where its hash names a revision, that says whether it is new,
+/// unless the revision may be the template from before an upgrade of the server.
 fn ownership(decision: &Decision) -> Vec<Write> {
     let Decision {
         pods, history, target, ..
@@ -78,7 +101,8 @@ fn ownership(decision: &Decision) -> Vec<Write> {
             .object()
             .and_then(|pod| pod.labels.get(HASH_LABEL))
             .unwrap_or_default();
-        let is_known = history.revisions.iter().any(|revision| hash_of(revision) == hash);
+        let revision = history.revisions.iter().find(|revision| hash_of(revision) == hash);
+        let is_known = revision.is_some_and(|revision| target.has_hash(hash) || !history.resembles_template(revision));
         if write.action() != Action::Adopt || !is_known || history.is_in_doubt() {
             return write;
         }
@@ -95,7 +119,12 @@ fn creates(set: &DaemonSet, decision: &Decision) -> Vec<Write> {
     if decision.work.creates.is_empty() {
         return Vec::new();
     }
-    let common = Arc::new(draft::common(set, &decision.target));
+    let mut common = draft::common(set, &decision.target);
+    if decision.history.is_in_doubt() {
+        // The hash may be that of another template, for which an undo would keep these pods.
+        common.labels.remove(HASH_LABEL);
+    }
+    let common = Arc::new(common);
     let nodes = decision.work.creates.iter().map(|node| &**node);
     let why = format!("for {}", name_some("node", nodes.collect()));
     let create = |node: &Str| {

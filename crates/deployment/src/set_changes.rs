@@ -140,13 +140,23 @@ impl SetUpdate {
         }
     }
 
-    /// It is locked by the set's generation and annotations. A lock by version would clash with every write of the set's status.
+    /// A set may give up pods because its status says that they are down.
+    fn rests_on_status(&self) -> bool {
+        let stored = self.set.spec.replicas;
+        self.size.is_some_and(|size| size < stored.into()) && self.set.status.available_replicas < stored
+    }
+
+    /// It is locked by what it rests on. A lock by version clashes with every write of the set's status.
     pub fn request(&self) -> Request {
         let meta = &self.set.meta;
         let mut operations = vec![
             json!({"op": "test", "path": "/metadata/uid", "value": meta.uid}),
             json!({"op": "test", "path": "/metadata/generation", "value": meta.generation}),
         ];
+        if self.rests_on_status() {
+            operations
+                .push(json!({"op": "test", "path": "/metadata/resourceVersion", "value": meta.version.to_string()}));
+        }
         let stored = self.set.annotations.iter();
         let mut annotations: Annotations = stored.map(|(name, value)| (name.into(), value.into())).collect();
         if !annotations.is_empty() {

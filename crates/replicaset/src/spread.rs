@@ -3,12 +3,17 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use oarsman_core::cache::Cache;
+use oarsman_core::cache::{Cache, Cached};
 use oarsman_core::controller::Permission;
-use oarsman_core::object::{Labels, Selector, Str, Template};
-use oarsman_core::pods::{Node, Pod};
-use oarsman_core::{ObjectKey, ResourceType};
+use oarsman_core::object::{Decoder, Labels, Meta, Selector, Str, Template};
+use oarsman_core::pods::{self, Pod};
+use oarsman_core::{ApiError, ObjectKey, ResourceType};
 use serde::Deserialize;
+
+/// Only its labels are read, so the server sends no more unless another controller needs that.
+pub struct Node {
+    meta: Meta,
+}
 
 /// One constraint: pods should be spread evenly over the values of a node label, such as zones.
 pub struct Spread {
@@ -36,6 +41,23 @@ struct Constraint {
     topology_key: String,
     label_selector: Option<Selector>,
     match_label_keys: Vec<String>,
+}
+
+impl Cached for Node {
+    const READS_ONLY_METADATA: bool = true;
+    const READS_PROTOBUF: bool = true;
+
+    fn decode(json: &[u8], decoder: &mut Decoder) -> Result<Self, serde_json::Error> {
+        decoder.meta(json).map(|meta| Self { meta })
+    }
+
+    fn decode_protobuf(message: &[u8], decoder: &mut Decoder) -> Result<Self, ApiError> {
+        pods::Node::decode_protobuf(message, decoder).map(|node| Self { meta: node.meta })
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
 }
 
 pub fn to_watch_nodes() -> Permission {

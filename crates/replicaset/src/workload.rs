@@ -9,13 +9,13 @@ use oarsman_core::controller::{
     Explanation, Forecast, Membership, PlanOf, Sent, Settled, SyncSummary, View, Watches, Workload, batch_for,
 };
 use oarsman_core::object::{Conditions, Template, Time, length};
-use oarsman_core::pods::{Damper, Node, Pod, are_wasted};
+use oarsman_core::pods::{Damper, Pod, are_wasted};
 
 use crate::decision::{self, Decision, Snapshot};
 use crate::metrics::Metrics;
 use crate::ranking::{DELETION_COST, Surroundings};
 use crate::set::{ReplicaSet, Spec, Status};
-use crate::spread::{spreads, to_watch_nodes};
+use crate::spread::{Node, spreads, to_watch_nodes};
 use crate::terminating::TerminatingField;
 use crate::{differences, explain, writes};
 

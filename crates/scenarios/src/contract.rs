@@ -1,6 +1,7 @@
 //! What the fake must do exactly as the real server does. No controller runs here.
 
 pub mod applications;
+pub mod sizes;
 pub mod through_kube;
 
 use futures::StreamExt;

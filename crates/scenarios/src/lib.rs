@@ -28,6 +28,7 @@ mod reconciler;
 mod replicaset;
 mod scenario;
 pub mod simulation;
+pub mod sizes;
 mod stale_views;
 mod stalls;
 mod statefulset;
@@ -45,6 +46,7 @@ pub fn all() -> Vec<Scenario> {
     [
         contract::all(),
         contract::applications::all(),
+        contract::sizes::all(),
         contract::through_kube::all(),
         job::all(),
         replicaset::all(),
@@ -52,6 +54,7 @@ pub fn all() -> Vec<Scenario> {
         deployment::all(),
         cron_job::all(),
         daemon_set::all(),
+        sizes::all(),
         damping::all(),
         stalls::all(),
         late_writes::all(),

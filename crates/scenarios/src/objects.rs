@@ -152,6 +152,7 @@ pub fn resource_of(object: &Value) -> ResourceType {
             ResourceType::cluster_scoped(api_version, kind, &plural)
         }
         "RuntimeClass" => ResourceType::cluster_scoped(api_version, kind, "runtimeclasses"),
+        "StorageClass" => ResourceType::cluster_scoped(api_version, kind, "storageclasses"),
         _ => ResourceType::namespaced(api_version, kind, &plural),
     }
 }

@@ -493,8 +493,9 @@ impl<'a> World<'a> {
             return Ok(());
         }
         let refused = |one: Exchange| {
-            one.error
-                .filter(|error| matches!(error, ApiError::Invalid(_)) && one.request.subresource.is_some())
+            one.error.filter(|error| {
+                matches!(error, ApiError::Invalid(_)) && one.request.subresource == Some(Subresource::Status)
+            })
         };
         self.faults
             .log()

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use oarsman_core::ResourceType;
+use oarsman_core::controller::is_option;
 
 use crate::error::Error;
 use crate::kind::Kind;
@@ -66,14 +67,15 @@ impl Linter<'_> {
         const NO_SUCH_OPTION: &str = "ignored; this kind has no such option";
         let outline = &self.manifest.outline;
         let is_meant_as_option = |name: &&String| name.starts_with("oarsman/") && !name.starts_with(PREFIX);
-        let is_option = |name: &str, kind: Kind| {
+        let takes = |name: &str, kind: Kind| {
             // A Deployment's annotations are copied to its ReplicaSets.
             let reader = if kind == Kind::Deployment {
                 Kind::ReplicaSet
             } else {
                 kind
             };
-            options.contains(&(reader.resource(), name))
+            let mut known = options.iter().filter(|(resource, _)| *resource == reader.resource());
+            known.any(|(_, option)| is_option(name, option))
         };
         let reader = if kind == Kind::CronJob { Kind::Job } else { kind };
         let misplaced = if kind == Kind::CronJob {
@@ -95,12 +97,8 @@ impl Linter<'_> {
                 }
             }
             for name in metadata.annotations.keys().filter(is_meant_as_option) {
-                if !read_by.is_some_and(|kind| is_option(name, kind)) {
-                    let why = if is_option(name, reader) {
-                        misplaced
-                    } else {
-                        NO_SUCH_OPTION
-                    };
+                if !read_by.is_some_and(|kind| takes(name, kind)) {
+                    let why = if takes(name, reader) { misplaced } else { NO_SUCH_OPTION };
                     self.warn(&format!("{path}.annotations.{name}"), why);
                 }
             }

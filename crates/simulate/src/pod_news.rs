@@ -26,6 +26,14 @@ pub struct Pod {
 #[serde(default, rename_all = "camelCase")]
 struct PodSpec {
     restart_policy: RestartPolicy,
+    containers: Vec<ContainerSpec>,
+    init_containers: Vec<ContainerSpec>,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct ContainerSpec {
+    resources: serde_json::Value,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -94,6 +102,9 @@ pub fn pod_news(before: Option<&Pod>, after: Option<&Pod>) -> Option<(What, Stri
     };
     if before.metadata.owner_references.len() < after.metadata.owner_references.len() {
         return Some((What::Adopted, "adopted".into()));
+    }
+    if before.spec.containers != after.spec.containers || before.spec.init_containers != after.spec.init_containers {
+        return Some((What::Resized, "resized in place".into()));
     }
     if before.status == after.status {
         return None;

@@ -66,6 +66,8 @@ pub enum What {
     Ready,
     /// A container was restarted in place.
     Restarted,
+    /// A pod was given other CPU or memory in place.
+    Resized,
     /// A pod succeeded.
     Succeeded,
     /// A pod failed.

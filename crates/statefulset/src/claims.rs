@@ -4,15 +4,36 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use oarsman_core::cache::Cached;
-use oarsman_core::object::{Decoder, Meta, OwnerRef, drop_nulls};
+use oarsman_core::object::{Decoder, Meta, OwnerRef, drop_nulls, parse_quantity};
 use oarsman_core::{ObjectKey, ResourceType};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
+
+/// The server holds no quantity above 2⁶³.
+const MOST_BYTES: f64 = 9e18;
 
 #[derive(Debug)]
 pub struct Claim {
     pub meta: Meta,
     pub owners: Vec<OwnerRef>,
+    pub volume: Volume,
+}
+
+/// The size of a claim's volume in bytes, and how its growth is going.
+#[derive(Debug)]
+pub struct Volume {
+    pub requested: f64,
+    pub capacity: f64,
+    pub is_bound: bool,
+    pub awaits_restart: bool,
+    /// The driver's.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Size {
+    pub text: String,
+    pub bytes: f64,
 }
 
 /// Claims of one namespace, by name.
@@ -41,6 +62,10 @@ impl Cached for Claim {
         #[derive(Deserialize)]
         struct Raw {
             metadata: Owners,
+            #[serde(default)]
+            spec: Value,
+            #[serde(default)]
+            status: Value,
         }
         #[derive(Deserialize)]
         struct Owners {
@@ -51,6 +76,7 @@ impl Cached for Claim {
         Ok(Self {
             meta: decoder.meta(json)?,
             owners: raw.metadata.owners,
+            volume: Volume::of(&raw.spec, &raw.status),
         })
     }
 
@@ -71,6 +97,35 @@ impl Claim {
     }
 }
 
+impl Volume {
+    fn of(spec: &Value, status: &Value) -> Self {
+        let bytes = |quantity: &Value| quantity.as_str().and_then(parse_quantity).unwrap_or_default();
+        let condition = |kind: &str| {
+            let mut conditions = status["conditions"].as_array().into_iter().flatten();
+            conditions.find(|one| one["type"] == kind && one["status"] == "True")
+        };
+        let error = condition("ControllerResizeError").or(condition("NodeResizeError"));
+        Self {
+            requested: bytes(&spec["resources"]["requests"]["storage"]),
+            capacity: bytes(&status["capacity"]["storage"]),
+            is_bound: status["phase"] == "Bound",
+            awaits_restart: condition("FileSystemResizePending").is_some(),
+            error: error.map(|error| error["message"].as_str().unwrap_or("its driver fails").into()),
+        }
+    }
+}
+
+impl Size {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let bytes = parse_quantity(text).filter(|bytes| (1.0..MOST_BYTES).contains(bytes));
+        let bytes = bytes.ok_or_else(|| format!("{text:?} is not a size such as 20Gi"))?;
+        Ok(Self {
+            text: text.into(),
+            bytes,
+        })
+    }
+}
+
 impl Claims {
     pub fn extend(&mut self, claims: Vec<Arc<Claim>>) {
         self.0
@@ -79,6 +134,16 @@ impl Claims {
 
     pub fn get(&self, name: &str) -> Option<&Arc<Claim>> {
         self.0.get(name)
+    }
+
+    /// Those that this template of the set has the names of, by ordinal.
+    pub fn made_from(&self, template: &ClaimTemplate, set: &str) -> Vec<&Arc<Claim>> {
+        let prefix = template.claim_prefix(set);
+        let numbered = self.0.iter().filter_map(|(name, claim)| {
+            let ordinal: u32 = name.strip_prefix(&prefix)?.parse().ok()?;
+            (**name == template.claim_name(set, ordinal)).then_some((ordinal, claim))
+        });
+        numbered.collect::<BTreeMap<_, _>>().into_values().collect()
     }
 }
 
@@ -106,8 +171,12 @@ impl ClaimTemplate {
         format!("{}-{set}-{ordinal}", self.volume())
     }
 
-    /// A claim of this name, with `labels` on top of the template's.
-    pub fn to_json(&self, key: &ObjectKey, labels: &BTreeMap<String, String>) -> String {
+    pub fn size(&self) -> Option<Size> {
+        Size::parse(self.spec["resources"]["requests"]["storage"].as_str()?).ok()
+    }
+
+    /// A claim of this name and of at least this size, with `labels` on top of the template's.
+    pub fn to_json(&self, key: &ObjectKey, labels: &BTreeMap<String, String>, least: Option<&Size>) -> String {
         let mut metadata = self.metadata.clone();
         metadata.name = key.name().into();
         metadata
@@ -116,6 +185,10 @@ impl ClaimTemplate {
         metadata.other.insert("namespace".into(), key.namespace().into());
         let mut claim =
             json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": self.spec});
+        let larger = least.filter(|least| self.size().is_some_and(|own| own.bytes < least.bytes));
+        if let Some((size, request)) = larger.zip(claim.pointer_mut("/spec/resources/requests/storage")) {
+            *request = json!(size.text);
+        }
         drop_nulls(&mut claim);
         claim.to_string()
     }

@@ -1,6 +1,7 @@
 //! The StatefulSet controller's settings, and its place in a manager.
 
 use oarsman_core::controller::{Permission, WorkloadController, WorkloadSettings};
+use oarsman_core::pods::resize;
 use oarsman_core::pods::revisions::RevisionSource;
 use oarsman_core::{Controller, ResourceType};
 
@@ -40,6 +41,7 @@ impl WorkloadSettings for StatefulSetController {
             .workers(self.workers)
             .replaces("statefulset")
             .needs(Permission::to_manage(ResourceType::POD))
+            .needs(resize::permission())
             .needs(revisions)
             .needs(
                 Permission::to_manage(ResourceType::PERSISTENT_VOLUME_CLAIM)

@@ -12,18 +12,23 @@ use std::sync::Arc;
 use oarsman_core::controller::{Candidates, Event, Failure, Membership, Ownership};
 use oarsman_core::object::Time;
 use oarsman_core::pods::revisions::{HistoryMemory, RevisionSnapshot};
-use oarsman_core::pods::{Damper, Deletions, Pod};
-pub use pod_work::{OPTIONS, PodWork};
+use oarsman_core::pods::{Contribution, Damper, Deletions, Goal, Pod, resize};
+pub use pod_work::PodWork;
 
 use crate::claims::{Claim, Claims};
 use crate::gauges::Series;
 use crate::goal::SetGoal;
+use crate::growth::{self, Growth};
 use crate::history::{self, HistoryPlan};
 use crate::ordinals::PodsByOrdinal;
 use crate::partition::HeldPods;
+use crate::resizing::Resizing;
 use crate::set::{StatefulSet, Status, ordinal_of, split_ordinal};
 use crate::sharing::Namesakes;
 use crate::status;
+
+/// Every opt-in annotation.
+pub const OPTIONS: &[&str] = &[pod_work::REPLACE_STUCK_PODS, resize::OPTION, growth::CLAIM_SIZE];
 
 pub struct Snapshot {
     pub pods: Candidates<Pod>,
@@ -38,6 +43,8 @@ pub struct Snapshot {
 #[derive(Default)]
 pub struct Memory {
     pub history: HistoryMemory,
+    pub refused_sizes: resize::Refusals,
+    pub refused_claims: growth::Refusals,
     held: HeldPods,
     damper: Damper<u32>,
     pub series: Option<Series>,
@@ -47,6 +54,7 @@ pub struct Decision {
     pub pods: Ownership<Pod>,
     pub history: HistoryPlan,
     pub work: PodWork,
+    pub growth: Growth,
     /// Counts the pods as they are before this sync's writes. `ReplicaFailure` is still as stored.
     pub status: Status,
     /// What `ReplicaFailure` should say, unless a write fails.
@@ -86,19 +94,36 @@ pub fn decide(set: &StatefulSet, snapshot: &Snapshot, memory: &mut Memory, now: 
     let damper = &mut memory.damper;
     damper.learn(&goal, &pods, &set.status.conditions, now);
     let by_ordinal = PodsByOrdinal::new(set, &history.revisions, &pods.members, now);
+    let counts = |pod: &&&Arc<Pod>| goal.contribution(pod) == Contribution::Counts;
+    if damper.is_probing() && by_ordinal.in_range.values().filter(counts).count() == set.spec.range().len() {
+        damper.all_places_are_filled();
+    }
+    let mut warnings = Vec::new();
+    let permitted = resize::permitted_by(set, &mut warnings);
     let mut work = pod_work::plan(
         &by_ordinal,
         &snapshot.claims,
         &snapshot.owned_claims,
         &snapshot.namesakes,
         damper,
+        &Resizing::new(&by_ordinal, &history.stored.usable, &memory.refused_sizes, permitted),
+    );
+    work.warnings.extend(warnings);
+    let growth = Growth::plan(
+        set,
+        &snapshot.claims,
+        &snapshot.namesakes,
+        &mut memory.refused_claims,
+        now,
     );
     let mut status = status::status(&by_ordinal);
+    growth.set_condition(&mut status.conditions, now);
     let mut unanswered = None;
     if let Some((failure, retry_at)) = history.stored.unanswered() {
         // To whoever runs next, an observed generation means that the newest revision holds its template.
         status.observed_generation = set.status.observed_generation;
         work.outdated.clear();
+        work.resizes.clear();
         work.wake_at = work.wake_at.into_iter().chain([retry_at]).min();
         unanswered = Some(failure);
     }
@@ -116,6 +141,7 @@ pub fn decide(set: &StatefulSet, snapshot: &Snapshot, memory: &mut Memory, now: 
         .map(|message| Failure::new("FailedCreate", message));
     Decision {
         work,
+        growth,
         status,
         failure: damping.map(Failure::from).or(overflow).or(unanswered),
         unavailable: by_ordinal.unavailable(),
@@ -128,6 +154,7 @@ impl Decision {
     /// Those that the set should have had once.
     pub fn warnings(&self, set: &StatefulSet) -> Vec<Event> {
         let mut warnings = self.work.warnings.clone();
+        warnings.extend(self.growth.warnings.iter().cloned().chain(self.growth.failures()));
         warnings.extend(
             set.spec
                 .ordinal_overflow()

@@ -3,7 +3,7 @@
 use oarsman_core::controller::{Action, Difference, Forecast, Upstream};
 use oarsman_core::object::Time;
 use oarsman_core::pods::revisions::{History, RevisionStep};
-use oarsman_core::pods::{Pod, PodTrouble};
+use oarsman_core::pods::{Pod, PodTrouble, resize};
 
 use crate::decision::{Decision, PodWork};
 use crate::hold::Hold;
@@ -61,6 +61,9 @@ pub fn compare(set: &StatefulSet, decision: &Decision, forecast: &mut Forecast) 
     if let Some(difference) = damping(decision) {
         forecast.forgo(Action::Delete, difference);
         forecast.forgo(Action::Create, difference);
+    }
+    if !decision.work.resizes.is_empty() {
+        forecast.forgo(Action::Delete, &resize::DIFFERENCE);
     }
     let is_rolling = decision.status.updated_replicas < decision.status.replicas;
     if is_rolling && decision.unavailable > 0 && !set.spec.is_ordered() && set.spec.max_unavailable().is_none() {

@@ -3,13 +3,14 @@
 use oarsman_core::controller::{Explanation, Plan, REPLICA_FAILURE};
 use oarsman_core::pods::Damping;
 
-use crate::decision::{Decision, PodWork};
+use crate::decision::{Decision, PodWork, Snapshot};
+use crate::growth::{self, CANNOT_GROW, CLAIMS_GROWN};
 use crate::hold::Hold;
 use crate::set::{StatefulSet, Status, pod_name};
 use crate::step::Action;
 use oarsman_core::pods::revisions::RevisionStep;
 
-pub fn explain(set: &StatefulSet, plan: &Plan<Status, Decision>) -> Explanation {
+pub fn explain(set: &StatefulSet, snapshot: &Snapshot, plan: &Plan<Status, Decision>) -> Explanation {
     let Decision {
         pods,
         history,
@@ -40,7 +41,20 @@ pub fn explain(set: &StatefulSet, plan: &Plan<Status, Decision>) -> Explanation 
     } else if condition.is_some() || work.steps.iter().any(|step| matches!(step.action, Action::Delete(_))) {
         explanation.caveat = Some("Only a running controller knows how long repeated failures make it wait".into());
     }
+    explain_growth(set, snapshot, &plan.decision, &mut explanation);
     explanation
+}
+
+fn explain_growth(set: &StatefulSet, snapshot: &Snapshot, decision: &Decision, explanation: &mut Explanation) {
+    let advice = growth::advice(set, &snapshot.claims, &snapshot.namesakes, &decision.growth);
+    explanation.warnings.extend(advice);
+    // Only a running controller has heard the server refuse.
+    let stored = set.status.conditions.get(CLAIMS_GROWN);
+    let refused = stored.filter(|stored| stored.reason == CANNOT_GROW && !decision.growth.raise.is_empty());
+    if let Some(condition) = refused.or(decision.status.conditions.get(CLAIMS_GROWN)) {
+        explanation.state += &format!("; {}", condition.message.replacen('C', "c", 1));
+        explanation.stuck |= condition.reason == CANNOT_GROW;
+    }
 }
 
 fn unrepairable_pod(set: &StatefulSet, work: &PodWork) -> Option<String> {

@@ -32,7 +32,7 @@ impl Goal<u32> for SetGoal<'_> {
     }
 
     fn places(&self) -> Places {
-        Places::Fixed(self.set.spec.range().len())
+        Places::Fixed
     }
 
     fn place_of(&self, pod: &Pod) -> Option<u32> {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use oarsman_core::object::Time;
-use oarsman_core::pods::Pod;
 use oarsman_core::pods::revisions::{
     History, HistoryMemory, InUse, Revision, RevisionOwner, RevisionSnapshot, RevisionTemplate, fits_a_label,
 };
+use oarsman_core::pods::{Pod, resize};
 
 use crate::partition::{self, HeldPods};
 use crate::revision::Revisions;
@@ -115,7 +115,9 @@ fn expired(
         name == revisions.current.name
             || name == revisions.update.name
             || revisions.held.values().any(|held| held.name == name)
-            || pods.iter().any(|pod| revision_of(pod) == name)
+            || pods
+                .iter()
+                .any(|pod| revision_of(pod) == name || resize::marked_revision(pod) == Some(name))
     };
     let mut unused: Vec<_> = history
         .iter()

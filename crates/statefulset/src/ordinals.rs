@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use oarsman_core::object::Time;
-use oarsman_core::pods::{Phase, Pod};
+use oarsman_core::pods::{Phase, Pod, resize};
 
 use crate::hold::Hold;
 use crate::revision::Revisions;
@@ -49,7 +49,7 @@ impl<'a> PodsByOrdinal<'a> {
     }
 
     pub fn is_outdated(&self, pod: &Pod) -> bool {
-        revision_of(pod) != self.revisions.update.name || self.has_outdated_claims(pod)
+        revision_of(pod) != self.revisions.update.name || resize::is_marked(pod) || self.has_outdated_claims(pod)
     }
 
     /// Claim templates are in no revision, and change only when a set is made again over its pods.

@@ -36,6 +36,17 @@ impl Namesakes {
         Self(possible_namesakes(set).iter().filter_map(|key| sets.get(key)).collect())
     }
 
+    /// Whether another set has any right to this claim of `set`, now or once it is scaled up.
+    pub fn may_want(&self, set: &StatefulSet, claim: &Claim) -> bool {
+        let name = claim.meta.name();
+        let derives = |other: &Arc<StatefulSet>| {
+            let mut templates = other.spec.volume_claim_templates.iter();
+            let digits = split_ordinal(name).map_or("", |(_, digits)| digits);
+            templates.any(|one| name.strip_suffix(digits) == Some(&one.claim_prefix(other.meta.name())))
+        };
+        self.0.iter().any(derives) || self.rival_for(set, claim).is_some()
+    }
+
     /// The name of another set that uses this claim of `set`, or that it seems to have been made for.
     pub fn rival_for(&self, set: &StatefulSet, claim: &Claim) -> Option<&str> {
         let name = claim.meta.name();

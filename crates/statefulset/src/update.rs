@@ -1,25 +1,18 @@
-//! Which pods a rolling update deletes.
+//! Which pods a rolling update takes next.
 
 use std::sync::Arc;
 
 use oarsman_core::controller::BURST;
 use oarsman_core::object::Time;
-use oarsman_core::pods::Pod;
+use oarsman_core::pods::{Pod, resize};
 
 use crate::ordinals::PodsByOrdinal;
 
 /// Under `OrderedReady` this is asked only when every pod is available.
 pub fn rolling(pods: &PodsByOrdinal) -> Vec<Arc<Pod>> {
     let spec = &pods.set.spec;
-    let replaceable = |pod: &Pod| pods.is_outdated(pod) && pod.meta.deleted.is_none();
     // A pod that is down already costs nothing to replace, and would otherwise use up the budget for ever.
-    let outdated = pods
-        .in_range
-        .range(spec.updated_range())
-        .rev()
-        .map(|(_, pod)| *pod)
-        .filter(|pod| replaceable(pod));
-    let (up, mut down): (Vec<_>, Vec<_>) = outdated.partition(|pod| PodsByOrdinal::is_ready(pod));
+    let (up, mut down): (Vec<_>, Vec<_>) = in_order(pods).into_iter().partition(|pod| PodsByOrdinal::is_ready(pod));
     if spec.max_unavailable().is_none() {
         // One at a time even so: a pod that is down for a moment must not follow another onto a broken revision.
         down.retain(|pod| !pod.is_terminal());
@@ -31,6 +24,15 @@ pub fn rolling(pods: &PodsByOrdinal) -> Vec<Arc<Pod>> {
         .take(BURST)
         .cloned()
         .collect()
+}
+
+/// The outdated pods that an update reaches, from the top. Those that are being resized have begun, and come first.
+pub fn in_order<'a>(pods: &PodsByOrdinal<'a>) -> Vec<&'a Arc<Pod>> {
+    let reached = pods.in_range.range(pods.set.spec.updated_range());
+    let mut outdated: Vec<_> = reached.rev().map(|(_, pod)| *pod).collect();
+    outdated.retain(|pod| pods.is_outdated(pod) && pod.meta.deleted.is_none());
+    outdated.sort_by_key(|pod| !resize::is_marked(pod));
+    outdated
 }
 
 /// Whether some pod is missing, is stopping, or is on the update revision and not yet available.

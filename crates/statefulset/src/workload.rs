@@ -114,15 +114,15 @@ impl Workload for StatefulSets {
         writes::plan(set, decision::decide(set, snapshot, memory, now))
     }
 
-    fn explain(set: &StatefulSet, _: &Snapshot, plan: &PlanOf<Self>, _: Time) -> Explanation {
-        explain::explain(set, plan)
+    fn explain(set: &StatefulSet, snapshot: &Snapshot, plan: &PlanOf<Self>, _: Time) -> Explanation {
+        explain::explain(set, snapshot, plan)
     }
 
     fn fold(_: &StatefulSet, plan: &mut PlanOf<Self>, sent: &mut [Sent], memory: &mut Memory, now: Time) {
         memory
             .history
             .fold(plan, |decision| &decision.history.stored, sent, now);
-        writes::fold(plan, sent);
+        writes::fold(plan, sent, memory, now);
     }
 
     fn conditions(status: &mut Status) -> Option<&mut Conditions> {

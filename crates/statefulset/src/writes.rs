@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use oarsman_core::controller::{self, Event, OnFailure, Plan, Sent, Upstream, Write};
-use oarsman_core::pods::Pod;
+use oarsman_core::object::Time;
 use oarsman_core::pods::revisions::RevisionTemplate;
+use oarsman_core::pods::{Pod, resize};
 use oarsman_core::{ErrorClass, Request, ResourceType};
 use serde_json::json;
 
 use crate::claims::ClaimTemplate;
-use crate::decision::{Decision, PodWork};
+use crate::decision::{Decision, Memory, PodWork};
 use crate::draft::PodMaker;
+use crate::growth::Growth;
 use crate::history::HistoryPlan;
 use crate::partition::{self, HELD_LABEL, HELD_REVISIONS, is_labelled_held};
 use crate::retention::{ClaimOwner, OwnerFix};
@@ -32,11 +34,14 @@ enum Verb {
 struct Writes<'a> {
     set: &'a StatefulSet,
     work: &'a PodWork,
+    growth: &'a Growth,
     pods: Arc<PodMaker>,
 }
 
 pub fn plan(set: &StatefulSet, decision: Decision) -> Plan<Status, Decision> {
-    let Decision { work, history, .. } = &decision;
+    let Decision {
+        work, history, growth, ..
+    } = &decision;
     let mut plan = Plan::new(decision.status.clone());
     plan.events = decision.warnings(set);
     plan.failure.clone_from(&decision.failure);
@@ -63,6 +68,7 @@ pub fn plan(set: &StatefulSet, decision: Decision) -> Plan<Status, Decision> {
     let writes = Writes {
         set,
         work,
+        growth,
         pods: Arc::new(PodMaker::of(set)),
     };
     let fix_owners = |fixes: &[OwnerFix]| fixes.iter().map(|fix| writes.fix_owners(fix)).collect::<Vec<_>>();
@@ -88,12 +94,22 @@ pub fn plan(set: &StatefulSet, decision: Decision) -> Plan<Status, Decision> {
             .map(|pod| writes.replace(pod, &history.revisions.update)),
     );
 
+    resize::Step::plan(&work.resizes, &|_| Vec::new(), &mut plan);
+
     plan.store_status();
     plan.send(tidy_revisions(history));
+    plan.send(growth.writes());
+    plan.wake_no_later_than(growth.wake_at);
     plan.with_decision(decision)
 }
 
-pub fn fold(plan: &mut Plan<Status, Decision>, sent: &mut [Sent]) {
+pub fn fold(plan: &mut Plan<Status, Decision>, sent: &mut [Sent], memory: &mut Memory, now: Time) {
+    let Decision { history, growth, .. } = &plan.decision;
+    let has_refused_sizes = memory.refused_sizes.fold(&history.revisions.update.name, sent);
+    let has_refused_claims = growth.fold(sent, &mut memory.refused_claims, now);
+    if has_refused_sizes || has_refused_claims {
+        plan.wake_no_later_than(now);
+    }
     for one in sent {
         // Whoever has made that claim, it is the one to use, and its arrival wakes the set.
         if one.write.kind() == Some(CLAIM) {
@@ -163,7 +179,11 @@ impl Writes<'_> {
         let set = self.set.meta.name();
         let claim = template.claim_name(set, ordinal);
         let key = self.set.meta.key.sibling(&*claim);
-        let json = template.to_json(&key, &self.set.spec.selector.match_labels);
+        let json = template.to_json(
+            &key,
+            &self.set.spec.selector.match_labels,
+            self.growth.sizes.get(template.volume()),
+        );
         let created = format!("Create Claim {claim} Pod {pod} in StatefulSet {set} success");
         Write::create(CLAIM.clone(), key, move |_, _| Ok(json.clone()))
             .on_success(Event::normal("SuccessfulCreate", created))

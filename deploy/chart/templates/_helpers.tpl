@@ -93,3 +93,24 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
   {{- end -}}
 {{- end -}}
 {{- end -}}
+
+{{/* The newest version in which the server has MutatingAdmissionPolicy. Takes the context, and the value that needs it. */}}
+{{- define "oarsman.policyApiVersion" -}}
+{{- $context := first . -}}
+{{- $apiVersion := "" -}}
+{{- range list "v1alpha1" "v1beta1" "v1" -}}
+  {{- if $context.Capabilities.APIVersions.Has (printf "admissionregistration.k8s.io/%s/MutatingAdmissionPolicy" .) -}}
+    {{- $apiVersion = printf "admissionregistration.k8s.io/%s" . -}}
+  {{- end -}}
+{{- end -}}
+{{- if not $apiVersion -}}
+  {{- fail (cat
+    (last .) "is set, but this server does not serve MutatingAdmissionPolicy."
+    "Turn it off, or start kube-apiserver with"
+    "--feature-gates=MutatingAdmissionPolicy=true and --runtime-config=admissionregistration.k8s.io/v1beta1=true"
+    "(v1alpha1 on 1.33). `helm template` asks no server: give it"
+    "--api-versions=admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy"
+  ) -}}
+{{- end -}}
+{{- $apiVersion -}}
+{{- end -}}

@@ -1,19 +1,5 @@
 {{- if and (eq .Values.mode "managed-by") .Values.managedBy.policy.enabled -}}
-{{- $apiVersion := "" -}}
-{{- range list "v1alpha1" "v1beta1" "v1" -}}
-  {{- if $.Capabilities.APIVersions.Has (printf "admissionregistration.k8s.io/%s/MutatingAdmissionPolicy" .) -}}
-    {{- $apiVersion = printf "admissionregistration.k8s.io/%s" . -}}
-  {{- end -}}
-{{- end -}}
-{{- if not $apiVersion -}}
-  {{- fail (cat
-    "managedBy.policy.enabled is set, but this server does not serve MutatingAdmissionPolicy."
-    "Turn it off and put spec.managedBy in each Job, or start kube-apiserver with"
-    "--feature-gates=MutatingAdmissionPolicy=true and --runtime-config=admissionregistration.k8s.io/v1beta1=true"
-    "(v1alpha1 on 1.33). `helm template` asks no server: give it"
-    "--api-versions=admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy"
-  ) -}}
-{{- end -}}
+{{- $apiVersion := include "oarsman.policyApiVersion" (list . "managedBy.policy.enabled") -}}
 apiVersion: {{ $apiVersion }}
 kind: MutatingAdmissionPolicy
 metadata:

@@ -35,7 +35,9 @@ pub enum Extras {
 impl Extras {
     pub fn feature_gates(self) -> &'static str {
         match self {
-            Self::Gates => "MaxUnavailableStatefulSet=true,DeploymentReplicaSetTerminatingReplicas=true",
+            Self::Gates => {
+                "MaxUnavailableStatefulSet=true,DeploymentReplicaSetTerminatingReplicas=true,MutatingAdmissionPolicy=true"
+            }
             Self::OldGates => "JobManagedBy=false,JobPodReplacementPolicy=false",
             Self::Helpers | Self::AllSix | Self::Audit => "",
         }
@@ -118,6 +120,9 @@ impl Local {
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
         ]);
         server.arg(format!("--feature-gates={}", extras.feature_gates()));
+        if extras == Extras::Gates {
+            server.arg("--runtime-config=admissionregistration.k8s.io/v1beta1=true");
+        }
         if extras == Extras::Audit {
             let rule =
                 json!({"level": "Metadata", "users": ["measured"], "verbs": ["create", "update", "patch", "delete"]});

@@ -55,7 +55,8 @@ fn rich_pod(name: &str, owner: &Value) -> Value {
         }],
     });
     let spec = json!({
-        "nodeName": "node", "restartPolicy": "Never", "containers": [{"name": "main", "image": "i"}],
+        "nodeName": "node", "restartPolicy": "Never",
+        "containers": [{"name": "main", "image": "i", "resources": {"requests": {"cpu": "100m"}, "limits": {"cpu": "1", "memory": "1Gi"}}}],
         "initContainers": [{"name": "side", "image": "i", "restartPolicy": "Always"}, {"name": "init", "image": "i"}],
         "volumes": [{"name": "empty", "emptyDir": {}}, {"name": "data", "persistentVolumeClaim": {"claimName": "claim"}}],
     });
@@ -63,7 +64,7 @@ fn rich_pod(name: &str, owner: &Value) -> Value {
 }
 
 /// Together they make each field that is read show in the slim view.
-fn statuses() -> [Value; 5] {
+fn statuses() -> [Value; 8] {
     let at = |second: u32| format!("2026-01-01T00:00:{second:02}Z");
     let container = |name: &str, state: Value, rest: Value| {
         merged(
@@ -88,6 +89,9 @@ fn statuses() -> [Value; 5] {
             "containerStatuses": [container("main", running(), json!({"restartCount": 7}))]}),
         json!({"phase": "Failed", "reason": "OutOfcpu", "message": "no room", "conditions": condition("DisruptionTarget", "True"),
             "containerStatuses": [container("main", ended(-1, None, 5), none())]}),
+        json!({"phase": "Running", "containerStatuses": [container("main", running(), json!({"resources": {"limits": {"cpu": "2"}}}))]}),
+        json!({"phase": "Running", "observedGeneration": 1, "conditions": condition("PodResizePending", "True")}),
+        json!({"phase": "Running", "conditions": [{"type": "PodResizePending", "status": "True", "observedGeneration": 1}]}),
         json!({"phase": "Succeeded", "containerStatuses": [container("main", ended(0, Some(2), 6), none())]}),
     ]
 }

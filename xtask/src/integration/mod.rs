@@ -12,6 +12,7 @@ mod production;
 mod proxy;
 mod restore;
 mod shadow;
+mod sizes;
 mod stage;
 mod static_pod;
 mod switching;
@@ -224,6 +225,9 @@ async fn checks_of_the_plane(cluster: &mut Cluster, stage: &RealStage, tally: &T
         Plane::Kind(kind) => {
             let name = kind.name.clone();
             tally
+                .check(sizes::CONTAINER, "", sizes::container(cluster, stage))
+                .await;
+            tally
                 .check(
                     "containers::deploy_runs_real_workloads",
                     "",
@@ -268,11 +272,21 @@ impl Run<'_> {
     }
 
     async fn with_gates(&self, gated: &[Scenario], ungated: &[Scenario]) -> Result<()> {
-        for (scenarios, name, extras) in [(gated, "gated", Extras::Gates), (ungated, "ungated", Extras::OldGates)] {
-            if !scenarios.is_empty() {
-                let (cluster, stage) = self.set_up(name, extras).await?;
-                self.scenarios(scenarios, &cluster, &stage).await?;
-            }
+        let Options { cluster, subject, .. } = self.options;
+        let serves_policies = cluster.cluster == Flavour::Local && !cluster.kubernetes_version.starts_with("1.33");
+        let checks_helm = serves_policies && *subject == Subject::Oarsman && self.tally.wants(sizes::HELM);
+        if checks_helm || !gated.is_empty() {
+            let (cluster, stage) = self.set_up("gated", Extras::Gates).await?;
+            let helm = async {
+                if checks_helm {
+                    self.tally.check(sizes::HELM, "", sizes::helm(&cluster, &stage)).await;
+                }
+            };
+            tokio::join!(biased; self.scenarios(gated, &cluster, &stage), helm).0?;
+        }
+        if !ungated.is_empty() {
+            let (cluster, stage) = self.set_up("ungated", Extras::OldGates).await?;
+            self.scenarios(ungated, &cluster, &stage).await?;
         }
         Ok(())
     }

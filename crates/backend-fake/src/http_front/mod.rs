@@ -216,7 +216,12 @@ impl<'a> Call<'a> {
             [plural] => (plural, "", None),
             [plural, name] => (plural, *name, None),
             [plural, name, part] => {
-                let parts = [Subresource::Status, Subresource::Scale, Subresource::Binding];
+                let parts = [
+                    Subresource::Status,
+                    Subresource::Scale,
+                    Subresource::Binding,
+                    Subresource::Resize,
+                ];
                 (
                     plural,
                     *name,

@@ -4,7 +4,7 @@ use oarsman_core::ResourceType;
 use serde_json::{Value, json};
 
 use super::is_stand_in;
-use super::pod_defaults::pod_spec;
+use super::pod_defaults::{pod_spec, request_the_limits};
 use crate::json::{each, fill, omit_empty, set, text};
 
 const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
@@ -68,6 +68,7 @@ pub fn default(resource: &ResourceType, object: &mut Value) {
     let (spec_defaults, status): (fn(&mut Value), _) = match (resource.group(), resource.kind()) {
         ("", "Pod") => {
             pod_spec(object);
+            request_the_limits(object);
             return default_status(object, json!({"phase": "Pending"}));
         }
         ("", "PodTemplate") => {

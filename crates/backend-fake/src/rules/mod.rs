@@ -4,6 +4,7 @@ mod cron_job;
 mod defaults;
 mod job_status;
 mod pod_defaults;
+mod sizes;
 mod spec;
 mod strategy;
 
@@ -11,6 +12,7 @@ use oarsman_core::{ApiError, Cause, ResourceType, Status, Subresource};
 use serde_json::Value;
 
 pub use defaults::{default, default_changed, default_new};
+pub use sizes::{is_grown, resized};
 
 use crate::json::{items, number, text};
 
@@ -90,11 +92,19 @@ pub fn validate(
             job_status::check(&mut findings, old, new);
         }
         (Some(Subresource::Status), Some(old)) => check_replica_status(&mut findings, resource, old, new),
+        (Some(Subresource::Resize), Some(old)) => sizes::check_resize(&mut findings, old, new),
         (Some(Subresource::Binding), _) => {}
         _ if is_stand_in(resource, new) => check_metadata(&mut findings, old, new),
         _ => {
             check_metadata(&mut findings, old, new);
             spec::check(&mut findings, resource, old, new);
+            match old {
+                Some(old) if *resource == ResourceType::POD => sizes::check_unresized(&mut findings, old, new),
+                Some(old) if *resource == ResourceType::PERSISTENT_VOLUME_CLAIM => {
+                    sizes::check_claim(&mut findings, old, new);
+                }
+                _ => {}
+            }
             if *resource == ResourceType::DEPLOYMENT {
                 strategy::of_deployment(&mut findings, new);
             }

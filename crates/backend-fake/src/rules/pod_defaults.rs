@@ -28,6 +28,19 @@ pub fn pod_spec(pod: &mut Value) {
     }
 }
 
+/// Only a pod gets this default, and no template.
+pub fn request_the_limits(pod: &mut Value) {
+    let Some(spec) = pod.get_mut("spec") else { return };
+    for list in ["containers", "initContainers"] {
+        for resources in each(spec, list).filter_map(|container| container.get_mut("resources")) {
+            if let Some(limits) = resources.get("limits").cloned() {
+                fill(resources, json!({"requests": {}}));
+                fill_at(resources, "/requests", limits);
+            }
+        }
+    }
+}
+
 fn container(container: &mut Value) {
     let image = container["image"].as_str().unwrap_or_default();
     let (name, digest) = image.split_once('@').unwrap_or((image, ""));

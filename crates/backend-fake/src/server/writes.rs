@@ -67,6 +67,7 @@ impl State {
                 return Err(failure(409, "Conflict", &id, "is already assigned to a node"));
             }
             Some(Subresource::Binding) => new = with(&old, &["spec", "nodeName"], new["target"]["name"].clone()),
+            Some(Subresource::Resize) => new = rules::resized(&old, &new),
             Some(_) => {
                 let annotations = new["metadata"]["annotations"].clone();
                 let labels = new["metadata"]["labels"].clone();
@@ -136,6 +137,11 @@ impl State {
             return Ok(old.to_string().into());
         }
         rules::validate(&id.0, Some(&old), &new, request.subresource)?;
+        if id.0 == ResourceType::PERSISTENT_VOLUME_CLAIM && rules::is_grown(&old, &new) && !self.may_expand(&old) {
+            let why = "is forbidden: only dynamically provisioned pvc can be resized and the storageclass that provisions \
+                       the pvc must support resize";
+            return Err(failure(403, "Forbidden", &id, why));
+        }
         let fields = old
             .as_object()
             .into_iter()
@@ -160,6 +166,14 @@ impl State {
             return Ok(new.to_string().into());
         }
         Ok(self.commit(user, request, &id, Some(old), Some(new)))
+    }
+
+    fn may_expand(&self, claim: &Value) -> bool {
+        let classes = ResourceType::cluster_scoped("storage.k8s.io/v1", "StorageClass", "storageclasses");
+        let class = self
+            .store
+            .get(&(classes, ObjectKey::new("", text(claim, "/spec/storageClassName"))));
+        class.is_some_and(|class| class.value()["allowVolumeExpansion"] == true)
     }
 
     /// What an apply says of the part that it addresses.

@@ -83,6 +83,8 @@ pub enum Subresource {
     Scale,
     /// A pod's `/binding`.
     Binding,
+    /// A pod's `/resize`.
+    Resize,
 }
 
 /// How much of a reply the caller reads. A server may send more.
@@ -329,6 +331,7 @@ impl Subresource {
             Self::Status => "status",
             Self::Scale => "scale",
             Self::Binding => "binding",
+            Self::Resize => "resize",
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::object::{Decoder, Meta, Version};
 /// A [`Decoding`], whatever its cache holds.
 pub(super) trait Feed: Any + Send + Sync {
     /// The least that it needs of each object.
-    fn reply(&self) -> Reply;
+    fn reads(&self, reply: Reply) -> bool;
     /// Takes on the settings that controllers have given the cache. Call it before the first object.
     fn start(&mut self);
     fn len(&self) -> usize;
@@ -38,13 +38,11 @@ impl<T: Cached> Decoding<T> {
 }
 
 impl<T: Cached> Feed for Decoding<T> {
-    fn reply(&self) -> Reply {
-        if T::READS_PROTOBUF {
-            Reply::Protobuf
-        } else if T::READS_ONLY_METADATA {
-            Reply::Metadata
-        } else {
-            Reply::Full
+    fn reads(&self, reply: Reply) -> bool {
+        match reply {
+            Reply::Metadata => T::READS_ONLY_METADATA,
+            Reply::Protobuf => T::READS_PROTOBUF,
+            Reply::Full => true,
         }
     }
 

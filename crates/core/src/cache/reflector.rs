@@ -144,13 +144,11 @@ impl Reflector {
 
     /// Whole objects in JSON serve every cache. Anything less has to suit them all.
     fn reply(&self) -> Reply {
-        let mut replies = self.feeds.iter().map(|feed| feed.reply());
-        let first = replies.next().unwrap_or(Reply::Full);
-        if replies.all(|other| other == first) {
-            first
-        } else {
-            Reply::Full
-        }
+        let suits_all = |reply: &Reply| self.feeds.iter().all(|feed| feed.reads(*reply));
+        [Reply::Metadata, Reply::Protobuf]
+            .into_iter()
+            .find(suits_all)
+            .unwrap_or(Reply::Full)
     }
 
     /// Returns the phase that follows.

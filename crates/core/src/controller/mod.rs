@@ -19,6 +19,7 @@ pub(crate) mod sync;
 pub use plan::event::Event;
 pub use plan::failure::{Failure, REPLICA_FAILURE};
 pub use plan::hand_back::tidy_conditions;
+pub use plan::options::is_option;
 pub use plan::owner::Owner;
 pub use plan::ownership::{Candidates, Membership, Ownership, OwnershipPatches};
 pub use plan::sent::{Sent, SyncSummary};

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::meta::{Finalizers, Labels, Meta, OwnerRef, Str, Version};
 use super::raw_meta::RawMeta;
 use super::resource::ObjectKey;
+use crate::pods::resize::size::ContainerSize;
 
 /// Decodes metadata, and hands out one shared copy of equal values.
 #[derive(Default)]
@@ -16,6 +17,7 @@ pub struct Decoder {
     lists: Pool<[Str]>,
     maps: Pool<[(Str, Str)]>,
     owners: Pool<OwnerRef>,
+    sizes: Pool<[ContainerSize]>,
 }
 
 impl Decoder {
@@ -49,6 +51,10 @@ impl Decoder {
 
     pub(crate) fn str(&mut self, text: &str) -> Str {
         self.strings.share(text, || text.into())
+    }
+
+    pub(crate) fn sizes(&mut self, sizes: &[ContainerSize]) -> Arc<[ContainerSize]> {
+        self.sizes.share(sizes, || sizes.into())
     }
 
     pub(crate) fn slim(&mut self, raw: &RawMeta) -> Meta {

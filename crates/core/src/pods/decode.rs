@@ -103,6 +103,8 @@ impl<'a> RawPod<'a> {
             exit_reason: self.exit_reason().map(|reason| decoder.str(reason)),
             pending: (status.phase == Phase::Pending && !has_started).then(|| Box::new(self.pending())),
             last_crash: self.last_crash(decoder).map(Box::new),
+            sizes: self.sizes(decoder),
+            unapplied: self.unapplied(decoder).map(Box::new),
         }
     }
 
@@ -215,14 +217,14 @@ impl<'a> RawPod<'a> {
         }
     }
 
-    fn condition(&self, kind: &str) -> Option<&Condition<'_>> {
+    pub(super) fn condition(&self, kind: &str) -> Option<&Condition<'_>> {
         self.status
             .conditions
             .iter()
             .find(|condition| &*condition.r#type == kind)
     }
 
-    fn all_containers(&self) -> impl Iterator<Item = &ContainerStatus<'_>> {
+    pub(super) fn all_containers(&self) -> impl Iterator<Item = &ContainerStatus<'_>> {
         self.status
             .container_statuses
             .iter()
@@ -262,7 +264,7 @@ impl Run<'_> {
     }
 }
 
-fn short_line(text: &str) -> String {
+pub(super) fn short_line(text: &str) -> String {
     let line = text.trim().replace(char::is_control, " ");
     if line.len() <= 2 * KEPT_END {
         return line;

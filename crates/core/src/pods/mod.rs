@@ -10,6 +10,7 @@ mod draft;
 mod node;
 mod overdue;
 mod pod;
+pub mod resize;
 pub mod revisions;
 #[cfg(test)]
 mod tests;

@@ -1,10 +1,12 @@
 //! The slim view of a pod: only what some controller reads.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::resize::size::{ContainerSize, Unapplied};
 use crate::object::{Labels, Meta, Str, Time};
 
 /// What controllers read of a pod, in under 1 KiB. One whose spec or status cannot be read has the phase `Unknown`.
@@ -49,6 +51,9 @@ pub struct Pod {
     pub pending: Option<Box<Pending>>,
     /// The latest run of a container that ended badly. Kept only until the pod itself has ended.
     pub last_crash: Option<Box<Crash>>,
+    /// Of the containers that ask for any CPU or memory.
+    pub(crate) sizes: Arc<[ContainerSize]>,
+    pub(crate) unapplied: Option<Box<Unapplied>>,
 }
 
 /// A run of a container that ended with a code other than 0. Its message is the user's, so it must not be logged.

@@ -21,6 +21,7 @@ wire! {
     struct RawPod { 1 metadata: RawMeta<'a>, 2 spec: Spec<'a>, 3 status: Status<'a> }
     struct Spec {
         1 volumes: Vec<Volume<'a>>,
+        2 containers: Vec<Container<'a>>,
         10 node_name: Text<'a>,
         18 affinity: Affinity<'a>,
         20 init_containers: Vec<Container<'a>>,
@@ -31,7 +32,9 @@ wire! {
     struct NodeSelector { 1 node_selector_terms: Vec<NodeTerm<'a>> }
     struct NodeTerm { 2 match_fields: Vec<Requirement<'a>> }
     struct Requirement { 1 key: Text<'a>, 2 operator: Text<'a>, 3 values: Vec<Text<'a>> }
-    struct Container { 1 name: Text<'a>, 24 restart_policy: Text<'a> }
+    struct Resources { 1 limits: Quantities<'a>, 2 requests: Quantities<'a> }
+    struct QuantityEntry { 1 key: Text<'a>, 2/1 value: Text<'a> }
+    struct Container { 1 name: Text<'a>, 8 resources: Resources<'a>, 24 restart_policy: Text<'a> }
     struct Volume { 1 name: Text<'a>, 2/10 persistent_volume_claim: Option<ClaimSource<'a>> }
     struct ClaimSource { 1 claim_name: Text<'a> }
     struct Status {
@@ -42,6 +45,7 @@ wire! {
         7 start_time: Option<Time>,
         8 container_statuses: Vec<ContainerStatus<'a>>,
         10 init_container_statuses: Vec<ContainerStatus<'a>>,
+        17 observed_generation: i64,
     }
     struct Condition {
         1 r#type: Text<'a>,
@@ -49,6 +53,7 @@ wire! {
         4 last_transition_time: Option<Time>,
         5 reason: Text<'a>,
         6 message: Text<'a>,
+        7 observed_generation: i64,
     }
     struct ContainerStatus {
         1 name: Text<'a>,
@@ -56,6 +61,7 @@ wire! {
         3 last_state: State<'a>,
         5 restart_count: i32,
         9 started: Option<bool>,
+        11 resources: Option<Resources<'a>>,
     }
     struct State { 1 waiting: Option<Wait<'a>>, 2 running: Option<IgnoredAny>, 3 terminated: Option<Run<'a>> }
     struct Run {
@@ -82,6 +88,25 @@ pub(super) struct NodeInfo<'a> {
 }
 
 message!(NodeInfo<'a> { 3 boot_id });
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub(super) struct Quantities<'a> {
+    pub cpu: Text<'a>,
+    pub memory: Text<'a>,
+}
+
+impl<'a> Merge<'a> for Quantities<'a> {
+    fn merge(&mut self, field: Field<'a>) -> Result<(), Malformed> {
+        let entry: QuantityEntry = field.message()?.read()?;
+        match &*entry.key {
+            "cpu" => self.cpu = entry.value,
+            "memory" => self.memory = entry.value,
+            _ => {}
+        }
+        Ok(())
+    }
+}
 
 impl Merge<'_> for Phase {
     fn merge(&mut self, field: Field<'_>) -> Result<(), Malformed> {

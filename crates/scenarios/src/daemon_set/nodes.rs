@@ -10,6 +10,9 @@ scenarios![
     a_node_that_the_runtime_class_rules_out_gets_no_pod.upstream_fails("one pod", "it reads no RuntimeClass"),
     a_node_that_is_down_and_being_deleted_gets_no_pod.upstream_fails("no new pod", "it goes by taints alone"),
     a_node_whose_pod_is_refused_holds_up_no_other.ours(),
+    a_node_whose_pod_is_refused_holds_up_no_rollout.ours(),
+    pods_that_lose_their_node_to_a_webhook_are_few.ours(),
+    nodes_that_get_no_new_pod_lose_the_old_in_turn.ours(),
     a_nodes_heartbeat_wakes_no_set.needs(Need::Fake("other scenarios add nodes")),
 ];
 
@@ -163,4 +166,39 @@ async fn a_nodes_heartbeat_wakes_no_set(w: &World<'_>) -> Result<()> {
         .await?;
     ensure!(before.is_some() && adds().await? == before);
     Ok(())
+}
+
+async fn a_node_whose_pod_is_refused_holds_up_no_rollout(w: &World<'_>) -> Result<()> {
+    let first = format!("{:?}", settle(w, 3, updating(1, 0)).await?[0].name());
+    let _policy =
+        w.refuse(move |request| request.resource == *POD && String::from_utf8_lossy(&request.body).contains(&first));
+    w.edit(image("v2")).await?;
+    w.within(15, "the others are updated", |v| with_image(v, "v2") == 2)
+        .await
+}
+
+async fn pods_that_lose_their_node_to_a_webhook_are_few(w: &World<'_>) -> Result<()> {
+    let _webhook = w.faults.inject(|request| {
+        let is_new_pod = request.verb == Verb::Create && request.resource == *POD;
+        let pod: Value = serde_json::from_slice(&request.body).ok().filter(|_| is_new_pod)?;
+        Some(Fault::Rewrite(
+            merged(pod, json!({"spec": {"affinity": null}})).to_string().into(),
+        ))
+    });
+    w.add_nodes(1).await?;
+    w.start(daemon_set(&w.namespace, json!({}))).await?;
+    w.until("it says so", |v| warns_of(v, "is not pinned to its node"))
+        .await?;
+    w.stays(3, "few pods", |v| v.created().len() < 8).await
+}
+
+async fn nodes_that_get_no_new_pod_lose_the_old_in_turn(w: &World<'_>) -> Result<()> {
+    w.slow_stopping(Fate::Ready);
+    for node in settle_as_scripted(w, 3, json!({})).await? {
+        taint(w, &node, "maintenance", &["NoSchedule"]).await?;
+    }
+    w.status(json!({"desiredNumberScheduled": 0})).await?;
+    w.edit(image("v2")).await?;
+    w.active(2).await?;
+    w.stays(2, "one stops at a time", |v| v.deleted().len() == 1).await
 }

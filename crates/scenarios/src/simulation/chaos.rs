@@ -3,6 +3,7 @@
 mod applications;
 mod daemons;
 mod outages;
+mod sizes;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use oarsman_backend_fake::{FakeServer, FaultHandle, Faults, Kubelet};
-use oarsman_core::{LeaderElection, ObjectKey, Registry};
+use oarsman_core::{LeaderElection, ObjectKey, Registry, Subresource};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
@@ -19,7 +20,7 @@ use tokio::time::{Instant, sleep};
 use super::Report;
 use super::draw::{self, KINDS, pick};
 use super::invariants::Checker;
-use super::{neighbours, silence, storms};
+use super::{neighbours, silence, size_invariants, storms};
 use crate::damping::evicting;
 use crate::fake_stage::paced_manager;
 use crate::prelude::*;
@@ -95,7 +96,9 @@ pub async fn run(seed: u64) -> Report {
         is_stormy,
         stalls: Vec::new(),
     };
-    let converged = if seed % 11 == 10 {
+    let converged = if seed % 17 == 5 {
+        chaos.run_sizes().await
+    } else if seed % 11 == 10 {
         chaos.run_daemons().await
     } else if seed % 4 == 3 {
         chaos.run_applications().await
@@ -106,8 +109,9 @@ pub async fn run(seed: u64) -> Report {
         chaos.lasting_trouble().await.and(chaos.calm().await)
     };
     let invalid = chaos.faults.log().into_iter().find_map(|one| {
-        one.error
-            .filter(|error| matches!(error, ApiError::Invalid(_)) && one.request.subresource.is_some())
+        one.error.filter(|error| {
+            matches!(error, ApiError::Invalid(_)) && one.request.subresource == Some(Subresource::Status)
+        })
     });
     let checker = std::mem::take(&mut *chaos.checker.lock());
     let violation = checker
@@ -143,6 +147,7 @@ async fn run_kubelet(
             storms::EVICTED if is_stormy.load(Ordering::Relaxed) => evicting(),
             applications::DEPLOYMENTS | applications::CRON_JOBS => applications::script(&mut fates, pod),
             daemons::DAEMONS => daemons::script(&mut fates, pod),
+            size_invariants::SIZED => sizes::script(&mut fates),
             "j" | "s" | "r" | CROWDED => draw::script(&mut fates, pod, trouble.load(Ordering::Relaxed)),
             _ => draw::script(&mut fates, pod, 0),
         };

@@ -12,6 +12,7 @@ use super::daemon_invariants::{self, Daemons};
 use super::deployment_invariants::Rollouts;
 use super::job_invariants::Jobs;
 use super::set_invariants::{Sets, ordinal, partition};
+use super::size_invariants::Sizes;
 use super::step::{Step, Store};
 use crate::prelude::*;
 
@@ -31,6 +32,7 @@ pub struct History {
     jobs: Jobs,
     pub rollouts: Rollouts,
     daemons: Daemons,
+    sizes: Sizes,
     slots: SlotLog,
     store: Store,
     /// By a workload's UID, the most pods that it has asked for since the controller last wrote its status.
@@ -185,6 +187,7 @@ impl History {
             .and(self.claims.check(&step, notes))
             .and(self.rollouts.check(&step, notes))
             .and(self.daemons.check(&step, self.rollouts.pods_lag_until, notes))
+            .and(self.sizes.check(&step, notes))
             .and(self.slots.check(&step, notes));
         if let Some(object) = &write.before {
             self.store.0.remove(object.uid());

@@ -12,6 +12,7 @@ mod neighbours;
 mod restarts;
 mod set_invariants;
 mod silence;
+mod size_invariants;
 mod step;
 mod storms;
 mod two_actors;
@@ -39,7 +40,8 @@ const EXPECTED: &str = "fault:refused fault:lost-reply fault:lost-request fault:
     checked:holds checked:surge checked:unavailability checked:recreate checked:run checked:forbid checked:missed-slot \
     checked:claim-owner checked:claim-owners-deletion fault:slow-watch fault:outage fault:restore edit:flap \
     edit:pause edit:expire-jobs edit:outage checked:two-actors checked:rollout-verdict \
-    checked:same-slots checked:one-daemon checked:daemon-budget";
+    checked:same-slots checked:one-daemon checked:daemon-budget checked:claim-size checked:label-and-size \
+    event:SuccessfulResize event:FailedResize event:GrowingClaim";
 
 pub struct Report {
     pub coverage: Coverage,

@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use oarsman_core::controller::{BURST, Event};
 use oarsman_core::object::{Time, length, parse_duration};
-use oarsman_core::pods::{Damper, Overdue, Phase, Pod};
+use oarsman_core::pods::{Damper, Overdue, Phase, Pod, resize};
 
 use crate::claims::{Claim, Claims};
 use crate::hold::Hold;
 use crate::ordinals::PodsByOrdinal;
+use crate::resizing::Resizing;
 use crate::retention::{ClaimOwner, OwnerFix, disown, owner_fix};
 use crate::set::{NAME_LABEL, Retention, StatefulSet, Strategy, ordinal_of, pod_name};
 use crate::sharing::Namesakes;
@@ -20,8 +21,6 @@ use crate::update;
 use oarsman_core::pods::revisions::RevisionTemplate;
 
 pub const REPLACE_STUCK_PODS: &str = "oarsman/replace-stuck-pods-after";
-/// Every opt-in annotation.
-pub const OPTIONS: &[&str] = &[REPLACE_STUCK_PODS];
 
 /// The lists are sent in this order. Condemned pods come first, since
 /// their share of a quota may be what the missing ones need.
@@ -36,6 +35,7 @@ pub struct PodWork {
     pub steps: Vec<Step>,
     /// Deleted so that they return on the update revision.
     pub outdated: Vec<Arc<Pod>>,
+    pub resizes: Vec<resize::Step>,
     /// The names of the pods that own a claim, or will once their claims are fixed. Deleting one deletes data.
     pub claim_owners: BTreeSet<String>,
     /// Whether `steps` create the first pods of a revision under `Recreate`.
@@ -71,6 +71,7 @@ pub fn plan(
     owned: &[Arc<Claim>],
     namesakes: &Namesakes,
     damper: &Damper<u32>,
+    resizing: &Resizing,
 ) -> PodWork {
     let set = pods.set;
     let mut work = PodWork {
@@ -97,6 +98,7 @@ pub fn plan(
     let _ = planner.plan_pods();
     planner.note_new_version();
     planner.replace_stuck();
+    resizing.plan(&mut planner.work);
     planner.spare_pods_that_would_not_return();
     planner.note_overdue();
     planner.fix_claim_owners();

@@ -45,12 +45,14 @@ fn plan_for(changes: Value, pods: &str) -> PodWork {
         names: Vec::new(),
         collisions: 0,
     };
+    let pods = PodsByOrdinal::new(&set, &revisions, &pods, NOW);
     pod_work::plan(
-        &PodsByOrdinal::new(&set, &revisions, &pods, NOW),
+        &pods,
         &Claims::default(),
         &[],
         &Namesakes::default(),
         &Damper::default(),
+        &Resizing::new(&pods, &[], &resize::Refusals::default(), resize::Permitted::Nothing),
     )
 }
 

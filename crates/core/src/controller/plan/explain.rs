@@ -36,8 +36,7 @@ pub(crate) fn explain<W: Workload>(
         now,
     );
     let mut explanation = W::explain(owner, &snapshot, &plan, now);
-    let options = W::OPTIONS.iter().filter(|name| owner.annotations.get(name).is_some());
-    explanation.options = options.copied().collect();
+    explanation.options = owner.options_among(W::OPTIONS);
     explanation.status_writer.clone_from(&owner.status_writer);
     explanation.created = owner.meta.created;
     explanation.standing = workload.standing(owner);

@@ -26,11 +26,17 @@ impl<Spec, Status> Owner<Spec, Status> {
         }
     }
 
+    /// Those of the `known` options that it has.
+    pub(crate) fn options_among(&self, known: &[&'static str]) -> Vec<&'static str> {
+        let is_given = |option: &&str| self.annotations.iter().any(|(name, _)| is_option(name, option));
+        known.iter().copied().filter(is_given).collect()
+    }
+
     /// A sentence for each annotation that resembles one of the `known` options and is none, or is on the template.
     pub(crate) fn misplaced_options(&self, known: &[&str], template: &Template) -> Vec<String> {
         let mut complaints = Vec::new();
         for (name, _) in self.annotations.iter() {
-            if known.contains(&name) {
+            if known.iter().any(|option| is_option(name, option)) {
                 continue;
             }
             if let Some(option) = meant_by(name, known) {
@@ -55,17 +61,28 @@ impl<Spec, Status> Owner<Spec, Status> {
     }
 }
 
+/// Whether an annotation of this name is this option. One that ends in a word such as `<template>` takes any text there.
+pub fn is_option(name: &str, option: &str) -> bool {
+    option
+        .split_once('<')
+        .map_or(name == option, |(stem, _)| name.starts_with(stem))
+}
+
 /// The option that `name` is, or is closest to.
 fn meant_by<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
     let name = name.to_lowercase();
     let distance = |option: &str| {
+        let (option, name) = match option.split_once(".<") {
+            Some((stem, _)) => (stem, name.rsplit_once('.').map_or(&*name, |(stem, _)| stem)),
+            None => (option, &*name),
+        };
         let (prefix, word) = option.split_once('/').unwrap_or(("", option));
         // Such as the bare word, or a prefix with a domain added.
         let has_other_prefix = name == word || name.starts_with(prefix) && name.ends_with(&format!("/{word}"));
         if has_other_prefix {
             0
         } else {
-            strsim::osa_distance(&name, option)
+            strsim::osa_distance(name, option)
         }
     };
     let closest = known.iter().copied().min_by_key(|option| distance(option))?;

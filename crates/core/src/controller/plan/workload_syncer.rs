@@ -75,7 +75,7 @@ pub(crate) fn forecast<W: Workload>(
     if !plan.is_adopting() {
         W::compare(owner, snapshot, plan, &mut forecast, now);
     }
-    if W::OPTIONS.iter().any(|name| owner.annotations.get(name).is_some()) {
+    if !owner.options_among(W::OPTIONS).is_empty() {
         forecast.excuse(&OPT_IN);
     }
     forecast

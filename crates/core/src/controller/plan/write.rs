@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 
 use super::event::Event;
-use crate::api::{Request, Verb};
+use crate::api::{Request, Subresource, Verb};
 use crate::cache::{Cached, Watched};
 use crate::controller::runtime::forecast::{Action, Upstream};
 use crate::controller::sync::synced::SyncError;
@@ -409,6 +409,14 @@ impl Write {
     pub fn place(&self) -> Option<&Str> {
         match &self.change {
             Change::CreateGenerated { place, .. } => place.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The part of the child that it is sent to, if not to the whole.
+    pub fn subresource(&self) -> Option<Subresource> {
+        match &self.change {
+            Change::Existing { request, .. } => request.subresource,
             _ => None,
         }
     }

@@ -193,7 +193,7 @@ impl<P: Ord> EarlyEnds<P> {
         new_pod.was_ready |= pod.ready;
         let has_another_schedule = match goal.places() {
             Places::Interchangeable => pod.is_rejected(),
-            Places::Fixed(_) => pod.has_failed_by_itself() && !new_pod.was_ready,
+            Places::Fixed => pod.has_failed_by_itself() && !new_pod.was_ready,
             Places::WithOwnBackOff => false,
         };
         match goal.contribution(pod) {

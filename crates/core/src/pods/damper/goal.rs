@@ -48,8 +48,8 @@ pub enum Places {
     Interchangeable,
     /// The same, but the owner has a back-off of its own for failed pods.
     WithOwnBackOff,
-    /// Each of this many places has one pod, and waits by itself.
-    Fixed(usize),
+    /// Each place has one pod, and waits by itself.
+    Fixed,
 }
 
 impl Contribution {

@@ -90,16 +90,9 @@ impl<P: Ord> Damper<P> {
                     self.rejections.resume(stored, now);
                 }
             }
-            Places::Fixed(places) => {
+            Places::Fixed => {
                 self.repeats.learn(goal, pods, now);
                 self.early_ends.keep_places(goal);
-                let fills_a_place = |pod: &&Arc<Pod>| {
-                    goal.place_of(pod).is_some_and(|place| goal.wants(&place))
-                        && goal.contribution(pod) == Contribution::Counts
-                };
-                if self.is_probing() && pods.members.iter().filter(fills_a_place).count() == places {
-                    self.all_places_are_filled();
-                }
             }
             Places::WithOwnBackOff => {}
         }
@@ -147,7 +140,7 @@ impl<P: Ord> Damper<P> {
         self.early_ends.forget(place);
     }
 
-    /// Ends the probing, since no fixed place lacks a pod. [`learn`](Self::learn) finds that out if it is given all members.
+    /// Ends the probing, since no fixed place lacks a pod.
     pub fn all_places_are_filled(&mut self) {
         self.not_counted = NotCounted::default();
     }

@@ -190,6 +190,11 @@ impl History {
         history
     }
 
+    /// Whether a revision differs from the template only as the server's defaults could make it.
+    pub fn resembles_template(&self, revision: &Revision) -> bool {
+        Lookalike::of(&revision.data, &self.update.data).is_some()
+    }
+
     /// Whether the server has yet to say which revision holds the template.
     pub fn is_in_doubt(&self) -> bool {
         matches!(self.step, RevisionStep::Ask(_) | RevisionStep::AwaitAnswer(..))
