@@ -21,14 +21,14 @@ use crate::goal::SetGoal;
 use crate::node_table::{NodeTable, OldPods};
 use crate::placement::{Fit, NodeState, Obstacle, RuntimeClass};
 use crate::rollout::Rollout;
-use crate::set::{DaemonSet, HASH_LABEL, Status};
+use crate::set::{DaemonSet, HASH_LABEL, RESIZE, Status};
 use crate::target::{Target, hash_of};
 use crate::work::{Planner, Work};
 use oarsman_core::pods::resize::{self, Permitted, Resizer};
 
 const MAX_UPDATING: &str = "oarsman/max-updating";
 /// Every opt-in annotation.
-pub const OPTIONS: &[&str] = &[MAX_UPDATING, resize::OPTION];
+pub const OPTIONS: &[&str] = &[MAX_UPDATING, RESIZE.option];
 const DEFAULT_HISTORY_LIMIT: i32 = 10;
 
 pub struct Snapshot {
@@ -120,7 +120,7 @@ pub fn decide(set: &DaemonSet, snapshot: &Snapshot, memory: &mut Memory, now: Ti
 
     let mut warnings = Vec::new();
     let max_updating = set.option(MAX_UPDATING, parse_count, &mut warnings);
-    let permitted = match resize::permitted_by(set, &mut warnings) {
+    let permitted = match RESIZE.permitted_by(set, &mut warnings) {
         // A surge is there so that no node goes without its daemon.
         Permitted::Everything if set.spec.surges() => Permitted::WithoutRestart,
         permitted => permitted,
@@ -152,7 +152,14 @@ pub fn decide(set: &DaemonSet, snapshot: &Snapshot, memory: &mut Memory, now: Ti
         let stored = history.usable.iter().map(|one| (hash_of(one), &*one.data));
         let rollout = Rollout {
             planner: &mut planner,
-            resizer: Resizer::new(update.0, stored.chain([update]), permitted, &memory.refused_sizes, now),
+            resizer: Resizer::new(
+                &RESIZE,
+                update.0,
+                stored.chain([update]),
+                permitted,
+                &memory.refused_sizes,
+                now,
+            ),
             permitted,
             refusals: &memory.refusals,
             turns: max_updating.unwrap_or(usize::MAX),
@@ -238,7 +245,7 @@ impl Memory {
             self.table.look_at_all();
         }
         let target = &self.target;
-        let needs_a_write = |pod: &Pod| target.needs_generation(pod) || resize::is_marked(pod);
+        let needs_a_write = |pod: &Pod| target.needs_generation(pod) || RESIZE.is_marked(pod);
         let is_steady =
             |pod: &Pod| pod.is_active() && pod.is_available(set.spec.min_ready(), now) && !needs_a_write(pod);
         self.table.settle(is_steady, |pod| target.is_new(pod));

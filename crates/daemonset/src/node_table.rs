@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use oarsman_core::controller::Ownership;
 use oarsman_core::object::Str;
-use oarsman_core::pods::{Pod, resize};
+use oarsman_core::pods::Pod;
 
 use crate::placement::{Fit, NodeState};
-use crate::set::{HASH_LABEL, node_of};
+use crate::set::{HASH_LABEL, RESIZE, node_of};
 
 /// By node.
 pub type OldPods = Arc<BTreeMap<Str, Arc<Pod>>>;
@@ -154,5 +154,5 @@ fn hashes_of(pod: &Pod) -> impl Iterator<Item = &str> {
         .labels
         .get(HASH_LABEL)
         .into_iter()
-        .chain(resize::marked_revision(pod))
+        .chain(RESIZE.marked_revision(pod))
 }

@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use oarsman_core::object::Str;
 use oarsman_core::pods::Pod;
-use oarsman_core::pods::resize::{self, Permitted, Resizer, Step, Way};
+use oarsman_core::pods::resize::{Permitted, Resizer, Step, Way};
 
-use crate::set::{Limits, Status, Strategy};
+use crate::set::{Limits, RESIZE, Status, Strategy};
 use crate::work::{OldPod, Planner, Progress, Reason};
 
 pub struct Rollout<'a, 'b> {
@@ -30,7 +30,7 @@ impl Rollout<'_, '_> {
     pub fn plan(mut self, status: &Status) {
         let progress = std::mem::take(&mut self.planner.work.progress);
         self.turns = self.turns.saturating_sub(progress.updating);
-        for (_, pod) in progress.old_pods().filter(|(_, pod)| resize::is_marked(pod)) {
+        for (_, pod) in progress.old_pods().filter(|(_, pod)| RESIZE.is_marked(pod)) {
             if let Way::InPlace(step) = self.resizer.way_of(pod) {
                 self.planner.work.resizes.extend((!step.needs_turn()).then_some(step));
             }
@@ -62,12 +62,14 @@ impl Rollout<'_, '_> {
         if surges {
             let lacking = usize::try_from(status.number_unavailable).unwrap_or(0);
             budget = progress.serving_unwanted.saturating_sub(lacking);
+        } else {
+            budget = budget.saturating_sub(progress.stopping_kept);
         }
         let (ready, unready): (Vec<_>, Vec<_>) = progress.kept.iter().map(|(_, pod)| pod).partition(|pod| pod.ready);
         for pod in unready
             .into_iter()
             .chain(ready.into_iter().take(budget))
-            .take(self.turns)
+            .take(self.turns.saturating_sub(progress.stopping_kept))
         {
             let is_going = self
                 .planner
@@ -85,10 +87,10 @@ impl Rollout<'_, '_> {
     fn resize_one(&mut self, progress: &Progress) {
         let steady = self.planner.table.old_pods().iter();
         let mut pods: Vec<_> = progress.old_pods().chain(steady).map(|(_, pod)| pod).collect();
-        pods.sort_by_key(|pod| (!resize::is_marked(pod), pod.ready));
+        pods.sort_by_key(|pod| (!RESIZE.is_marked(pod), pod.ready));
         for pod in pods {
             let must_wait = progress.updating > 0 || pod.ready && progress.down > 0;
-            if must_wait || self.resize(pod) || resize::is_marked(pod) {
+            if must_wait || self.resize(pod) || RESIZE.is_marked(pod) {
                 return;
             }
         }

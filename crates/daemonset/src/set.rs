@@ -9,6 +9,12 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::placement::Placement;
+use oarsman_core::pods::resize;
+
+pub const RESIZE: resize::Names = resize::Names {
+    option: "oarsman/resize-in-place",
+    mark: "oarsman/resizing-to",
+};
 
 pub type DaemonSet = Owner<Spec, Status>;
 

@@ -1,9 +1,9 @@
 //! Which pods are new. Their specs are never compared, and whatever upstream holds to be new is so here too.
 
+use oarsman_core::pods::Pod;
 use oarsman_core::pods::revisions::{History, Revision, normalised};
-use oarsman_core::pods::{Pod, resize};
 
-use crate::set::{DaemonSet, GENERATION_LABEL, HASH_LABEL, template_generation};
+use crate::set::{DaemonSet, GENERATION_LABEL, HASH_LABEL, RESIZE, template_generation};
 
 /// The labels by which a pod is new. Pods that have outlived an undo have only the hash, and those that have outlived an
 /// upgrade of the server only the generation.
@@ -44,7 +44,7 @@ impl Target {
 
     pub fn is_new(&self, pod: &Pod) -> bool {
         let has_hash = pod.meta.labels.get(HASH_LABEL).is_some_and(|hash| self.has_hash(hash));
-        (has_hash || self.has_generation(pod)) && !resize::is_marked(pod)
+        (has_hash || self.has_generation(pod)) && !RESIZE.is_marked(pod)
     }
 
     /// Whether a revision with this hash holds the template.
@@ -60,7 +60,7 @@ impl Target {
     /// Whether it is new, and upstream would replace it unless it gets the generation.
     pub fn needs_generation(&self, pod: &Pod) -> bool {
         let hash = pod.meta.labels.get(HASH_LABEL);
-        let lacks_it = self.generation.is_some() && !self.has_generation(pod) && !resize::is_marked(pod);
+        let lacks_it = self.generation.is_some() && !self.has_generation(pod) && !RESIZE.is_marked(pod);
         lacks_it && self.other_hashes.iter().any(|own| hash == Some(own))
     }
 

@@ -11,7 +11,7 @@ use crate::hold::{Cause, Wait};
 use crate::node_pods::NodePods;
 use crate::node_table::{Entry, NodeTable};
 use crate::placement::{Fit, Obstacle};
-use crate::set::{DaemonSet, Status};
+use crate::set::{DaemonSet, RESIZE, Status};
 use crate::target::Target;
 
 /// What one sync does, and what it has found.
@@ -59,6 +59,8 @@ pub struct Progress {
     pub down: usize,
     /// Nodes that have begun to change their pod, and have no available new one.
     pub updating: usize,
+    /// Nodes that will get no other pod, and are still stopping theirs.
+    pub stopping_kept: usize,
     /// Nodes whose old pod stays beside a new one that is not available.
     pub surging: usize,
     /// Nodes that are not wanted, and have an available pod.
@@ -203,7 +205,7 @@ impl Planner<'_> {
                 progress.down += usize::from(!old.ready);
                 let list = match (old.ready, is_available) {
                     (false, _) => &mut progress.unready,
-                    _ if resize::is_marked(old) => &mut progress.resizing,
+                    _ if RESIZE.is_marked(old) => &mut progress.resizing,
                     (true, false) => &mut progress.ready,
                     (true, true) => &mut progress.available,
                 };
@@ -239,15 +241,15 @@ impl Planner<'_> {
         }
     }
 
-    /// Such a node spends the budget for a new pod, which may be what has brought it down, and for one that it is still stopping.
+    /// Such a node spends the budget for a new pod, which may be what has brought it down.
     fn tend_kept(&mut self, node: &Str, pods: &NodePods) {
         let is_served = pods.old.iter().chain(&pods.new).any(|pod| self.is_available(pod));
         self.work.progress.serving_unwanted += usize::from(is_served);
         match (pods.old, pods.new) {
             (old, Some(new)) => self.tend_updated(node, old, new),
             (None, None) if !pods.terminating.is_empty() && !self.is_down(node) => {
-                self.work.progress.down += 1;
-                self.work.progress.updating += 1;
+                self.work.progress.stopping_kept += 1;
+                self.work.progress.excused += 1;
             }
             (old, None) => {
                 self.work.progress.excused += usize::from(!is_served);

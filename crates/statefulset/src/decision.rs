@@ -13,7 +13,6 @@ use oarsman_core::controller::{Candidates, Event, Failure, Membership, Ownership
 use oarsman_core::object::Time;
 use oarsman_core::pods::revisions::{HistoryMemory, RevisionSnapshot};
 use oarsman_core::pods::{Contribution, Damper, Deletions, Goal, Pod, resize};
-pub use pod_work::PodWork;
 
 use crate::claims::{Claim, Claims};
 use crate::gauges::Series;
@@ -23,12 +22,13 @@ use crate::history::{self, HistoryPlan};
 use crate::ordinals::PodsByOrdinal;
 use crate::partition::HeldPods;
 use crate::resizing::Resizing;
-use crate::set::{StatefulSet, Status, ordinal_of, split_ordinal};
+use crate::set::{RESIZE, StatefulSet, Status, ordinal_of, split_ordinal};
 use crate::sharing::Namesakes;
 use crate::status;
+use crate::work::PodWork;
 
 /// Every opt-in annotation.
-pub const OPTIONS: &[&str] = &[pod_work::REPLACE_STUCK_PODS, resize::OPTION, growth::CLAIM_SIZE];
+pub const OPTIONS: &[&str] = &[pod_work::REPLACE_STUCK_PODS, RESIZE.option, growth::CLAIM_SIZE];
 
 pub struct Snapshot {
     pub pods: Candidates<Pod>,
@@ -99,7 +99,7 @@ pub fn decide(set: &StatefulSet, snapshot: &Snapshot, memory: &mut Memory, now: 
         damper.all_places_are_filled();
     }
     let mut warnings = Vec::new();
-    let permitted = resize::permitted_by(set, &mut warnings);
+    let permitted = RESIZE.permitted_by(set, &mut warnings);
     let mut work = pod_work::plan(
         &by_ordinal,
         &snapshot.claims,

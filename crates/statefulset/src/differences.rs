@@ -5,11 +5,12 @@ use oarsman_core::object::Time;
 use oarsman_core::pods::revisions::{History, RevisionStep};
 use oarsman_core::pods::{Pod, PodTrouble, resize};
 
-use crate::decision::{Decision, PodWork};
+use crate::decision::Decision;
 use crate::hold::Hold;
 use crate::ordinals::PodsByOrdinal;
 use crate::set::{Retention, StatefulSet, Status, Strategy, revision_of};
 use crate::step::{self, Step};
+use crate::work::PodWork;
 
 const DELETES_FIRST: Difference = Difference::new(
     "deletes-first",

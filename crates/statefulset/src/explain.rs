@@ -3,11 +3,12 @@
 use oarsman_core::controller::{Explanation, Plan, REPLICA_FAILURE};
 use oarsman_core::pods::Damping;
 
-use crate::decision::{Decision, PodWork, Snapshot};
+use crate::decision::{Decision, Snapshot};
 use crate::growth::{self, CANNOT_GROW, CLAIMS_GROWN};
 use crate::hold::Hold;
 use crate::set::{StatefulSet, Status, pod_name};
 use crate::step::Action;
+use crate::work::PodWork;
 use oarsman_core::pods::revisions::RevisionStep;
 
 pub fn explain(set: &StatefulSet, snapshot: &Snapshot, plan: &Plan<Status, Decision>) -> Explanation {

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use oarsman_core::object::Time;
+use oarsman_core::pods::Pod;
 use oarsman_core::pods::revisions::{
     History, HistoryMemory, InUse, Revision, RevisionOwner, RevisionSnapshot, RevisionTemplate, fits_a_label,
 };
-use oarsman_core::pods::{Pod, resize};
 
 use crate::partition::{self, HeldPods};
 use crate::revision::Revisions;
-use crate::set::{StatefulSet, revision_of};
+use crate::set::{RESIZE, StatefulSet, revision_of};
 
 const DEFAULT_HISTORY_LIMIT: i32 = 10;
 
@@ -117,7 +117,7 @@ fn expired(
             || revisions.held.values().any(|held| held.name == name)
             || pods
                 .iter()
-                .any(|pod| revision_of(pod) == name || resize::marked_revision(pod) == Some(name))
+                .any(|pod| revision_of(pod) == name || RESIZE.marked_revision(pod) == Some(name))
     };
     let mut unused: Vec<_> = history
         .iter()

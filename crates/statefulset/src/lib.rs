@@ -49,6 +49,7 @@ mod sharing;
 mod status;
 mod step;
 mod update;
+mod work;
 mod workload;
 mod writes;
 

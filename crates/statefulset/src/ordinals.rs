@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use oarsman_core::object::Time;
-use oarsman_core::pods::{Phase, Pod, resize};
+use oarsman_core::pods::{Phase, Pod};
 
 use crate::hold::Hold;
 use crate::revision::Revisions;
-use crate::set::{StatefulSet, ordinal_of, revision_of};
+use crate::set::{RESIZE, StatefulSet, ordinal_of, revision_of};
 
 pub struct PodsByOrdinal<'a> {
     pub set: &'a StatefulSet,
@@ -49,7 +49,7 @@ impl<'a> PodsByOrdinal<'a> {
     }
 
     pub fn is_outdated(&self, pod: &Pod) -> bool {
-        revision_of(pod) != self.revisions.update.name || resize::is_marked(pod) || self.has_outdated_claims(pod)
+        revision_of(pod) != self.revisions.update.name || RESIZE.is_marked(pod) || self.has_outdated_claims(pod)
     }
 
     /// Claim templates are in no revision, and change only when a set is made again over its pods.

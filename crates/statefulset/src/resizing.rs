@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use oarsman_core::pods::Pod;
-use oarsman_core::pods::resize::{self, Permitted, Refusals, Resizer, Step, Way};
+use oarsman_core::pods::resize::{Permitted, Refusals, Resizer, Step, Way};
 use oarsman_core::pods::revisions::Revision;
 
-use crate::decision::PodWork;
 use crate::hold::Hold;
 use crate::ordinals::PodsByOrdinal;
-use crate::set::Strategy;
+use crate::set::{RESIZE, Strategy};
 use crate::update;
+use crate::work::PodWork;
 
 pub struct Resizing<'a> {
     pods: &'a PodsByOrdinal<'a>,
@@ -30,7 +30,7 @@ impl<'a> Resizing<'a> {
         let revisions = stored.chain([(&*update.name, &*update.data)]);
         Self {
             pods,
-            resizer: Resizer::new(&update.name, revisions, permitted, refusals, pods.now),
+            resizer: Resizer::new(&RESIZE, &update.name, revisions, permitted, refusals, pods.now),
             permitted,
         }
     }
@@ -68,7 +68,7 @@ impl<'a> Resizing<'a> {
         let reached = self.pods.set.spec.updated_range();
         let mut steps = Vec::new();
         for (ordinal, pod) in &self.pods.in_range {
-            if !resize::is_marked(pod) || !pod.is_active() {
+            if !RESIZE.is_marked(pod) || !pod.is_active() {
                 continue;
             }
             if !reached.contains(ordinal) {
@@ -87,7 +87,7 @@ impl<'a> Resizing<'a> {
                 Way::InPlace(_) => return Some(pod.clone()),
                 Way::Replacement(obstacle) => work.warnings.extend(obstacle.map(|why| Step::failure(pod, &why))),
             }
-            if resize::is_marked(pod) {
+            if RESIZE.is_marked(pod) {
                 break;
             }
         }

@@ -9,6 +9,12 @@ use oarsman_core::pods::Pod;
 use serde::{Deserialize, Serialize};
 
 use crate::claims::ClaimTemplate;
+use oarsman_core::pods::resize;
+
+pub const RESIZE: resize::Names = resize::Names {
+    option: "oarsman/resize-in-place",
+    mark: "oarsman/resizing-to",
+};
 
 pub type StatefulSet = Owner<Spec, Status>;
 

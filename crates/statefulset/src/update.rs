@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use oarsman_core::controller::BURST;
 use oarsman_core::object::Time;
-use oarsman_core::pods::{Pod, resize};
+use oarsman_core::pods::Pod;
 
 use crate::ordinals::PodsByOrdinal;
+use crate::set::RESIZE;
 
 /// Under `OrderedReady` this is asked only when every pod is available.
 pub fn rolling(pods: &PodsByOrdinal) -> Vec<Arc<Pod>> {
@@ -31,7 +32,7 @@ pub fn in_order<'a>(pods: &PodsByOrdinal<'a>) -> Vec<&'a Arc<Pod>> {
     let reached = pods.in_range.range(pods.set.spec.updated_range());
     let mut outdated: Vec<_> = reached.rev().map(|(_, pod)| *pod).collect();
     outdated.retain(|pod| pods.is_outdated(pod) && pod.meta.deleted.is_none());
-    outdated.sort_by_key(|pod| !resize::is_marked(pod));
+    outdated.sort_by_key(|pod| !RESIZE.is_marked(pod));
     outdated
 }
 

@@ -10,7 +10,7 @@ use oarsman_core::{ErrorClass, Request, ResourceType};
 use serde_json::json;
 
 use crate::claims::ClaimTemplate;
-use crate::decision::{Decision, Memory, PodWork};
+use crate::decision::{Decision, Memory};
 use crate::draft::PodMaker;
 use crate::growth::Growth;
 use crate::history::HistoryPlan;
@@ -18,6 +18,7 @@ use crate::partition::{self, HELD_LABEL, HELD_REVISIONS, is_labelled_held};
 use crate::retention::{ClaimOwner, OwnerFix};
 use crate::set::{INDEX_LABEL, NAME_LABEL, StatefulSet, Status, pod_name, revision_of};
 use crate::step::{Action, Step};
+use crate::work::PodWork;
 use crate::{differences, history};
 
 const POD: &ResourceType = &ResourceType::POD;

@@ -161,12 +161,30 @@ async fn run_in(options: &Options, binaries: &Path, folder: &Path, tally: &Tally
         upstream,
         tally,
     };
-    run.with_all_six(&of_all_six).await?;
+    let on_other_clusters = async {
+        run.with_all_six(&of_all_six).await?;
+        run.with_gates(&gated, &ungated).await?;
+        run.beside_upstream().await
+    };
+    let on_plain_cluster = on_plain_cluster(&run, &plain);
+    match options.cluster.cluster {
+        // The checks mostly wait, so two control planes get through them in half the time.
+        Flavour::Local => {
+            let (plain, others) = tokio::join!(biased; on_plain_cluster, on_other_clusters);
+            plain.and(others)
+        }
+        Flavour::Kind => {
+            on_other_clusters.await?;
+            on_plain_cluster.await
+        }
+    }
+}
+
+async fn on_plain_cluster(run: &Run<'_>, plain: &[Scenario]) -> Result<()> {
+    let Run { options, tally, .. } = run;
     let (mut cluster, stage) = run.set_up("plain", Extras::Helpers).await?;
     if options.subject == Subject::Upstream {
-        run.scenarios(&plain, &cluster, &stage).await?;
-        drop(cluster);
-        return run.with_gates(&gated, &ungated).await;
+        return run.scenarios(plain, &cluster, &stage).await;
     }
     tally
         .check(
@@ -189,7 +207,7 @@ async fn run_in(options: &Options, binaries: &Path, folder: &Path, tally: &Tally
     }
     let (scenarios, (), (), ()) = tokio::join!(
         biased;
-        run.scenarios(&plain, &cluster, &stage),
+        run.scenarios(plain, &cluster, &stage),
         failover::side_by_side(&stage, tally),
         production::side_by_side(&cluster, &stage, tally),
         tally.check("database::the_example_operator_keeps_a_database", "", database::run(&cluster, &stage)),
@@ -201,9 +219,7 @@ async fn run_in(options: &Options, binaries: &Path, folder: &Path, tally: &Tally
     }
     production::alone(&cluster, &stage, tally).await;
     checks_of_the_plane(&mut cluster, &stage, tally).await;
-    drop(cluster);
-    run.with_gates(&gated, &ungated).await?;
-    run.beside_upstream().await
+    Ok(())
 }
 
 /// Those that only a local control plane, or only kind, can run.
@@ -319,6 +335,7 @@ impl Run<'_> {
         let is_wanted = switching::CHECKS.iter().any(|name| self.tally.wants(name));
         if let Some(programs) = &self.upstream
             && is_wanted
+            && self.options.subject == Subject::Oarsman
             && self.options.cluster.cluster == Flavour::Local
         {
             let (cluster, stage) = self.set_up("switching", Extras::Helpers).await?;

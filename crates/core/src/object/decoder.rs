@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::meta::{Finalizers, Labels, Meta, OwnerRef, Str, Version};
 use super::raw_meta::RawMeta;
 use super::resource::ObjectKey;
-use crate::pods::resize::size::ContainerSize;
+use super::size::ContainerSize;
 
 /// Decodes metadata, and hands out one shared copy of equal values.
 #[derive(Default)]

@@ -14,6 +14,7 @@ mod quantity;
 mod raw_meta;
 mod resource;
 mod selector;
+pub(crate) mod size;
 mod template;
 mod text;
 mod time;

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::resize::size::{ContainerSize, Unapplied};
+use super::resize::unapplied::Unapplied;
+use crate::object::size::ContainerSize;
 use crate::object::{Labels, Meta, Str, Time};
 
 /// What controllers read of a pod, in under 1 KiB. One whose spec or status cannot be read has the phase `Unknown`.

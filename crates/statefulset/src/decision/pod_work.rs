@@ -1,56 +1,26 @@
 //! The writes to a set's pods and claims, in phases.
 
-use std::collections::BTreeSet;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
 
-use oarsman_core::controller::{BURST, Event};
+use oarsman_core::controller::BURST;
 use oarsman_core::object::{Time, length, parse_duration};
-use oarsman_core::pods::{Damper, Overdue, Phase, Pod, resize};
+use oarsman_core::pods::{Damper, Overdue, Phase, Pod};
 
 use crate::claims::{Claim, Claims};
 use crate::hold::Hold;
 use crate::ordinals::PodsByOrdinal;
 use crate::resizing::Resizing;
-use crate::retention::{ClaimOwner, OwnerFix, disown, owner_fix};
+use crate::retention::{ClaimOwner, disown, owner_fix};
 use crate::set::{NAME_LABEL, Retention, StatefulSet, Strategy, ordinal_of, pod_name};
 use crate::sharing::Namesakes;
 use crate::step::{Action, Step};
 use crate::update;
+use crate::work::PodWork;
 use oarsman_core::pods::revisions::RevisionTemplate;
 
 pub const REPLACE_STUCK_PODS: &str = "oarsman/replace-stuck-pods-after";
-
-/// The lists are sent in this order. Condemned pods come first, since
-/// their share of a quota may be what the missing ones need.
-#[derive(Default)]
-pub struct PodWork {
-    /// Claims that the set lets go of. No delete depends on these, so their failure ends nothing.
-    pub freed_claims: Vec<OwnerFix>,
-    pub condemned_claims: Vec<OwnerFix>,
-    /// Pods outside the range of ordinals.
-    pub condemned: Vec<Arc<Pod>>,
-    pub claims: Vec<OwnerFix>,
-    pub steps: Vec<Step>,
-    /// Deleted so that they return on the update revision.
-    pub outdated: Vec<Arc<Pod>>,
-    pub resizes: Vec<resize::Step>,
-    /// The names of the pods that own a claim, or will once their claims are fixed. Deleting one deletes data.
-    pub claim_owners: BTreeSet<String>,
-    /// Whether `steps` create the first pods of a revision under `Recreate`.
-    pub starts_new_version: bool,
-    /// Whether `outdated` is a stuck pod, taken out of turn.
-    pub out_of_turn: bool,
-    pub hold: Option<Hold>,
-    pub wake_at: Option<Time>,
-    /// Claims whose retention cannot be managed.
-    pub conflicts: Vec<String>,
-    /// The first claim that another set has a right to, and that set's name.
-    pub shared: Option<(String, String)>,
-    /// Of invalid options, and of pods that it waits for and that should have stopped by now.
-    pub warnings: Vec<Event>,
-}
 
 struct Planner<'a> {
     set: &'a StatefulSet,
@@ -107,15 +77,6 @@ pub fn plan(
         .freed_claims
         .extend(owned.iter().filter_map(|claim| disown(pods, claim, namesakes)));
     planner.work
-}
-
-impl PodWork {
-    pub fn shared_claim(&self) -> Option<String> {
-        let (claim, rival) = self.shared.as_ref()?;
-        Some(format!(
-            "The claim {claim} belongs to the StatefulSet {rival} too, so no retention policy deletes it; rename one of the sets"
-        ))
-    }
 }
 
 impl Planner<'_> {

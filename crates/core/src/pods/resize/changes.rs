@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde_json::{Value as Json, json};
 
-use super::size::{VALUES, Value};
 use crate::object::drop_nulls;
+use crate::object::size::{VALUES, Value};
 use crate::pods::Pod;
 
 const LISTS: [&str; 2] = ["initContainers", "containers"];

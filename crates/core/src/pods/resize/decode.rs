@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::size::{Amounts, ContainerSize, Unapplied, VALUES};
+use super::unapplied::Unapplied;
 use crate::object::Decoder;
+use crate::object::size::{Amounts, ContainerSize, VALUES};
 use crate::pods::Phase;
 use crate::pods::decode::short_line;
 use crate::pods::wire::{Container, RawPod, Resources};

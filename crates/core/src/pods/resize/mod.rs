@@ -1,14 +1,14 @@
 //! Taking a pod to a revision that differs only in CPU and memory, without replacing it.
 //!
-//! A pod's size and its labels cannot change in one write. So a label first [marks](is_marked) the pod with the revision
+//! A pod's size and its labels cannot change in one write. So a label first [marks](Names::is_marked) the pod with the revision
 //! that it is going to, then it is resized, and once the kubelet has applied that, one write gives it the revision and takes
 //! the mark away. A pod without the mark has the size of its revision, and whoever finds one with it can go on from there.
 //! Each write is locked by the pod's version, so none lands late.
 
 mod changes;
 mod decode;
-pub(crate) mod size;
 mod step;
+pub(crate) mod unapplied;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -16,29 +16,36 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use changes::Changes;
-use size::Unapplied;
 use step::Kind;
 pub use step::{RevisionLabels, Step};
+use unapplied::Unapplied;
 
 use super::Pod;
 use crate::api::{ApiError, Subresource};
 use crate::controller::{Action, Difference, Event, Owner, Permission, Sent, SyncError};
 use crate::object::{ResourceType, Str, Time};
 
-/// The annotation by which a workload opts in.
-pub const OPTION: &str = "oarsman/resize-in-place";
-/// What a shadow calls it.
-pub const DIFFERENCE: Difference = Difference::new(
-    "resize-in-place",
-    "a pod gets new CPU and memory without being replaced, as oarsman/resize-in-place asks",
-);
-/// The label of the mark. Its value is what the pod's [`REVISION_LABEL`] is to become.
-const MARK: &str = "oarsman/resizing-to";
 const REVISION_LABEL: &str = "controller-revision-hash";
 const LONGEST_DEFERRAL: Duration = Duration::from_secs(300);
 
+/// What a controller calls the parts of a resize.
+#[derive(Debug)]
+pub struct Names {
+    /// The annotation by which a workload opts in.
+    pub option: &'static str,
+    /// The label of the mark. Its value is what the pod's revision label is to become.
+    pub mark: &'static str,
+}
+
+/// What a shadow calls it.
+pub const DIFFERENCE: Difference = Difference::new(
+    "resize-in-place",
+    "a pod gets new CPU and memory without being replaced, as an annotation asks",
+);
+
 /// Judges the pods of one owner in one sync. It knows a revision by the label that its pods have.
 pub struct Resizer<'a> {
+    names: &'static Names,
     /// The revision of the owner's template.
     update: &'a str,
     /// The `data` of each revision.
@@ -78,22 +85,24 @@ pub enum Way {
     Replacement(Option<String>),
 }
 
-/// Whether a pod is between two revisions. It is not updated, whatever its revision's label says.
-pub fn is_marked(pod: &Pod) -> bool {
-    marked_revision(pod).is_some()
-}
+impl Names {
+    /// Whether a pod is between two revisions. It is not updated, whatever its revision's label says.
+    pub fn is_marked(&self, pod: &Pod) -> bool {
+        self.marked_revision(pod).is_some()
+    }
 
-/// The revision that a marked pod is going to. It must be kept.
-pub fn marked_revision(pod: &Pod) -> Option<&str> {
-    pod.meta.labels.get(MARK)
-}
+    /// The revision that a marked pod is going to. It must be kept.
+    pub fn marked_revision<'a>(&self, pod: &'a Pod) -> Option<&'a str> {
+        pod.meta.labels.get(self.mark)
+    }
 
-/// Reads an owner's [`OPTION`]. A value that is not understood adds a Warning.
-pub fn permitted_by<Spec, Status>(owner: &Owner<Spec, Status>, warnings: &mut Vec<Event>) -> Permitted {
-    let parse = |text: &str| text.parse().map_err(|_| format!("{text:?} is neither true nor false"));
-    match owner.option(OPTION, parse, warnings) {
-        Some(true) => Permitted::Everything,
-        _ => Permitted::Nothing,
+    /// Reads an owner's option. A value that is not understood adds a Warning.
+    pub fn permitted_by<Spec, Status>(&self, owner: &Owner<Spec, Status>, warnings: &mut Vec<Event>) -> Permitted {
+        let parse = |text: &str| text.parse().map_err(|_| format!("{text:?} is neither true nor false"));
+        match owner.option(self.option, parse, warnings) {
+            Some(true) => Permitted::Everything,
+            _ => Permitted::Nothing,
+        }
     }
 }
 
@@ -105,6 +114,7 @@ pub fn permission() -> Permission {
 impl<'a> Resizer<'a> {
     /// `revisions` has the label and the `data` of each, `update` among them.
     pub fn new(
+        names: &'static Names,
         update: &'a str,
         revisions: impl IntoIterator<Item = (&'a str, &'a str)>,
         permitted: Permitted,
@@ -112,6 +122,7 @@ impl<'a> Resizer<'a> {
         now: Time,
     ) -> Self {
         Self {
+            names,
             update,
             revisions: revisions.into_iter().collect(),
             permitted,
@@ -136,14 +147,20 @@ impl<'a> Resizer<'a> {
 
     fn judge(&self, pod: &Arc<Pod>, permitted: Permitted) -> Way {
         let own = pod.meta.labels.get(REVISION_LABEL).unwrap_or_default();
-        let step = |kind| Way::InPlace(Step { pod: pod.clone(), kind });
+        let step = |kind| {
+            Way::InPlace(Step {
+                names: self.names,
+                pod: pod.clone(),
+                kind,
+            })
+        };
         let relabel = |revision: &str, mark: Option<&str>| {
             step(Kind::Relabel {
                 revision: (revision != own).then(|| revision.into()),
                 mark: mark.map(Into::into),
             })
         };
-        let Some(marked) = marked_revision(pod) else {
+        let Some(marked) = self.names.marked_revision(pod) else {
             return match self.changes_to_send(pod, own, permitted) {
                 Ok(changes) => step(Kind::Mark(self.update.into(), changes)),
                 Err(obstacle) => Way::Replacement(obstacle),

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::changes::Changes;
-use super::size::Unapplied;
-use super::{DIFFERENCE, MARK, REVISION_LABEL};
+use super::unapplied::Unapplied;
+use super::{DIFFERENCE, Names, REVISION_LABEL};
 use crate::api::{Request, Subresource};
 use crate::controller::{Event, Plan, Upstream, Write};
 use crate::object::{ResourceType, Time};
@@ -17,6 +17,7 @@ const POD: &ResourceType = &ResourceType::POD;
 /// What comes next for a pod that is resized in place.
 #[derive(Debug)]
 pub struct Step {
+    pub(super) names: &'static Names,
     pub(super) pod: Arc<Pod>,
     pub(super) kind: Kind,
 }
@@ -67,7 +68,7 @@ impl Step {
         let write = match &self.kind {
             Kind::Wait(..) => return None,
             Kind::Mark(revision, changes) => self
-                .relabel(&json!({MARK: revision}))
+                .relabel(&json!({self.names.mark: revision}))
                 .called("resize")
                 .logged_as("began to resize")
                 .because(format!("in place: {changes}")),
@@ -84,7 +85,7 @@ impl Step {
                     ))
             }
             Kind::Relabel { revision, mark } => {
-                let mut changed = json!({MARK: mark});
+                let mut changed = json!({self.names.mark: mark});
                 if let Some(revision) = revision {
                     changed[REVISION_LABEL] = json!(revision);
                     for (label, value) in labels(revision) {

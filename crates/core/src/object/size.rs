@@ -1,8 +1,7 @@
-//! The CPU and memory of containers, and how far a kubelet has got with changing them.
+//! The CPU and memory of containers.
 
-use std::fmt;
-
-use crate::object::{Str, Time, parse_quantity};
+use super::meta::Str;
+use super::quantity::parse_quantity;
 
 /// One of the values that a running container can have changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,18 +29,6 @@ pub(crate) struct ContainerSize {
     pub amounts: Amounts,
 }
 
-/// Why a pod's containers do not have the size that its spec gives them.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Unapplied {
-    /// With the kubelet's latest error. That can be empty.
-    InProgress(Str),
-    Deferred {
-        since: Time,
-        message: Str,
-    },
-    Infeasible(Str),
-}
-
 impl Value {
     const fn new(list: &'static str, resource: &'static str) -> Self {
         Self { list, resource }
@@ -59,20 +46,5 @@ impl Value {
             _ => exact.ceil(),
         };
         Some(rounded as u64)
-    }
-}
-
-impl fmt::Display for Unapplied {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (verdict, message) = match self {
-            Self::InProgress(message) => ("the kubelet has yet to apply the new size", message),
-            Self::Deferred { message, .. } => ("the kubelet has deferred the new size", message),
-            Self::Infeasible(message) => ("the kubelet finds the new size infeasible", message),
-        };
-        f.write_str(verdict)?;
-        if !message.is_empty() {
-            write!(f, " ({message})")?;
-        }
-        Ok(())
     }
 }
