@@ -20,11 +20,11 @@ refuses() {
   fi
 }
 
-for folder in static-pod shadow replace managed-by; do
+for folder in assist static-pod shadow replace managed-by; do
   kubectl kustomize "$folder" >/dev/null
 done
 
-for mode in shadow replace managed-by; do
+for mode in assist shadow replace managed-by; do
   values=mode=$mode,podMonitor.enabled=true,prometheusRule.enabled=true,dashboard.enabled=true
   helm lint --strict --quiet chart --set "$values"
   render --set "$values" --show-only templates/prometheus-rule.yaml | sed '1,/^spec:/d' >"$scratch/$mode.yaml"
@@ -33,6 +33,7 @@ done
 
 renders '[oarsman-job-oarsman-job-a49273d8]' --set mode=managed-by
 renders '[oarsman-job-example-com-batch-v2-d410227c]' --set mode=managed-by,managedBy.name=example.com/Batch_v2
+renders '[oarsman-assist-daemonset]' --set mode=assist
 renders '[oarsman-cronjob]' --set 'mode=replace,controllers={deployment,cronjob},cronTimeZone=UTC'
 refuses cronTimeZone --set 'mode=replace,controllers={cronjob}'
 renders --cron-time-zone=Asia/Tokyo --set 'controllers={cronjob},cronTimeZone=Asia/Tokyo'

@@ -4,8 +4,8 @@ use std::fmt;
 
 use anyhow::{Result, bail};
 use oarsman_core::controller::{Permission, concurrently};
-use oarsman_core::{ApiError, Client, Controller, LeaderElection, ObjectKey, Request, ResourceType};
-use oarsman_upstream::{Probe, Shadow, Survey};
+use oarsman_core::{ApiError, Client, Controller, LeaderElection, Manager, ObjectKey, Request, ResourceType};
+use oarsman_upstream::{Probe, Shadow, Survey, permissions_to_assist};
 use serde_json::{Value, json};
 
 use crate::cli::Target;
@@ -35,17 +35,12 @@ pub fn needs_to_run(
 ) -> Vec<Need> {
     let namespace = target.selection.namespace.as_deref().unwrap_or_default();
     let mut needs = Vec::new();
-    let on_lease = |verbs, place| Need {
-        permission: Permission::on(ResourceType::LEASE, verbs),
-        place,
-    };
     let placed = |(permission, place)| Need { permission, place };
     for (kind, controller) in controllers {
         needs.extend(in_namespace(controller.permissions(), namespace));
-        let lease = target.election.lease_for(&controller.lease_suffix());
+        let lease = target.election.leases.lease_for(&controller.lease_suffix());
         if election.is_some() {
-            needs.push(on_lease(&["create"], lease.sibling("")));
-            needs.push(on_lease(&["get", "watch", "update"], lease.clone()));
+            needs.extend(to_lead(&lease));
         }
         if target.stands_down()
             && let Some(probe) = Probe::of(&kind.resource(), &lease)
@@ -54,6 +49,36 @@ pub fn needs_to_run(
         }
     }
     needs
+}
+
+/// What `assist` needs.
+pub fn needs_to_assist(
+    controllers: &[Box<dyn Controller>],
+    namespace: &str,
+    election: Option<&LeaderElection>,
+) -> Vec<Need> {
+    let mut needs = Vec::new();
+    for controller in controllers {
+        needs.extend(in_namespace(
+            permissions_to_assist(&controller.permissions()),
+            namespace,
+        ));
+        if let Some(election) = election {
+            needs.extend(to_lead(&election.lease_for(&Manager::assisting_suffix(controller))));
+        }
+    }
+    needs
+}
+
+fn to_lead(lease: &ObjectKey) -> [Need; 2] {
+    let on_lease = |verbs, place| Need {
+        permission: Permission::on(ResourceType::LEASE, verbs),
+        place,
+    };
+    [
+        on_lease(&["create"], lease.sibling("")),
+        on_lease(&["get", "watch", "update"], lease.clone()),
+    ]
 }
 
 /// What `shadow` needs.

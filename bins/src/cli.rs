@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 use oarsman_core::cron::Zone;
-use oarsman_core::object::parse_duration;
+use oarsman_core::object::{Selector, parse_duration};
 use oarsman_simulate::Fates;
 
 use crate::upstream_flags::{ControllerChoice, boolean};
@@ -16,7 +16,11 @@ const DEBUG_VERBOSITY: u32 = 4;
 
 /// Kubernetes' workload controllers
 #[derive(Parser)]
-#[command(version, args_override_self = true)]
+#[command(
+    version,
+    args_override_self = true,
+    after_help = "Installed on the PATH as kubectl-oarsman, this is also the plugin `kubectl oarsman`."
+)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -28,13 +32,17 @@ pub enum Command {
     Simulate(SimulateArgs),
     /// Say what live workloads do next, or what they wait for (reads only)
     Explain(ExplainArgs),
+    /// Wait until workloads are rolled out or complete, and name the cause if they are not (reads only)
+    Wait(WaitArgs),
+    /// Do what oarsman/… annotations ask, while kube-controller-manager stays in charge
+    Assist(AssistArgs),
     /// Compare oarsman's plans with what kube-controller-manager does (reads only)
     Shadow(ShadowArgs),
     /// Say whether it is safe to switch, and what that would do (reads only)
     Check(CheckArgs),
     /// Run the controllers
     Run(RunArgs),
-    /// Remove oarsman's conditions, when switching back to kube-controller-manager
+    /// Remove oarsman's conditions and Leases, when switching back to kube-controller-manager
     HandBack(HandBackArgs),
     /// Print a shell completion script
     Completions { shell: clap_complete::Shell },
@@ -74,7 +82,7 @@ pub struct Selection {
     pub cron: CronZone,
 }
 
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 pub struct CronZone {
     /// The zone of the CronJobs that name none; upstream uses that of its own process [default: for run that of this
     /// process, and otherwise UTC]
@@ -110,6 +118,13 @@ pub struct Election {
     /// The kind of lock
     #[arg(long, default_value = "leases", value_parser = ["leases"], value_name = "KIND")]
     pub leader_elect_resource_lock: String,
+    #[command(flatten)]
+    pub leases: Leases,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Leader election")]
+pub struct Leases {
     /// The prefix of the Leases' names; instances for disjoint namespaces each need their own
     #[arg(long, default_value = "oarsman", value_name = "PREFIX", value_parser = dns_name)]
     pub leader_elect_resource_name: String,
@@ -213,6 +228,31 @@ pub struct RunArgs {
     pub target: Target,
     #[command(flatten)]
     pub workers: Workers,
+    #[command(flatten)]
+    pub process: Process,
+}
+
+#[derive(Args)]
+pub struct AssistArgs {
+    /// Any of job, statefulset, replicaset, deployment, cronjob and daemonset; `*,-job` leaves one out [default: all]
+    #[arg(long, value_delimiter = ',', value_name = "LIST", allow_hyphen_values = true, value_parser = ControllerChoice::parse)]
+    pub controllers: Vec<ControllerChoice>,
+    /// This namespace alone [default: all]
+    #[arg(short, long, value_name = "NAME", value_parser = dns_name)]
+    pub namespace: Option<String>,
+    #[command(flatten)]
+    pub cron: CronZone,
+    #[command(flatten)]
+    pub connection: Connection,
+    #[command(flatten)]
+    pub election: Election,
+    #[command(flatten)]
+    pub process: Process,
+}
+
+/// What `run` and `assist` have in common.
+#[derive(Args)]
+pub struct Process {
     /// Requests a second, for each controller; negative for no limit
     #[arg(
         long,
@@ -258,9 +298,43 @@ pub struct Logging {
 
 #[derive(Args)]
 pub struct ExplainArgs {
+    /// Only those for which a person must act
+    #[arg(long)]
+    pub stuck: bool,
+    #[command(flatten)]
+    pub workloads: WorkloadArgs,
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "Exits with 0 if all are done, 1 if one has failed or is stuck or the time is up, and 2 on an error."
+)]
+pub struct WaitArgs {
+    /// Give up once a pod or a workload has had one cause for this long
+    #[arg(long, default_value = "3m", value_parser = parse_duration, value_name = "DURATION")]
+    pub stuck_after: Duration,
+    /// Give up after this long
+    #[arg(long, default_value = "30m", value_parser = parse_duration, value_name = "DURATION")]
+    pub timeout: Duration,
+    #[command(flatten)]
+    pub workloads: WorkloadArgs,
+}
+
+/// What `explain` and `wait` have in common.
+#[derive(Args)]
+pub struct WorkloadArgs {
     /// Such as deploy/web cj/backup, job a b, or kinds alone: job, sts,rs or all
-    #[arg(value_name = "KIND[/NAME]", required_unless_present = "all_namespaces")]
+    #[arg(value_name = "KIND[/NAME]", required_unless_present_any = ["all_namespaces", "filename", "selector", "release"])]
     pub workloads: Vec<String>,
+    /// Those that a file or a folder names, or - for standard input
+    #[arg(short, long, value_name = "PATH", conflicts_with_all = ["workloads", "all_namespaces", "selector", "release"])]
+    pub filename: Vec<PathBuf>,
+    /// Only those with these labels, such as app=web
+    #[arg(short = 'l', long, value_name = "LABELS", value_parser = Selector::parse)]
+    pub selector: Option<Selector>,
+    /// Only those of this Helm release
+    #[arg(long, value_name = "NAME", value_parser = dns_name)]
+    pub release: Option<String>,
     /// Their namespace [default: the context's]
     #[arg(short, long, value_name = "NAME", value_parser = dns_name)]
     pub namespace: Option<String>,
@@ -283,6 +357,8 @@ pub struct HandBackArgs {
     pub namespace: Option<String>,
     #[command(flatten)]
     pub connection: Connection,
+    #[command(flatten)]
+    pub leases: Leases,
 }
 
 #[derive(Args)]
@@ -293,6 +369,18 @@ pub struct SimulateArgs {
     /// Files, folders, or - for standard input. Each file is applied once the one before has settled
     #[arg(required = true, value_name = "PATH")]
     pub paths: Vec<PathBuf>,
+    /// The namespace of the objects that name none [default: default, or with --live the context's]
+    #[arg(short, long, value_name = "NAME", value_parser = dns_name)]
+    pub namespace: Option<String>,
+    /// Start from what runs on the cluster, and have that check each workload in a dry run. Nothing is stored
+    #[arg(long, conflicts_with_all = ["start", "nodes"])]
+    pub live: bool,
+    /// Exit with 1 on these too
+    #[arg(long, value_delimiter = ',', value_name = "LIST")]
+    pub fail_on: Vec<Finding>,
+    /// What those pods do whose template is new in the last file, as for --pods
+    #[arg(long, value_name = "FATES", value_parser = Fates::parse)]
+    pub new_pods: Option<Fates>,
     /// What pods do: ready, unready, succeed, fail[:CODE], reject or pending. In a list, such as fail,fail,succeed, each
     /// attempt takes the next and the last repeats [default: succeed for Jobs, otherwise ready]
     #[arg(long, value_name = "FATES", value_parser = Fates::parse)]
@@ -324,6 +412,15 @@ pub struct SimulateArgs {
     /// The form of the output
     #[arg(short, long, default_value = "text", value_name = "FORMAT")]
     pub output: Format,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Finding {
+    Restart,
+    Downtime,
+    Warning,
 }
 
 impl Target {

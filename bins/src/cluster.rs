@@ -5,7 +5,7 @@ use oarsman_backend_kube::{ConnectError, KubeBackend, Source};
 use oarsman_core::{ApiError, Client, LeaderElection, ObjectKey};
 use serde::Deserialize;
 
-use crate::cli::{Connection, Election};
+use crate::cli::{Connection, Election, Leases};
 
 pub struct Cluster {
     pub backend: KubeBackend,
@@ -76,22 +76,26 @@ fn advice(server: &str, error: ApiError) -> anyhow::Error {
     }
 }
 
-impl Election {
+impl Leases {
     /// The Lease of a controller. It also holds the verdict on upstream, so it is used without an election too.
     pub fn lease_for(&self, suffix: &str) -> ObjectKey {
         LeaderElection::new("")
             .leases(&self.leader_elect_resource_namespace, &self.leader_elect_resource_name)
             .lease_for(suffix)
     }
+}
 
+impl Election {
     pub fn settings(&self) -> Result<Option<LeaderElection>> {
         let identity = format!(
             "{}_{}",
             gethostname::gethostname().display(),
             oarsman_core::Random::from_entropy().uuid()
         );
-        let mut election = LeaderElection::new(identity)
-            .leases(&self.leader_elect_resource_namespace, &self.leader_elect_resource_name);
+        let mut election = LeaderElection::new(identity).leases(
+            &self.leases.leader_elect_resource_namespace,
+            &self.leases.leader_elect_resource_name,
+        );
         if self.warm_standby {
             election = election.warm_standby();
         }

@@ -20,6 +20,14 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// By its name in a manifest.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::value_variants()
+            .iter()
+            .copied()
+            .find(|kind| kind.resource().kind() == name)
+    }
+
     pub fn resource(self) -> ResourceType {
         match self {
             Self::Job => ResourceType::JOB,

@@ -2,6 +2,7 @@
 //! its own crate, such as `oarsman-job`.
 
 mod access;
+mod assist;
 mod catalogue;
 mod check;
 mod cli;
@@ -12,6 +13,7 @@ mod hand_back;
 mod kind;
 mod logging;
 mod output;
+mod process;
 mod process_metrics;
 mod rival;
 mod run;
@@ -20,8 +22,11 @@ mod shadow;
 mod signals;
 mod simulate;
 mod upstream_flags;
+mod wait;
+mod workloads;
 
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 #[doc(hidden)]
@@ -34,6 +39,10 @@ use output::{plain, print, print_lines};
 #[doc(hidden)]
 pub fn main(name: &'static str, linked: &[LinkedController]) -> ExitCode {
     let mut definition = Cli::command().name(name);
+    let program = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
+    if program.file_stem().is_some_and(|stem| stem == "kubectl-oarsman") {
+        definition = definition.bin_name("kubectl oarsman");
+    }
     let cli = match definition
         .clone()
         .try_get_matches()
@@ -49,36 +58,42 @@ pub fn main(name: &'static str, linked: &[LinkedController]) -> ExitCode {
         }
     };
     drop_unusable_proxy_exceptions();
-    let simulating = matches!(cli.command, Command::Simulate(_));
-    // These two say with 1 what they have found.
-    let has_findings = simulating || matches!(cli.command, Command::Shadow(_));
-    // One thread is enough to keep an API server busy, and costs the least.
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .start_paused(simulating)
-        .build();
-    let result = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
-        runtime.block_on(async {
-            match cli.command {
-                Command::Run(args) => run::run(&args, linked).await,
-                Command::Shadow(args) => shadow::shadow(&args, linked).await,
-                Command::Check(args) => check::check(&args, linked).await,
-                Command::Explain(args) => explain::explain(&args, linked).await,
-                Command::Simulate(args) => simulate::simulate(&args, linked).await,
-                Command::HandBack(args) => hand_back::hand_back(&args, linked).await,
-                Command::Completions { shell } => {
-                    let mut script = Vec::new();
-                    clap_complete::generate(shell, &mut definition, name, &mut script);
-                    print(&String::from_utf8_lossy(&script));
-                    Ok(ExitCode::SUCCESS)
-                }
-            }
-        })
-    });
+    // These say with 1 what they have found.
+    let has_findings = matches!(
+        cli.command,
+        Command::Simulate(_) | Command::Shadow(_) | Command::Wait(_)
+    );
+    let result = match cli.command {
+        Command::Run(args) => block_on(run::run(&args, linked)),
+        Command::Assist(args) => block_on(assist::assist(&args, linked)),
+        Command::Shadow(args) => block_on(shadow::shadow(&args, linked)),
+        Command::Check(args) => block_on(check::check(&args, linked)),
+        Command::Explain(args) => block_on(explain::explain(&args, linked)),
+        Command::Wait(args) => block_on(wait::wait(&args, linked)),
+        Command::HandBack(args) => block_on(hand_back::hand_back(&args, linked)),
+        Command::Simulate(args) => simulate::simulate(&args, linked),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut definition, name, &mut script);
+            print(&String::from_utf8_lossy(&script));
+            Ok(ExitCode::SUCCESS)
+        }
+    };
     result.unwrap_or_else(|error| {
         eprintln!("{name}: {}", plain(&format!("{error:#}")));
         ExitCode::from(if has_findings { 2 } else { 1 })
     })
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
+    runtime().build()?.block_on(command)
+}
+
+/// One thread is enough to keep an API server busy, and costs the least.
+fn runtime() -> tokio::runtime::Builder {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder.enable_all();
+    builder
 }
 
 /// kubectl skips an entry of `NO_PROXY` that is empty or no host, such as `<local>`, where kube refuses to load anything.

@@ -1,11 +1,26 @@
 //! Whose controller runs a kind of workload, by oarsman's Lease, upstream's flags and the probe.
 
-use k8s_openapi::api::coordination::v1::Lease;
 use oarsman_core::object::{Time, seconds};
 use oarsman_core::{ApiError, Client, ObjectKey, ResourceType};
 use oarsman_upstream::{FlagEvidence, Leader, Probe, ProbeState, Survey, Switch};
 
+use serde::Deserialize;
+
 use crate::kind::Kind;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Lease {
+    spec: LeaseSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct LeaseSpec {
+    holder_identity: Option<String>,
+    lease_duration_seconds: Option<i32>,
+    renew_time: Option<Time>,
+}
 
 /// Whether upstream's controller appears to be on, with the evidence.
 pub enum Rival {
@@ -36,11 +51,10 @@ pub struct Signs<'a> {
 impl Holder {
     pub async fn of(client: &Client, lease: &ObjectKey, now: Time) -> Result<Self, ApiError> {
         let lease = client.get::<Lease>(&ResourceType::LEASE, lease).await?;
-        let spec = lease.and_then(|lease| lease.spec).unwrap_or_default();
+        let spec = lease.unwrap_or_default().spec;
         let Some(renewed) = spec.renew_time else {
             return Ok(Self::Never);
         };
-        let renewed = Time::from_seconds(renewed.0.as_second());
         let has_expired = renewed + seconds(spec.lease_duration_seconds.unwrap_or(0)) < now;
         Ok(match spec.holder_identity.filter(|holder| !holder.is_empty()) {
             Some(name) if has_expired => Self::Silent(name, renewed),

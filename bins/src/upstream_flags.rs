@@ -107,13 +107,16 @@ mod tests {
     #[test]
     fn the_last_of_a_repeated_flag_wins() {
         let args = run("--kube-api-qps=5 --leader-elect=True --kube-api-qps -1 --leader-elect=0").unwrap();
-        assert_eq!((args.kube_api_qps, args.target.election.leader_elect), (-1.0, false));
+        assert_eq!(
+            (args.process.kube_api_qps, args.target.election.leader_elect),
+            (-1.0, false)
+        );
     }
 
     #[test]
     fn verbosity_from_4_means_debug() {
         for (flags, level) in [("-v=2", "INFO"), ("--v 4", "DEBUG"), ("-v 9 --log-level=warn", "WARN")] {
-            assert_eq!(run(flags).unwrap().logging.level().as_str(), level);
+            assert_eq!(run(flags).unwrap().process.logging.level().as_str(), level);
         }
     }
 

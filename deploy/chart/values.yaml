@@ -1,10 +1,11 @@
-# shadow:     compares its plans with what kube-controller-manager ("upstream") does, and writes nothing.
+# assist:     does what oarsman/… annotations ask, while kube-controller-manager ("upstream") stays in charge.
+# shadow:     compares its plans with what upstream does, and writes nothing.
 # replace:    takes the place of upstream's controllers, as a DaemonSet on the control-plane nodes.
 # managed-by: runs only the Jobs that name it in spec.managedBy, beside an untouched control plane.
 mode: shadow
 
-# For shadow and replace. managed-by runs the Job controller alone. Add deployment and cronjob for those too,
-# and daemonset to a shadow.
+# For shadow and replace. Add deployment and cronjob for those too, and daemonset to a shadow.
+# assist takes all six, and managed-by the Job controller alone.
 controllers: [job, statefulset, replicaset]
 
 # The zone of the CronJobs that name none, which is that of kube-controller-manager's process: most often UTC. To run the
@@ -43,7 +44,7 @@ claimSizePolicy:
   # Let `helm upgrade` and kubectl raise a StatefulSet's claim templates. The server must serve MutatingAdmissionPolicy.
   enabled: false
 
-# For replace and managed-by. Two installations exclude each other only if these are the same.
+# For every mode but shadow. Two installations exclude each other only if these are the same.
 leases:
   namespace: kube-system
   prefix: oarsman

@@ -199,3 +199,20 @@ tests:
             exp_annotations:
               summary: oarsman's job controller would differ from upstream's, for no known reason.
               description: The cluster is not affected. Read the shadow pod's log before you switch.
+
+  - name: a Deployment stays stuck through a failover, and a Job recovers
+    interval: 1m
+    input_series:
+      - {series: 'oarsman_workload_stuck{instance="a",kind="Deployment",namespace="shop",name="web",reason="ImagePull"}', values: 1x9 stale}
+      - {series: 'oarsman_workload_stuck{instance="b",kind="Deployment",namespace="shop",name="web",reason="ImagePull"}', values: _x10 1x20}
+      - {series: 'oarsman_workload_stuck{kind="ReplicaSet",namespace="shop",name="web-1",reason="ImagePull"}', values: 1x30}
+      - {series: 'oarsman_workload_stuck{kind="Job",namespace="shop",name="import",reason="Quota"}', values: 1x9 stale}
+    alert_rule_test:
+      - {alertname: OarsmanWorkloadStuck, eval_time: 14m}
+      - alertname: OarsmanWorkloadStuck
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: Deployment, namespace: shop, name: web, reason: ImagePull}
+            exp_annotations:
+              summary: Deployment shop/web is stuck (ImagePull).
+              description: Run `oarsman explain Deployment/web -n shop`.

@@ -9,6 +9,7 @@ mod integration;
 mod process;
 mod protobuf;
 mod roles;
+mod schema;
 mod snippets;
 mod soak;
 mod tools;
@@ -32,6 +33,8 @@ enum Task {
     Soak(soak::Options),
     /// Write the roles in deploy/ from what the controllers declare
     Roles,
+    /// Write the table by which `simulate` decodes manifests, from a real server
+    Schema,
     /// Compile the Rust in the docs
     Snippets,
     /// Run every check that a change must pass
@@ -56,6 +59,7 @@ fn main() -> Result<()> {
         Task::Bench(options) => finish(bench::run(&options)),
         Task::Soak(options) => soak::run(&options),
         Task::Roles => roles::write(),
+        Task::Schema => finish(schema::write()),
         Task::Snippets => snippets::check(),
         Task::Ci => ci::run(),
     }

@@ -2,26 +2,19 @@
 
 use anyhow::Result;
 use oarsman_core::controller::Permission;
-use oarsman_core::{Controller, LeaderElection};
+use oarsman_core::{Controller, LeaderElection, Manager};
 use oarsman_cronjob::CronJobController;
 use oarsman_daemonset::DaemonSetController;
 use oarsman_deployment::DeploymentController;
 use oarsman_job::JobController;
 use oarsman_replicaset::ReplicaSetController;
 use oarsman_statefulset::StatefulSetController;
-use oarsman_upstream::{Probe, Shadow, Survey};
+use oarsman_upstream::{Probe, Shadow, Survey, permissions_to_assist};
 
 use crate::tools::root;
 
 const HEADER: &str = "# Written by `cargo xtask roles`, from each controller's `permissions()`.\n";
 const RBAC: &str = "rbac.authorization.k8s.io";
-const SHADOW_ACCOUNT: &str = "\
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: oarsman-shadow
-  namespace: kube-system
-";
 
 #[derive(Clone, Copy)]
 enum Scope {
@@ -55,12 +48,22 @@ fn files() -> Vec<(String, String)> {
         let name = controller.name();
         let run = rules(&controller.permissions(), "    ");
         let shadow = rules(&Shadow::permissions(&controller.permissions()), "    ");
-        chart += &format!("{name}:\n  run:\n{run}  shadow:\n{shadow}");
+        let assist = rules(&permissions_to_assist(&controller.permissions()), "    ");
+        chart += &format!("{name}:\n  run:\n{run}  shadow:\n{shadow}  assist:\n{assist}");
         files.push((format!("deploy/rbac/{name}/roles.yaml"), roles_to_run(*controller)));
     }
     files.push(("deploy/chart/files/permissions.yaml".into(), chart));
 
-    let shadow = format!("{HEADER}{SHADOW_ACCOUNT}---\n{}", roles_to_shadow(&by_default));
+    files.push((
+        "deploy/assist/roles.yaml".into(),
+        roles_to_assist(&[by_default, opt_in].concat()),
+    ));
+
+    let shadow = format!(
+        "{HEADER}{}---\n{}",
+        account("oarsman-shadow"),
+        roles_to_shadow(&by_default)
+    );
     files.push(("deploy/shadow/roles.yaml".into(), shadow));
     let hint = "# For a shadow of the opt-in controllers. Add this file to kustomization.yaml.\n";
     let shadow = format!("{HEADER}{hint}{}", roles_to_shadow(&opt_in));
@@ -78,18 +81,7 @@ fn roles_to_run(controller: &dyn Controller) -> String {
             JobController::new().managed_by("oarsman/job").lease_suffix()
         );
     }
-    let on_leases = format!(
-        "  # RBAC cannot limit a create by name.
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [create]
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: [{leases}]
-    verbs: [get, watch, update]
-{}",
-        to_stand_down(controller)
-    );
+    let on_leases = to_lead(&leases) + &to_stand_down(controller);
     let work = bound_role(
         Scope::Cluster,
         &name,
@@ -98,6 +90,52 @@ fn roles_to_run(controller: &dyn Controller) -> String {
     );
     let election = bound_role(Scope::KubeSystem, &format!("{name}-lease"), &on_leases, "oarsman");
     format!("{HEADER}{work}---\n{election}")
+}
+
+/// With its Leases, so that they go when it does.
+fn roles_to_assist(controllers: &[&dyn Controller]) -> String {
+    let name = "oarsman-assist";
+    let mut documents = vec![format!("{HEADER}{}", account(name))];
+    let mut leases = Vec::new();
+    for controller in controllers {
+        let rules = rules(&permissions_to_assist(&controller.permissions()), "  ");
+        documents.push(bound_role(
+            Scope::Cluster,
+            &format!("{name}-{}", controller.name()),
+            &rules,
+            name,
+        ));
+        let lease = format!("oarsman-{}", Manager::assisting_suffix(*controller));
+        documents.push(format!(
+            "apiVersion: coordination.k8s.io/v1\nkind: Lease\nmetadata:\n  name: {lease}\n  namespace: kube-system\n"
+        ));
+        leases.push(lease);
+    }
+    documents.push(bound_role(
+        Scope::KubeSystem,
+        &format!("{name}-leases"),
+        &to_lead(&leases.join(", ")),
+        name,
+    ));
+    documents.join("---\n")
+}
+
+fn account(name: &str) -> String {
+    format!("apiVersion: v1\nkind: ServiceAccount\nmetadata:\n  name: {name}\n  namespace: kube-system\n")
+}
+
+fn to_lead(leases: &str) -> String {
+    format!(
+        "  # RBAC cannot limit a create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{leases}]
+    verbs: [get, watch, update]
+"
+    )
 }
 
 fn to_stand_down(controller: &dyn Controller) -> String {

@@ -1,8 +1,9 @@
 //! What would be left behind, or stop working, once oarsman has been removed.
 
-use k8s_openapi::api::batch::v1::Job;
-use oarsman_core::controller::{Explanations, Standing};
+use oarsman_core::controller::{Explanations, Setting, Standing};
+use oarsman_core::object::Conditions;
 use oarsman_core::{Client, ResourceType};
+use serde::Deserialize;
 
 use super::report::{Grade, Line};
 use crate::cli::Target;
@@ -26,7 +27,12 @@ pub fn of_controller(signs: &Signs, target: &Target, workloads: &Explanations) -
     let annotated: Vec<_> = active
         .clone()
         .filter(|(_, one)| !one.options.is_empty())
-        .map(|(key, one)| format!("{key} ({})", one.options.join(", ")))
+        .map(|(key, one)| {
+            format!(
+                "{key} ({})",
+                one.options.iter().map(Setting::title).collect::<Vec<_>>().join(", ")
+            )
+        })
         .collect();
     if !annotated.is_empty() {
         lines.push(Grade::Note.line(format!(
@@ -44,6 +50,32 @@ pub fn of_controller(signs: &Signs, target: &Target, workloads: &Explanations) -
     lines
 }
 
+#[derive(Deserialize)]
+struct Job {
+    metadata: JobName,
+    spec: JobSpec,
+    #[serde(default)]
+    status: JobStatus,
+}
+
+#[derive(Deserialize)]
+struct JobName {
+    namespace: String,
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct JobSpec {
+    #[serde(default, rename = "managedBy")]
+    managed_by: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct JobStatus {
+    conditions: Conditions,
+}
+
 /// Upstream never runs a Job that names another manager. Without `manager`, this looks for names like ours.
 pub async fn managed_jobs(client: &Client, namespace: &str, manager: Option<&str>) -> Option<Line> {
     let jobs: Vec<Job> = match client.list(&ResourceType::JOB, namespace, None).await {
@@ -53,16 +85,11 @@ pub async fn managed_jobs(client: &Client, namespace: &str, manager: Option<&str
     let is_ours = |name: &str| manager.map_or(name.starts_with("oarsman/"), |manager| name == manager);
     let mut in_flight = Vec::new();
     for job in jobs {
-        let mut conditions = job.status.iter().flat_map(|status| status.conditions.iter().flatten());
-        let is_finished = conditions.any(|one| one.status == "True" && ["Complete", "Failed"].contains(&&*one.type_));
-        if !is_finished
-            && job
-                .spec
-                .and_then(|spec| spec.managed_by)
-                .is_some_and(|name| is_ours(&name))
-        {
-            let namespace = job.metadata.namespace.unwrap_or_default();
-            in_flight.push(format!("{namespace}/{}", job.metadata.name.unwrap_or_default()));
+        let is_finished = ["Complete", "Failed"]
+            .iter()
+            .any(|kind| job.status.conditions.get_true(kind).is_some());
+        if !is_finished && is_ours(&job.spec.managed_by) {
+            in_flight.push(format!("{}/{}", job.metadata.namespace, job.metadata.name));
         }
     }
     if in_flight.is_empty() {

@@ -115,7 +115,10 @@ impl Checker<'_> {
     async fn check_namespaces(&mut self) {
         let mut wanted = Vec::new();
         if self.election.is_some() {
-            wanted.push((Grade::Fail, &self.target.election.leader_elect_resource_namespace));
+            wanted.push((
+                Grade::Fail,
+                &self.target.election.leases.leader_elect_resource_namespace,
+            ));
         }
         wanted.extend(self.target.selection.namespace.iter().map(|name| (Grade::Note, name)));
         let namespaces = ResourceType::cluster_scoped("v1", "Namespace", "namespaces");
@@ -200,7 +203,7 @@ impl Checker<'_> {
 
     /// Says whether `kind` will have exactly one controller.
     async fn judge(&mut self, kind: Kind, holder: Option<Holder>, workloads: &Explanations) {
-        let lease = self.target.election.lease_for(&kind.name());
+        let lease = self.target.election.leases.lease_for(&kind.name());
         let signs = Signs::read(&self.client, kind, self.survey.as_ref(), &lease, holder).await;
         let direction = self.report.direction;
         let rival = signs.rival();

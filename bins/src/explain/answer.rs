@@ -1,14 +1,14 @@
 //! The answer about each workload, as text and as JSON.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use oarsman_core::ObjectKey;
-use oarsman_core::controller::{Explanation, Standing};
+use oarsman_core::controller::{Explanation, Standing, StuckReason};
 use oarsman_core::object::{Time, format_duration};
 use serde::Serialize;
 
-use super::in_charge::InCharge;
 use crate::kind::Kind;
+use crate::workloads::Id;
 
 /// The form of `-o json`.
 #[derive(Serialize)]
@@ -18,7 +18,7 @@ pub struct Answer {
     name: String,
     controller: Option<&'static str>,
     #[serde(flatten)]
-    explanation: Explanation,
+    pub explanation: Explanation,
     /// The warning that holds for its whole kind, which a list gives only once.
     #[serde(skip)]
     shared_warning: Option<String>,
@@ -34,38 +34,18 @@ pub enum Progress {
 }
 
 impl Answer {
-    pub fn new(kind: Kind, key: &ObjectKey, mut explanation: Explanation, in_charge: &InCharge) -> Self {
-        let resource = kind.resource();
-        let mut shared_warning = None;
-        if explanation.standing != Standing::Finished {
-            match in_charge {
-                InCharge::Nobody(evidence) => {
-                    explanation.stuck |= !explanation.next.is_empty();
-                    let warning = format!("No controller is running for this {}: {evidence}", resource.kind());
-                    explanation.warnings.insert(0, warning.clone());
-                    shared_warning = Some(warning);
-                }
-                InCharge::Upstream if !explanation.options.is_empty() => explanation.warnings.push(format!(
-                    "Upstream (kube-controller-manager) is its controller and ignores {}, which this answer takes \
-                     into account",
-                    explanation.options.join(", ")
-                )),
-                InCharge::PerhapsUpstream if !explanation.options.is_empty() => explanation.warnings.push(format!(
-"No oarsman holds the Lease, and upstream (kube-controller-manager) ignores {}, which this answer takes into account",
-explanation.options.join(", ")
-)),
-InCharge::PerhapsUpstream if !explanation.next.is_empty() => {
-let warning = "Nothing shows whether a controller is running: no oarsman holds the Lease, and neither flags nor a probe tell of upstream's";
-explanation.warnings.insert(0, warning.into());
-shared_warning = Some(warning.into());
-}
-_ => {} }
-        }
+    pub fn new(
+        kind: Kind,
+        key: &ObjectKey,
+        explanation: Explanation,
+        controller: Option<&'static str>,
+        shared_warning: Option<String>,
+    ) -> Self {
         Self {
-            kind: resource.kind().into(),
+            kind: kind.resource().kind().into(),
             namespace: key.namespace().into(),
             name: key.name().into(),
-            controller: in_charge.name(),
+            controller,
             explanation,
             shared_warning,
         }
@@ -98,11 +78,42 @@ _ => {} }
         lines
     }
 
+    /// For one that is done. What it still waits for, such as the end of a pause, is up to a person.
+    pub fn summary(&self) -> Vec<String> {
+        let waiting = self.explanation.waiting.iter().map(|why| format!("  It is {why}."));
+        [self.heading()].into_iter().chain(waiting).collect()
+    }
+
     fn heading(&self) -> String {
-        format!(
-            "{} {}/{}: {}",
-            self.kind, self.namespace, self.name, self.explanation.state
-        )
+        let Explanation { state, reason, .. } = &self.explanation;
+        let reason = reason.filter(|reason| *reason != StuckReason::Failed);
+        let verdict = reason.map(|reason| format!("; stuck ({reason})")).unwrap_or_default();
+        format!("{} {}/{}: {state}{verdict}", self.kind, self.namespace, self.name)
+    }
+
+    /// Those that no other line has told.
+    fn causes(&self) -> Vec<String> {
+        let Explanation {
+            state,
+            waiting,
+            failures,
+            causes,
+            ..
+        } = &self.explanation;
+        let mut lines = failures.clone();
+        for cause in causes {
+            let told = failures
+                .iter()
+                .chain([state])
+                .chain(waiting.iter().filter(|_| cause.pods.len() < 2));
+            if !told.into_iter().any(|line| line.contains(&cause.message)) {
+                lines.push(cause.to_string());
+            }
+        }
+        lines
+            .iter()
+            .map(|line| format!("  Cause: {}.", line.trim_end_matches('.')))
+            .collect()
     }
 
     fn activity(&self, now: Time) -> Vec<String> {
@@ -110,24 +121,53 @@ _ => {} }
             next,
             waiting,
             until,
-            failures,
+            causes,
             ..
         } = &self.explanation;
-        let mut lines: Vec<_> = failures.iter().map(|failure| format!("  Cause: {failure}.")).collect();
+        let mut lines = self.causes();
         lines.extend(next.iter().map(|step| format!("  Next: {step}.")));
         lines.extend(waiting.iter().map(|why| format!("  It is {why}.")));
         lines.extend(until.map(|at| format!("  It looks again in {}, at {at}.", format_duration(at.since(now)))));
+        lines.extend(
+            causes
+                .iter()
+                .filter_map(|cause| Some(format!("  Try: {}", cause.command.as_ref()?))),
+        );
         lines
     }
 
     fn remarks(&self, already_given: &HashSet<&String>) -> Vec<String> {
-        let Explanation { caveat, warnings, .. } = &self.explanation;
-        let notes = caveat.iter().map(|note| format!("  Note: {note}."));
+        let Explanation {
+            caveat,
+            warnings,
+            options,
+            ..
+        } = &self.explanation;
+        let inherited = options.iter().filter_map(|option| {
+            Some(format!(
+                "{} is {}, from {}",
+                option.name,
+                option.value,
+                option.from.as_ref()?
+            ))
+        });
+        let notes = caveat
+            .iter()
+            .cloned()
+            .chain(inherited)
+            .map(|note| format!("  Note: {note}."));
         let warnings = warnings.iter().filter(|warning| !already_given.contains(warning));
         notes
             .chain(warnings.map(|warning| format!("  Warning: {warning}.")))
             .collect()
     }
+}
+
+/// For when the server cannot be asked who is in charge.
+pub fn without_controllers(found: &BTreeMap<Id, Explanation>) -> Vec<Answer> {
+    let answer =
+        |((kind, key), explanation): (&Id, &Explanation)| Answer::new(*kind, key, explanation.clone(), None, None);
+    found.iter().map(answer).collect()
 }
 
 /// `answers` must be sorted by their progress.

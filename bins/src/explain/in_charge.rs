@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use oarsman_core::controller::{Explanation, Explanations, Standing};
+use oarsman_core::controller::{Explanation, Standing, StuckReason, Trouble};
 use oarsman_core::object::Time;
 use oarsman_upstream::{Leader, PodHealth, Survey};
 
+use crate::kind::Kind;
 use crate::rival::{Holder, Rival, Signs};
 
 /// By this age, a Job with `managedBy` has had a status from its controller.
@@ -23,11 +24,9 @@ pub enum InCharge {
 }
 
 impl InCharge {
-    pub fn of_kind(signs: &Signs, workloads: &Explanations) -> Self {
+    pub fn of_kind<'a>(signs: &Signs, workloads: impl Iterator<Item = &'a Explanation>) -> Self {
         // It may run with no election, or on Leases of another name.
-        let mut writers = workloads
-            .values()
-            .filter_map(|workload| workload.status_writer.as_ref());
+        let mut writers = workloads.filter_map(|workload| workload.status_writer.as_ref());
         let may_run_unseen = matches!(signs.holder, Some(Holder::Never)) && writers.any(|writer| writer.is_ours());
         let has_no_oarsman = signs.holder.is_some() && !signs.oarsman_leads() && !may_run_unseen;
         if has_no_oarsman && signs.survey.is_some_and(is_down) {
@@ -56,6 +55,44 @@ impl InCharge {
             None if workload.created + MANAGED_JOB_OVERDUE < now => Self::Nobody("it has never had a status".into()),
             _ => Self::Unknown,
         }
+    }
+
+    /// Adds what follows for one workload, of whose options upstream would ignore those named. Returns the warning that
+    /// holds for its whole kind, if there is one.
+    pub fn remark_on(&self, kind: Kind, ignored: &[String], explanation: &mut Explanation) -> Option<String> {
+        if explanation.standing == Standing::Finished {
+            return None;
+        }
+        let has_work = !explanation.next.is_empty();
+        let shared = match self {
+            Self::Nobody(evidence) => {
+                let warning = format!(
+                    "No controller is running for this {}: {evidence}",
+                    kind.resource().kind()
+                );
+                if has_work {
+                    explanation.add_stuck(Trouble::new(StuckReason::NoController, evidence));
+                }
+                warning
+            }
+            Self::Upstream | Self::PerhapsUpstream if !ignored.is_empty() => {
+                let lead = match self {
+                    Self::Upstream => "Upstream (kube-controller-manager) is its controller and",
+                    _ => "No oarsman holds the Lease, and upstream (kube-controller-manager)",
+                };
+                let names = ignored.join(", ");
+                explanation
+                    .warnings
+                    .push(format!("{lead} ignores {names}, which this answer takes into account"));
+                return None;
+            }
+            Self::PerhapsUpstream if has_work => "Nothing shows whether a controller is running: no oarsman holds the \
+                Lease, and neither flags nor a probe tell of upstream's"
+                .into(),
+            _ => return None,
+        };
+        explanation.warnings.insert(0, shared.clone());
+        Some(shared)
     }
 
     /// Its name in the JSON.

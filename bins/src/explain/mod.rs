@@ -1,100 +1,45 @@
 //! `oarsman explain`: runs the controllers' own plans on live workloads, and writes nothing.
 
-mod answer;
+pub mod answer;
 mod in_charge;
-mod request;
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use futures::future::try_join_all;
-use oarsman_core::controller::{Explanations, ToExplain};
-use oarsman_core::{ApiError, Client, Clock, Controller, LeaderElection, ObjectKey};
+use futures::future::join_all;
+use oarsman_core::controller::Explanation;
+use oarsman_core::object::Time;
+use oarsman_core::{Clock, Controller, LeaderElection, Manager};
 use oarsman_upstream::Survey;
-use serde::de::IgnoredAny;
 use serde_json::json;
 
 use self::answer::Answer;
 use self::in_charge::InCharge;
-use self::request::Request;
 use crate::cli::{ExplainArgs, Format};
-use crate::cluster::Cluster;
 use crate::kind::Kind;
 use crate::rival::{Holder, Signs};
+use crate::workloads::{Id, Workloads};
 use crate::{LinkedController, print, print_lines};
 
-struct Explainer<'a> {
-    client: Client,
-    scope: ToExplain,
-    request: &'a Request,
-    /// `None` if it could not be taken. The answer is useful without.
-    survey: Option<Survey>,
-}
-
 pub async fn explain(args: &ExplainArgs, linked: &[LinkedController]) -> Result<ExitCode> {
-    let every_kind: Vec<_> = linked.iter().map(|one| one.kind).collect();
-    let request = Request::parse(&args.workloads, &every_kind)?;
-    let mut controllers = Vec::new();
-    for kind in request.kinds() {
-        controllers.push((kind, kind.find(linked)?.with_defaults(&args.cron)));
-    }
-    if args.all_namespaces && matches!(request, Request::Names(_)) {
-        bail!("a name needs its namespace; use -n in place of -A, or give the kind alone");
-    }
-    let cluster = Cluster::reach(&args.connection).await?;
-    let namespace = args.namespace.as_deref().unwrap_or(cluster.backend.default_namespace());
-    let explainer = Explainer {
-        client: cluster.client(),
-        scope: if args.all_namespaces {
-            ToExplain::All
-        } else {
-            ToExplain::Namespace(namespace.into())
-        },
-        request: &request,
-        survey: Survey::take(&cluster.client(), Clock::system().now()).await.ok(),
-    };
-    let is_for_everything = args.workloads.is_empty() || args.workloads == ["all"];
-    let looks = controllers.iter().map(async |(kind, controller)| {
-        match explainer.look_at(*kind, &**controller).await {
-            // A credential with the roles of the three default controllers may not read these.
-            Err(ApiError::Forbidden(_)) if is_for_everything && kind.is_opt_in() && linked.len() > 1 => {
-                eprintln!(
-                    "Skipped {}, which this credential may not read.",
-                    kind.resource().plural()
-                );
-                Ok((Explanations::new(), InCharge::Unknown))
-            }
-            found => found,
-        }
-    });
-    let found = try_join_all(looks).await.map_err(|error| cluster.advise(error))?;
-
+    let (mut workloads, _) = Workloads::list(&args.workloads, linked).await?;
+    workloads.skip_forbidden_kinds();
     let now = Clock::system().now();
-    let mut answers = Vec::new();
-    let mut missing = Vec::new();
-    for ((kind, _), (workloads, in_charge)) in controllers.iter().zip(found) {
-        for name in request.names(*kind).into_iter().flatten() {
-            let key = ObjectKey::new(namespace, &**name);
-            if !workloads.contains_key(&key) {
-                missing.push(explainer.why_missing(*kind, &key).await);
-            }
-        }
-        for (key, workload) in workloads {
-            if explainer.is_asked_for(*kind, &key) {
-                let in_charge = in_charge.for_workload(&workload, now);
-                answers.push(Answer::new(*kind, &key, workload, &in_charge));
-            }
-        }
-    }
-    answers.sort_by_key(Answer::progress);
-    match (args.output, &answers[..]) {
+    let found = workloads.explain(now)?;
+    let missing = workloads.missing(&found).await;
+    let has_any = !found.is_empty();
+    let mut answers = answers(&workloads, found, now).await;
+    answers.retain(|answer| !args.stuck || answer.explanation.stuck);
+
+    let is_for_one_name = workloads.choice.names.as_ref().is_some_and(|names| names.len() == 1);
+    let is_single = is_for_one_name && args.workloads.filename.is_empty() && !args.stuck;
+    match (args.workloads.output, &answers[..]) {
         (_, []) if !missing.is_empty() => {}
-        (Format::Text, [one]) if request.is_for_one_name() => print_lines(one.text(now)),
-        (Format::Json, [one]) if request.is_for_one_name() => print(&format!("{:#}\n", json!(one))),
-        (Format::Text, []) if args.all_namespaces => print("There are none.\n"),
-        (Format::Text, []) => print(&format!(
-            "There are none in namespace {namespace}; choose another with -n, or all with -A.\n"
-        )),
+        (Format::Text, [one]) if is_single => print_lines(one.text(now)),
+        (Format::Json, [one]) if is_single => print(&format!("{:#}\n", json!(one))),
+        (Format::Text, []) if has_any => print("None is stuck.\n"),
+        (Format::Text, []) => print(&format!("There {}.\n", workloads.choice.nothing_matches())),
         (Format::Text, several) => print_lines(answer::list(several, now)),
         (Format::Json, several) => print(&format!("{:#}\n", json!(several))),
     }
@@ -104,31 +49,54 @@ pub async fn explain(args: &ExplainArgs, linked: &[LinkedController]) -> Result<
     Ok(ExitCode::SUCCESS)
 }
 
-impl Explainer<'_> {
-    async fn look_at(&self, kind: Kind, controller: &dyn Controller) -> Result<(Explanations, InCharge), ApiError> {
-        let now = Clock::system().now();
-        let workloads = controller.explain(&self.client, &self.scope, now).await?;
-        let lease = LeaderElection::new("").lease_for(&controller.lease_suffix());
-        let holder = Holder::of(&self.client, &lease, now).await.ok();
-        let signs = Signs::read(&self.client, kind, self.survey.as_ref(), &lease, holder).await;
-        let in_charge = InCharge::of_kind(&signs, &workloads);
-        Ok((workloads, in_charge))
-    }
-
-    fn is_asked_for(&self, kind: Kind, key: &ObjectKey) -> bool {
-        self.request.names(kind).is_none_or(|names| names.contains(key.name()))
-    }
-
-    async fn why_missing(&self, kind: Kind, key: &ObjectKey) -> String {
-        let resource = kind.resource();
-        let kind = resource.kind();
-        if let Ok(Some(IgnoredAny)) = self.client.get(&resource, key).await {
-            return format!("{kind} {key} cannot be decoded, so the controller leaves it alone");
-        }
-        format!(
-            "there is no {kind} {} in namespace {}; choose another with -n",
-            key.name(),
-            key.namespace()
+/// Adds who is in charge of each, and puts what is stuck first.
+pub async fn answers(workloads: &Workloads, found: BTreeMap<Id, Explanation>, now: Time) -> Vec<Answer> {
+    let client = workloads.cluster.client();
+    // The answer is useful without.
+    let survey = Survey::take(&client, now).await.ok();
+    let look = async |kind: Kind, controller: &dyn Controller| {
+        let election = LeaderElection::new("");
+        let lease = election.lease_for(&controller.lease_suffix());
+        let holder = Holder::of(&client, &lease, now).await.ok();
+        let signs = Signs::read(&client, kind, survey.as_ref(), &lease, holder).await;
+        let of_kind = found
+            .iter()
+            .filter(|(id, _)| id.0 == kind)
+            .map(|(_, explanation)| explanation);
+        let assistant = Holder::of(
+            &client,
+            &election.lease_for(&Manager::assisting_suffix(controller)),
+            now,
         )
+        .await;
+        (
+            kind,
+            (
+                InCharge::of_kind(&signs, of_kind),
+                matches!(assistant, Ok(Holder::Live(_))),
+            ),
+        )
+    };
+    let looks = workloads
+        .controllers
+        .iter()
+        .map(|(_, kind, controller)| look(*kind, &**controller));
+    let by_kind: BTreeMap<_, _> = join_all(looks).await.into_iter().collect();
+
+    let mut answers = Vec::new();
+    for ((kind, key), mut explanation) in found {
+        let Some((in_charge, has_assistant)) = by_kind.get(&kind) else {
+            continue;
+        };
+        let in_charge = in_charge.for_workload(&explanation, now);
+        let ignored = explanation
+            .options
+            .iter()
+            .filter(|option| !(*has_assistant && option.is_assisted));
+        let ignored: Vec<_> = ignored.map(|option| option.name.clone()).collect();
+        let shared_warning = in_charge.remark_on(kind, &ignored, &mut explanation);
+        answers.push(Answer::new(kind, &key, explanation, in_charge.name(), shared_warning));
     }
+    answers.sort_by_key(Answer::progress);
+    answers
 }

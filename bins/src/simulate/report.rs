@@ -6,6 +6,7 @@ use std::time::Duration;
 use oarsman_simulate::{Entry, Named, Run, Workload};
 use serde_json::{Value, json};
 
+use super::answer::in_words;
 use super::fold::fold;
 
 /// Words that make a line of the timeline red.
@@ -30,12 +31,14 @@ struct Cell {
     text: String,
 }
 
-pub fn text(run: &Run) -> String {
+/// The answer comes first, and ends with the `caveat`.
+pub fn text(run: &Run, caveat: Option<&str>) -> String {
     let has_colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
     let mut page = Page {
         text: String::new(),
         has_colour,
     };
+    page.answers(&run.workloads, caveat);
     page.timeline(&run.entries);
 
     let has_namespaces = run
@@ -76,6 +79,28 @@ pub fn text(run: &Run) -> String {
 }
 
 impl Page {
+    fn answers(&mut self, workloads: &[Workload], caveat: Option<&str>) {
+        for Workload {
+            name, answer, standing, ..
+        } in workloads
+        {
+            let is_bad = answer.downtime || !standing.is_good();
+            let end = if standing.is_good() {
+                String::new()
+            } else {
+                format!("; ends {standing:?}")
+            };
+            self.line(
+                &format!("{}: {}{end}", title(name), in_words(answer)),
+                if is_bad { Style::Red } else { Style::Bold },
+            );
+        }
+        if let Some(caveat) = caveat {
+            self.line(caveat, Style::Plain);
+        }
+        self.line("", Style::Plain);
+    }
+
     fn timeline(&mut self, entries: &[Entry]) {
         let lines = fold(entries);
         let width = lines.iter().map(|line| line.workload.len()).max().unwrap_or(0);
@@ -186,7 +211,7 @@ pub fn json(run: &Run, warnings: &[String]) -> String {
         json!({
             "seconds": figures.took.map(|took| took.as_secs()), "mostPods": figures.most_pods,
             "mostPodsWithStopping": figures.most_with_stopping, "fewestAvailable": figures.fewest_available,
-            "runs": workload.runs, "summary": workload.summary,
+            "answer": workload.answer, "runs": workload.runs, "summary": workload.summary,
             "kind": workload.name.kind, "namespace": workload.name.key.namespace(), "name": workload.name.key.name(),
             "result": format!("{:?}", workload.standing), "reason": workload.reason,
             "status": workload.status,

@@ -4,3 +4,4 @@ mod common;
 mod credentials;
 mod simulate;
 mod simulate_applications;
+mod simulate_edits;

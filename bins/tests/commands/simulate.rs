@@ -97,6 +97,10 @@ fn bad_input_gets_its_line_and_cause() {
             job_with("  completions: 9999999"),
             ":6: Job j: spec.completions: 9999999 pods are too many",
         ),
+        (
+            job_with("  completons: 2"),
+            ":6: Job j: spec.completons: unknown field; did you mean completions?",
+        ),
         (job_with("  completions: [2"), "(standard input):"),
         (
             JOB.replace(
@@ -120,18 +124,11 @@ fn bad_input_gets_its_line_and_cause() {
 }
 
 #[test]
-fn unknown_fields_and_other_kinds_get_a_line_each() {
-    let (status, _, warnings) = simulate(
-        "-",
-        job_with("  completons: 2") + "---\nkind: Service\n---\nkind: Secret\n",
-    );
-    assert!(
-        status == 0 && warnings.contains(":6: Job j: spec.completons: unknown field"),
-        "{warnings}"
-    );
+fn other_kinds_get_one_line() {
+    let (status, _, warnings) = simulate("-", format!("{JOB}---\nkind: Service\n---\nkind: Secret\n"));
     assert_eq!(
-        warnings.lines().nth(1),
-        Some("Skipped, since they are not simulated: Secret, Service")
+        (status, &*warnings),
+        (0, "Skipped, since they are not simulated: Secret, Service\n")
     );
 }
 
@@ -242,7 +239,7 @@ fn what_will_have_no_effect_gets_a_warning() {
         "    spec:",
         &format!("    metadata: {{annotations: {pods}}}\n    spec:\n      activeDeadlineSeconds: 1"),
     );
-    let quota = "---\n{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {cpu: 1}}}";
+    let quota = "---\n{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {secrets: 1}}}";
     let (status, _, warnings) = simulate("-", job + quota);
     assert_eq!((status, warnings.matches("ignored; ").count()), (0, 6), "{warnings}");
 }

@@ -1,5 +1,6 @@
 //! Reading, editing and patching objects whose shape cannot be trusted.
 
+use oarsman_core::object::parse_quantity;
 use serde_json::{Map, Value, json};
 
 pub fn text<'a>(value: &'a Value, pointer: &str) -> &'a str {
@@ -15,6 +16,30 @@ pub fn items<'a>(value: &'a Value, pointer: &str) -> &'a [Value] {
         .pointer(pointer)
         .and_then(Value::as_array)
         .map_or(&[], Vec::as_slice)
+}
+
+/// As the server compares: `1Gi` is the same as `1073741824`.
+pub fn mean_the_same(a: &Value, b: &Value) -> bool {
+    a == b || are_alike(a, b, "")
+}
+
+/// `field` is the name under which the two stand, or that of their map of quantities.
+fn are_alike(a: &Value, b: &Value, field: &str) -> bool {
+    let is_list_of_resources = ["limits", "requests", "overhead"].contains(&field);
+    match (a, b) {
+        (Value::Object(a), Value::Object(b)) => {
+            let has_its_like = |(name, value): (&String, &Value)| {
+                b.get(name)
+                    .is_some_and(|other| are_alike(value, other, if is_list_of_resources { field } else { name }))
+            };
+            a.len() == b.len() && a.iter().all(has_its_like)
+        }
+        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| are_alike(a, b, "")),
+        (Value::String(a), Value::String(b)) if is_list_of_resources || ["sizeLimit", "divisor"].contains(&field) => {
+            a == b || parse_quantity(a).is_some_and(|amount| Some(amount) == parse_quantity(b))
+        }
+        _ => a == b,
+    }
 }
 
 /// Sets a field, making the objects on the way; `null` removes it.

@@ -89,6 +89,7 @@ pub struct Kubelet {
     client: Client,
     clock: Clock,
     namespace: String,
+    binds_for_any_scheduler: bool,
     in_flight: Semaphore,
 }
 
@@ -114,6 +115,7 @@ impl Kubelet {
             client: Client::new(client),
             clock,
             namespace: String::new(),
+            binds_for_any_scheduler: false,
             in_flight: Semaphore::new(IN_FLIGHT),
         }
     }
@@ -122,6 +124,14 @@ impl Kubelet {
     pub fn namespace(self, namespace: impl Into<String>) -> Self {
         Self {
             namespace: namespace.into(),
+            ..self
+        }
+    }
+
+    /// Binds the pods that name another scheduler too.
+    pub fn for_any_scheduler(self) -> Self {
+        Self {
+            binds_for_any_scheduler: true,
             ..self
         }
     }
@@ -255,8 +265,8 @@ impl Kubelet {
             ..
         } = pod.script;
         match &pod.placement {
-            Placement::Elsewhere => return,
-            Placement::Unbound(node) => {
+            Placement::Elsewhere(_) if !self.binds_for_any_scheduler => return,
+            Placement::Unbound(node) | Placement::Elsewhere(node) => {
                 let key = &pod.target.key;
                 let uid = &pod.target.uid;
                 let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": key.name(), "uid": uid}, "target": {"name": node}});
@@ -367,15 +377,17 @@ enum Placement {
     Bound,
     /// With the node that it gets.
     Unbound(Str),
-    Elsewhere,
+    /// Likewise, if it names another scheduler.
+    Elsewhere(Str),
 }
 
 impl Resident {
     fn new(json: &Value, pod: &Pod, script: PodScript, news: Arc<News>) -> Self {
+        let node = pod.pinned_node.clone().unwrap_or(NODE.into());
         let placement = match (&pod.node, text(json, "/spec/schedulerName")) {
             (Some(_), _) => Placement::Bound,
-            (None, "default-scheduler") => Placement::Unbound(pod.pinned_node.clone().unwrap_or(NODE.into())),
-            (None, _) => Placement::Elsewhere,
+            (None, "default-scheduler") => Placement::Unbound(node),
+            (None, _) => Placement::Elsewhere(node),
         };
         let restarts = text(json, "/spec/restartPolicy") != "Never";
         Self {

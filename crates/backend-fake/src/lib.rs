@@ -37,4 +37,4 @@ pub use faults::{Exchange, Fault, FaultHandle, Faults, Faulty};
 pub use kubelet::{Fate, Kubelet, PodScript};
 pub use pod_state::PodState;
 pub use resize::Verdict;
-pub use server::{Backup, FakeServer, Write};
+pub use server::{Backup, FakeServer, Write, enforces_limit};

@@ -37,7 +37,7 @@ pub(crate) fn request(request: &Request, patience: Duration) -> Http {
     }
     if matches!(request.verb, Verb::Create | Verb::Patch(_)) {
         // Nobody reads the warnings about unknown fields, and looking for them costs the server a stricter decode.
-        query.append_pair("fieldValidation", "Ignore");
+        query.append_pair("fieldValidation", if request.is_strict { "Strict" } else { "Ignore" });
     }
     query.extend_pairs(request.field_manager.iter().map(|name| ("fieldManager", name)));
     if request.verb == Verb::Patch(PatchKind::ForcedApply) {

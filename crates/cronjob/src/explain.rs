@@ -1,15 +1,17 @@
 //! Where a CronJob stands, in plain words.
 
-use oarsman_core::controller::Explanation;
+use oarsman_core::controller::{Explanation, StuckReason, Trouble};
 use oarsman_core::cron::Zone;
-use oarsman_core::events::StoredEvent;
 use oarsman_core::object::Time;
 
-use crate::cron_job::CronJob;
+use crate::cron_job::{Concurrency, CronJob};
 use crate::decision::{Decision, Snapshot};
 use crate::events::MISS_SCHEDULE;
 use crate::hold::Hold;
 use crate::job::Outcome;
+
+/// A run that is merely late holds back fewer.
+const BLOCKED_RUNS: usize = 3;
 
 pub fn explain(cron_job: &CronJob, snapshot: &Snapshot, decision: &Decision) -> Explanation {
     let zone = decision
@@ -17,19 +19,54 @@ pub fn explain(cron_job: &CronJob, snapshot: &Snapshot, decision: &Decision) -> 
         .as_ref()
         .map_or(&snapshot.default_zone, |slots| &slots.zone);
     let mut explanation = Explanation::new(state(decision, zone));
-    explanation.stuck = decision.hold.as_ref().and_then(Hold::warning).is_some();
-    if let Some(start) = &decision.start
-        && let Some(refusal) = latest(snapshot, "FailedCreate", Some(start.slot))
-    {
-        explanation.waiting = Some(format!("waiting to try again: {}", refusal.message));
-        explanation.stuck = true;
-    }
-
+    // A release does not wait for a run.
+    explanation.done = decision.hold.as_ref().and_then(Hold::warning).is_none();
     explanation.failures.extend(last_failure(cron_job, decision));
     explanation.failures.extend(last_miss(snapshot, decision, zone));
     explanation.doubts.extend(zone_doubt(cron_job, decision));
     explanation.warnings.clone_from(&explanation.doubts);
     explanation
+}
+
+pub fn troubles(cron_job: &CronJob, decision: &Decision, now: Time) -> Vec<Trouble> {
+    let explain_job = |name: &str| format!("oarsman explain job/{name} -n {}", cron_job.meta.key.namespace());
+    if let Some(hold) = &decision.hold
+        && let Some((_, message)) = hold.warning()
+    {
+        let reason = if matches!(hold, Hold::NameTaken(_)) {
+            StuckReason::Refused
+        } else {
+            StuckReason::InvalidSchedule
+        };
+        return vec![Trouble::new(reason, message)];
+    }
+    let Some(slots) = decision.slots.as_ref().filter(|_| !cron_job.spec.suspend) else {
+        return Vec::new();
+    };
+    let status = &decision.record.status;
+    let created = cron_job.meta.created;
+    let base = status.last_schedule_time.unwrap_or(created);
+    let mut troubles = Vec::new();
+    if let Some(active) = status.active.first()
+        && cron_job.spec.concurrency_policy == Concurrency::Forbid
+        && slots.count_between(base, now, base, BLOCKED_RUNS) == BLOCKED_RUNS
+    {
+        let message = format!("Job {} has kept {BLOCKED_RUNS} or more runs from starting", active.name);
+        troubles.push(Trouble::new(StuckReason::RunsBlocked, message).mended_by(explain_job(&active.name)));
+    }
+    let ended = decision.jobs.iter().filter(|job| job.outcome.is_some());
+    let last = ended
+        .filter_map(|job| Some((job.slot(cron_job)?, job)))
+        .max_by_key(|(slot, _)| *slot);
+    if let Some((slot, job)) = last
+        && let Some(Outcome::Failed(why)) = &job.outcome
+        && slots.count_between(status.last_successful_time.unwrap_or(created), slot, base, 1) > 0
+    {
+        let name = job.meta.name();
+        let message = format!("Job {name} failed, and the run before it did not succeed either: {why}");
+        troubles.push(Trouble::new(StuckReason::RunsFailing, message).mended_by(explain_job(name)));
+    }
+    troubles
 }
 
 fn state(decision: &Decision, zone: &Zone) -> String {
@@ -51,13 +88,6 @@ fn state(decision: &Decision, zone: &Zone) -> String {
     parts.join(", ")
 }
 
-fn latest<'a>(snapshot: &'a Snapshot, reason: &str, since: Option<Time>) -> Option<&'a StoredEvent> {
-    let events = snapshot.events.iter().map(|event| &**event);
-    events
-        .filter(|event| event.reason == reason && event.time >= since)
-        .max_by_key(|event| event.time)
-}
-
 fn last_miss(snapshot: &Snapshot, decision: &Decision, zone: &Zone) -> Option<String> {
     if let Some(miss) = &decision.miss {
         return Some(format!(
@@ -66,7 +96,8 @@ fn last_miss(snapshot: &Snapshot, decision: &Decision, zone: &Zone) -> Option<St
         ));
     }
     // Once a later slot has run, only an event remembers.
-    let event = latest(snapshot, MISS_SCHEDULE, None)?;
+    let misses = snapshot.events.iter().filter(|event| event.reason == MISS_SCHEDULE);
+    let event = misses.max_by_key(|event| event.time)?;
     Some(event.message.replacen("Missed", "it missed a", 1))
 }
 

@@ -37,6 +37,7 @@ mod events;
 mod explain;
 mod hold;
 mod job;
+mod metrics;
 mod record;
 mod timing;
 mod ttl;

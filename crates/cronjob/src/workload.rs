@@ -3,17 +3,17 @@
 use oarsman_core::ResourceType;
 use oarsman_core::cache::{Cache, Change};
 use oarsman_core::controller::{
-    Event, Explanation, Forecast, PlanOf, Sent, Settled, SyncSummary, View, Watches, Workload,
+    Event, Explanation, Forecast, PlanOf, Sent, Settled, SyncSummary, Trouble, View, Watches, Workload,
 };
 use oarsman_core::cron::Zone;
 use oarsman_core::events::StoredEvent;
 use oarsman_core::object::Time;
-use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
 use crate::cron_job::{CronJob, Spec, Status};
 use crate::decision::{self, Decision, Memory, Snapshot};
 use crate::edits::Managed;
 use crate::job::{self, Job};
+use crate::metrics::Metrics;
 use crate::{differences, events, explain, writes};
 
 pub struct CronJobs {
@@ -21,33 +21,20 @@ pub struct CronJobs {
     managed: Cache<Managed>,
     events: Cache<StoredEvent>,
     default_zone: Zone,
-    skew: Skew,
+    metrics: Metrics,
 }
-
-/// Upstream's one metric of this controller.
-#[derive(Clone)]
-struct Skew(Histogram);
 
 impl CronJobs {
     pub fn new(watches: &mut Watches<Self>, default_zone: Zone) -> Self {
         let jobs = watches.children(&ResourceType::JOB, job::membership);
         watches.compare_writes(&jobs, |job| job.meta.name().into());
         wake_for_namesakes(watches, &jobs);
-        let skew = watches.env.shared(|env| {
-            let histogram = Histogram::new(exponential_buckets(1.0, 2.0, 10));
-            env.registry.register(
-                "cronjob_controller_job_creation_skew_duration_seconds",
-                "Time from a slot to the creation of its Job",
-                histogram.clone(),
-            );
-            Skew(histogram)
-        });
         Self {
             jobs,
             managed: watches.env.cache(&ResourceType::CRON_JOB),
             events: watches.env.cache_for_explain(&ResourceType::EVENT),
             default_zone,
-            skew,
+            metrics: watches.env.shared(|env| Metrics::register(env.registry)),
         }
     }
 }
@@ -103,6 +90,10 @@ impl Workload for CronJobs {
         explain::explain(cron_job, snapshot, &plan.decision)
     }
 
+    fn troubles(cron_job: &CronJob, _: &Snapshot, plan: &PlanOf<Self>, now: Time) -> Vec<Trouble> {
+        explain::troubles(cron_job, &plan.decision, now)
+    }
+
     fn fold(_: &CronJob, plan: &mut PlanOf<Self>, sent: &mut [Sent], memory: &mut Memory, _: Time) {
         writes::fold(plan, sent, memory);
     }
@@ -112,10 +103,7 @@ impl Workload for CronJobs {
     }
 
     fn measure(&self, _: &CronJob, plan: &PlanOf<Self>, sync: &SyncSummary<Status>, _: &mut Memory) {
-        let created = sync.sent.iter().find_map(|one| one.created.as_ref());
-        if let (Some(job), Some(start)) = (created, &plan.decision.start) {
-            self.skew.0.observe(job.created.since(start.slot).as_secs_f64());
-        }
+        self.metrics.synced(&plan.decision, sync.sent);
     }
 
     fn compare(cron_job: &CronJob, _: &Snapshot, plan: &PlanOf<Self>, forecast: &mut Forecast, now: Time) {

@@ -2,17 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use oarsman_core::controller::{Explanation, Plan};
+use oarsman_core::controller::{Explanation, Plan, StuckReason, Trouble};
 use oarsman_core::object::{length, name_some, plural};
-use oarsman_core::pods::{Node, explain_failure};
+use oarsman_core::pods::{self, Node, explain_failure};
 
 use crate::decision::{Decision, NodeScope, Snapshot};
-use crate::hold::Wait;
+use crate::hold::Cause;
 use crate::placement::{Fit, Obstacle};
-use crate::set::{DaemonSet, Status};
-
-/// How many nodes that are stuck get a line, besides the one that is waited for.
-const NAMED: usize = 5;
+use crate::set::{DaemonSet, Status, Strategy};
 
 pub fn explain(set: &DaemonSet, snapshot: &Snapshot, plan: &Plan<Status, Decision>) -> Explanation {
     let Decision {
@@ -28,21 +25,37 @@ pub fn explain(set: &DaemonSet, snapshot: &Snapshot, plan: &Plan<Status, Decisio
     for (why, nodes) in left_out(set, snapshot) {
         explanation.state += &format!("; not for {} ({why})", name_some("node", nodes));
     }
-    let stuck: Vec<_> = work
-        .waits
-        .iter()
-        .filter(|wait| wait.is_stuck())
-        .map(Wait::to_string)
-        .collect();
-    explanation.stuck = !status.is_rolled_out() && !stuck.is_empty();
-    let others = stuck.into_iter().filter(|wait| plan.hold.as_ref() != Some(wait));
-    explanation.failures = others.take(NAMED).collect();
+    let has_got_there = |status: &Status| match set.spec.update_strategy {
+        Strategy::OnDelete => status.number_available >= status.desired_number_scheduled,
+        Strategy::RollingUpdate { .. } => status.is_rolled_out(),
+    };
+    let is_observed = set.status.observed_generation >= set.meta.generation;
+    explanation.done = is_observed && has_got_there(&set.status) && has_got_there(status) && work.resizes.is_empty();
     if snapshot.scope == NodeScope::Unreadable {
         explanation.caveat =
             Some("This credential may not list nodes, so only those that have a pod are counted".into());
     }
     explain_failure(&set.status.conditions, &mut explanation);
     explanation
+}
+
+pub fn troubles(decision: &Decision) -> Vec<Trouble> {
+    if decision.status.is_rolled_out() {
+        return Vec::new();
+    }
+    let (down, up): (Vec<_>, Vec<_>) = decision.work.waits.iter().partition(|wait| wait.is_down);
+    let awaited = up.iter().filter_map(|wait| match &wait.cause {
+        Cause::NotReady(pod) | Cause::Terminating(pod) => Some(pod),
+        _ => None,
+    });
+    let unready = decision.work.progress.unready.iter().map(|(_, pod)| pod);
+    let mut troubles = pods::troubles(awaited.chain(unready));
+    if !down.is_empty() {
+        let nodes = name_some("node", down.iter().map(|wait| &*wait.node).collect());
+        troubles
+            .push(Trouble::new(StuckReason::NodeDown, format!("down: {nodes}")).mended_by("kubectl get nodes".into()));
+    }
+    troubles
 }
 
 /// The names of the nodes that get no pod, by the reason.

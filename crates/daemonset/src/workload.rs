@@ -6,17 +6,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use oarsman_core::cache::{Cache, Cached, Change};
-use oarsman_core::controller::{Explanation, Forecast, PlanOf, Sent, View, Watches, Workload, batch_for};
+use oarsman_core::controller::{
+    Explanation, Forecast, NOT_IN_CHARGE, PlanOf, Sent, Trouble, View, Watches, Workload, batch_for,
+};
 use oarsman_core::object::{Conditions, Names, Str, Template, Time};
 use oarsman_core::pods::revisions::RevisionSource;
-use oarsman_core::pods::{Node, Pod, are_wasted};
+use oarsman_core::pods::{Node, Pod, are_wasted, resize};
 use oarsman_core::{ObjectKey, ResourceType};
 
 use crate::decision::{self, Decision, Memory, NodeScope, Snapshot};
 use crate::goal::SetGoal;
 use crate::node_table::NodeTable;
 use crate::placement::RuntimeClass;
-use crate::set::{DaemonSet, Spec, Status, node_of};
+use crate::set::{DaemonSet, RESIZE, Spec, Status, Strategy, node_of};
 use crate::{differences, explain, writes};
 
 /// A sync passes over the nodes that lack an available pod, so while there are many its events are batched.
@@ -173,6 +175,18 @@ impl Workload for DaemonSets {
 
     fn explain(set: &DaemonSet, snapshot: &Snapshot, plan: &PlanOf<Self>, _: Time) -> Explanation {
         explain::explain(set, snapshot, plan)
+    }
+
+    fn troubles(_: &DaemonSet, _: &Snapshot, plan: &PlanOf<Self>, _: Time) -> Vec<Trouble> {
+        explain::troubles(&plan.decision)
+    }
+
+    fn assists_with(set: &DaemonSet, option: &str) -> Result<(), &'static str> {
+        match set.spec.update_strategy {
+            _ if option != RESIZE.option => Err(NOT_IN_CHARGE),
+            Strategy::OnDelete => Ok(()),
+            Strategy::RollingUpdate { .. } => Err(resize::NEEDS_ON_DELETE),
+        }
     }
 
     fn fold(_: &DaemonSet, plan: &mut PlanOf<Self>, sent: &mut [Sent], memory: &mut Memory, now: Time) {

@@ -1,9 +1,10 @@
 //! Where a Deployment stands, in plain words.
 
-use oarsman_core::controller::Explanation;
+use oarsman_core::controller::{Explanation, REPLICA_FAILURE, StuckReason, Trouble};
+use oarsman_core::pods;
 
 use crate::conditions::{PROGRESSING, Progress};
-use crate::decision::{Decision, Path};
+use crate::decision::{Decision, Path, Snapshot};
 use crate::deployment::{Deployment, Status};
 use crate::hold::Hold;
 use crate::progress::SetState;
@@ -17,24 +18,63 @@ pub fn explain(deployment: &Deployment, decision: &Decision, status: &Status) ->
         explanation.next.push(next);
     }
     explanation.waiting = decision.hold.as_ref().map(Hold::to_string);
-    explanation.stuck = match &decision.hold {
-        Some(Hold::SetFails { .. }) => true,
-        Some(Hold::Unready { pods, .. }) => pods.iter().any(|pod| pod.is_stuck()),
-        _ => false,
-    };
-    let stored = &deployment.status.conditions;
-    if let Some(progress) = stored.get(PROGRESSING)
-        && (Progress::CreateFailed.is_in(stored) || progress.message.contains(&refusal_lead(name)))
-        && decision.create.is_some()
-    {
-        explanation.waiting = Some(format!("waiting to try again: {}", progress.message));
-        explanation.stuck = true;
+    if let Some(message) = refused_set(deployment, decision) {
+        explanation.waiting = Some(format!("waiting to try again: {message}"));
     }
     if Progress::TimedOut.is_in(&status.conditions) {
         explanation.state += ", past its progress deadline";
-        explanation.stuck = true;
     }
+    let wanted = deployment.spec.replicas;
+    // A pause is as far as the spec lets a rollout go.
+    let has_got_there = |status: &Status| {
+        let is_updated = status.updated_replicas == wanted && status.replicas == wanted;
+        status.available_replicas >= wanted && (is_updated || deployment.spec.paused)
+    };
+    let is_observed = deployment.status.observed_generation >= deployment.meta.generation;
+    explanation.done = is_observed && has_got_there(&deployment.status) && has_got_there(status);
     explanation
+}
+
+/// Once there is a new set, the pods of the others are on their way out.
+pub fn troubles(deployment: &Deployment, snapshot: &Snapshot, decision: &Decision, status: &Status) -> Vec<Trouble> {
+    let key = &deployment.meta.key;
+    let mut sets: Vec<_> = decision.sets.all().collect();
+    if let Some(new) = decision.sets.new.as_ref().filter(|_| !deployment.spec.paused) {
+        sets = vec![new];
+    }
+    let mut troubles = match &decision.hold {
+        Some(Hold::OldPods(stopping)) => pods::troubles(stopping.iter().filter(|pod| pod.is_terminating())),
+        _ => pods::troubles(
+            sets.iter()
+                .flat_map(|one| snapshot.pods_of(&one.set))
+                .filter(|pod| pod.is_active()),
+        ),
+    };
+    let failure = sets
+        .iter()
+        .find_map(|one| one.set.status.conditions.get_true(REPLICA_FAILURE));
+    troubles.extend(failure.map(|failure| Trouble::of_failure(&failure.reason, &failure.message, &deployment.meta)));
+    troubles.extend(refused_set(deployment, decision).map(|message| Trouble::refusal(message, key.namespace())));
+    let is_current = deployment.status.observed_generation >= deployment.meta.generation;
+    if is_current && Progress::TimedOut.is_in(&status.conditions) {
+        let mut timed_out = Trouble::new(StuckReason::DeadlineExceeded, "past its progress deadline");
+        if !decision.sets.old.is_empty() {
+            timed_out.command = Some(format!(
+                "kubectl rollout undo deployment/{} -n {}",
+                key.name(),
+                key.namespace()
+            ));
+        }
+        troubles.push(timed_out);
+    }
+    troubles
+}
+
+fn refused_set<'a>(deployment: &'a Deployment, decision: &Decision) -> Option<&'a str> {
+    let stored = &deployment.status.conditions;
+    let message = &stored.get(PROGRESSING)?.message;
+    let is_refusal = Progress::CreateFailed.is_in(stored) || message.contains(&refusal_lead(&decision.goal.name));
+    (is_refusal && decision.create.is_some()).then_some(message)
 }
 
 fn state(deployment: &Deployment, decision: &Decision, status: &Status) -> String {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use oarsman_core::ResourceType;
 use oarsman_core::cache::{Cache, Change};
-use oarsman_core::controller::{Explanation, Forecast, PlanOf, Sent, Settled, View, Watches, Workload};
+use oarsman_core::controller::{Explanation, Forecast, PlanOf, Sent, Settled, Trouble, View, Watches, Workload};
 use oarsman_core::object::Time;
 use oarsman_core::pods::Pod;
 
@@ -83,6 +83,10 @@ impl Workload for Deployments {
 
     fn explain(deployment: &Deployment, _: &Snapshot, plan: &PlanOf<Self>, _: Time) -> Explanation {
         explain::explain(deployment, &plan.decision, &plan.status)
+    }
+
+    fn troubles(deployment: &Deployment, snapshot: &Snapshot, plan: &PlanOf<Self>, _: Time) -> Vec<Trouble> {
+        explain::troubles(deployment, snapshot, &plan.decision, &plan.status)
     }
 
     fn fold(deployment: &Deployment, plan: &mut PlanOf<Self>, sent: &mut [Sent], memory: &mut Memory, now: Time) {

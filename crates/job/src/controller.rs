@@ -58,7 +58,9 @@ impl WorkloadSettings for JobController {
         let controller = WorkloadController::new(move |watches| Jobs::new(watches, &manager))
             .workers(workers)
             .retry_delays(FIRST_RETRY, LONGEST_RETRY)
-            .needs(Permission::to_manage(ResourceType::POD));
+            .inherits_from(ResourceType::CRON_JOB)
+            .inherits_from(ResourceType::NAMESPACE)
+            .needs(Permission::to_manage(ResourceType::POD).assists_with(&["delete"]));
         if self.manager == BUILT_IN {
             return controller.replaces("job");
         }

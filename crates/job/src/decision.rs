@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use oarsman_core::controller::{Candidates, Event, Membership, Ownership};
-use oarsman_core::events::StoredEvent;
 use oarsman_core::object::{ConditionStatus, Time, format_duration, seconds};
 use oarsman_core::pods::{Damping, Deletions, Overdue, Pod};
 
@@ -25,8 +24,7 @@ use crate::verdict::Verdict;
 
 pub struct Snapshot {
     pub pods: Candidates<Pod>,
-    /// Only `explain` has this, and the next.
-    pub last_refusal: Option<Arc<StoredEvent>>,
+    /// Only `explain` has any.
     pub recorded_crashes: Vec<String>,
 }
 

@@ -161,9 +161,7 @@ fn upstreams_back_off(job: &Job, decision: &Decision, now: Time) -> Option<Time>
 }
 
 fn has_back_off_annotations(job: &Job) -> bool {
-    [BACKOFF_BASE, BACKOFF_MAX]
-        .iter()
-        .any(|name| job.annotations.get(name).is_some())
+    [BACKOFF_BASE, BACKOFF_MAX].iter().any(|name| job.has_option(name))
 }
 
 /// Whether upstream would create the pods now.

@@ -4,11 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use oarsman_core::controller::Explanation;
+use oarsman_core::controller::{Explanation, StuckReason, Trouble};
 use oarsman_core::object::{Time, plural};
-use oarsman_core::pods::{Phase, Pod, explain_failure, first_reason, name_some};
+use oarsman_core::pods::{self, Phase, Pod, explain_failure, first_reason, name_some};
 
-use crate::crashes;
 use crate::decision::{Decision, Snapshot};
 use crate::hold::Hold;
 use crate::job::{BUILT_IN, Job};
@@ -24,9 +23,10 @@ pub fn explain(job: &Job, snapshot: &Snapshot, decision: &Decision, now: Time) -
     if let Some(last) = status.final_condition() {
         let mut explanation = Explanation::new(format!("{}: {}", last.kind, last.message));
         if last.kind == Outcome::Failure.terminal() {
-            explanation.stuck = true;
+            explanation.add_stuck(Trouble::new(StuckReason::Failed, &last.message));
             explanation.failures = failures(job, snapshot, decision);
         }
+        explanation.done = !explanation.stuck;
         return explanation;
     }
     let goal = job
@@ -41,21 +41,9 @@ pub fn explain(job: &Job, snapshot: &Snapshot, decision: &Decision, now: Time) -
     explanation.next = conditions_to_come(job, decision, now);
 
     explanation.failures = failures(job, snapshot, decision);
-    explanation.stuck = decision.pods.members.iter().any(|pod| pod.is_stuck());
-
-    if let Some(message) = standing_refusal(snapshot, decision) {
-        explanation.waiting = Some(format!("waiting for the API server to stop refusing: {message}"));
-        explanation.caveat = Some("Only a running controller knows when it tries again".into());
-        explanation.stuck = true;
-    } else {
-        explanation.waiting = decision
-            .hold
-            .as_ref()
-            .map(Hold::to_string)
-            .or_else(|| running_pods(&decision.pods.members));
-        explanation.caveat = caveat(job, decision).map(str::to_owned);
-    }
-
+    let hold = decision.hold.as_ref().map(Hold::to_string);
+    explanation.waiting = hold.or_else(|| running_pods(&decision.pods.members));
+    explanation.caveat = caveat(job, decision).map(str::to_owned);
     explain_failure(&status.conditions, &mut explanation);
     if job.spec.manager() != BUILT_IN {
         explanation
@@ -63,6 +51,18 @@ pub fn explain(job: &Job, snapshot: &Snapshot, decision: &Decision, now: Time) -
             .push(format!("Only a controller for {} acts on this Job", job.spec.manager()));
     }
     explanation
+}
+
+/// A Job's pod need not be ready, and may take long to initialise. It only has to start, and not to crash.
+pub fn troubles(decision: &Decision) -> Vec<Trouble> {
+    if let Some(Hold::Replacing(stopping) | Hold::Stopping(_, stopping)) = &decision.hold {
+        return pods::troubles(stopping.iter().filter(|pod| pod.is_terminating()));
+    }
+    let is_awaited = |pod: &&Arc<Pod>| {
+        let is_starting = pod.pending.as_ref().is_some_and(|pending| !pending.initializing);
+        pod.is_active() && (is_starting || pod.is_stuck() || pod.last_crash.is_some())
+    };
+    pods::troubles(decision.pods.members.iter().filter(is_awaited))
 }
 
 fn conditions_to_come(job: &Job, decision: &Decision, now: Time) -> Vec<String> {
@@ -80,8 +80,12 @@ fn conditions_to_come(job: &Job, decision: &Decision, now: Time) -> Vec<String> 
 }
 
 fn failures(job: &Job, snapshot: &Snapshot, decision: &Decision) -> Vec<String> {
-    let crashes = crashes::describe(&decision.pods.members).into_iter();
-    let mut lines: Vec<_> = crashes.map(|(_, sentence)| sentence).collect();
+    let crashing = decision
+        .pods
+        .members
+        .iter()
+        .filter(|pod| pod.is_active() && pod.last_crash.is_some());
+    let mut lines: Vec<_> = pods::troubles(crashing).iter().map(Trouble::to_string).collect();
     if lines.is_empty() {
         lines.clone_from(&snapshot.recorded_crashes);
     }
@@ -112,27 +116,19 @@ fn failed_pods(decision: &Decision) -> Vec<String> {
 }
 
 fn cause_of_failure(pod: &Pod) -> String {
-    let exits = pod.exits.iter();
-    let mut causes: Vec<_> = exits
-        .map(|(name, code)| format!("container {name} exited with {code}"))
-        .collect();
-    causes.extend(
-        pod.explanation
-            .as_deref()
-            .or(pod.exit_reason.as_deref())
-            .map(str::to_owned),
+    let told = pod.last_crash.as_ref().map(|crash| &crash.container);
+    let others = pod.exits.iter().filter(|(name, _)| Some(name) != told);
+    let mut causes = Vec::from_iter(
+        pod.last_crash
+            .as_ref()
+            .map(|crash| crash.to_string().replacen(" last ", " ", 1)),
     );
+    causes.extend(others.map(|(name, code)| format!("container {name} exited with {code}")));
+    causes.extend(pod.explanation.as_deref().map(str::to_owned));
     if causes.is_empty() {
         return "no reason was reported".into();
     }
     causes.join(", ")
-}
-
-/// Why the last create was refused, if pods are still wanted and the Job has had none since.
-fn standing_refusal<'a>(snapshot: &'a Snapshot, decision: &Decision) -> Option<&'a str> {
-    let refusal = snapshot.last_refusal.as_ref()?;
-    let newest_pod = decision.pods.news.iter().map(|pod| pod.meta.created).max();
-    (!decision.scaling.create.is_empty() && refusal.time >= newest_pod).then_some(&refusal.message)
 }
 
 fn running_pods(pods: &[Arc<Pod>]) -> Option<String> {

@@ -20,7 +20,7 @@ pub const BUILT_IN: &str = "kubernetes.io/job-controller";
 pub const SUSPENDED: &str = "Suspended";
 pub const BACKOFF_BASE: &str = "oarsman/backoff-base";
 pub const BACKOFF_MAX: &str = "oarsman/backoff-max";
-const PENDING_TIMEOUT: &str = "oarsman/pending-timeout";
+pub const PENDING_TIMEOUT: &str = "oarsman/pending-timeout";
 const TERMINATING_TIMEOUT: &str = "oarsman/terminating-timeout";
 pub const OPTIONS: &[&str] = &[BACKOFF_BASE, BACKOFF_MAX, PENDING_TIMEOUT, TERMINATING_TIMEOUT];
 

@@ -44,7 +44,6 @@ mod older_server;
 mod outcome;
 mod pending;
 mod policy;
-mod refusals;
 mod scaling;
 mod status;
 mod terminating;

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use oarsman_core::cache::Cache;
 use oarsman_core::controller::{
-    Event, Explanation, Forecast, PlanOf, Sent, Settled, Standing, SyncSummary, View, Watches, Workload, batch_for,
+    Event, Explanation, Forecast, NOT_IN_CHARGE, PlanOf, Sent, Settled, Standing, SyncSummary, Trouble, View, Watches,
+    Workload, batch_for,
 };
 use oarsman_core::events::StoredEvent;
 use oarsman_core::object::{Conditions, Template, Time};
@@ -12,10 +13,9 @@ use oarsman_core::pods::{Pod, are_wasted};
 use oarsman_core::{ApiError, ResourceType};
 
 use crate::decision::{self, Decision, Snapshot};
-use crate::job::{BUILT_IN, Job, OPTIONS, Spec, Status};
+use crate::job::{BUILT_IN, Job, OPTIONS, PENDING_TIMEOUT, Spec, Status};
 use crate::memory::Memory;
 use crate::metrics::Metrics;
-use crate::refusals::last_refusal;
 use crate::tracking::{ANNOTATIONS, MANAGED_BY, TRACKING_FINALIZER};
 use crate::{crashes, differences, explain, status, writes};
 
@@ -76,7 +76,6 @@ impl Workload for Jobs {
     fn observe(&self, job: &Job, view: &View) -> Snapshot {
         Snapshot {
             pods: view.children(&self.pods, Settled::Skip),
-            last_refusal: last_refusal(&self.events, &job.meta),
             recorded_crashes: crashes::recorded(&self.events, &job.meta),
         }
     }
@@ -87,6 +86,14 @@ impl Workload for Jobs {
 
     fn explain(job: &Job, snapshot: &Snapshot, plan: &PlanOf<Self>, now: Time) -> Explanation {
         explain::explain(job, snapshot, &plan.decision, now)
+    }
+
+    fn troubles(_: &Job, _: &Snapshot, plan: &PlanOf<Self>, _: Time) -> Vec<Trouble> {
+        explain::troubles(&plan.decision)
+    }
+
+    fn assists_with(_: &Job, option: &str) -> Result<(), &'static str> {
+        (option == PENDING_TIMEOUT).then_some(()).ok_or(NOT_IN_CHARGE)
     }
 
     fn fold(job: &Job, plan: &mut PlanOf<Self>, sent: &mut [Sent], memory: &mut Memory, now: Time) {

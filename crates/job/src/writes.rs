@@ -8,7 +8,7 @@ use oarsman_core::controller::{Event, OnFailure, OwnershipPatches, Plan, Upstrea
 use oarsman_core::object::{Time, format_duration};
 use oarsman_core::pods::{self, Pod};
 
-use crate::crashes::{self, CONTAINER_FAILED};
+use crate::crashes::{self, CONTAINER_FAILED, TIMED_OUT};
 use crate::decision::Decision;
 use crate::differences::{self, PENDING_TIMEOUT};
 use crate::draft;
@@ -120,7 +120,8 @@ fn delete_for_pending(pod: &Pod, decision: &Decision) -> Write {
     let message = format!("Pod {} was Pending for {limit}: {why}", pod.name());
     pods::delete_if_unchanged(pod)
         .because("for staying Pending")
-        .on_success(Event::warning("PendingTimeout", message))
+        .on_success(Event::warning(TIMED_OUT, message).vital())
+        .assists()
         .upstream(Upstream::MayNot(&PENDING_TIMEOUT))
 }
 

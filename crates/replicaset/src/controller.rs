@@ -38,7 +38,9 @@ impl WorkloadSettings for ReplicaSetController {
         WorkloadController::new(ReplicaSets::new)
             .workers(self.workers)
             .replaces("replicaset")
-            .needs(Permission::to_manage(ResourceType::POD))
+            .inherits_from(ResourceType::DEPLOYMENT)
+            .inherits_from(ResourceType::NAMESPACE)
+            .needs(Permission::to_manage(ResourceType::POD).assists_with(&["delete"]))
             .needs(to_watch_nodes())
     }
 }

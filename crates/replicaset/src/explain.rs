@@ -7,7 +7,7 @@ use oarsman_core::pods::{Pod, explain_failure, first_reason, name_some};
 
 use crate::decision::Decision;
 use crate::hold::Hold;
-use crate::set::ReplicaSet;
+use crate::set::{ReplicaSet, Status};
 
 pub fn explain(set: &ReplicaSet, decision: &Decision) -> Explanation {
     let mut explanation = Explanation::new(format!(
@@ -20,7 +20,10 @@ pub fn explain(set: &ReplicaSet, decision: &Decision) -> Explanation {
         .map(Hold::to_string)
         .or_else(|| unready_pods(&decision.pods.members));
     let is_damped = matches!(decision.hold, Some(Hold::Damped(_)));
-    explanation.stuck = is_damped || decision.pods.members.iter().any(|pod| pod.is_stuck());
+    let has_its_pods =
+        |status: &Status| status.replicas == set.spec.replicas && status.available_replicas == set.spec.replicas;
+    let is_observed = set.status.observed_generation >= set.meta.generation;
+    explanation.done = is_observed && has_its_pods(&set.status) && has_its_pods(&decision.status);
     explain_failure(&set.status.conditions, &mut explanation);
     if is_damped {
         let caveat = "Only a running oarsman knows when the next probe is due; upstream replaces each pod at once";

@@ -6,10 +6,10 @@ use std::time::Duration;
 use oarsman_core::ResourceType;
 use oarsman_core::cache::Cache;
 use oarsman_core::controller::{
-    Explanation, Forecast, Membership, PlanOf, Sent, Settled, SyncSummary, View, Watches, Workload, batch_for,
+    Explanation, Forecast, Membership, PlanOf, Sent, Settled, SyncSummary, Trouble, View, Watches, Workload, batch_for,
 };
 use oarsman_core::object::{Conditions, Template, Time, length};
-use oarsman_core::pods::{Damper, Pod, are_wasted};
+use oarsman_core::pods::{self, Damper, Pod, are_wasted};
 
 use crate::decision::{self, Decision, Snapshot};
 use crate::metrics::Metrics;
@@ -94,7 +94,7 @@ impl Workload for ReplicaSets {
     }
 
     fn observe(&self, set: &ReplicaSet, view: &View) -> Snapshot {
-        let settled = if set.annotations.get(decision::KEEP_FAILED_PODS).is_some() {
+        let settled = if set.has_option(decision::KEEP_FAILED_PODS) {
             Settled::Read
         } else {
             Settled::Skip
@@ -120,6 +120,14 @@ impl Workload for ReplicaSets {
 
     fn explain(set: &ReplicaSet, _: &Snapshot, plan: &PlanOf<Self>, _: Time) -> Explanation {
         explain::explain(set, &plan.decision)
+    }
+
+    fn troubles(_: &ReplicaSet, _: &Snapshot, plan: &PlanOf<Self>, _: Time) -> Vec<Trouble> {
+        pods::troubles(plan.decision.pods.members.iter().filter(|pod| pod.is_active()))
+    }
+
+    fn assists_with(_: &ReplicaSet, _: &str) -> Result<(), &'static str> {
+        Ok(())
     }
 
     fn fold(_: &ReplicaSet, _: &mut PlanOf<Self>, sent: &mut [Sent], _: &mut Damper, _: Time) {

@@ -36,6 +36,7 @@ pub fn plan(set: &ReplicaSet, snapshot: &Snapshot, decision: Decision) -> Plan<S
     plan.send(prunes.map(|write| {
         write
             .called("delete the ended")
+            .assists()
             .upstream(Upstream::MayNot(&KEEP_FAILED_PODS))
     }));
 

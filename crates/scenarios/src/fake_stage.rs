@@ -1,6 +1,6 @@
 //! The fake server, with the controllers in this process.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use futures::future::{BoxFuture, LocalBoxFuture};
 use oarsman_backend_fake::FakeServer;
 use oarsman_backend_kube::{Paced, RequestLimit};
@@ -14,6 +14,7 @@ use oarsman_replicaset::ReplicaSetController;
 use oarsman_statefulset::StatefulSetController;
 use tokio::task::JoinHandle;
 
+use crate::stand_in::WithoutOptions;
 use crate::{Launch, Process, Program, Stage};
 
 #[derive(Default)]
@@ -29,6 +30,13 @@ pub fn with_all_controllers(manager: Manager) -> Manager {
         .controller(JobController::new())
         .controller(StatefulSetController::new())
         .controller(ReplicaSetController::new())
+}
+
+fn with_all_six(manager: Manager) -> Manager {
+    with_all_controllers(manager)
+        .controller(DeploymentController::new())
+        .controller(cron_jobs_in_utc())
+        .controller(DaemonSetController::new())
 }
 
 fn cron_jobs_in_utc() -> CronJobController {
@@ -64,17 +72,14 @@ impl Stage for FakeStage {
     fn launch(&self, launch: Launch) -> LocalBoxFuture<'_, Result<Box<dyn Process>>> {
         Box::pin(async move {
             let seed = self.launches.replace(self.launches.get() + 1);
-            let manager = Manager::new(launch.faults.wrap(self.server.as_manager("oarsman")))
-                .clock(self.clock())
-                .seed(seed);
+            let client = launch.faults.wrap(self.server.as_manager("oarsman"));
             let manager = match launch.program {
-                Program::Subject => with_all_controllers(manager)
-                    .controller(DeploymentController::new())
-                    .controller(cron_jobs_in_utc())
-                    .controller(DaemonSetController::new()),
-                Program::ManagedBy(name) => manager.controller(JobController::new().managed_by(name)),
-                Program::Upstream => bail!("upstream needs a real server"),
+                Program::Subject => with_all_six(Manager::new(client)),
+                Program::Upstream => with_all_six(Manager::new(WithoutOptions(client))),
+                Program::Assist => with_all_six(Manager::new(client).assisting()),
+                Program::ManagedBy(name) => Manager::new(client).controller(JobController::new().managed_by(name)),
             };
+            let manager = manager.clock(self.clock()).seed(seed);
             let mut registry = Registry::default();
             let runtime = manager.namespace(launch.namespace).build(&mut registry);
             Ok(Box::new(Task(tokio::spawn(runtime.run(std::future::pending())), registry)) as _)

@@ -11,10 +11,13 @@ macro_rules! scenarios {
     };
 }
 
+mod assist;
+mod causes;
 mod contract;
 mod cron_job;
 mod daemon_set;
 mod damping;
+mod defaults;
 mod deployment;
 mod explaining;
 mod fake_stage;
@@ -31,6 +34,7 @@ pub mod simulation;
 pub mod sizes;
 mod stale_views;
 mod stalls;
+mod stand_in;
 mod statefulset;
 pub mod tenants;
 mod view;
@@ -55,6 +59,9 @@ pub fn all() -> Vec<Scenario> {
         cron_job::all(),
         daemon_set::all(),
         sizes::all(),
+        assist::all(),
+        defaults::all(),
+        causes::all(),
         damping::all(),
         stalls::all(),
         late_writes::all(),

@@ -68,7 +68,9 @@ pub struct Launch {
 pub enum Program {
     /// Whichever is being tested.
     Subject,
+    /// On the fake, a stand-in.
     Upstream,
+    Assist,
     ManagedBy(&'static str),
 }
 

@@ -163,6 +163,11 @@ impl<'a> World<'a> {
         self.processes.borrow_mut().clear();
     }
 
+    /// Kills the one that was launched last.
+    pub fn kill_newest(&self) {
+        self.processes.borrow_mut().pop();
+    }
+
     pub async fn restart(&self) -> Result<()> {
         self.kill();
         self.launch(Program::Subject).await
@@ -242,6 +247,12 @@ impl<'a> World<'a> {
                 .on(Subresource::Status),
         )
         .await
+    }
+
+    pub async fn annotate_namespace(&self, annotations: Value) -> Result<Value> {
+        let namespace = crate::objects::object(&ResourceType::NAMESPACE, &self.namespace, json!({}));
+        self.patch(&namespace, json!({"metadata": {"annotations": annotations}}))
+            .await
     }
 
     /// Changes the spec of the workload under test.

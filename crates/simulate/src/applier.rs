@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use oarsman_backend_fake::FakeServer;
 use oarsman_core::object::{Decoder, merge_diff};
 use oarsman_core::{ApiError, ObjectKey, Propagation, Request, ResourceType};
+use serde_json::Value;
 
 use crate::error::Error;
 use crate::helm::Step;
-use crate::manifest::Manifest;
+use crate::manifest::{Manifest, Source};
+use crate::removals::null_dropped_fields;
 
 /// Applies manifests as kubectl does: a later one changes only what differs from the one before.
 #[derive(Default)]
@@ -39,22 +41,25 @@ impl<'a> Applier<'a> {
         let Manifest {
             resource, key, body, ..
         } = manifest;
-        let request = match self.applied.insert((resource, key), manifest) {
-            Some(earlier) if server.get(resource, key).is_some() => {
-                let mut patch = merge_diff(&earlier.body, body);
-                // kubectl keeps only those keys of a Deployment's strategy that the manifest has, and so drops a default.
-                let strategy = &body["spec"]["strategy"];
-                if patch["spec"]["strategy"]["type"] == "Recreate" && strategy["rollingUpdate"].is_null() {
-                    patch["spec"]["strategy"]["rollingUpdate"] = serde_json::Value::Null;
+        let earlier = self.applied.insert((resource, key), manifest);
+        let request = match (server.get(resource, key), &manifest.source) {
+            (Some(stored), Source::Answered) => {
+                let mut new = stored.clone();
+                new["spec"] = body["spec"].clone();
+                for part in ["labels", "annotations"] {
+                    new["metadata"][part] = body["metadata"][part].clone();
                 }
-                Request::merge_patch(resource, key, &patch)
+                Request::merge_patch(resource, key, &merge_diff(&stored, &new))
             }
-            _ => Request::create(resource, key, body.to_string()),
+            // A claim that a StatefulSet has made in the meantime.
+            (Some(_), _) if earlier.is_none() && *resource == ResourceType::PERSISTENT_VOLUME_CLAIM => {
+                return Ok(key.clone());
+            }
+            (Some(_), _) => Request::merge_patch(resource, key, &patch_for(manifest, earlier)),
+            (None, _) => Request::create(resource, key, body.to_string()),
         };
         match server.handle(&request) {
             Ok(stored) => Ok(Decoder::default().meta(&stored).map_err(ApiError::from)?.key),
-            // A claim that a StatefulSet has made in the meantime.
-            Err(ApiError::AlreadyExists(_)) => Ok(key.clone()),
             Err(error) => Err(manifest.refused(&error)),
         }
     }
@@ -68,4 +73,22 @@ impl<'a> Applier<'a> {
         }
         Ok(())
     }
+}
+
+fn patch_for(manifest: &Manifest, earlier: Option<&Manifest>) -> Value {
+    let mut patch = manifest.body.clone();
+    if let Some(earlier) = earlier {
+        let applied = match &earlier.source {
+            Source::Exported(applied) => applied,
+            Source::Written | Source::Answered => &earlier.body,
+        };
+        null_dropped_fields(&mut patch, applied);
+    }
+    // kubectl keeps only those keys of a Deployment's strategy that the manifest has, and so drops a default.
+    if let Some(Value::Object(strategy)) = patch.pointer_mut("/spec/strategy")
+        && strategy.get("type").is_some_and(|kind| kind == "Recreate")
+    {
+        strategy.entry("rollingUpdate").or_insert(Value::Null);
+    }
+    patch
 }

@@ -1,12 +1,12 @@
 //! Collects the input, and sets up the server, the controllers and the kubelet that it runs on.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use oarsman_backend_fake::{FakeServer, Kubelet};
 use oarsman_core::object::Time;
-use oarsman_core::{ApiError, Controller, Manager, Registry, ResourceType};
+use oarsman_core::{ApiError, Client, Controller, Manager, Registry, ResourceType};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
@@ -19,7 +19,8 @@ use crate::error::Error;
 use crate::helm::{self, File, Origin};
 use crate::kind::Kind;
 use crate::limits::rehearse;
-use crate::manifest::{Manifest, Reading};
+use crate::live::Live;
+use crate::manifest::{Manifest, Reader, Reading, limit_ranges};
 use crate::run::{Progress, Run};
 use crate::script::{Script, ScriptedPod};
 use crate::settings::Settings;
@@ -27,7 +28,7 @@ use crate::settling::Settling;
 use crate::stage::Stage;
 use crate::summary::sum_up;
 use crate::timeline::Timeline;
-use crate::{files, lints, yaml};
+use crate::{claims, files, lints, yaml};
 
 const WRITES_BETWEEN_REPORTS: u64 = 1000;
 const DEFAULT_NODES: u16 = 3;
@@ -37,10 +38,12 @@ type MakeControllers = Box<dyn Fn() -> Vec<Box<dyn Controller>> + Send + Sync>;
 /// Files of manifests, and the controllers to run them through.
 pub struct Simulation {
     controllers: MakeControllers,
-    /// The kinds that those controllers run.
-    kinds: Vec<Kind>,
+    reader: Reader,
+    live: Live,
     options: Vec<lints::KindOption>,
     files: Vec<File>,
+    /// Where the objects of each kind and name are.
+    namespaces_by_name: BTreeMap<(ResourceType, String), BTreeSet<String>>,
     warnings: Vec<String>,
     skipped_kinds: BTreeSet<String>,
     skipped_workloads: BTreeSet<String>,
@@ -58,8 +61,14 @@ impl Simulation {
         Self {
             options: controllers().iter().flat_map(Controller::options).collect(),
             controllers: Box::new(controllers),
-            kinds: named.iter().copied().filter(gets_pods).collect(),
+            reader: Reader {
+                kinds: named.iter().copied().filter(gets_pods).collect(),
+                namespace: "default".into(),
+                is_live: false,
+            },
+            live: Live::default(),
             files: Vec::new(),
+            namespaces_by_name: BTreeMap::new(),
             warnings: Vec::new(),
             skipped_kinds: BTreeSet::new(),
             skipped_workloads: BTreeSet::new(),
@@ -70,6 +79,33 @@ impl Simulation {
     /// Has `report` called now and then during a long run.
     pub fn on_progress(&mut self, report: impl Fn(Progress) + Send + Sync + 'static) {
         self.report_progress = Arc::new(report);
+    }
+
+    /// Gives this namespace to the objects that name none, in the files that are added from now on.
+    pub fn set_namespace(&mut self, namespace: impl Into<String>) {
+        self.reader.namespace = namespace.into();
+    }
+
+    /// In place of [`add_path`](Self::add_path): starts from what runs on a cluster, and has that judge each workload of
+    /// these paths in a dry run. It stores nothing there. Call it once, and not on paused time.
+    pub async fn add_paths_to_live(&mut self, client: &Client, paths: &[PathBuf]) -> Result<(), Error> {
+        self.reader.is_live = true;
+        for path in paths {
+            self.add_path(path)?;
+        }
+        self.live = Live::read(client, &self.manifests().collect::<Vec<_>>()).await?;
+        let manifests = self.files.iter_mut().flat_map(|file| &mut file.manifests);
+        for manifest in manifests.filter(|manifest| manifest.kind.is_some()) {
+            if self.live.lacks_the_namespace_of(manifest) {
+                manifest.decode()?;
+                let why = "the cluster has no such namespace yet, so it could not check this";
+                self.warnings
+                    .push(format!("Warning: {}", manifest.fault("metadata.namespace", why)));
+            } else {
+                self.live.ask(client, manifest).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Adds a file, the YAML and JSON files below a folder, or standard input for `-`.
@@ -94,7 +130,7 @@ impl Simulation {
         };
         for node in documents.into_iter().flat_map(yaml::Node::objects) {
             file.origin.add(&node.value());
-            match Manifest::read(name, node, &self.kinds)? {
+            match Manifest::read(name, node, &self.reader)? {
                 Reading::Simulated(manifest) if helm::is_never_run(&manifest) => {
                     let title = manifest.title();
                     self.skipped_workloads
@@ -102,11 +138,16 @@ impl Simulation {
                 }
                 Reading::Simulated(manifest) => {
                     self.warnings.extend(lints::check(&manifest, &self.options)?);
+                    self.warnings.extend(self.second_install(&manifest));
                     if helm::is_pod_hook(&manifest) {
                         let hook = manifest.title();
                         self.warnings
                             .push(format!("The hook {hook} is not waited for, since only hook Jobs are"));
                     }
+                    let namesakes = self
+                        .namespaces_by_name
+                        .entry((manifest.resource.clone(), manifest.key.name().into()));
+                    namesakes.or_default().insert(manifest.key.namespace().into());
                     file.manifests.push(*manifest);
                 }
                 Reading::Skipped(kind) => _ = self.skipped_kinds.insert(kind),
@@ -139,7 +180,12 @@ impl Simulation {
     pub async fn run(&self, settings: &Settings) -> Result<Run, Error> {
         if self.is_empty() {
             return Err(Error::Empty {
-                kinds: self.kinds.iter().map(|kind| kind.resource().kind().into()).collect(),
+                kinds: self
+                    .reader
+                    .kinds
+                    .iter()
+                    .map(|kind| kind.resource().kind().into())
+                    .collect(),
                 skipped: self
                     .skipped_workloads
                     .iter()
@@ -148,7 +194,11 @@ impl Simulation {
                     .collect(),
             });
         }
-        let mut files: Vec<_> = self.files.iter().zip(helm::steps(&self.files)).collect();
+        let mut files: Vec<_> = self
+            .files
+            .iter()
+            .zip(helm::steps(&self.files, |manifest| self.live.has(manifest)))
+            .collect();
         files.retain(|(_, steps)| !steps.is_empty());
         rehearse(files.iter().flat_map(|(_, steps)| steps))?;
 
@@ -159,11 +209,15 @@ impl Simulation {
         self.add_nodes(&server, settings)?;
         let start = Instant::now();
         let (timeline, written) = self.record(&server, settings);
-        let cluster = self.start_cluster(&server, settings);
+        self.live.load_into(&server);
+        timeline.lock().forget_how_it_began();
+        let script = Arc::new(Mutex::new(Script::new(settings.clone(), self.live.uids().clone())));
+        let cluster = self.start_cluster(&server, settings, script.clone());
         let mut stage = Stage {
             server: &server,
             settings,
             timeline: &timeline,
+            script: &script,
             settling: Settling::new(&timeline, &written, start + settings.time_allowed()),
             applier: Applier::default(),
             start,
@@ -188,16 +242,33 @@ impl Simulation {
         })
     }
 
+    fn manifests(&self) -> impl Iterator<Item = &Manifest> {
+        self.files.iter().flat_map(|file| &file.manifests)
+    }
+
     fn is_empty(&self) -> bool {
-        self.files.iter().all(|file| file.manifests.is_empty())
+        let only_sets_defaults = [ResourceType::NAMESPACE, limit_ranges()];
+        self.manifests()
+            .all(|manifest| only_sets_defaults.contains(&manifest.resource))
+    }
+
+    /// A warning for a workload that names no namespace, if only another one has its namesake.
+    fn second_install(&self, manifest: &Manifest) -> Option<String> {
+        let Manifest { resource, key, .. } = manifest;
+        let namespaces = self.namespaces_by_name.get(&(resource.clone(), key.name().into()))?;
+        let other = namespaces
+            .first()
+            .filter(|_| !manifest.names_its_namespace && !namespaces.contains(key.namespace()))?;
+        let why = format!(
+            "this installs a second one, in namespace {}; to upgrade the first, pass -n {other}",
+            key.namespace()
+        );
+        Some(format!("Warning: {}", manifest.fault("metadata", &why)))
     }
 
     fn add_nodes(&self, server: &FakeServer, settings: &Settings) -> Result<(), ApiError> {
-        let has = |resource: ResourceType| {
-            let mut manifests = self.files.iter().flat_map(|file| &file.manifests);
-            manifests.any(|manifest| manifest.resource == resource)
-        };
-        let needs_some = has(ResourceType::DAEMON_SET) && !has(ResourceType::NODE);
+        let has = |resource: ResourceType| self.manifests().any(|manifest| manifest.resource == resource);
+        let needs_some = has(ResourceType::DAEMON_SET) && !has(ResourceType::NODE) && !self.reader.is_live;
         for number in 1..=settings.nodes.unwrap_or(if needs_some { DEFAULT_NODES } else { 0 }) {
             let name = format!("node-{number}");
             let labels =
@@ -211,23 +282,25 @@ impl Simulation {
     }
 
     /// The controllers and the kubelet run until the result is dropped.
-    fn start_cluster(&self, server: &FakeServer, settings: &Settings) -> JoinSet<()> {
+    fn start_cluster(&self, server: &FakeServer, settings: &Settings, script: Arc<Mutex<Script>>) -> JoinSet<()> {
         let mut manager = Manager::new(server.clone()).clock(server.clock()).seed(settings.seed);
         // One that has nothing to do would still decode the sets or Jobs of others.
-        let is_needed = |kind: Kind| {
-            let mut manifests = self.files.iter().flat_map(|file| &file.manifests);
-            kind.child().is_none() || manifests.any(|manifest| manifest.kind == Some(kind))
-        };
+        let is_needed =
+            |kind: Kind| kind.child().is_none() || self.manifests().any(|manifest| manifest.kind == Some(kind));
         for controller in (self.controllers)() {
             if Kind::named(&controller.name()).is_none_or(is_needed) {
                 manager = manager.controller(controller);
             }
         }
-        let mut script = Script::new(settings.clone());
-        let kubelet = Kubelet::new(server.clone(), server.clock());
+        let kubelet = Kubelet::new(server.clone(), server.clock()).for_any_scheduler();
         let mut tasks = JoinSet::new();
         tasks.spawn(manager.build(&mut Registry::default()).run(std::future::pending()));
-        tasks.spawn(kubelet.run(move |pod| script.for_pod(&ScriptedPod::deserialize(pod).unwrap_or_default())));
+        tasks.spawn(kubelet.run(move |pod| {
+            script
+                .lock()
+                .for_pod(&ScriptedPod::deserialize(pod).unwrap_or_default())
+        }));
+        tasks.spawn(claims::provision(server.clone()));
         tasks
     }
 

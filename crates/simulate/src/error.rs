@@ -32,7 +32,10 @@ pub enum Error {
         /// The kinds that were found.
         skipped: Vec<String>,
     },
-    /// A workload that did not settle could not be explained.
+    /// With the server's words.
+    #[error("--live stores nothing, but a dry run needs the same right as the write: {0}")]
+    MayNotDryRun(String),
+    /// A request has failed.
     #[error(transparent)]
     Api(#[from] ApiError),
 }

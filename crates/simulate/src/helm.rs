@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::manifest::Manifest;
 
-const HOOK: &str = "helm.sh/hook";
+pub const HOOK: &str = "helm.sh/hook";
 const WEIGHT: &str = "helm.sh/hook-weight";
 const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 /// `helm template` writes this, the chart's name and the template's path above each object.
@@ -102,8 +102,8 @@ pub fn is_never_run(manifest: &Manifest) -> bool {
     is_hook(manifest) && !PHASES.iter().any(|phase| runs_in(manifest, phase))
 }
 
-/// The steps of each file.
-pub fn steps(files: &[File]) -> Vec<Vec<Step<'_>>> {
+/// The steps of each file. One that has a workload which `is_running` already is an upgrade.
+pub fn steps(files: &[File], is_running: impl Fn(&Manifest) -> bool) -> Vec<Vec<Step<'_>>> {
     // The files of each release so far, oldest first.
     let mut releases: Vec<Vec<&File>> = Vec::new();
     let mut all = Vec::new();
@@ -111,7 +111,8 @@ pub fn steps(files: &[File]) -> Vec<Vec<Step<'_>>> {
         let is_upgraded = |release: &Vec<&File>| release.last().is_some_and(|last| file.origin.upgrades(&last.origin));
         let upgraded = releases.iter().position(is_upgraded);
         let mut release = upgraded.map(|position| releases.remove(position)).unwrap_or_default();
-        all.push(steps_of(file, &release));
+        let is_new = release.is_empty() && !file.manifests.iter().any(&is_running);
+        all.push(steps_of(file, &release, if is_new { "install" } else { "upgrade" }));
         if file.origin.chart.is_some() || file.origin.has_helms_marks {
             release.push(file);
             releases.push(release);
@@ -120,8 +121,7 @@ pub fn steps(files: &[File]) -> Vec<Vec<Step<'_>>> {
     all
 }
 
-fn steps_of<'a>(file: &'a File, earlier: &[&'a File]) -> Vec<Step<'a>> {
-    let action = if earlier.is_empty() { "install" } else { "upgrade" };
+fn steps_of<'a>(file: &'a File, earlier: &[&'a File], action: &str) -> Vec<Step<'a>> {
     let mut steps = hooks(file, &format!("pre-{action}"));
     let ordinary = file.manifests.iter().filter(|manifest| !is_hook(manifest));
     steps.extend(ordinary.map(Step::Apply));
@@ -160,7 +160,7 @@ fn annotation<'a>(manifest: &'a Manifest, name: &str) -> Option<&'a str> {
         .map(|value| value.trim())
 }
 
-fn is_hook(manifest: &Manifest) -> bool {
+pub fn is_hook(manifest: &Manifest) -> bool {
     annotation(manifest, HOOK).is_some()
 }
 

@@ -18,7 +18,9 @@
 //! ```
 
 mod applier;
+mod claims;
 mod cron_runs;
+mod edit;
 mod engine;
 mod error;
 mod files;
@@ -26,11 +28,16 @@ mod helm;
 mod kind;
 mod limits;
 mod lints;
+mod live;
 mod manifest;
+mod names;
 mod outline;
 mod pod_figures;
 mod pod_news;
+mod quantity;
+mod removals;
 mod run;
+mod schema;
 mod script;
 mod settings;
 mod settling;
@@ -42,5 +49,6 @@ mod yaml;
 
 pub use engine::Simulation;
 pub use error::Error;
-pub use run::{Counts, Entry, Figures, Named, Progress, Run, Runs, Standing, What, Workload};
+pub use names::objects_in;
+pub use run::{Answer, Change, Counts, Entry, Figures, Named, Progress, Run, Runs, Standing, What, Workload};
 pub use settings::{Fates, Settings};

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use oarsman_backend_fake::enforces_limit;
 use oarsman_core::ResourceType;
 use oarsman_core::controller::is_option;
 
@@ -25,11 +26,8 @@ pub fn check(manifest: &Manifest, options: &[KindOption]) -> Result<Vec<String>,
         manifest,
         warnings: Vec::new(),
     };
-    for field in &manifest.unknown_fields {
-        linter.warn(field, "unknown field; it may be a typo, or a newer cluster's");
-    }
     linter.check_template()?;
-    linter.check_quota()?;
+    linter.check_quota();
     if let Some(kind) = manifest.kind {
         linter.check_workload(kind, options);
     }
@@ -51,16 +49,28 @@ impl Linter<'_> {
         Ok(())
     }
 
-    fn check_quota(&mut self) -> Result<(), Error> {
-        for (name, limit) in &self.manifest.outline.spec.hard {
-            let field = format!("spec.hard.{name}");
-            if name != "pods" && name != "count/pods" {
-                self.warn(&field, "ignored; only limits on the number of pods are simulated");
-            } else if !limit.is_count() {
-                return Err(self.manifest.fault(&field, "must be a number of pods"));
+    fn check_quota(&mut self) {
+        for name in self
+            .manifest
+            .outline
+            .spec
+            .hard
+            .keys()
+            .filter(|name| !enforces_limit(name))
+        {
+            self.warn(
+                &format!("spec.hard.{name}"),
+                "ignored; only limits on pods, CPU and memory are simulated",
+            );
+        }
+        for field in ["scopes", "scopeSelector"] {
+            if !self.manifest.body["spec"][field].is_null() {
+                self.warn(
+                    &format!("spec.{field}"),
+                    "ignored with the whole quota; scopes are not simulated",
+                );
             }
         }
-        Ok(())
     }
 
     fn check_workload(&mut self, kind: Kind, options: &[KindOption]) {
@@ -68,21 +78,11 @@ impl Linter<'_> {
         let outline = &self.manifest.outline;
         let is_meant_as_option = |name: &&String| name.starts_with("oarsman/") && !name.starts_with(PREFIX);
         let takes = |name: &str, kind: Kind| {
-            // A Deployment's annotations are copied to its ReplicaSets.
-            let reader = if kind == Kind::Deployment {
-                Kind::ReplicaSet
-            } else {
-                kind
-            };
+            let reader = kind.child().unwrap_or(kind);
             let mut known = options.iter().filter(|(resource, _)| *resource == reader.resource());
             known.any(|(_, option)| is_option(name, option))
         };
-        let reader = if kind == Kind::CronJob { Kind::Job } else { kind };
-        let misplaced = if kind == Kind::CronJob {
-            "ignored; it belongs in the metadata of the jobTemplate"
-        } else {
-            "ignored; it belongs on the workload, not on its pod template"
-        };
+        let misplaced = "ignored; it belongs on the workload, not on its pod template";
         let (pod_path, pod_metadata) = self.manifest.pod_metadata();
         let places = [
             ("metadata", &outline.metadata, Some(kind)),
@@ -98,7 +98,7 @@ impl Linter<'_> {
             }
             for name in metadata.annotations.keys().filter(is_meant_as_option) {
                 if !read_by.is_some_and(|kind| takes(name, kind)) {
-                    let why = if takes(name, reader) { misplaced } else { NO_SUCH_OPTION };
+                    let why = if takes(name, kind) { misplaced } else { NO_SUCH_OPTION };
                     self.warn(&format!("{path}.annotations.{name}"), why);
                 }
             }

@@ -1,18 +1,14 @@
 //! One object of the input: checked, and stripped of what a server had put into it.
 
-use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
-use k8s_openapi::api::batch::v1::{CronJob, Job};
-use k8s_openapi::api::core::v1::{Node as ClusterNode, PersistentVolumeClaim, Pod, ResourceQuota};
 use oarsman_core::object::drop_nulls;
 use oarsman_core::{ApiError, ObjectKey, ResourceType};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::error::Error;
 use crate::kind::Kind;
 use crate::outline::{Metadata, Outline};
-use crate::yaml::Node;
+use crate::schema;
+use crate::yaml::{NO_KIND, Node, SECOND_KIND};
 
 pub struct Manifest {
     pub resource: ResourceType,
@@ -24,10 +20,30 @@ pub struct Manifest {
     pub outline: Outline,
     /// Of its pod template, in bytes of JSON.
     pub template_size: u64,
-    /// The paths of a workload's fields that its API type does not have.
-    pub unknown_fields: Vec<String>,
+    pub source: Source,
+    pub names_its_namespace: bool,
     file: String,
     node: Node,
+}
+
+/// Where a manifest's body is from, which decides how it is applied.
+pub enum Source {
+    Written,
+    /// From `kubectl get`. A later manifest removes only what this had, which is what was last applied, if that is known.
+    Exported(Value),
+    /// What a cluster has made of it, in place of an object that it has.
+    Answered,
+}
+
+/// How manifests are read.
+#[derive(Clone)]
+pub struct Reader {
+    /// A workload of another kind is skipped.
+    pub kinds: Vec<Kind>,
+    /// For objects that name none.
+    pub namespace: String,
+    /// Whether a cluster will judge the workloads, which may have fields that are not known here.
+    pub is_live: bool,
 }
 
 pub enum Reading {
@@ -38,30 +54,14 @@ pub enum Reading {
     SkippedWorkload(String),
 }
 
-type FieldError = serde_path_to_error::Error<serde_json::Error>;
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-/// Decodes an object into its API type and encodes it again, which drops unknown fields.
-type RoundTrip = fn(&Value) -> Result<Value, FieldError>;
-
-const SIMULATED: [(ResourceType, RoundTrip); 10] = [
-    (ResourceType::NODE, round_trip::<ClusterNode>),
-    (ResourceType::DAEMON_SET, round_trip::<DaemonSet>),
-    (ResourceType::DEPLOYMENT, round_trip::<Deployment>),
-    (ResourceType::CRON_JOB, round_trip::<CronJob>),
-    (ResourceType::JOB, round_trip::<Job>),
-    (ResourceType::STATEFUL_SET, round_trip::<StatefulSet>),
-    (ResourceType::REPLICA_SET, round_trip::<ReplicaSet>),
-    (ResourceType::POD, round_trip::<Pod>),
-    (ResourceType::RESOURCE_QUOTA, round_trip::<ResourceQuota>),
-    (
-        ResourceType::PERSISTENT_VOLUME_CLAIM,
-        round_trip::<PersistentVolumeClaim>,
-    ),
-];
+pub fn limit_ranges() -> ResourceType {
+    ResourceType::namespaced("v1", "LimitRange", "limitranges")
+}
 
 impl Manifest {
-    /// A workload that is not of one of `kinds` is skipped.
-    pub fn read(file: &str, node: Node, kinds: &[Kind]) -> Result<Reading, Error> {
+    pub fn read(file: &str, node: Node, reader: &Reader) -> Result<Reading, Error> {
         let mut body = node.value();
         let text = |pointer| {
             body.pointer(pointer)
@@ -77,12 +77,12 @@ impl Manifest {
         let kind_name = text("/kind");
         let api_version = text("/apiVersion");
         if kind_name.is_empty() {
-            return Err(invalid(node.line, "this is not a Kubernetes object: it has no `kind`"));
+            return Err(invalid(node.line, NO_KIND));
         }
         if let Some(line) = node.second_kind() {
-            return Err(invalid(line, "a second `kind` in one document; is a `---` missing?"));
+            return Err(invalid(line, SECOND_KIND));
         }
-        let Some((resource, round_trip)) = simulated(&kind_name, &api_version, kinds) else {
+        let Some(resource) = simulated(&kind_name, &api_version, &reader.kinds) else {
             let templates = ["/spec/template/spec/containers", "/spec/jobTemplate"];
             if templates.iter().any(|pointer| body.pointer(pointer).is_some()) {
                 return Ok(Reading::SkippedWorkload(format!(
@@ -97,10 +97,12 @@ impl Manifest {
         }
         let namespace = match &*text("/metadata/namespace") {
             _ if !resource.is_namespaced() => String::new(),
-            "" => "default".into(),
+            "" => reader.namespace.clone(),
             given => given.into(),
         };
         let key = ObjectKey::new(namespace, text("/metadata/name"));
+        let names_its_namespace = !text("/metadata/namespace").is_empty();
+        let is_exported = !text("/metadata/resourceVersion").is_empty();
         strip(&mut body, &resource);
         let template = body.pointer("/spec/template").or(body.pointer("/spec/jobTemplate"));
 
@@ -111,7 +113,8 @@ impl Manifest {
             key,
             body,
             outline: Outline::default(),
-            unknown_fields: Vec::new(),
+            source: Source::Written,
+            names_its_namespace,
             file: file.into(),
             node,
         };
@@ -121,9 +124,13 @@ impl Manifest {
         if api_version != manifest.resource.api_version() {
             return Err(manifest.fault("apiVersion", &format!("must be {}", manifest.resource.api_version())));
         }
-        manifest
-            .decode(round_trip)
-            .map_err(|error| manifest.fault(&error.path().to_string(), &error.inner().to_string()))?;
+        if !reader.is_live || manifest.kind.is_none() {
+            manifest.decode()?;
+        }
+        if is_exported {
+            manifest.source = Source::Exported(last_applied(&manifest.body));
+        }
+        manifest.read_outline()?;
         Ok(Reading::Simulated(Box::new(manifest)))
     }
 
@@ -163,36 +170,75 @@ impl Manifest {
 
     pub fn refused(&self, error: &ApiError) -> Error {
         match error.status().and_then(|status| status.causes.first()) {
-            Some(cause) => self.fault(&cause.field, &cause.message),
-            None => self.fault("metadata", &error.to_string()),
+            Some(cause)
+                if self.kind == Some(Kind::Job)
+                    && cause.field == "spec.template"
+                    && cause.message.contains("immutable") =>
+            {
+                let why = "field is immutable, so a changed Job needs another name. If the name holds the release's \
+                    revision, `helm template` has rendered that as 1 both times: rename the Job in one file";
+                self.fault(&cause.field, why)
+            }
+            Some(cause) if cause.field == "spec.volumeClaimTemplates" => {
+                let advice = "to grow the claims, annotate the set with oarsman/claim-size.<template>";
+                self.fault(&cause.field, &format!("{}; {advice}", cause.message))
+            }
+            Some(cause) if !cause.field.is_empty() => self.fault(&cause.field, &cause.message),
+            _ => self.fault("metadata", &error.to_string()),
         }
     }
 
-    fn decode(&mut self, round_trip: RoundTrip) -> Result<(), FieldError> {
-        let understood = round_trip(&self.body)?;
-        if self.kind.is_some() {
-            find_unknown_fields(&self.body, &understood, "", &mut self.unknown_fields);
+    /// Does to its body what the server would as it reads it.
+    pub fn decode(&mut self) -> Result<(), Error> {
+        let decoded = schema::decode(self.resource.kind(), &mut self.body);
+        treat_as_ours(&mut self.body, &self.resource);
+        decoded.map_err(|fault| self.fault(&fault.field, &fault.cause))
+    }
+
+    /// Takes what a cluster has made of it. `stored` says whether it has such an object already.
+    pub fn take_answer(&mut self, mut answer: Value, stored: Option<&Value>) -> Result<(), Error> {
+        if stored.is_some() {
+            self.source = Source::Answered;
+        } else {
+            strip(&mut answer, &self.resource);
         }
-        self.outline = serde_path_to_error::deserialize(&understood)?;
+        treat_as_ours(&mut answer, &self.resource);
+        self.body = answer;
+        self.read_outline()
+    }
+
+    /// Whether its file gives the number of replicas.
+    pub fn names_its_replicas(&self) -> bool {
+        let replicas = self.node.child("spec").and_then(|spec| spec.child("replicas"));
+        replicas.is_some_and(|replicas| !replicas.value().is_null())
+    }
+
+    fn read_outline(&mut self) -> Result<(), Error> {
+        let outline = serde_path_to_error::deserialize(&self.body);
+        self.outline = outline.map_err(|error| self.fault(&error.path().to_string(), &error.inner().to_string()))?;
         self.outline.lift_job_template();
         Ok(())
     }
 }
 
 /// A kind in the wrong case is found too, so that it gets an error and is not skipped.
-fn simulated(kind_name: &str, api_version: &str, kinds: &[Kind]) -> Option<(ResourceType, RoundTrip)> {
+fn simulated(kind_name: &str, api_version: &str, kinds: &[Kind]) -> Option<ResourceType> {
     let is_custom = api_version
         .split_once('/')
         .is_some_and(|(group, _)| group.contains('.'));
     if is_custom {
         return None;
     }
-    let (resource, round_trip) = SIMULATED
-        .into_iter()
-        .find(|(resource, _)| resource.kind().eq_ignore_ascii_case(kind_name))?;
-    Kind::of(&resource)
-        .is_none_or(|kind| kinds.contains(&kind))
-        .then_some((resource, round_trip))
+    let others = [
+        ResourceType::NAMESPACE,
+        ResourceType::NODE,
+        ResourceType::POD,
+        ResourceType::RESOURCE_QUOTA,
+        ResourceType::PERSISTENT_VOLUME_CLAIM,
+        limit_ranges(),
+    ];
+    let mut resources = kinds.iter().map(|kind| kind.resource()).chain(others);
+    resources.find(|resource| resource.kind().eq_ignore_ascii_case(kind_name))
 }
 
 fn has_controller(body: &Value) -> bool {
@@ -200,23 +246,10 @@ fn has_controller(body: &Value) -> bool {
     owners.into_iter().flatten().any(|owner| owner["controller"] == true)
 }
 
-fn round_trip<T: DeserializeOwned + Serialize>(body: &Value) -> Result<Value, FieldError> {
-    serde_path_to_error::deserialize(body).map(|typed: T| json!(typed))
-}
-
 /// Makes the output of `kubectl get -o yaml` fit to be applied.
 fn strip(object: &mut Value, resource: &ResourceType) {
     drop_nulls(object);
     let generated_selector = *resource == ResourceType::JOB && object["spec"]["manualSelector"] != true;
-    let spec = if *resource == ResourceType::CRON_JOB {
-        "/spec/jobTemplate/spec"
-    } else {
-        "/spec"
-    };
-    let is_ours = object
-        .pointer(&format!("{spec}/managedBy"))
-        .and_then(Value::as_str)
-        .is_some_and(|name| name.starts_with("oarsman/"));
     let mut remove = |pointer: &str, unwanted: &dyn Fn(&str) -> bool| {
         if let Some(fields) = object.pointer_mut(pointer).and_then(Value::as_object_mut) {
             fields.retain(|field, _| !unwanted(field));
@@ -226,9 +259,6 @@ fn strip(object: &mut Value, resource: &ResourceType) {
     remove("/metadata", &|field| {
         !["name", "namespace", "generateName", "labels", "annotations"].contains(&field)
     });
-    // Every pod gets a node, whichever scheduler it names.
-    remove(&format!("{spec}/template/spec"), &|field| field == "schedulerName");
-    remove(spec, &|field| field == "managedBy" && is_ours);
     if generated_selector {
         remove("/spec", &|field| field == "selector");
         remove("/spec/template/metadata/labels", &|label| {
@@ -237,18 +267,33 @@ fn strip(object: &mut Value, resource: &ResourceType) {
     }
 }
 
-/// Templates are passed on as they are, so their fields are not the workload's own.
-fn find_unknown_fields(given: &Value, understood: &Value, path: &str, found: &mut Vec<String>) {
-    for (position, item) in given.as_array().into_iter().flatten().enumerate() {
-        find_unknown_fields(item, &understood[position], &format!("{path}[{position}]"), found);
+/// A Job whose manager is an oarsman runs like any other.
+pub fn treat_as_ours(object: &mut Value, resource: &ResourceType) {
+    let spec = if *resource == ResourceType::CRON_JOB {
+        "/spec/jobTemplate/spec"
+    } else {
+        "/spec"
+    };
+    if let Some(spec) = object.pointer_mut(spec).and_then(Value::as_object_mut) {
+        spec.retain(|field, value| {
+            field != "managedBy" || !value.as_str().is_some_and(|name| name.starts_with("oarsman/"))
+        });
     }
-    for (field, value) in given.as_object().into_iter().flatten() {
-        if field == "template" || field == "volumeClaimTemplates" {
-            continue;
-        }
-        match understood.get(field) {
-            Some(known) => find_unknown_fields(value, known, &format!("{path}.{field}"), found),
-            None => found.push(format!("{path}.{field}").trim_start_matches('.').into()),
-        }
+}
+
+/// Without kubectl's record, all of an export is taken to have been applied, but for what `kubectl rollout restart` adds.
+fn last_applied(export: &Value) -> Value {
+    let recorded = export["metadata"]["annotations"][LAST_APPLIED].as_str();
+    if let Some(applied) = recorded.and_then(|json| serde_json::from_str(json).ok()) {
+        return applied;
     }
+    let mut applied = export.clone();
+    if let Some(metadata) = applied
+        .pointer_mut("/spec/template/metadata")
+        .and_then(Value::as_object_mut)
+        && let Some(Value::Object(annotations)) = metadata.get_mut("annotations")
+    {
+        annotations.remove("kubectl.kubernetes.io/restartedAt");
+    }
+    applied
 }

@@ -1,8 +1,11 @@
 //! The fields of a manifest that the simulation itself reads. What is applied stays raw, so unknown fields survive.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use oarsman_core::object::seconds;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -37,7 +40,7 @@ pub struct Spec {
     job_template: Option<Box<Outline>>,
     pub progress_deadline_seconds: Option<i64>,
     /// A ResourceQuota's limits.
-    pub hard: BTreeMap<String, Limit>,
+    pub hard: BTreeMap<String, IgnoredAny>,
 }
 
 #[derive(Default, PartialEq, Eq, Deserialize)]
@@ -73,13 +76,29 @@ pub struct Template {
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
     pub active_deadline_seconds: Option<i64>,
+    pub containers: Vec<Probes>,
 }
 
-#[derive(Deserialize)]
-#[serde(untagged)]
-pub enum Limit {
-    Number(serde_json::Number),
-    Text(String),
+/// Those of a container that must pass before it is ready.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Probes {
+    startup_probe: Option<Probe>,
+    readiness_probe: Option<Probe>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Probe {
+    initial_delay_seconds: i32,
+}
+
+/// From a pod's start until it can be ready.
+pub fn readiness_delay(containers: &[Probes]) -> Duration {
+    let probes = containers
+        .iter()
+        .flat_map(|one| one.startup_probe.iter().chain(&one.readiness_probe));
+    seconds(probes.map(|probe| probe.initial_delay_seconds).max().unwrap_or(0))
 }
 
 impl Outline {
@@ -104,14 +123,5 @@ impl Spec {
             .into_iter()
             .find_map(|(count, field)| Some((count?, field)))
             .unwrap_or((1, "replicas"))
-    }
-}
-
-impl Limit {
-    pub fn is_count(&self) -> bool {
-        match self {
-            Self::Number(number) => number.is_u64(),
-            Self::Text(text) => text.trim_end_matches('k').parse::<u32>().is_ok(),
-        }
     }
 }

@@ -9,9 +9,11 @@ use crate::run::Figures;
 #[derive(Default)]
 pub struct PodFigures {
     pub figures: Figures,
+    /// The fewest that have been available since the last manifest was applied.
+    pub fewest_since_edit: usize,
     changed_at: Duration,
     is_rolling: bool,
-    active: usize,
+    pub active: usize,
     /// The active pods, and those that are stopping.
     unended: usize,
     ready: usize,
@@ -63,14 +65,29 @@ impl PodFigures {
         }
     }
 
-    fn note_availability(&mut self, now: Duration) {
-        if !self.is_rolling {
-            return;
-        }
+    /// Returns how many are available.
+    pub fn edited(&mut self, now: Duration) -> usize {
+        self.fewest_since_edit = self.available(now);
+        self.fewest_since_edit
+    }
+
+    /// For pods that were there before the simulation began.
+    pub fn count_as_mature(&mut self) {
+        self.maturing.clear();
+    }
+
+    fn available(&mut self, now: Duration) -> usize {
         // A controller sees the time at which a pod became ready rounded down to the second.
         self.maturing.retain(|_, mature_at| now.as_secs() < mature_at.as_secs());
-        let available = self.ready.saturating_sub(self.maturing.len());
-        let fewest = self.figures.fewest_available.get_or_insert(available);
-        *fewest = available.min(*fewest);
+        self.ready.saturating_sub(self.maturing.len())
+    }
+
+    fn note_availability(&mut self, now: Duration) {
+        let available = self.available(now);
+        self.fewest_since_edit = self.fewest_since_edit.min(available);
+        if self.is_rolling {
+            let fewest = self.figures.fewest_available.get_or_insert(available);
+            *fewest = available.min(*fewest);
+        }
     }
 }

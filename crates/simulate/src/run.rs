@@ -66,7 +66,7 @@ pub enum What {
     Ready,
     /// A container was restarted in place.
     Restarted,
-    /// A pod was given other CPU or memory in place.
+    /// A pod was given other CPU or memory in place, or a claim has grown.
     Resized,
     /// A pod succeeded.
     Succeeded,
@@ -102,6 +102,8 @@ pub struct Named {
 pub struct Workload {
     /// Which one.
     pub name: Named,
+    /// What its last manifest has done to it.
+    pub answer: Answer,
     /// How it ended.
     pub standing: Standing,
     /// Why, unless it ended well.
@@ -116,6 +118,41 @@ pub struct Workload {
     pub summary: String,
     /// Its whole status, in JSON.
     pub status: Box<RawValue>,
+}
+
+/// What a manifest does to a workload.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Answer {
+    /// The gravest thing that happens to its pods.
+    pub change: Change,
+    /// The paths in its spec that differ, once the server has filled in its defaults.
+    pub fields: Vec<String>,
+    /// The fewest pods that were available from then on. `None` for a new workload, a Job and a CronJob.
+    pub fewest_available: Option<usize>,
+    /// Whether the quotas had room for each new pod. `None` if it needed none, and where `fewest_available` is.
+    pub surge_fits: Option<bool>,
+    /// It had no pod available for a time, or lost pods since its manifest no longer has `replicas`.
+    pub downtime: bool,
+}
+
+/// Scripts read these names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum Change {
+    /// It is new.
+    Created,
+    /// Its spec is as it was.
+    Unchanged,
+    /// Its spec is not, and no pod notices.
+    Changed,
+    /// It gains or loses pods.
+    Scaled,
+    /// Its pods get other CPU or memory as they run.
+    Resized,
+    /// Its pods are replaced, or their containers restarted.
+    Restarted,
 }
 
 /// How a workload ended.

@@ -1,12 +1,13 @@
 //! What each simulated pod does, by the settings or by its `oarsman/simulate-…` annotations.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use oarsman_backend_fake::{Fate, PodScript};
 use oarsman_core::object::{OwnerRef, parse_duration, seconds};
 use serde::Deserialize;
 
+use crate::outline::{Probes, readiness_delay};
 use crate::settings::{Fates, Settings};
 
 pub const PREFIX: &str = "oarsman/simulate-";
@@ -66,6 +67,7 @@ pub struct ScriptedPod {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Metadata {
+    uid: String,
     labels: BTreeMap<String, String>,
     annotations: BTreeMap<String, String>,
     owner_references: Vec<OwnerRef>,
@@ -76,6 +78,7 @@ struct Metadata {
 struct Spec {
     restart_policy: RestartPolicy,
     termination_grace_period_seconds: Option<i64>,
+    containers: Vec<Probes>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -92,17 +95,32 @@ pub struct Script {
     settings: Settings,
     /// By owner, index and list of fates.
     attempts: HashMap<String, usize>,
+    /// The UIDs of the objects that a cluster had.
+    live: HashSet<String>,
+    /// The [versions](ScriptedPod::version) that have had a pod before the last file.
+    old_versions: HashSet<String>,
+    has_last_file_begun: bool,
 }
 
 impl Script {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: Settings, live: HashSet<String>) -> Self {
         Self {
             settings,
             attempts: HashMap::new(),
+            live,
+            old_versions: HashSet::new(),
+            has_last_file_begun: false,
         }
     }
 
+    pub fn last_file_begins(&mut self) {
+        self.has_last_file_begun = true;
+    }
+
     pub fn for_pod(&mut self, pod: &ScriptedPod) -> PodScript {
+        if !self.has_last_file_begun || self.live.contains(&pod.metadata.uid) {
+            self.old_versions.insert(pod.version().into());
+        }
         let (crashes, fate) = self.next_fate(pod);
         // A container that must always run is restarted even after a clean exit.
         let loops = fate == Fate::Succeed && pod.spec.restart_policy == RestartPolicy::Always;
@@ -121,6 +139,9 @@ impl Script {
         script.crashes = u32::try_from(crashes).unwrap_or(u32::MAX);
         script.start = time("start-time", self.settings.start_time);
         script.run = time("run-time", self.settings.run_time);
+        if pod.spec.restart_policy == RestartPolicy::Always {
+            script.run = script.run.max(readiness_delay(&pod.spec.containers));
+        }
         script.stop = time("stop-time", self.settings.stop_time).min(grace);
         script
     }
@@ -128,9 +149,17 @@ impl Script {
     /// How often the pod's container crashes first, and what then becomes of it.
     fn next_fate(&mut self, pod: &ScriptedPod) -> (usize, Fate) {
         let owner = pod.metadata.owner_references.first();
+        let is_of_job = owner.is_some_and(|owner| &*owner.kind == "Job");
+        if self.live.contains(&pod.metadata.uid) {
+            return (0, if is_of_job { Fate::Succeed } else { Fate::Manual });
+        }
         let own = pod.setting("pods").and_then(|text| Fates::parse(text).ok());
-        let Some(Fates(fates)) = own.as_ref().or(self.settings.pods.as_ref()) else {
-            let is_of_job = owner.is_some_and(|owner| &*owner.kind == "Job");
+        let as_new = self
+            .settings
+            .new_pods
+            .as_ref()
+            .filter(|_| !self.old_versions.contains(pod.version()));
+        let Some(Fates(fates)) = as_new.or(own.as_ref()).or(self.settings.pods.as_ref()) else {
             return (0, if is_of_job { Fate::Succeed } else { Fate::Ready });
         };
         let series = format!("{:?} {:?} {fates:?}", owner.map(|owner| &owner.uid), pod.index());
@@ -147,6 +176,20 @@ impl Script {
 }
 
 impl ScriptedPod {
+    /// The same for the pods of one template.
+    fn version(&self) -> &str {
+        let Metadata {
+            uid,
+            labels,
+            owner_references,
+            ..
+        } = &self.metadata;
+        let revision = labels.get("controller-revision-hash").map(String::as_str);
+        revision
+            .or(owner_references.first().map(|owner| &*owner.uid))
+            .unwrap_or(uid)
+    }
+
     fn index(&self) -> Option<&String> {
         INDEX_LABELS.iter().find_map(|label| self.metadata.labels.get(*label))
     }

@@ -12,6 +12,8 @@ use oarsman_core::object::Time;
 pub struct Settings {
     /// What pods do. Without it, a Job's succeed and others become ready.
     pub pods: Option<Fates>,
+    /// What those pods do whose template first appears in the last file. It outranks `pods`, and their annotations.
+    pub new_pods: Option<Fates>,
     /// From a pod's creation until it starts.
     pub start_time: Duration,
     /// From a pod's start until it is ready, or ends.
@@ -39,6 +41,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             pods: None,
+            new_pods: None,
             start_time: Duration::from_secs(1),
             run_time: Duration::from_secs(5),
             stop_time: Duration::from_secs(1),

@@ -91,6 +91,7 @@ impl<'a> Settling<'a> {
         let options = options.filter_map(|(_, value)| parse_duration(value).ok());
         let wait = timers
             .chain(options)
+            .chain([crate::outline::readiness_delay(&outline.spec.template.spec.containers)])
             .fold(LEAST_PATIENCE + life, Duration::saturating_add);
         self.patience = self
             .patience

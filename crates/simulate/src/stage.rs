@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use oarsman_backend_fake::FakeServer;
 use oarsman_core::object::Time;
-use oarsman_core::{Request, ResourceType};
+use oarsman_core::{ObjectKey, Request, ResourceType};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::task::JoinSet;
@@ -17,6 +17,7 @@ use crate::helm::{File, Step};
 use crate::kind::{Kind, WorkloadId};
 use crate::limits::MOST_WORK;
 use crate::run::{Entry, Standing, What};
+use crate::script::Script;
 use crate::settings::Settings;
 use crate::settling::{Awaited, Calm, Settling};
 use crate::summary::Unsettled;
@@ -33,6 +34,7 @@ pub struct Stage<'a> {
     pub server: &'a FakeServer,
     pub settings: &'a Settings,
     pub timeline: &'a Arc<Mutex<Timeline>>,
+    pub script: &'a Mutex<Script>,
     pub settling: Settling<'a>,
     pub applier: Applier<'a>,
     pub start: Instant,
@@ -48,6 +50,9 @@ impl<'a> Stage<'a> {
                 self.omissions
                     .push(format!("Not applied, since the run had ended: {}", file.name));
                 continue;
+            }
+            if position + 1 == files.len() {
+                self.script.lock().last_file_begins();
             }
             self.apply(file, steps).await?;
             if position + 1 == files.len() && self.settings.limit.is_none() {
@@ -81,7 +86,7 @@ impl<'a> Stage<'a> {
             message: format!("apply {}", file.name),
         });
         for (position, step) in steps.iter().enumerate() {
-            let key = self.applier.take(self.server, step)?;
+            let key = self.take(step)?;
             if let Step::Apply(manifest) | Step::Hook(manifest) = step {
                 self.settling.allow_for(manifest, self.settings);
             }
@@ -103,6 +108,19 @@ impl<'a> Stage<'a> {
             }
         }
         Ok(())
+    }
+
+    fn take(&mut self, step: &Step<'a>) -> Result<ObjectKey, Error> {
+        let Step::Apply(manifest) = step else {
+            return self.applier.take(self.server, step);
+        };
+        let stored = || self.server.get(&manifest.resource, &manifest.key);
+        let old = stored();
+        let key = self.applier.take(self.server, step)?;
+        if let (Some(kind), Some(old), Some(new)) = (manifest.kind, old, stored()) {
+            self.timeline.lock().edited(&(kind, key.clone()), manifest, &old, &new);
+        }
+        Ok(key)
     }
 
     async fn completes(&self, job: WorkloadId) -> bool {

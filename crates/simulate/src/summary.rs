@@ -52,6 +52,11 @@ pub async fn sum_up(
                 kind: kind.resource().kind().into(),
                 key: key.clone(),
             },
+            answer: tracked.edit.answer(
+                kind,
+                usize::try_from(tracked.state.counts().wanted).unwrap_or(0),
+                tracked.pods.fewest_since_edit,
+            ),
             standing,
             reason,
             counts: tracked.state.counts(),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use oarsman_backend_fake::Write;
+use oarsman_core::controller::{StuckReason, Trouble};
 use oarsman_core::cron::Zone;
 use oarsman_core::object::{OwnerRef, Time};
 use oarsman_core::{EventType, ResourceType};
@@ -12,15 +13,19 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::cron_runs::{CronRuns, StoredCronJob};
+use crate::edit::{Before, Edit};
 use crate::kind::{Kind, WorkloadId};
 use crate::limits::{PASS_OVER_POD, WRITE};
+use crate::manifest::Manifest;
 use crate::pod_figures::{PodChange, PodFigures};
 use crate::pod_news::{Pod, pod_news};
 use crate::run::{Entry, Named, Standing, What};
 use crate::workload_state::WorkloadState;
 
 /// The reasons of the warnings that are shown. Others repeat what a condition says.
-const NEWSWORTHY: [&str; 8] = [
+const NEWSWORTHY: [&str; 10] = [
+    "FailedResize",
+    "FailedGrowClaim",
     "InvalidAnnotation",
     "PendingTimeout",
     "ReplacedStuckPod",
@@ -53,6 +58,7 @@ pub struct Timeline {
 pub struct Tracked {
     pub state: WorkloadState,
     pub pods: PodFigures,
+    pub edit: Edit,
     pub runs: Option<CronRuns>,
     pub has_passed_progress_deadline: bool,
 }
@@ -110,6 +116,28 @@ impl Timeline {
         self.elapsed
     }
 
+    /// What has been observed so far is the state that the simulation starts from.
+    pub fn forget_how_it_began(&mut self) {
+        self.entries.clear();
+        self.pods_created = 0;
+        for tracked in self.workloads.values_mut() {
+            tracked.pods.count_as_mature();
+        }
+    }
+
+    /// A `manifest` has just been applied to a workload that existed.
+    pub fn edited(&mut self, id: &WorkloadId, manifest: &Manifest, old: &Value, new: &Value) {
+        let Some(tracked) = self.workloads.get_mut(id) else {
+            return;
+        };
+        let before = Before {
+            pods: tracked.pods.active,
+            available: tracked.pods.edited(self.elapsed),
+            omits_replicas: !manifest.names_its_replicas(),
+        };
+        tracked.edit = Edit::of(old, new, before);
+    }
+
     pub fn observe(&mut self, write: &Write) {
         self.elapsed = write.time.since(self.start);
         self.work += WRITE + write.size as u64;
@@ -127,6 +155,12 @@ impl Timeline {
     }
 
     fn add(&mut self, what: What, workload: Option<&WorkloadId>, object: Option<Named>, message: String) {
+        if let Some(tracked) = workload.and_then(|id| self.workloads.get_mut(id)) {
+            tracked.edit.has_made_a_revision |= what == What::Revision;
+            if object.as_ref().is_some_and(|object| object.kind == "Pod") {
+                tracked.edit.note_pod(what);
+            }
+        }
         self.entries.push(Entry {
             time: self.elapsed,
             what,
@@ -302,7 +336,16 @@ impl Timeline {
         match (&write.before, &write.after) {
             (None, _) => self.add(What::Created, None, Some(written(write)), "created".into()),
             (_, None) => self.add(What::Deleted, None, Some(written(write)), "deleted".into()),
-            _ => {}
+            (Some(before), Some(after)) => {
+                let size = |claim: &Value| {
+                    claim["spec"]["resources"]["requests"]["storage"]
+                        .as_str()
+                        .map(String::from)
+                };
+                if let Some(size) = size(after).filter(|new| Some(new) != size(before).as_ref()) {
+                    self.add(What::Resized, None, Some(written(write)), format!("grown to {size}"));
+                }
+            }
         }
     }
 
@@ -320,12 +363,16 @@ impl Timeline {
         let Some(event) = read::<Event>(write.after.as_ref()) else {
             return;
         };
+        let Involved { kind, name } = event.involved_object;
+        let workload = Kind::named(&kind).map(|kind| self.top((kind, write.key.sibling(name))));
+        if let Some(tracked) = workload.as_ref().and_then(|id| self.workloads.get_mut(id)) {
+            let refusal = Trouble::refusal(&event.message, "");
+            tracked.edit.has_met_a_quota |= event.reason == "FailedCreate" && refusal.reason == StuckReason::Quota;
+        }
         if write.before.is_some() || event.r#type != EventType::Warning || !NEWSWORTHY.contains(&event.reason.as_str())
         {
             return;
         }
-        let Involved { kind, name } = event.involved_object;
-        let workload = Kind::named(&kind).map(|kind| self.top((kind, write.key.sibling(name))));
         self.add(
             What::Warning,
             workload.as_ref(),

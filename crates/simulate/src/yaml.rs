@@ -7,6 +7,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Spanned};
 
+pub const NO_KIND: &str = "this is not a Kubernetes object: it has no `kind`";
+pub const SECOND_KIND: &str = "a second `kind` in one document; is a `---` missing?";
 const DEEPEST: usize = 64;
 const MOST_NODES: usize = 2_000_000;
 const MOST_ALIASED_NODES: usize = 200_000;

@@ -40,11 +40,13 @@ impl WorkloadSettings for StatefulSetController {
         WorkloadController::new(StatefulSets::new)
             .workers(self.workers)
             .replaces("statefulset")
-            .needs(Permission::to_manage(ResourceType::POD))
+            .inherits_from(ResourceType::NAMESPACE)
+            .needs(Permission::to_manage(ResourceType::POD).assists_with(&["patch", "delete"]))
             .needs(resize::permission())
             .needs(revisions)
             .needs(
                 Permission::to_manage(ResourceType::PERSISTENT_VOLUME_CLAIM)
+                    .assists_with(&["patch"])
                     .because("No claim is ever deleted, but admission asks for `delete` before its owners may change."),
             )
             .needs(

@@ -117,6 +117,7 @@ impl Growth {
             let message = format!("Raised claim {} to {}", meta.name(), size.text);
             Write::change(meta, request)
                 .confirmed_with_status()
+                .assists()
                 .called("grow")
                 .logged_as("began to grow")
                 .because(format!("to {}", size.text))
@@ -152,7 +153,7 @@ impl Growth {
         self.states.iter().filter_map(|(claim, state)| {
             let State::CannotGrow(cause) = state else { return None };
             let message = format!("Claim {} cannot grow: {cause}", claim.meta.name());
-            Some(Event::warning_once("FailedGrowClaim", message))
+            Some(Event::warning_once("FailedGrowClaim", message).assists())
         })
     }
 

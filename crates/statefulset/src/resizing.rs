@@ -45,7 +45,7 @@ impl<'a> Resizing<'a> {
         let mut turns = std::mem::take(&mut work.outdated);
         if turns.is_empty() && self.permitted != Permitted::Nothing {
             // A pod that is down loses nothing by a resize, and more memory may be what it lacks.
-            turns.extend(update::stuck(self.pods).filter(|pod| self.is_resizable(pod)).cloned());
+            turns.extend(self.turn_of_stuck_pod(work));
         }
         if matches!(work.hold, Some(Hold::OnDelete(_))) && self.pods.unavailable() == 0 {
             turns.extend(self.turn_under_on_delete(work));
@@ -94,8 +94,21 @@ impl<'a> Resizing<'a> {
         None
     }
 
-    fn is_resizable(&self, pod: &Arc<Pod>) -> bool {
-        matches!(self.way_of(pod), Way::InPlace(_))
+    fn turn_of_stuck_pod(&self, work: &mut PodWork) -> Option<Arc<Pod>> {
+        let stuck = update::stuck(self.pods)?;
+        let is_another_marked = |pod: &&Arc<Pod>| RESIZE.is_marked(pod) && !Arc::ptr_eq(pod, stuck);
+        if self.pods.set.spec.update_strategy.kind == Strategy::OnDelete
+            && self.pods.in_range.values().any(is_another_marked)
+        {
+            return None;
+        }
+        match self.way_of(stuck) {
+            Way::InPlace(_) => Some(stuck.clone()),
+            Way::Replacement(obstacle) => {
+                work.warnings.extend(obstacle.map(|why| Step::failure(stuck, &why)));
+                None
+            }
+        }
     }
 
     fn way_of(&self, pod: &Arc<Pod>) -> Way {

@@ -31,6 +31,8 @@ pub struct PodWork {
     pub starts_new_version: bool,
     /// Whether `outdated` is a stuck pod, taken out of turn.
     pub out_of_turn: bool,
+    /// The name of the pod that has been stuck for as long as the option allows.
+    pub stuck_too_long: Option<String>,
     pub hold: Option<Hold>,
     pub wake_at: Option<Time>,
     /// Claims whose retention cannot be managed.

@@ -5,17 +5,17 @@ use std::time::Duration;
 use oarsman_core::ResourceType;
 use oarsman_core::cache::{Cache, Change};
 use oarsman_core::controller::{
-    Explanation, Forecast, OwnerWaker, PlanOf, Sent, Settled, SyncSummary, View, Watches, Workload, batch_for,
+    Explanation, Forecast, OwnerWaker, PlanOf, Sent, Settled, SyncSummary, Trouble, View, Watches, Workload, batch_for,
 };
 use oarsman_core::object::{Conditions, Template, Time};
 use oarsman_core::pods::revisions::RevisionSource;
-use oarsman_core::pods::{Pod, are_wasted};
+use oarsman_core::pods::{Pod, are_wasted, resize};
 
 use crate::claims::{Claim, Claims};
 use crate::decision::{self, Decision, Memory, Snapshot};
 use crate::gauges::Gauges;
 use crate::goal::SetGoal;
-use crate::set::{Management, Spec, StatefulSet, Status, split_ordinal};
+use crate::set::{Management, RESIZE, Spec, StatefulSet, Status, Strategy, split_ordinal};
 use crate::sharing::{Namesakes, possible_namesakes, sets_named_in};
 use crate::{differences, explain, status, writes};
 
@@ -116,6 +116,17 @@ impl Workload for StatefulSets {
 
     fn explain(set: &StatefulSet, snapshot: &Snapshot, plan: &PlanOf<Self>, _: Time) -> Explanation {
         explain::explain(set, snapshot, plan)
+    }
+
+    fn troubles(set: &StatefulSet, _: &Snapshot, plan: &PlanOf<Self>, _: Time) -> Vec<Trouble> {
+        explain::troubles(set, &plan.decision)
+    }
+
+    fn assists_with(set: &StatefulSet, option: &str) -> Result<(), &'static str> {
+        if option == RESIZE.option && set.spec.update_strategy.kind != Strategy::OnDelete {
+            return Err(resize::NEEDS_ON_DELETE);
+        }
+        Ok(())
     }
 
     fn fold(_: &StatefulSet, plan: &mut PlanOf<Self>, sent: &mut [Sent], memory: &mut Memory, now: Time) {

@@ -227,11 +227,11 @@ impl Writes<'_> {
             .logged_as("began to replace")
             .because(format!("with revision {}", update.name))
             .upstream(differences::of_replacement(self.work, pod));
-        if !self.work.out_of_turn {
+        if self.work.stuck_too_long.as_deref() != Some(pod.name()) {
             return write;
         }
         let message = format!("Replaced pod {}: it is stuck on an old revision", pod.name());
-        write.on_success(Event::warning("ReplacedStuckPod", message))
+        write.assists().on_success(Event::warning("ReplacedStuckPod", message))
     }
 
     fn delete(&self, pod: &Pod) -> Write {

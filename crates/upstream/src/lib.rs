@@ -17,6 +17,7 @@
 //! # }
 //! ```
 
+mod assist;
 mod creator;
 mod flag;
 mod guard;
@@ -24,6 +25,7 @@ mod probe;
 mod shadow;
 mod survey;
 
+pub use assist::permissions_to_assist;
 pub use flag::ControllersFlag;
 pub use guard::StandDown;
 use oarsman_core::{Manager, Registry};

@@ -52,6 +52,19 @@ groups:
           summary: Two {{ $labels.controller }} controllers are acting, which doubles pods.
           description: kube-controller-manager writes status, and oarsman has not stood down. Stop one of them.
 
+      # A Deployment speaks for its ReplicaSets.
+      - alert: OarsmanWorkloadStuck
+        expr: |
+          max by (kind, namespace, name, reason) (
+            oarsman_workload_stuck{kind!="ReplicaSet"}
+            or (oarsman_workload_stuck unless on (namespace, reason) oarsman_workload_stuck{kind="Deployment"})
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} is stuck ({{ $labels.reason }})."
+          description: Run `oarsman explain {{ $labels.kind }}/{{ $labels.name }} -n {{ $labels.namespace }}`.
+
       - alert: OarsmanPodsRejected
         expr: sum(increase(oarsman_replicaset_held_syncs_total[10m])) > 0
         labels: {severity: warning}

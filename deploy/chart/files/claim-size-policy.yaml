@@ -22,6 +22,15 @@ spec:
       expression: >-
         oldObject.spec.volumeClaimTemplates.transformList(i, t,
           quantity(variables.asked[i]).isGreaterThan(quantity(variables.stored[i])), i)
+    - name: annotation
+      expression: object.spec.volumeClaimTemplates.map(t, "oarsman/claim-size." + t.metadata.name)
+    - name: given
+      expression: variables.annotation.map(name, object.metadata.?annotations[?name].orValue(""))
+    # An annotation that asks for more stays.
+    - name: raised
+      expression: >-
+        variables.larger.filter(i, !isQuantity(variables.given[i]) ||
+          quantity(variables.asked[i]).isGreaterThan(quantity(variables.given[i])))
   # If the policy fails, the server refuses the edit as it always has.
   failurePolicy: Ignore
   reinvocationPolicy: Never
@@ -35,9 +44,9 @@ spec:
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
-          variables.larger.map(i, JSONPatch{
+          variables.raised.map(i, JSONPatch{
             op: "add",
-            path: "/metadata/annotations/oarsman~1claim-size." + object.spec.volumeClaimTemplates[i].metadata.name,
+            path: "/metadata/annotations/" + jsonpatch.escapeKey(variables.annotation[i]),
             value: variables.asked[i]
           }) + variables.larger.map(i, JSONPatch{
             op: "replace",

@@ -9,7 +9,7 @@ selector, and never lends a shadow pod the right to write.
 */}}
 {{- define "oarsman.name" -}}
 {{- include "oarsman.release" . -}}
-{{- get (dict "shadow" "-shadow" "replace" "" "managed-by" "-managed") .Values.mode -}}
+{{- get (dict "assist" "-assist" "shadow" "-shadow" "replace" "" "managed-by" "-managed") .Values.mode -}}
 {{- end -}}
 
 {{- define "oarsman.releaseSelector" -}}
@@ -34,13 +34,19 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 
 {{/* The controllers that run, with commas between them. */}}
 {{- define "oarsman.controllers" -}}
-{{- eq .Values.mode "managed-by" | ternary "job" (join "," .Values.controllers) -}}
+{{- $fixed := dict "managed-by" "job" "assist" "job,statefulset,replicaset,deployment,cronjob,daemonset" -}}
+{{- get $fixed .Values.mode | default (join "," .Values.controllers) -}}
+{{- end -}}
+
+{{/* The subcommand. */}}
+{{- define "oarsman.command" -}}
+{{- has .Values.mode (list "shadow" "assist") | ternary .Values.mode "run" -}}
 {{- end -}}
 
 {{/* Takes the root and a controller. Must agree with the controller's `lease_suffix`. */}}
 {{- define "oarsman.lease" -}}
 {{- $values := (first .).Values -}}
-{{- $values.leases.prefix }}-{{ last . -}}
+{{- $values.leases.prefix }}{{ if eq $values.mode "assist" }}-assist{{ end }}-{{ last . -}}
 {{- if eq $values.mode "managed-by" -}}
 -{{ regexReplaceAll "[^a-z0-9]" (lower $values.managedBy.name) "-" }}-{{ include "oarsman.fnv1" $values.managedBy.name }}
 {{- end -}}

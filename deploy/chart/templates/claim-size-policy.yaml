@@ -1,6 +1,6 @@
 {{- if .Values.claimSizePolicy.enabled -}}
-{{- if not (and (eq .Values.mode "replace") (has "statefulset" .Values.controllers)) -}}
-  {{- fail "claimSizePolicy.enabled needs mode=replace and the statefulset controller, or nothing would grow the claims" -}}
+{{- if not (or (eq .Values.mode "assist") (and (eq .Values.mode "replace") (has "statefulset" .Values.controllers))) -}}
+  {{- fail "claimSizePolicy.enabled needs mode=assist, or mode=replace and the statefulset controller, or nothing would grow the claims" -}}
 {{- end -}}
 {{- $apiVersion := include "oarsman.policyApiVersion" (list . "claimSizePolicy.enabled") -}}
 {{- .Files.Get "files/claim-size-policy.yaml"

@@ -10,5 +10,7 @@ spec:
     matchLabels: {{- include "oarsman.releaseSelector" . | nindent 6 }}
   podMetricsEndpoints:
     - port: metrics
+      # A stuck workload has a namespace of its own.
+      honorLabels: true
       interval: {{ .Values.podMonitor.interval }}
 {{- end }}

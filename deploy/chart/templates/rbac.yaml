@@ -1,6 +1,6 @@
 {{- $name := include "oarsman.name" . -}}
 {{- $permissions := .Files.Get "files/permissions.yaml" | fromYaml -}}
-{{- $command := eq .Values.mode "shadow" | ternary "shadow" "run" -}}
+{{- $command := include "oarsman.command" . -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -26,7 +26,7 @@ subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}}
 {{- /* One Role in each namespace that has a Lease of interest: its own, and in replace mode upstream's. */}}
 {{- $own := $.Values.leases.namespace }}
-{{- $namespaces := dict "shadow" (list) "managed-by" (list $own) "replace" (list $own "kube-system" | uniq) }}
+{{- $namespaces := dict "shadow" (list) "assist" (list $own) "managed-by" (list $own) "replace" (list $own "kube-system" | uniq) }}
 {{- range $namespace := get $namespaces $.Values.mode }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

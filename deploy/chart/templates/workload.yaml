@@ -2,6 +2,7 @@
 {{- $shadow := eq .Values.mode "shadow" -}}
 {{- $replace := eq .Values.mode "replace" -}}
 {{- $managed := eq .Values.mode "managed-by" -}}
+{{- $assist := eq .Values.mode "assist" -}}
 {{- $port := int .Values.metrics.port -}}
 apiVersion: apps/v1
 {{- if $replace }}
@@ -21,6 +22,8 @@ spec:
   strategy: {type: Recreate}
   {{- else if $managed }}
   replicas: {{ int .Values.managedBy.replicas }}
+  {{- else if $assist }}
+  replicas: 2
   {{- end }}
   selector:
     matchLabels: {{- include "oarsman.selector" . | nindent 6 }}
@@ -58,7 +61,7 @@ spec:
       tolerations:
         - operator: Exists
       {{- end }}
-      {{- if $managed }}
+      {{- if or $managed $assist }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -82,13 +85,12 @@ spec:
           image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
-            - {{ $shadow | ternary "shadow" "run" }}
+            - {{ include "oarsman.command" . }}
             {{- if $managed }}
             - --job-managed-by={{ .Values.managedBy.name }}
             {{- else }}
             - --controllers={{ include "oarsman.controllers" . }}
             {{- end }}
-            {{- /* Only when it is not the default, so that an image from before this flag still starts. */}}
             {{- if and $replace (ne (toString .Values.upstream) "auto") }}
             - --upstream=off
             {{- end }}

@@ -25,6 +25,8 @@ kubeadmConfigPatches:
         kube-api-burst: "200"
 "#;
 
+const UNTOUCHED: &str = "{kind: Cluster, apiVersion: kind.x-k8s.io/v1alpha4}";
+
 pub struct Kind {
     pub name: String,
     kubeconfig: PathBuf,
@@ -57,7 +59,10 @@ impl Kind {
             shell,
             "kind create cluster --name {name} --kubeconfig {kubeconfig} --config - {image...}"
         )
-        .stdin(CONFIG.replace("SUBJECTS", &off.join(",")))
+        .stdin(match extras {
+            Extras::Untouched => UNTOUCHED.into(),
+            _ => CONFIG.replace("SUBJECTS", &off.join(",")),
+        })
         .run()?;
         Ok(cluster)
     }

@@ -20,6 +20,8 @@ const HELPERS: &str = "garbagecollector,namespace,serviceaccount,resourcequota,t
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extras {
+    /// Only on kind, which then has all of upstream's controllers on.
+    Untouched,
     /// Upstream's other controllers.
     Helpers,
     /// Those, and the fields that 1.34 serves only behind feature gates.
@@ -39,7 +41,7 @@ impl Extras {
                 "MaxUnavailableStatefulSet=true,DeploymentReplicaSetTerminatingReplicas=true,MutatingAdmissionPolicy=true"
             }
             Self::OldGates => "JobManagedBy=false,JobPodReplacementPolicy=false",
-            Self::Helpers | Self::AllSix | Self::Audit => "",
+            Self::Untouched | Self::Helpers | Self::AllSix | Self::Audit => "",
         }
     }
 
@@ -213,7 +215,7 @@ impl Local {
 /// Upstream's controllers that the checks lean on.
 fn helpers_command(programs: &Programs, kubeconfig: &Path, extras: Extras) -> Option<Command> {
     let opt_in = match extras {
-        Extras::Audit => return None,
+        Extras::Audit | Extras::Untouched => return None,
         Extras::AllSix => "",
         Extras::Helpers | Extras::Gates | Extras::OldGates => ",deployment,cronjob,daemonset",
     };

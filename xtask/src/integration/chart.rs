@@ -143,7 +143,14 @@ impl Site<'_> {
         self.kubectl("delete daemonset oarsman -n kube-system --cascade=foreground")
             .await?;
         self.cluster.helm("uninstall oarsman").await?;
-        expect(self.stage, &self.cluster.kubeconfig, "hand-back", 0, &[]).await?;
+        expect(
+            self.stage,
+            &self.cluster.kubeconfig,
+            "hand-back",
+            0,
+            &["Deleted the Lease kube-system/oarsman-job."],
+        )
+        .await?;
         flow.until_run_by(60, UPSTREAM).await
     }
 

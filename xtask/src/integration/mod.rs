@@ -5,6 +5,7 @@ mod chart;
 mod commands;
 mod containers;
 mod database;
+mod edits;
 mod encodings;
 mod failover;
 mod flow;
@@ -16,6 +17,8 @@ mod sizes;
 mod stage;
 mod static_pod;
 mod switching;
+mod untouched;
+mod waiting;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
@@ -28,7 +31,7 @@ use tokio::time::Instant;
 
 use self::stage::RealStage;
 use crate::cluster::{self, Cluster, Extras, Flavour, Plane, new_folder};
-use crate::tools::{Profile, Programs, build};
+use crate::tools::{KUBERNETES_VERSION, Profile, Programs, build};
 
 #[derive(Args)]
 pub struct Options {
@@ -174,6 +177,7 @@ async fn run_in(options: &Options, binaries: &Path, folder: &Path, tally: &Tally
             plain.and(others)
         }
         Flavour::Kind => {
+            run.on_untouched_cluster().await?;
             on_other_clusters.await?;
             on_plain_cluster.await
         }
@@ -196,6 +200,11 @@ async fn on_plain_cluster(run: &Run<'_>, plain: &[Scenario]) -> Result<()> {
     tally
         .check("encodings::pods_read_alike", "", encodings::pods_read_alike(&stage))
         .await;
+    if options.cluster.kubernetes_version == KUBERNETES_VERSION && options.cluster.cluster == Flavour::Local {
+        tally
+            .check("simulate::its_table_is_the_servers", "", crate::schema::check(&cluster))
+            .await;
+    }
     if run.upstream.is_some() {
         tally
             .check(
@@ -205,10 +214,11 @@ async fn on_plain_cluster(run: &Run<'_>, plain: &[Scenario]) -> Result<()> {
             )
             .await;
     }
-    let (scenarios, (), (), ()) = tokio::join!(
+    let (scenarios, (), (), (), ()) = tokio::join!(
         biased;
         run.scenarios(plain, &cluster, &stage),
         failover::side_by_side(&stage, tally),
+        tally.check("waiting::a_release_is_waited_for_with_the_view_role", "", waiting::release(&cluster, &stage)),
         production::side_by_side(&cluster, &stage, tally),
         tally.check("database::the_example_operator_keeps_a_database", "", database::run(&cluster, &stage)),
     );
@@ -232,6 +242,10 @@ async fn checks_of_the_plane(cluster: &mut Cluster, stage: &RealStage, tally: &T
                     "",
                     failover::server_restart(local, stage),
                 )
+                .await;
+            let check = waiting::server_restart(local, stage, &cluster.kubeconfig);
+            tally
+                .check("waiting::an_api_server_restart_is_outlasted", "", check)
                 .await;
             let check = restore::run(local, stage);
             tally
@@ -313,8 +327,8 @@ impl Run<'_> {
             Flavour::Local => &applications::CHECKS[..],
             Flavour::Kind => &static_pod::CHECKS,
         };
-        let mut has_checks =
-            self.options.subject == Subject::Oarsman && checks.iter().any(|name| self.tally.wants(name));
+        let mut has_checks = self.options.subject == Subject::Oarsman
+            && checks.iter().chain(&[edits::CHECK]).any(|name| self.tally.wants(name));
         if scenarios.is_empty() && !has_checks {
             return Ok(());
         }
@@ -326,9 +340,23 @@ impl Run<'_> {
         let checks = async {
             if has_checks {
                 applications::run(&cluster, &stage, self.tally).await;
+                let count = if self.options.slow { 1200 } else { 120 };
+                self.tally
+                    .check(edits::CHECK, "", edits::run(&cluster, &stage, count))
+                    .await;
             }
         };
         tokio::join!(biased; self.scenarios(scenarios, &cluster, &stage), checks).0
+    }
+
+    async fn on_untouched_cluster(&self) -> Result<()> {
+        if self.options.subject == Subject::Oarsman && untouched::CHECKS.iter().any(|name| self.tally.wants(name)) {
+            let (cluster, stage) = self.set_up("untouched", Extras::Untouched).await?;
+            if let Plane::Kind(kind) = &cluster.plane {
+                untouched::run(&cluster, &stage, &kind.name, self.tally).await;
+            }
+        }
+        Ok(())
     }
 
     async fn beside_upstream(&self) -> Result<()> {

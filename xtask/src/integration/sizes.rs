@@ -64,6 +64,13 @@ pub async fn helm(cluster: &Cluster, stage: &RealStage) -> Result<()> {
         let is_resized = |v: &oarsman_scenarios::View| v.pods().all(|pod| pod.text(limit) == "2Gi");
         w.until("the undo is done", is_resized).await?;
         ensure!(w.read(|v| v.deleted().is_empty()), "a pod was replaced");
+        kubectl("annotate statefulset/w --overwrite oarsman/claim-size.data=50Gi").await?;
+        upgrade("disk=40Gi,memory=2Gi").await?;
+        let annotations = kubectl("get statefulset/w -o jsonpath={.metadata.annotations}").await?;
+        ensure!(
+            annotations.contains("50Gi"),
+            "the annotation was lowered: {annotations}"
+        );
         ensure!(
             upgrade("disk=512Mi,memory=2Gi").await.is_err(),
             "a smaller template is accepted"

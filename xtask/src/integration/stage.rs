@@ -28,6 +28,8 @@ pub struct RealStage {
     pub afterword: Duration,
     kube_admin: kube::Client,
     restricted: KubeBackend,
+    /// With exactly the permissions of `deploy/assist`.
+    assistant: KubeBackend,
     upstream: Option<Programs>,
     subject: Subject,
     pub extras: Extras,
@@ -55,6 +57,10 @@ impl RealStage {
         let admin = cluster.admin.clone();
         let folder = cluster.folder.clone();
         let restricted = connect(&kubeconfig).await?;
+        cluster
+            .kubectl(&["apply", "--filename", "deploy/assist/roles.yaml"])
+            .await?;
+        let assistant = connect(&cluster.kubeconfig_of("oarsman-assist").await?).await?;
         let admins_config = kube::config::Kubeconfig::read_from(&cluster.kubeconfig)?;
         Ok(Self {
             kube_admin: kube::Client::try_from(admins_config)?,
@@ -64,6 +70,7 @@ impl RealStage {
             kubeconfig,
             afterword: Duration::ZERO,
             restricted,
+            assistant,
             upstream,
             subject,
             extras,
@@ -96,7 +103,11 @@ impl RealStage {
         let is_upstream =
             program == Program::Upstream || program == Program::Subject && self.subject == Subject::Upstream;
         let as_upstream = self.admin.clone().with_user_agent("kube-controller-manager");
-        let backend = if is_upstream { &as_upstream } else { &self.restricted };
+        let backend = match program {
+            _ if is_upstream => &as_upstream,
+            Program::Assist => &self.assistant,
+            _ => &self.restricted,
+        };
         let port = free_port()?;
         let gateway = Gateway::open(
             faults.wrap(backend.clone()),
@@ -108,7 +119,12 @@ impl RealStage {
         let mut command = match &self.upstream {
             Some(programs) if is_upstream => self.upstream_command(programs, port),
             _ => {
-                let mut command = run_at_once(&self.binaries.join("oarsman"));
+                let binary = self.binaries.join("oarsman");
+                let mut command = run_at_once(&binary);
+                if program == Program::Assist {
+                    command = Command::new(binary);
+                    command.arg("assist");
+                }
                 command.env("TZ", "UTC");
                 command.args([
                     "--namespace",

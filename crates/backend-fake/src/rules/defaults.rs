@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::is_stand_in;
 use super::pod_defaults::{pod_spec, request_the_limits};
-use crate::json::{each, fill, omit_empty, set, text};
+use crate::json::{each, fill, mean_the_same, omit_empty, set, text};
 
 const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
 
@@ -39,7 +39,7 @@ pub fn default_new(resource: &ResourceType, object: &mut Value) {
 pub fn default_changed(resource: &ResourceType, old: &Value, new: &mut Value) {
     default(resource, new);
     if *resource == ResourceType::DAEMON_SET {
-        let is_edited = old["spec"]["template"] != new["spec"]["template"];
+        let is_edited = !mean_the_same(&old["spec"]["template"], &new["spec"]["template"]);
         set_template_generation(new, template_generation(old).saturating_add(is_edited.into()));
     }
 }

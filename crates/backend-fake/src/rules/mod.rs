@@ -1,5 +1,6 @@
 //! What the server knows about particular kinds: defaults, and what it refuses.
 
+mod containers;
 mod cron_job;
 mod defaults;
 mod job_status;

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::job_status::parse_indexes;
-use super::{Findings, check_labels, is_dns_word};
-use crate::json::{items, number, text};
+use super::{Findings, check_labels, containers, is_dns_word};
+use crate::json::{items, mean_the_same, number, text};
 
 pub(super) const JOB_RESTART_POLICIES: &[&str] = &["Never", "OnFailure"];
 
@@ -56,7 +56,7 @@ pub(super) fn check(findings: &mut Findings, resource: &ResourceType, old: Optio
     };
     for field in immutable {
         findings.refuse_if(
-            old.is_some_and(|old| at(old, field) != at(new, field)),
+            old.is_some_and(|old| !mean_the_same(at(old, field), at(new, field))),
             field,
             "field is immutable",
         );
@@ -80,21 +80,7 @@ pub(super) fn one_of(findings: &mut Findings, object: &Value, field: &str, allow
 /// A StatefulSet's `claim_templates` each give its pods a volume.
 fn pod(findings: &mut Findings, spec: &Value, field: &str, claim_templates: &[Value]) {
     mounts(findings, spec, field, claim_templates);
-    let containers = items(spec, "/containers");
-    findings.refuse_if(
-        containers.is_empty(),
-        &format!("{field}.containers"),
-        "at least one container is required",
-    );
-    for (position, container) in containers.iter().enumerate() {
-        let name = text(container, "/name");
-        let field = format!("{field}.containers[{position}].name");
-        findings.refuse_if(
-            !is_dns_word(name),
-            &field,
-            "must be lower-case letters, digits and '-', and cannot be empty",
-        );
-    }
+    containers::check(findings, spec, field);
     findings.refuse_if(
         text(spec, "/hostname").len() > 63,
         &format!("{field}.hostname"),
@@ -228,7 +214,7 @@ pub(super) fn job(findings: &mut Findings, old: Option<&Value>, new: &Value) {
     );
     let at_rest = old["spec"]["suspend"] == true && old["status"]["startTime"].is_null();
     findings.refuse_if(
-        old["spec"]["template"] != spec["template"] && !at_rest,
+        !mean_the_same(&old["spec"]["template"], &spec["template"]) && !at_rest,
         "spec.template",
         "field is immutable",
     );

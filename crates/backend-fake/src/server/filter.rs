@@ -1,7 +1,8 @@
-//! Which objects a list or a watch is about: label selectors, and field selectors on name and namespace.
+//! Which objects a list or a watch is about: label selectors, and field selectors on name, namespace and an event's subject.
 
 use oarsman_core::object::{Labels, Selector};
 use oarsman_core::{ApiError, ObjectKey};
+use serde_json::Value;
 
 pub struct Filter {
     labels: Selector,
@@ -9,9 +10,15 @@ pub struct Filter {
 }
 
 struct FieldTerm {
-    field: fn(&ObjectKey) -> &str,
+    field: Field,
     value: String,
     must_equal: bool,
+}
+
+enum Field {
+    Name,
+    Namespace,
+    SubjectUid,
 }
 
 impl Filter {
@@ -27,8 +34,16 @@ impl Filter {
         })
     }
 
-    pub fn matches(&self, key: &ObjectKey, labels: &Labels) -> bool {
-        let holds = |term: &FieldTerm| ((term.field)(key) == term.value) == term.must_equal;
+    pub fn matches(&self, key: &ObjectKey, labels: &Labels, json: &[u8]) -> bool {
+        let holds = |term: &FieldTerm| {
+            let is_equal = match term.field {
+                Field::Name => key.name() == term.value,
+                Field::Namespace => key.namespace() == term.value,
+                Field::SubjectUid => serde_json::from_slice::<Value>(json)
+                    .is_ok_and(|event| event["involvedObject"]["uid"] == term.value),
+            };
+            is_equal == term.must_equal
+        };
         self.labels.matches(labels) && self.fields.iter().all(holds)
     }
 }
@@ -39,8 +54,9 @@ impl FieldTerm {
             .split_once('=')
             .ok_or_else(|| format!("invalid field selector {term:?}"))?;
         let field = match name.trim_end_matches('!') {
-            "metadata.name" => ObjectKey::name,
-            "metadata.namespace" => ObjectKey::namespace,
+            "metadata.name" => Field::Name,
+            "metadata.namespace" => Field::Namespace,
+            "involvedObject.uid" => Field::SubjectUid,
             other => return Err(format!("field label not supported: {other}")),
         };
         Ok(Self {

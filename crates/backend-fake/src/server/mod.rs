@@ -4,6 +4,7 @@ mod collector;
 mod definitions;
 mod field_owners;
 mod filter;
+mod limit_range;
 mod quota;
 mod store;
 mod writes;
@@ -23,6 +24,7 @@ use oarsman_core::{
 use parking_lot::Mutex;
 use serde_json::Value;
 
+pub use self::quota::enforces_limit;
 use self::store::Store;
 use crate::json::text;
 
@@ -162,6 +164,15 @@ impl FakeServer {
             &key,
             object.to_string(),
         ))?)?)
+    }
+
+    /// Stores an object as another server has served it, with its UID, its times and its status. Nothing is checked.
+    pub fn load(&self, resource: &ResourceType, object: Value) {
+        let key = ObjectKey::new(text(&object, "/metadata/namespace"), text(&object, "/metadata/name"));
+        let request = Request::create(resource, &key, String::new());
+        self.state
+            .lock()
+            .commit(&self.user, &request, &(resource.clone(), key), None, Some(object));
     }
 
     /// The stored object.

@@ -221,7 +221,7 @@ impl Store {
             let filter = Filter::parse(options.label_selector.as_deref(), options.field_selector.as_deref())?;
             let matching = self
                 .scan(resource, namespace)
-                .filter(|(key, stored)| filter.matches(key, &stored.labels));
+                .filter(|(key, stored)| filter.matches(key, &stored.labels, &stored.json));
             (
                 self.version(),
                 matching.map(|(_, stored)| stored.json.clone()).collect(),
@@ -276,7 +276,7 @@ impl Store {
             }
             None => {
                 for (key, stored) in self.scan(&watcher.request.resource, watcher.request.key.namespace()) {
-                    if watcher.covers(key) && watcher.filter.matches(key, &stored.labels) {
+                    if watcher.covers(key) && watcher.filter.matches(key, &stored.labels, &stored.json) {
                         watcher.send(WatchEventKind::Added, &stored.json);
                     }
                 }
@@ -303,7 +303,7 @@ impl Watcher {
         let visible = |labels: &Option<Labels>| {
             labels
                 .as_ref()
-                .is_some_and(|labels| self.filter.matches(&change.id.1, labels))
+                .is_some_and(|labels| self.filter.matches(&change.id.1, labels, &change.json))
         };
         match (visible(&change.before), visible(&change.after)) {
             (false, true) => self.send(WatchEventKind::Added, &change.json),

@@ -116,9 +116,10 @@ impl State {
         identify(&mut object, &id);
         self.admit_to_namespace(&id)?;
         rules::default_new(resource, &mut object);
+        self.apply_limit_ranges(&id, &mut object);
         rules::validate(resource, None, &object, None)?;
         self.record_field_owners(request, &Value::Null, &mut object)?;
-        self.admit_to_quota(&id)?;
+        self.admit_to_quota(&id, &object)?;
         if self.store.get(&id).is_some() {
             return Err(failure(409, "AlreadyExists", &id, "already exists"));
         }
@@ -260,7 +261,7 @@ impl State {
         Ok(self.commit(user, request, &id, Some(old), after))
     }
 
-    fn commit(
+    pub(super) fn commit(
         &mut self,
         user: &Arc<str>,
         request: &Request,

@@ -34,6 +34,8 @@ pub struct Request {
     /// If set, the server checks and answers a write as usual, and stores nothing. A backend must pass this on. One that
     /// ignores it leaves an inert PodTemplate, `oarsman-dry-run`, where the StatefulSet controller asked about defaults.
     pub dry_run: bool,
+    /// If set, the server refuses a field that it does not know. Otherwise it drops that.
+    pub is_strict: bool,
     /// Under whose name the server records the fields that a write sets. An apply needs one.
     pub field_manager: Option<String>,
     /// That of the client that it was given to.
@@ -174,6 +176,7 @@ impl Request {
             priority: Priority::Normal,
             fence: None,
             dry_run: false,
+            is_strict: false,
             field_manager: None,
             backlog: None,
         }

@@ -3,6 +3,7 @@
 //! Controllers get a [`Cache`] from their [`Environment`](crate::controller::Environment) and only read it. The
 //! reflector alone writes to it. Without a manager, use [`Cache::alone`].
 
+mod annotated;
 mod backoff;
 mod cached;
 mod encoded;
@@ -10,6 +11,7 @@ mod feed;
 mod index;
 mod phase;
 mod progress;
+mod reads;
 mod reflector;
 mod sequencer;
 mod store;
@@ -24,6 +26,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::task::Poll;
 
+pub(crate) use annotated::Annotated;
 pub(crate) use backoff::{Failing, FailureRecord};
 pub use cached::{Cached, Change};
 pub use encoded::decode;
@@ -34,7 +37,7 @@ pub(crate) use reflector::{Reflector, Scope};
 pub(crate) use sequencer::Sequencer;
 use store::Store;
 pub(crate) use store::{Cursor, Group, Part};
-use watch::Watch;
+pub(crate) use watch::Watch;
 pub use whole::Whole;
 
 use crate::api::{ApiError, Client};
@@ -185,7 +188,6 @@ impl<T: Cached> Cache<T> {
     }
 
     /// One that nothing feeds.
-    #[cfg(test)]
     pub(crate) fn new(resource: ResourceType) -> Self {
         Self::fed_by(Arc::new(Watch::new(resource, String::new(), Selector::default())))
     }

@@ -95,6 +95,10 @@ impl Reflector {
         }
     }
 
+    pub fn watch(&self) -> &Arc<Watch> {
+        &self.watch
+    }
+
     pub fn failures(&self) -> FailureRecord {
         self.backoff.record.clone()
     }

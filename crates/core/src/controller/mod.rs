@@ -27,14 +27,16 @@ pub use plan::settings::WorkloadSettings;
 pub use plan::stages::{BURST, OnFailure, Plan, Stage};
 pub use plan::view::{Settled, View};
 pub use plan::watches::Watches;
-pub use plan::workload::{OwnerOf, PlanOf, Workload};
+pub use plan::workload::{NOT_IN_CHARGE, OwnerOf, PlanOf, Workload};
 pub use plan::workload_controller::WorkloadController;
 pub use plan::write::Write;
 pub use runtime::concurrently::concurrently;
-pub use runtime::contract::{Explanations, ToExplain};
 pub use runtime::dry_runtime::DryRuntime;
 pub use runtime::environment::{Environment, Narrowing};
-pub use runtime::explanation::Explanation;
+pub use runtime::explainer::{
+    Choice, Explainer, ExplainerBuilder, ExplainerWatches, Explains, Explanations, ToExplain,
+};
+pub use runtime::explanation::{Explanation, Setting};
 pub use runtime::forecast::{Action, Difference, Forecast, Upstream, Wanted, WriteKey};
 pub use runtime::guard::{Guard, Guarded, PROBE_LABEL};
 pub use runtime::permission::Permission;
@@ -42,6 +44,7 @@ pub use runtime::planner::{PlanObserver, Planner, SeenWrite};
 pub use runtime::standing::Standing;
 pub use runtime::status_writer::StatusWriter;
 pub use runtime::term::{Service, Term};
+pub use runtime::trouble::{StuckReason, Trouble};
 pub use sync::context::SyncContext;
 pub use sync::dispatcher::Dispatcher;
 pub use sync::owner_queue::{OwnerQueue, OwnerWaker};

@@ -11,6 +11,8 @@ use crate::object::{Decoder, Meta, OwnerRef, Str, Time};
 pub struct StoredEvent {
     /// Its metadata, with the UID of the object that it is about in place of a controller.
     pub meta: Meta,
+    /// Whether its type is `Warning`.
+    pub is_warning: bool,
     /// One word in CamelCase.
     pub reason: String,
     /// What happened, in a sentence.
@@ -23,6 +25,7 @@ pub struct StoredEvent {
 #[serde(default, rename_all = "camelCase")]
 struct RawEvent {
     involved_object: Involved,
+    r#type: String,
     reason: String,
     message: String,
     last_timestamp: Option<Time>,
@@ -45,6 +48,7 @@ impl Cached for StoredEvent {
         meta.controller = Some(subject.into());
         Ok(Self {
             meta,
+            is_warning: raw.r#type == "Warning",
             reason: raw.reason,
             message: raw.message,
             time: raw.last_timestamp,

@@ -50,6 +50,13 @@ impl ResourceType {
         plural: Cow::Borrowed("nodes"),
         namespaced: false,
     };
+    /// `namespaces`.
+    pub const NAMESPACE: Self = Self {
+        api_version: Cow::Borrowed("v1"),
+        kind: Cow::Borrowed("Namespace"),
+        plural: Cow::Borrowed("namespaces"),
+        namespaced: false,
+    };
 
     /// A resource whose objects live in namespaces, such as `("v1", "ConfigMap", "configmaps")`.
     pub fn namespaced(api_version: &str, kind: &str, plural: &str) -> Self {

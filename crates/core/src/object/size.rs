@@ -17,8 +17,9 @@ pub(crate) const VALUES: [Value; 4] = [
     Value::new("requests", "cpu"),
     Value::new("requests", "memory"),
     Value::new("limits", "cpu"),
-    Value::new("limits", "memory"),
+    MEMORY_LIMIT,
 ];
+pub(crate) const MEMORY_LIMIT: Value = Value::new("limits", "memory");
 
 /// Millicores and bytes, which is as exact as a kubelet's reports are.
 pub(crate) type Amounts = [Option<u64>; VALUES.len()];

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use tracing::warn;
 
-use super::pod::{Crash, Pending, Phase, Pod};
-use super::wire::{Condition, ContainerStatus, RawPod, Run, Spec, State, Status};
+use super::pod::{ContainerRole, Crash, Pending, Phase, Pod};
+use super::wire::{Condition, Container, ContainerStatus, RawPod, Run, Spec, State, Status};
 use crate::api::ApiError;
 use crate::cache::Cached;
 use crate::object::protobuf::Message;
+use crate::object::size::MEMORY_LIMIT;
 use crate::object::{Decoder, Meta, RawMeta, Time, length};
 
 /// The bytes that are kept of each end of a text from a container. A log's tail is as telling as a message's head.
@@ -100,7 +101,6 @@ impl<'a> RawPod<'a> {
                 .map(|(name, code)| (decoder.str(name), code))
                 .collect(),
             explanation: self.explanation().map(|text| decoder.str(&text)),
-            exit_reason: self.exit_reason().map(|reason| decoder.str(reason)),
             pending: (status.phase == Phase::Pending && !has_started).then(|| Box::new(self.pending())),
             last_crash: self.last_crash(decoder).map(Box::new),
             sizes: self.sizes(decoder),
@@ -123,14 +123,26 @@ impl<'a> RawPod<'a> {
     }
 
     fn last_crash(&self, decoder: &mut Decoder) -> Option<Crash> {
-        if matches!(self.status.phase, Phase::Succeeded | Phase::Failed) {
+        if self.status.phase == Phase::Succeeded {
             return None;
         }
         let crashes = self
             .all_containers()
             .filter_map(|container| Some((container, container.ended_runs().find(|run| run.exit_code != 0)?)));
-        let (container, run) = crashes.max_by_key(|(_, run)| run.finished_at)?;
+        let (container, run) = crashes.max_by_key(|(container, run)| (container.is_down(), run.finished_at))?;
+        let is_it = |other: &Container| *other.name == *container.name;
+        let role = if self.is_sidecar(container) {
+            ContainerRole::Sidecar
+        } else if self.spec.init_containers.iter().any(is_it) {
+            ContainerRole::Init
+        } else {
+            ContainerRole::Regular
+        };
+        let spec = self.containers().find(|other| is_it(other));
         Some(Crash {
+            role,
+            memory_limit: spec.and_then(|spec| MEMORY_LIMIT.amount(&spec.resources.limits.memory)),
+            is_down: container.is_down(),
             container: decoder.str(&container.name),
             code: run.exit_code,
             reason: decoder.str(&short_line(&run.reason)),
@@ -183,12 +195,6 @@ impl<'a> RawPod<'a> {
             .filter(|part| !part.is_empty())
             .collect();
         (!parts.is_empty()).then(|| parts.join(": ").chars().take(300).collect())
-    }
-
-    fn exit_reason(&self) -> Option<&str> {
-        let ends = self.all_containers().filter_map(|one| one.state.terminated.as_ref());
-        let mut reasons = ends.filter(|end| end.exit_code != 0).map(|end| &*end.reason);
-        reasons.find(|reason| !["", "Error"].contains(reason))
     }
 
     fn pending(&self) -> Pending {
@@ -249,6 +255,10 @@ impl<'a> RawPod<'a> {
 impl ContainerStatus<'_> {
     fn ended_runs(&self) -> impl Iterator<Item = &Run<'_>> {
         self.state.terminated.iter().chain(&self.last_state.terminated)
+    }
+
+    fn is_down(&self) -> bool {
+        self.state.waiting.is_some() || self.state.terminated.as_ref().is_some_and(|run| run.exit_code != 0)
     }
 
     fn has_run(&self) -> bool {

@@ -46,11 +46,9 @@ pub struct Pod {
     pub exits: Box<[(Str, i32)]>,
     /// Why it failed, has not started or keeps crashing, in the kubelet's or the scheduler's words.
     pub explanation: Option<Str>,
-    /// The runtime's word for why a container failed, such as `OOMKilled`, unless that is just `Error`.
-    pub exit_reason: Option<Str>,
     /// Not for a pod that has run and is Pending again, as after its node has rebooted.
     pub pending: Option<Box<Pending>>,
-    /// The latest run of a container that ended badly. Kept only until the pod itself has ended.
+    /// The latest run of a container that ended badly. A pod that has succeeded has none.
     pub last_crash: Option<Box<Crash>>,
     /// Of the containers that ask for any CPU or memory.
     pub(crate) sizes: Arc<[ContainerSize]>,
@@ -69,6 +67,18 @@ pub struct Crash {
     pub reason: Str,
     /// Its termination message on one line, without its middle if it is long. It can be empty.
     pub message: Str,
+    pub(super) role: ContainerRole,
+    /// In bytes.
+    pub(super) memory_limit: Option<u64>,
+    /// Whether the container has yet to start again.
+    pub(super) is_down: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum ContainerRole {
+    Regular,
+    Init,
+    Sidecar,
 }
 
 /// Where a Pending pod's time has gone.
@@ -163,11 +173,24 @@ impl Pod {
     }
 }
 
+impl Crash {
+    pub(super) fn is_out_of_memory(&self) -> bool {
+        &*self.reason == "OOMKilled"
+    }
+}
+
 impl fmt::Display for Crash {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "container {} last exited with {}", self.container, self.code)?;
-        if !self.reason.is_empty() {
-            write!(f, " ({})", self.reason)?;
+        let role = match self.role {
+            ContainerRole::Regular => "container",
+            ContainerRole::Init => "init container",
+            ContainerRole::Sidecar => "sidecar",
+        };
+        write!(f, "{role} {} last exited with {}", self.container, self.code)?;
+        match self.memory_limit.filter(|_| self.is_out_of_memory()) {
+            Some(bytes) => write!(f, " (OOMKilled, with a memory limit of {}Mi)", bytes.div_ceil(1 << 20))?,
+            None if self.reason.is_empty() => {}
+            None => write!(f, " ({})", self.reason)?,
         }
         if !self.message.is_empty() {
             write!(f, ": {}", self.message)?;

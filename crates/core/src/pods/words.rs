@@ -30,7 +30,6 @@ pub fn explain_failure(stored: &Conditions, explanation: &mut Explanation) {
     let Some(condition) = stored.get_true(REPLICA_FAILURE) else {
         return;
     };
-    explanation.stuck = true;
     explanation.caveat = Some("Only a running controller knows when it tries again".into());
     explanation.waiting = Some(match Damping::stored(stored) {
         Some(damping) => damping.to_string(),

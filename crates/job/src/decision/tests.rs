@@ -34,7 +34,6 @@ fn check(job: &Job, pods: impl IntoIterator<Item = Pod>) -> Decision {
         job,
         &Snapshot {
             pods: fixture::owned(pods),
-            last_refusal: None,
             recorded_crashes: Vec::new(),
         },
         &mut Memory::default(),

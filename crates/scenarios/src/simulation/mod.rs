@@ -1,5 +1,6 @@
 //! Seeded fault simulation: random workloads, edits and faults on the fake, with invariants checked after every write.
 
+mod assisted;
 mod chaos;
 mod claim_invariants;
 mod cron_invariants;
@@ -41,7 +42,7 @@ const EXPECTED: &str = "fault:refused fault:lost-reply fault:lost-request fault:
     checked:claim-owner checked:claim-owners-deletion fault:slow-watch fault:outage fault:restore edit:flap \
     edit:pause edit:expire-jobs edit:outage checked:two-actors checked:rollout-verdict \
     checked:same-slots checked:one-daemon checked:daemon-budget checked:claim-size checked:label-and-size \
-    event:SuccessfulResize event:FailedResize event:GrowingClaim";
+    event:SuccessfulResize event:FailedResize event:GrowingClaim checked:assistant";
 
 pub struct Report {
     pub coverage: Coverage,
@@ -57,6 +58,9 @@ pub fn run_seed(seed: u64) -> Result<Report> {
         .build()?;
     if seed % 9 == 8 {
         return Ok(runtime.block_on(two_actors::run(seed)));
+    }
+    if seed % 31 == 30 {
+        return Ok(runtime.block_on(assisted::run(seed)));
     }
     if seed % 23 == 22 {
         return Ok(runtime.block_on(restarts::run(seed)));

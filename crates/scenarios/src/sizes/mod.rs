@@ -3,6 +3,7 @@
 mod claims;
 mod pods;
 
+pub use self::pods::settled_at;
 use crate::prelude::*;
 
 pub const IN_PLACE: &str = "oarsman/resize-in-place";

@@ -47,7 +47,7 @@ fn limit(pod: &Value) -> &str {
 }
 
 /// Waits until the pods, in order, are ready and have these limits by their spec, their status and their revision.
-async fn settled_at(w: &World<'_>, limits: &[&str]) -> Result<()> {
+pub async fn settled_at(w: &World<'_>, limits: &[&str]) -> Result<()> {
     let is_settled = |v: &View, pod: &Value| {
         let hash = pod.text("/metadata/labels/controller-revision-hash");
         let revision = v.all("ControllerRevision").find(|one| one.name().ends_with(hash));

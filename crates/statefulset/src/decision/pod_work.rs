@@ -300,16 +300,18 @@ impl Planner<'_> {
 
     fn replace_stuck(&mut self) {
         let Some(after) = self.stuck_after else { return };
-        if self.set.spec.update_strategy.kind != Strategy::RollingUpdate || !self.work.outdated.is_empty() {
+        if self.set.spec.update_strategy.kind != Strategy::RollingUpdate {
             return;
         }
         let Some(stuck) = update::stuck(self.pods) else { return };
         let due = update::unready_since(stuck) + after;
-        if due <= self.pods.now {
+        if self.pods.now < due {
+            return self.wake_at(due);
+        }
+        self.work.stuck_too_long = Some(stuck.name().into());
+        if self.work.outdated.is_empty() {
             self.work.outdated = vec![stuck.clone()];
             self.work.out_of_turn = true;
-        } else {
-            self.wake_at(due);
         }
     }
 

@@ -5,11 +5,13 @@ use std::task::Poll;
 
 use futures::future::BoxFuture;
 
+use super::assisting::settle_options;
 use super::ownership::controller_of;
 use super::workload::{OwnerOf, Workload};
 use super::workload_syncer::{WorkloadLoop, forecast, observe_and_plan};
 use super::write::Write;
 use crate::cache::{Cache, Cached, Change, Waker};
+use crate::controller::runtime::environment::Role;
 use crate::controller::runtime::forecast::{Action, Forecast, WriteKey};
 use crate::controller::runtime::planner::{PlanObserver, Planner, SeenWrite};
 use crate::controller::runtime::standing::Standing;
@@ -92,6 +94,7 @@ impl<W: Workload> WorkloadLoop<W> {
             return;
         }
         if self.term.is_active()
+            && self.connections.role == Role::InCharge
             && let Some(writer) = &new.status_writer
             && writer.is_upstream_by_name()
             && new.status_writer != old.status_writer
@@ -132,6 +135,7 @@ impl<W: Workload> WorkloadLoop<W> {
         let state = &tracked.state.common;
         let mut memory = tracked.state.memory.lock().await;
         let now = self.clock.now();
+        settle_options::<W>(owner, &self.syncer.ancestors, Role::InCharge);
         let (snapshot, plan) =
             observe_and_plan(&*self.syncer.workload, self.resource(), owner, state, &mut memory, now);
         tracked

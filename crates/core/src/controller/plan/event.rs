@@ -15,6 +15,7 @@ pub struct Event {
     pub message: String,
     pub(crate) delivery: Delivery,
     pub(crate) is_logged: bool,
+    pub(crate) assists: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +34,7 @@ impl Event {
             message: message.into(),
             delivery: Delivery::Ordinary,
             is_logged: false,
+            assists: false,
         }
     }
 
@@ -59,6 +61,11 @@ impl Event {
             delivery: Delivery::Vital,
             ..self
         }
+    }
+
+    /// It is about an option, so a manager that only [assists](crate::Manager::assisting) records it too.
+    pub fn assists(self) -> Self {
+        Self { assists: true, ..self }
     }
 
     /// Its message goes into the log too, so it must not quote a pod.

@@ -12,6 +12,7 @@ use super::view::View;
 use super::workload::{OwnerOf, PlanOf, Workload};
 use super::write::Write;
 use crate::api::{ApiError, ErrorClass};
+use crate::controller::runtime::environment::Role;
 use crate::controller::runtime::forecast::Action;
 use crate::controller::sync::synced::{SyncError, Synced};
 
@@ -74,6 +75,7 @@ impl<'a, W: Workload> Executor<'a, W> {
             error,
             wake_at: self.plan.wake_at,
             hold: self.plan.hold,
+            cause: None,
         }
     }
 
@@ -206,6 +208,9 @@ impl<'a, W: Workload> Executor<'a, W> {
     }
 
     async fn store_status(&mut self) -> Result<(), ApiError> {
+        if self.role() == Role::Assisting {
+            return Ok(());
+        }
         let status = &self.plan.status;
         let annotations = std::mem::take(&mut self.plan.annotations);
         if annotations.is_empty() {
@@ -228,9 +233,16 @@ impl<'a, W: Workload> Executor<'a, W> {
     }
 
     fn record_events(&mut self) {
+        let role = self.role();
         for event in self.plan.events.drain(..) {
-            self.sender.record(event);
+            if role == Role::InCharge || event.assists {
+                self.sender.record(event);
+            }
         }
+    }
+
+    fn role(&self) -> Role {
+        self.sender.context.connections.role
     }
 
     /// An owner in a quota's line is woken when there is room, so its sync is no failure to retry.

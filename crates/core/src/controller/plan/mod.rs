@@ -1,13 +1,17 @@
 //! Workloads: a plan is a list of writes, and one executor sends it. Ownership, status and quotas belong to that.
 
 pub(super) mod abandoned;
+pub(super) mod assisting;
 pub(super) mod batch;
 pub(super) mod dry_run;
 pub(super) mod event;
+pub(super) mod evidence;
 pub(super) mod executor;
 pub(super) mod explain;
 pub(super) mod failure;
 pub(super) mod hand_back;
+pub(super) mod inheritance;
+pub(super) mod inquiries;
 pub(super) mod naming;
 pub(super) mod options;
 pub(super) mod owner;
@@ -20,6 +24,8 @@ pub(super) mod sent;
 pub(super) mod settings;
 pub(super) mod stages;
 pub(super) mod status;
+pub(super) mod stuck_metric;
+pub(super) mod troubles;
 pub(super) mod view;
 pub(super) mod watches;
 pub(super) mod words;

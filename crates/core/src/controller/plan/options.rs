@@ -1,35 +1,70 @@
 //! Opt-in annotations on an owner: reading them, and noticing those that will have no effect.
 
 use super::event::Event;
-use super::owner::Owner;
+use super::owner::{Overrides, Owner};
+use crate::controller::runtime::explanation::Setting;
 use crate::controller::runtime::forecast::Difference;
 use crate::object::Template;
 
 pub(crate) const OPT_IN: Difference =
     Difference::new("opt-in", "an annotation of the workload asks for what upstream lacks");
 
+const OFF: &str = "off";
 /// An annotation this few edits away from an option was meant to be that.
 const LIKELY_TYPO: usize = 3;
 
 impl<Spec, Status> Owner<Spec, Status> {
-    /// Reads an opt-in annotation. One that `parse` refuses reads as absent, and adds a Warning to `events`.
+    /// Reads an opt-in annotation, which may be inherited. One that is `off` reads as absent. So does one that `parse`
+    /// refuses, which adds a Warning to `events`.
     pub fn option<T>(&self, name: &str, parse: fn(&str) -> Result<T, String>, events: &mut Vec<Event>) -> Option<T> {
-        match parse(self.annotations.get(name)?.trim()) {
+        let option = self.setting(name)?;
+        match parse(&option.value) {
             Ok(value) => Some(value),
             Err(why) => {
-                events.push(Event::warning_once(
-                    "InvalidAnnotation",
-                    format!("Ignoring the annotation {name}: {why}"),
-                ));
+                let message = format!("Ignoring the annotation {}: {why}", option.title());
+                events.push(Event::warning_once("InvalidAnnotation", message).assists());
                 None
             }
         }
     }
 
+    /// Whether [`option`](Self::option) would have a value to parse.
+    pub fn has_option(&self, name: &str) -> bool {
+        self.setting(name).is_some()
+    }
+
     /// Those of the `known` options that it has.
-    pub(crate) fn options_among(&self, known: &[&'static str]) -> Vec<&'static str> {
-        let is_given = |option: &&str| self.annotations.iter().any(|(name, _)| is_option(name, option));
-        known.iter().copied().filter(is_given).collect()
+    pub(crate) fn settings_among(&self, known: &[&str]) -> Vec<Setting> {
+        let own = self.annotations.iter().map(|(name, _)| name);
+        let own = own.filter(|name| known.iter().any(|option| is_option(name, option)));
+        let others = known
+            .iter()
+            .copied()
+            .filter(|name| self.annotations.get(name).is_none());
+        own.chain(others).filter_map(|name| self.setting(name)).collect()
+    }
+
+    pub(crate) fn set_overrides(&self, overrides: Overrides) {
+        let is_empty = overrides.inherited.is_empty() && overrides.withheld.is_empty();
+        *self.overrides.lock() = (!is_empty).then(|| overrides.into());
+    }
+
+    fn setting(&self, name: &str) -> Option<Setting> {
+        let overrides = self.overrides.lock().clone();
+        let overrides = overrides.as_deref();
+        if overrides.is_some_and(|overrides| overrides.withheld.iter().any(|other| other == name)) {
+            return None;
+        }
+        let inherited = overrides.and_then(|overrides| overrides.inherited.iter().find(|one| one.name == name));
+        let from = inherited.map(|one| one.from.clone());
+        let value = inherited.map(|one| &*one.value).or(self.annotations.get(name))?;
+        let value = value.trim();
+        (!value.eq_ignore_ascii_case(OFF)).then(|| Setting {
+            name: name.into(),
+            value: value.into(),
+            from,
+            is_assisted: false,
+        })
     }
 
     /// A sentence for each annotation that resembles one of the `known` options and is none, or is on the template.

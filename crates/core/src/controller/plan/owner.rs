@@ -1,5 +1,8 @@
 //! An owner as its controller reads it: slim metadata, and the parts of spec and status that it declares.
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -20,6 +23,24 @@ pub struct Owner<Spec, Status> {
     /// What is stored, or the default if nothing is.
     pub status: Status,
     pub(crate) status_writer: Option<StatusWriter>,
+    /// Core sets this before each plan. It is `None` while there are none.
+    pub(crate) overrides: Mutex<Option<Arc<Overrides>>>,
+}
+
+/// Where an owner's options are not what its own annotations say.
+#[derive(Debug, Default)]
+pub(crate) struct Overrides {
+    pub inherited: Vec<Inherited>,
+    /// Those that are to have no effect.
+    pub withheld: Vec<String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Inherited {
+    pub name: &'static str,
+    pub value: String,
+    /// Such as `Namespace shop`.
+    pub from: String,
 }
 
 #[derive(Deserialize)]
@@ -44,6 +65,7 @@ where
             spec: raw.spec,
             status: raw.status.unwrap_or_default(),
             status_writer: raw.metadata.last_status_writer(),
+            overrides: Mutex::default(),
         })
     }
 

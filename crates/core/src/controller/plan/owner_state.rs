@@ -7,8 +7,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::inquiries::Inquiries;
 use super::quota::QuotaPlaces;
-
+use super::stuck_metric::StuckSeries;
 use crate::cache::{Cursor, Watched};
 use crate::object::{ObjectKey, Time, Version};
 
@@ -36,6 +37,8 @@ pub(crate) struct TermState {
     pub renamed: Vec<(ObjectKey, ObjectKey)>,
     /// Above the number of every name that was asked for a place.
     pub next_floor: u32,
+    pub inquiries: Inquiries,
+    pub stuck: Option<Box<StuckSeries>>,
 }
 
 /// How much of one cache's changes the owner has dealt with.

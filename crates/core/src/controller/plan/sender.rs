@@ -108,6 +108,7 @@ impl Sender<'_> {
             message,
             delivery,
             is_logged,
+            ..
         } = event;
         if delivery == Delivery::Once {
             let warned = &mut self.state.term.lock().warned;

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
-
-use crate::api::{ApiError, Client};
-use crate::controller::runtime::contract::{Controller, Explanations, ToExplain};
+use crate::controller::runtime::contract::Controller;
 use crate::controller::runtime::environment::Environment;
+use crate::controller::runtime::explainer::Explains;
 use crate::controller::runtime::permission::Permission;
 use crate::controller::runtime::term::Service;
-use crate::object::{ResourceType, Time};
+use crate::object::ResourceType;
 
 /// Settings from which a controller is made. They can be given to a manager in its place.
 pub trait WorkloadSettings: Send + Sync + 'static {
@@ -38,12 +36,7 @@ impl<T: WorkloadSettings> Controller for T {
         Box::new(self.controller()).install(env)
     }
 
-    fn explain<'a>(
-        &'a self,
-        client: &'a Client,
-        objects: &'a ToExplain,
-        now: Time,
-    ) -> BoxFuture<'a, Result<Explanations, ApiError>> {
-        Box::pin(async move { self.controller().explain(client, objects, now).await })
+    fn explainer(&self, env: &mut Environment) -> Option<Box<dyn Explains>> {
+        self.controller().explainer(env)
     }
 }

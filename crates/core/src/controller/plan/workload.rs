@@ -14,7 +14,11 @@ use crate::api::ApiError;
 use crate::controller::runtime::explanation::Explanation;
 use crate::controller::runtime::forecast::Forecast;
 use crate::controller::runtime::standing::Standing;
+use crate::controller::runtime::trouble::Trouble;
 use crate::object::{Conditions, ResourceType, Template, Time};
+
+/// The usual reason for which an option has no effect under a manager that only assists.
+pub const NOT_IN_CHARGE: &str = "it needs oarsman in charge of this workload, and here oarsman only assists";
 
 /// The objects that `W` manages.
 pub type OwnerOf<W> = Owner<<W as Workload>::Spec, <W as Workload>::Status>;
@@ -65,6 +69,18 @@ pub trait Workload: Send + Sync + Sized + 'static {
     /// its hold, its wake-up and its lasting warnings.
     fn explain(_owner: &OwnerOf<Self>, _snapshot: &Self::Snapshot, _plan: &PlanOf<Self>, _now: Time) -> Explanation {
         Explanation::default()
+    }
+
+    /// What keeps the owner from getting further, besides refused writes. It is asked in every sync, for the `Waiting` event
+    /// and the metric, and by `explain`. See [`pods::troubles`](crate::pods::troubles).
+    fn troubles(_owner: &OwnerOf<Self>, _snapshot: &Self::Snapshot, _plan: &PlanOf<Self>, _now: Time) -> Vec<Trouble> {
+        Vec::new()
+    }
+
+    /// Whether this option of the owner's can have its effect through writes that [assist](super::write::Write::assists), and
+    /// otherwise why not.
+    fn assists_with(_owner: &OwnerOf<Self>, _option: &str) -> Result<(), &'static str> {
+        Err(NOT_IN_CHARGE)
     }
 
     /// Folds what became of one stage's writes into the plan's status, or into the memory.

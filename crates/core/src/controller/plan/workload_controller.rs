@@ -1,27 +1,27 @@
-//! From a [`Workload`] to a [`Controller`]: running it on the loop, and explaining it from one round of lists.
+//! From a [`Workload`] to a [`Controller`]: what it needs, and its place on the loop.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use futures::future::BoxFuture;
 use oarsman_queue::{Exponential, default_limiter};
-use prometheus_client::registry::Registry;
 
-use super::explain::explain;
+use super::evidence::Evidence;
+use super::explain::WorkloadExplainer;
+use super::inheritance::Ancestors;
 use super::quota::QuotaLines;
 use super::rival::RivalAlarm;
+use super::stuck_metric::StuckMetric;
 use super::watches::Watches;
 use super::workload::{OwnerOf, Workload};
 use super::workload_syncer::WorkloadSyncer;
-use crate::api::{ApiError, Client, Clock, Random};
-use crate::controller::runtime::contract::{Controller, Explanations, ToExplain};
-use crate::controller::runtime::environment::{Common, Environment};
-use crate::controller::runtime::guard::is_probe;
+use crate::controller::runtime::contract::Controller;
+use crate::controller::runtime::environment::{Environment, Role};
+use crate::controller::runtime::explainer::Explains;
 use crate::controller::runtime::permission::Permission;
 use crate::controller::runtime::term::Service;
 use crate::controller::sync::owner_queue::OwnerQueue;
 use crate::controller::sync::sync_loop::SyncLoop;
-use crate::object::{ResourceType, Time};
+use crate::object::ResourceType;
 
 type MakeWorkload<W> = Box<dyn Fn(&mut Watches<W>) -> W + Send + Sync>;
 
@@ -36,6 +36,7 @@ pub struct WorkloadController<W: Workload> {
     retry_delays: Option<(Duration, Duration)>,
     permissions: Vec<Permission>,
     replaces: Option<String>,
+    ancestors: Vec<ResourceType>,
 }
 
 impl<W: Workload> WorkloadController<W> {
@@ -49,6 +50,7 @@ impl<W: Workload> WorkloadController<W> {
             retry_delays: None,
             permissions: Vec::new(),
             replaces: None,
+            ancestors: Vec::new(),
         }
     }
 
@@ -90,6 +92,14 @@ impl<W: Workload> WorkloadController<W> {
         self
     }
 
+    /// Lets an owner that lacks an [option](Workload::OPTIONS) have that of its controller of this kind, or of its
+    /// Namespace. The kind that is named first comes first.
+    pub fn inherits_from(mut self, kind: ResourceType) -> Self {
+        self.permissions.push(Ancestors::permission(&kind));
+        self.ancestors.push(kind);
+        self
+    }
+
     /// Names the controller that it takes the place of. A [guard](crate::Manager::guard) can then keep it from running
     /// beside that. The workload needs a [`Workload::compare`].
     pub fn replaces(self, name: impl Into<String>) -> Self {
@@ -97,34 +107,6 @@ impl<W: Workload> WorkloadController<W> {
             replaces: Some(name.into()),
             ..self
         }
-    }
-
-    async fn explain_all(&self, client: &Client, objects: &ToExplain, now: Time) -> Result<Explanations, ApiError> {
-        // Nothing runs, so nothing reads the metrics, the clock or the random numbers.
-        let mut registry = Registry::default();
-        let mut common = Common::new(
-            client.clone(),
-            objects.namespace().into(),
-            Clock::system(),
-            Random::seeded(0),
-            &mut registry,
-        );
-        let (workload, owners, caches, events) = {
-            let mut env = common.environment(self.name(), client.clone(), client.clone(), &mut registry);
-            let events = env.cache_for_explain(&ResourceType::EVENT);
-            let queue = self.queue(&mut env);
-            let workload = (self.make)(&mut watches(&mut env, &queue));
-            (workload, queue.owners, env.caches.required.clone(), events)
-        };
-        common.list_once().await?;
-        let explained =
-            |owner: &Arc<OwnerOf<W>>| (owner.meta.key.clone(), explain(&workload, owner, &caches, &events, now));
-        Ok(owners
-            .all()
-            .iter()
-            .filter(|owner| !is_probe(&owner.meta))
-            .map(explained)
-            .collect())
     }
 
     fn queue(&self, env: &mut Environment) -> OwnerQueue<OwnerOf<W>> {
@@ -152,6 +134,7 @@ impl<W: Workload> Controller for WorkloadController<W> {
         Permission::for_loop(&W::resource())
             .into_iter()
             .chain(self.permissions.iter().cloned())
+            .chain(Evidence::permissions())
             .collect()
     }
 
@@ -159,12 +142,18 @@ impl<W: Workload> Controller for WorkloadController<W> {
         let queue = self.queue(env);
         let mut watches = watches(env, &queue);
         let workload = Arc::new((self.make)(&mut watches));
+        let ancestors = Ancestors::follow(&self.ancestors, &mut watches);
         let Watches {
             subscriptions,
-            sweepers,
+            mut sweepers,
             mut beside,
             ..
         } = watches;
+        if env.common.role == Role::Assisting {
+            // These write by themselves.
+            sweepers.clear();
+            beside.clear();
+        }
 
         let sweepers: Vec<_> = sweepers
             .into_iter()
@@ -175,6 +164,8 @@ impl<W: Workload> Controller for WorkloadController<W> {
             workload,
             caches: env.caches.required.clone(),
             quotas: quota_lines(env),
+            ancestors,
+            stuck: env.shared(|env| StuckMetric::register(env.registry)),
             sweepers,
             rival: RivalAlarm::new(env),
             replaces: self.replaces,
@@ -189,13 +180,12 @@ impl<W: Workload> Controller for WorkloadController<W> {
         sync_loop
     }
 
-    fn explain<'a>(
-        &'a self,
-        client: &'a Client,
-        objects: &'a ToExplain,
-        now: Time,
-    ) -> BoxFuture<'a, Result<Explanations, ApiError>> {
-        Box::pin(self.explain_all(client, objects, now))
+    fn explainer(&self, env: &mut Environment) -> Option<Box<dyn Explains>> {
+        let queue = self.queue(env);
+        let mut watches = watches(env, &queue);
+        let workload = (self.make)(&mut watches);
+        let ancestors = Ancestors::follow(&self.ancestors, &mut watches);
+        Some(Box::new(WorkloadExplainer::new(workload, queue.owners, ancestors, env)))
     }
 }
 

@@ -6,7 +6,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::abandoned::Sweeps;
+use super::assisting::settle_options;
 use super::executor::Executor;
+use super::inheritance::Ancestors;
 use super::naming::{NameFloor, name_children};
 use super::options::OPT_IN;
 use super::owner_state::{ChildProgress, OwnerState, TermState};
@@ -14,13 +16,17 @@ use super::ownership::{Membership, controller_of};
 use super::quota::QuotaLines;
 use super::rival::RivalAlarm;
 use super::sender::Sender;
+use super::stuck_metric::StuckMetric;
+use super::troubles::troubles_of;
 use super::view::View;
 use super::workload::{OwnerOf, PlanOf, Workload};
 use crate::cache::{Cache, Cached, Change, Watched};
+use crate::controller::runtime::environment::Role;
 use crate::controller::runtime::forecast::Forecast;
 use crate::controller::runtime::guard::is_probe;
 use crate::controller::runtime::planner::PlanObserver;
 use crate::controller::runtime::standing::Standing;
+use crate::controller::runtime::trouble::Trouble;
 use crate::controller::sync::context::SyncContext;
 use crate::controller::sync::sync_loop::SyncLoop;
 use crate::controller::sync::synced::Synced;
@@ -34,6 +40,8 @@ pub(crate) struct WorkloadSyncer<W: Workload> {
     pub workload: Arc<W>,
     pub caches: Vec<Arc<dyn Watched>>,
     pub quotas: QuotaLines,
+    pub ancestors: Ancestors,
+    pub stuck: StuckMetric,
     /// One for each followed finalizer.
     pub sweepers: Vec<Arc<dyn Sweeps>>,
     pub rival: RivalAlarm,
@@ -75,7 +83,7 @@ pub(crate) fn forecast<W: Workload>(
     if !plan.is_adopting() {
         W::compare(owner, snapshot, plan, &mut forecast, now);
     }
-    if !owner.options_among(W::OPTIONS).is_empty() {
+    if !owner.settings_among(W::OPTIONS).is_empty() {
         forecast.excuse(&OPT_IN);
     }
     forecast
@@ -93,36 +101,72 @@ fn must_catch_up(context: &SyncContext, floor: &NameFloor, state: &OwnerState) -
     true
 }
 
+impl<W: Workload> WorkloadSyncer<W> {
+    fn plan(
+        &self,
+        context: &SyncContext,
+        owner: &OwnerOf<W>,
+        state: &OwnerState,
+        memory: &mut W::Memory,
+    ) -> (PlanOf<W>, Vec<Trouble>) {
+        let SyncContext { connections, now, .. } = *context;
+        let warnings = settle_options::<W>(owner, &self.ancestors, connections.role);
+        let (snapshot, mut plan) = observe_and_plan(&*self.workload, connections.resource(), owner, state, memory, now);
+        plan.events.extend(warnings);
+        let troubles = troubles_of::<W>(owner, &snapshot, &mut plan, now);
+        (plan, troubles)
+    }
+
+    /// Keeps the metric, and gives the cause for a `Waiting` event.
+    async fn tell_of(
+        &self,
+        troubles: Vec<Trouble>,
+        context: &SyncContext<'_>,
+        state: &OwnerState,
+        synced: &mut Synced,
+    ) {
+        let SyncContext {
+            owner,
+            connections,
+            now,
+            ..
+        } = *context;
+        let mut inquiries = std::mem::take(&mut state.term.lock().inquiries);
+        let diagnosis = inquiries.diagnose(troubles, context.client(), owner, now).await;
+        let mut term = state.term.lock();
+        term.inquiries = inquiries;
+        term.stuck = None;
+        term.stuck = diagnosis
+            .stuck
+            .map(|reason| self.stuck.add(connections.resource(), &owner.key, reason));
+        synced.cause = diagnosis.cause;
+        synced.wake_at = synced.wake_at.into_iter().chain(diagnosis.wake_at).min();
+    }
+}
+
 impl<W: Workload> Syncer for WorkloadSyncer<W> {
     type Owner = OwnerOf<W>;
     type State = WorkloadState<W::Memory>;
 
     async fn sync(&self, context: &SyncContext<'_>, owner: &OwnerOf<W>, state: &Self::State) -> Synced {
         let mut memory = state.memory.lock().await;
-        let mut floor = W::NAME_FLOOR.and_then(|label| NameFloor::of(&owner.meta, label, &self.caches));
+        let role = context.connections.role;
+        let floor_label = W::NAME_FLOOR.filter(|_| role == Role::InCharge);
+        let mut floor = floor_label.and_then(|label| NameFloor::of(&owner.meta, label, &self.caches));
         if floor
             .as_ref()
             .is_some_and(|floor| must_catch_up(context, floor, &state.common))
         {
             return Synced::default();
         }
-        let resource = context.connections.resource();
-        let mut plan = observe_and_plan(
-            &*self.workload,
-            resource,
-            owner,
-            &state.common,
-            &mut memory,
-            context.now,
-        )
-        .1;
-        name_children(
-            &mut plan,
-            &owner.meta,
-            floor.as_mut(),
-            &mut state.common.term.lock(),
-            &self.caches,
-        );
+        let (mut plan, troubles) = self.plan(context, owner, &state.common, &mut memory);
+        match role {
+            Role::InCharge => {
+                let term = &mut state.common.term.lock();
+                name_children(&mut plan, &owner.meta, floor.as_mut(), term, &self.caches);
+            }
+            Role::Assisting => plan.keep_what_assists(),
+        }
         let sender = Sender {
             context,
             state: &state.common,
@@ -132,9 +176,11 @@ impl<W: Workload> Syncer for WorkloadSyncer<W> {
             tally: Mutex::default(),
             name_floor: Mutex::new(floor),
         };
-        Executor::new(&*self.workload, owner, plan, &mut memory, sender)
+        let mut synced = Executor::new(&*self.workload, owner, plan, &mut memory, sender)
             .run()
-            .await
+            .await;
+        self.tell_of(troubles, context, &state.common, &mut synced).await;
+        synced
     }
 
     fn term_ended(state: &Self::State) {

@@ -28,6 +28,7 @@ pub struct Write {
     pub(crate) known_as: Option<String>,
     pub(crate) upstream: Upstream,
     pub(crate) rank: u32,
+    pub(crate) assists: bool,
     /// Sent only once this one has succeeded.
     pub(crate) next: Option<Box<Write>>,
 }
@@ -231,6 +232,7 @@ impl Write {
             known_as: None,
             upstream: Upstream::Tries,
             rank: 0,
+            assists: false,
             next: None,
         }
     }
@@ -290,6 +292,12 @@ impl Write {
             *place = Some(name);
         }
         self
+    }
+
+    /// For a patch or a delete that an option has asked for, and that is safe while another controller is in charge. A manager
+    /// that [assists](crate::Manager::assisting) sends only these, locked by their object's UID and version.
+    pub fn assists(self) -> Self {
+        Self { assists: true, ..self }
     }
 
     /// A refusal holds back only the like writes of its own rank or above. The default is 0.

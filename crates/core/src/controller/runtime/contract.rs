@@ -1,39 +1,15 @@
 //! What a manager, and the command line, ask of a controller.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
 use super::environment::Environment;
-use super::explanation::Explanation;
+use super::explainer::{Explainer, Explains, Explanations, ToExplain};
 use super::permission::Permission;
 use super::term::Service;
 use crate::api::{ApiError, Client};
-use crate::object::{ObjectKey, ResourceType, Time};
-
-/// An explanation for each object.
-pub type Explanations = BTreeMap<ObjectKey, Explanation>;
-
-/// Which objects are to be explained.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ToExplain {
-    /// Those of every namespace.
-    All,
-    /// Those of this namespace.
-    Namespace(String),
-}
-
-impl ToExplain {
-    /// The namespace to list, where the empty one stands for all.
-    pub(crate) fn namespace(&self) -> &str {
-        match self {
-            Self::All => "",
-            Self::Namespace(namespace) => namespace,
-        }
-    }
-}
+use crate::object::{ResourceType, Time};
 
 /// Something that a [`Manager`](crate::Manager) can run. Most are a [`WorkloadSettings`](crate::controller::WorkloadSettings).
 pub trait Controller: Send + Sync + 'static {
@@ -58,14 +34,24 @@ pub trait Controller: Send + Sync + 'static {
     /// Asks for caches and queues, and returns what is to run while it leads. Nothing may be sent yet.
     fn install(self: Box<Self>, env: &mut Environment) -> Arc<dyn Service>;
 
+    /// Asks for the caches that explanations are made from, if it can give any.
+    fn explainer(&self, _env: &mut Environment) -> Option<Box<dyn Explains>> {
+        None
+    }
+
     /// What it would do at `now` about the `objects` that exist and are of its kind. It only lists.
     fn explain<'a>(
         &'a self,
-        _client: &'a Client,
-        _objects: &'a ToExplain,
-        _now: Time,
+        client: &'a Client,
+        objects: &'a ToExplain,
+        now: Time,
     ) -> BoxFuture<'a, Result<Explanations, ApiError>> {
-        Box::pin(async { Ok(Explanations::new()) })
+        Box::pin(async move {
+            let mut request = Explainer::of(client, objects);
+            request.add(|env| self.explainer(env));
+            let (explainer, _) = request.list().await;
+            explainer.explain(0, &|_, _| true, now)
+        })
     }
 }
 
@@ -90,12 +76,7 @@ impl Controller for Box<dyn Controller> {
         (*self).install(env)
     }
 
-    fn explain<'a>(
-        &'a self,
-        client: &'a Client,
-        objects: &'a ToExplain,
-        now: Time,
-    ) -> BoxFuture<'a, Result<Explanations, ApiError>> {
-        (**self).explain(client, objects, now)
+    fn explainer(&self, env: &mut Environment) -> Option<Box<dyn Explains>> {
+        (**self).explainer(env)
     }
 }

@@ -18,7 +18,7 @@ use super::health::Health;
 use super::permission::Permission;
 use super::planner::Planner;
 use super::term::Term;
-use crate::api::{ApiError, Client, Clock, Random};
+use crate::api::{Client, Clock, Random};
 use crate::cache::{Cache, Cached, Failing, FailureRecord, Reflector, Scope, Sequencer};
 use crate::events::Recorder;
 use crate::object::{ResourceType, Selector};
@@ -49,6 +49,8 @@ pub struct Environment<'a> {
     pub registry: &'a mut Registry,
     pub(crate) name: String,
     pub(crate) caches: CachesInUse,
+    /// The kinds without which there is no explanation.
+    pub(crate) indispensable: Vec<ResourceType>,
     /// Set by the loop of a workload.
     pub(crate) planner: Option<Arc<dyn Planner>>,
     pub(crate) common: &'a mut Common,
@@ -66,8 +68,16 @@ pub struct Narrowing {
     pub labels: Selector,
 }
 
+/// Whose the workloads are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    InCharge,
+    Assisting,
+}
+
 /// What one manager's controllers have in common.
 pub(crate) struct Common {
+    pub role: Role,
     pub clock: Clock,
     pub random: Random,
     pub health: Health,
@@ -90,8 +100,6 @@ struct SharedWatch {
     /// What it covers. `None` if that is on another cluster or account, and so cannot be compared.
     name: Option<String>,
     purpose: Purpose,
-    /// Whether `explain` goes on if it cannot list these.
-    is_dispensable: bool,
     reflector: Reflector,
 }
 
@@ -122,6 +130,7 @@ impl Common {
             dropped_events.clone(),
         );
         Self {
+            role: Role::InCharge,
             clock,
             random,
             health: Health::default(),
@@ -164,6 +173,7 @@ impl Common {
             registry,
             name,
             caches: CachesInUse::default(),
+            indispensable: Vec::new(),
             planner: None,
             common: self,
         }
@@ -193,16 +203,13 @@ impl Common {
         background
     }
 
-    /// Fills the caches that a plan or an explanation reads, with no watch.
-    pub async fn list_once(&mut self) -> Result<(), ApiError> {
-        for watch in self.watches.iter_mut().filter(|watch| watch.purpose != Purpose::Waking) {
-            let listed = watch.reflector.list_once().await;
-            // The answer is still useful to someone who may not read these.
-            if !watch.is_dispensable {
-                listed?;
-            }
-        }
-        Ok(())
+    /// Those of the caches that a plan or an explanation reads.
+    pub fn into_reflectors(self) -> Vec<Reflector> {
+        let read = self
+            .watches
+            .into_iter()
+            .filter(|watch| watch.purpose != Purpose::Waking);
+        read.map(|watch| watch.reflector).collect()
     }
 
     fn whole_watch(&mut self, purpose: Purpose, resource: &ResourceType) -> &mut SharedWatch {
@@ -236,13 +243,11 @@ impl Common {
             self.watches.push(SharedWatch {
                 name,
                 purpose,
-                is_dispensable: purpose != Purpose::Syncing,
                 reflector,
             });
         } else if purpose == Purpose::Syncing && self.watches[position].purpose == Purpose::Advising {
             let watch = &mut self.watches[position];
             watch.purpose = purpose;
-            watch.is_dispensable = false;
             watch.reflector.require();
             self.monitor(resource, &self.watches[position].reflector.failures());
         }
@@ -270,19 +275,19 @@ impl Environment<'_> {
     /// A cache of the manager's namespace, which is fresh before each term begins. Everyone who asks for the same
     /// resource shares one watch, and those who ask for the same type one cache.
     pub fn cache<T: Cached>(&mut self, resource: &ResourceType) -> Cache<T> {
+        self.indispensable.push(resource.clone());
+        self.privileged_cache(resource)
+    }
+
+    /// The same, for objects that someone who may see the owners may be unable to list, such as nodes. `explain` then goes
+    /// on without it, and it has not [been listed](Cache::has_been_listed).
+    pub fn privileged_cache<T: Cached>(&mut self, resource: &ResourceType) -> Cache<T> {
         let cache: Cache<T> = self.common.cache_for(Purpose::Syncing, resource);
         let watched = cache.watched();
         if !self.caches.required.iter().any(|other| Arc::ptr_eq(other, &watched)) {
             self.caches.required.push(watched);
         }
         cache
-    }
-
-    /// The same, for objects that someone who may see the owners may be unable to list, such as nodes. `explain` then goes
-    /// on without it, and it has not [been listed](Cache::has_been_listed).
-    pub fn privileged_cache<T: Cached>(&mut self, resource: &ResourceType) -> Cache<T> {
-        self.common.whole_watch(Purpose::Syncing, resource).is_dispensable = true;
-        self.cache(resource)
     }
 
     /// A cache of some objects, on any cluster, whose reader can turn to the server in its place. No term waits for it.

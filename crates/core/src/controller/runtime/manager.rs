@@ -10,7 +10,7 @@ use super::caches_in_use::CachesInUse;
 use super::concurrently::run_all;
 use super::contract::Controller;
 use super::dry_runtime::DryRuntime;
-use super::environment::{Common, Purpose};
+use super::environment::{Common, Purpose, Role};
 use super::guard::{Guard, Guarded};
 use super::health::Health;
 use super::runner::{Runner, Terms};
@@ -23,6 +23,7 @@ use crate::object::ResourceType;
 pub struct Manager {
     client: Client,
     namespace: String,
+    role: Role,
     clock: Clock,
     random: Random,
     election: Option<LeaderElection>,
@@ -52,6 +53,7 @@ impl Manager {
         Self {
             client: Client::new(client),
             namespace: String::new(),
+            role: Role::InCharge,
             clock: Clock::system(),
             random: Random::from_entropy(),
             election: None,
@@ -92,6 +94,18 @@ impl Manager {
         self
     }
 
+    /// Leaves every [workload](crate::controller::Workload) to the controller that it has, and sends only the writes that
+    /// [assist](crate::controller::Write::assists). It takes [Leases of its own](Self::assisting_suffix).
+    pub fn assisting(mut self) -> Self {
+        self.role = Role::Assisting;
+        self
+    }
+
+    /// What follows the prefix in the name of an assisting controller's Lease.
+    pub fn assisting_suffix(controller: &dyn Controller) -> String {
+        format!("assist-{}", controller.lease_suffix())
+    }
+
     /// Names this process in the `reportingInstance` of its events. The default is its identity in the election.
     pub fn instance(mut self, name: impl Into<String>) -> Self {
         self.instance = Some(name.into());
@@ -119,6 +133,7 @@ impl Manager {
             self.random,
             registry,
         );
+        common.role = self.role;
         let identity = self.election.as_ref().map(|election| election.identity().to_owned());
         common.instance = self.instance.or(identity).unwrap_or_default();
         let election = self.election.map(|settings| Election {
@@ -213,7 +228,10 @@ fn install(
     registry: &mut Registry,
 ) -> Runner {
     let name = controller.name();
-    let lease_suffix = controller.lease_suffix();
+    let lease_suffix = match common.role {
+        Role::InCharge => controller.lease_suffix(),
+        Role::Assisting => Manager::assisting_suffix(&*controller),
+    };
 
     let work = Fence::closed();
     let events = Fence::closed();

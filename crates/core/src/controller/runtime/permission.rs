@@ -16,6 +16,8 @@ pub struct Permission {
     pub optional: Option<&'static str>,
     /// Why it is needed, where a reader of the role would wonder.
     pub reason: Option<&'static str>,
+    /// Those of its verbs that write, and that are needed to [assist](crate::Manager::assisting) too.
+    pub assisting: &'static [&'static str],
 }
 
 impl Permission {
@@ -27,6 +29,7 @@ impl Permission {
             verbs,
             optional: None,
             reason: None,
+            assisting: &[],
         }
     }
 
@@ -53,6 +56,12 @@ impl Permission {
         }
     }
 
+    /// Says which of its verbs the writes that [assist](crate::controller::Write::assists) need.
+    #[must_use]
+    pub fn assists_with(self, assisting: &'static [&'static str]) -> Self {
+        Self { assisting, ..self }
+    }
+
     /// Says why it is needed, in a sentence.
     #[must_use]
     pub fn because(self, reason: &'static str) -> Self {
@@ -70,7 +79,7 @@ impl Permission {
             Self::on(owner.clone(), &["update"])
                 .part("finalizers")
                 .because("Admission asks for this before a child may block its owner's deletion."),
-            Self::on(ResourceType::EVENT, &["create", "patch"]),
+            Self::on(ResourceType::EVENT, &["create", "patch"]).assists_with(&["create", "patch"]),
             Self::to_watch_quotas(),
         ]
     }

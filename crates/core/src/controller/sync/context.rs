@@ -15,6 +15,7 @@ use super::pacing::Pacer;
 use super::stalls::Stalls;
 use crate::api::{ApiClient, ApiError, Client, Random, Request};
 use crate::cache::{Waker, Watched};
+use crate::controller::runtime::environment::Role;
 use crate::events::{Budget, EventType, Recorder, Subject};
 use crate::object::{Decoder, Meta, ObjectKey, ResourceType, Time};
 
@@ -25,6 +26,7 @@ const TURN: Duration = Duration::from_secs(1);
 pub(crate) struct Connections {
     pub owners: Arc<dyn Watched>,
     pub client: Client,
+    pub role: Role,
     pub recorder: Recorder,
     pub random: Random,
     pub queue: WorkQueue<ObjectKey>,

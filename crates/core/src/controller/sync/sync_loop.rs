@@ -21,7 +21,7 @@ use super::syncer::Syncer;
 use super::worker::{Outcome, run_workers_for};
 use crate::api::{Clock, Report};
 use crate::cache::{Cache, Cached, Change, Undecodable};
-use crate::controller::runtime::environment::{ByResource, Environment};
+use crate::controller::runtime::environment::{ByResource, Environment, Role};
 
 use crate::controller::runtime::standing::Standing;
 use crate::controller::runtime::term::{Service, Term};
@@ -67,6 +67,7 @@ impl<S: Syncer> SyncLoop<S> {
         let connections = Connections {
             owners: owners.watched(),
             client: env.client.clone(),
+            role: env.common.role,
             recorder: env.recorder.clone(),
             random: env.random.clone(),
             dispatcher: Dispatcher::by_namespace(&waker.queue, ObjectKey::namespace, &env.client, workers),
@@ -168,7 +169,7 @@ impl<S: Syncer> SyncLoop<S> {
     }
 
     fn report_undecodable(&self, owner: &Undecodable) {
-        if self.term.is_active() {
+        if self.term.is_active() && self.connections.role == Role::InCharge {
             let message = owner.error.to_string();
             self.connections
                 .record(Budget::Vital, &owner.meta, EventType::Warning, "DecodeFailed", message);
@@ -190,7 +191,9 @@ impl<S: Syncer> SyncLoop<S> {
                 "the watch of {} is behind, and no sync runs until it has caught up",
                 stale.plural()
             );
-            let report_after = self.note_obstacle(meta, tracked, Obstacle::StaleCache, Some(cause));
+            // An assistant's lag holds no owner up.
+            let cause = (self.connections.role == Role::InCharge).then_some(cause);
+            let report_after = self.note_obstacle(meta, tracked, Obstacle::StaleCache, cause);
             return Outcome::skipped().wake_after_some(report_after);
         }
         self.note_obstacle(meta, tracked, Obstacle::StaleCache, None);
@@ -228,7 +231,7 @@ impl<S: Syncer> SyncLoop<S> {
         self.note_failure(owner, tracked, synced.error.as_ref());
         let mut report_after = None;
         match &synced.error {
-            None => report_after = self.note_obstacle(owner, tracked, Obstacle::Hold, synced.hold.clone()),
+            None => report_after = self.note_obstacle(owner, tracked, Obstacle::Hold, synced.obstacle()),
             Some(error) if error.class().handling().report == Report::AtOnce && !context.has_reported_failure() => {
                 context.report_failure("FailedSync", error.to_string());
             }

@@ -16,6 +16,8 @@ pub struct Synced {
     pub wake_at: Option<Time>,
     /// Why the controller is holding back. It is logged whenever it changes, and becomes a `Waiting` event if it lasts.
     pub hold: Option<String>,
+    /// What is behind that. It goes into the event, and not into the log.
+    pub cause: Option<String>,
 }
 
 /// Why a sync failed.
@@ -31,6 +33,23 @@ pub enum SyncError {
     /// The server has moved on from what the caches showed, in this way. The next sync will know more.
     #[error("{0}")]
     Overtaken(&'static str),
+}
+
+impl Synced {
+    /// The message of the `Waiting` event.
+    pub(crate) fn obstacle(&self) -> Option<String> {
+        match (&self.hold, &self.cause) {
+            (Some(hold), Some(cause)) => {
+                let (_, words) = cause.split_once(": ").unwrap_or(("", cause));
+                Some(if hold.contains(words) {
+                    hold.clone()
+                } else {
+                    format!("{hold}; {cause}")
+                })
+            }
+            (hold, cause) => hold.clone().or(cause.clone()),
+        }
+    }
 }
 
 impl SyncError {

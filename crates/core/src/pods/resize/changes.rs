@@ -52,12 +52,11 @@ impl Changes {
     }
 
     pub fn are_in(&self, pod: &Pod) -> bool {
-        self.0.iter().all(|change| {
-            let container = pod.sizes.iter().find(|size| *size.name == change.container);
-            let amounts = container.map(|size| size.amounts).unwrap_or_default();
-            let wanted = change.quantity.as_ref().and_then(|text| change.value.amount(text));
-            VALUES.into_iter().zip(amounts).any(|had| had == (change.value, wanted))
-        })
+        self.0.iter().all(|change| change.is_in(pod))
+    }
+
+    pub fn some_are_in(&self, pod: &Pod) -> bool {
+        self.0.iter().any(|change| change.is_in(pod))
     }
 
     /// The `spec` of a strategic merge patch, which leaves alone whatever admission has added.
@@ -76,6 +75,15 @@ impl Changes {
             }
         }
         spec
+    }
+}
+
+impl Change {
+    fn is_in(&self, pod: &Pod) -> bool {
+        let container = pod.sizes.iter().find(|size| *size.name == self.container);
+        let amounts = container.map(|size| size.amounts).unwrap_or_default();
+        let wanted = self.quantity.as_ref().and_then(|text| self.value.amount(text));
+        VALUES.into_iter().zip(amounts).any(|had| had == (self.value, wanted))
     }
 }
 

@@ -55,7 +55,7 @@ impl RawPod<'_> {
         })
     }
 
-    fn containers(&self) -> impl Iterator<Item = &Container<'_>> {
+    pub(in crate::pods) fn containers(&self) -> impl Iterator<Item = &Container<'_>> {
         self.spec.containers.iter().chain(&self.spec.init_containers)
     }
 }

@@ -43,6 +43,9 @@ pub const DIFFERENCE: Difference = Difference::new(
     "a pod gets new CPU and memory without being replaced, as an annotation asks",
 );
 
+/// Why only a workload that never replaces a pod by itself is resized by an assistant.
+pub const NEEDS_ON_DELETE: &str = "its controller would delete each pod first; oarsman only assists here, and for that the update strategy must be OnDelete";
+
 /// Judges the pods of one owner in one sync. It knows a revision by the label that its pods have.
 pub struct Resizer<'a> {
     names: &'static Names,
@@ -108,7 +111,9 @@ impl Names {
 
 /// What it takes to resize pods.
 pub fn permission() -> Permission {
-    Permission::on(ResourceType::POD, &["patch"]).part("resize")
+    Permission::on(ResourceType::POD, &["patch"])
+        .part("resize")
+        .assists_with(&["patch"])
 }
 
 impl<'a> Resizer<'a> {
@@ -171,9 +176,13 @@ impl<'a> Resizer<'a> {
         };
         let has_new_size = changes.are_in(pod);
         let of_its_size = if has_new_size { marked } else { own };
+        if !has_new_size && changes.some_are_in(pod) {
+            return Way::Replacement(Some("admission has changed the new size".into()));
+        }
         if marked != self.update {
             // Until the kubelet has caught up, the pod keeps a mark, and with that its turn.
-            return relabel(of_its_size, pod.unapplied.as_ref().map(|_| self.update));
+            let goes_on = pod.unapplied.is_some() && self.compare(of_its_size, self.update).is_some();
+            return relabel(of_its_size, goes_on.then_some(self.update));
         }
         match (has_new_size, pod.unapplied.as_deref()) {
             (true, None) => relabel(marked, None),
@@ -241,7 +250,7 @@ impl Refusals {
             }
             let reason = match &one.error {
                 None => "admission has changed the new size".into(),
-                Some(SyncError::Api(error @ (ApiError::Invalid(_) | ApiError::NotFound(_)))) => {
+                Some(SyncError::Api(error)) if is_about_the_pod(error) => {
                     format!("the server refuses the new size ({error})")
                 }
                 Some(_) => continue,
@@ -251,5 +260,16 @@ impl Refusals {
             has_learned = true;
         }
         has_learned
+    }
+}
+
+/// Newer servers refuse at admission what an older kubelet would find infeasible.
+fn is_about_the_pod(error: &ApiError) -> bool {
+    match error {
+        ApiError::Invalid(_) | ApiError::NotFound(_) => true,
+        ApiError::Forbidden(status) => ["enough allocatable resources", "only supported on linux"]
+            .iter()
+            .any(|words| status.message.contains(words)),
+        _ => false,
     }
 }

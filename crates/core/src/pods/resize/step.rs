@@ -54,13 +54,13 @@ impl Step {
             }
         }
         let writes = steps.iter().filter_map(|step| step.write(labels));
-        plan.send(writes.map(|write| write.upstream(Upstream::MayNot(&DIFFERENCE))));
+        plan.send(writes.map(|write| write.assists().upstream(Upstream::MayNot(&DIFFERENCE))));
     }
 
     /// What is recorded when a pod cannot be resized, for the reason that [`Way::Replacement`](super::Way) gave.
     pub fn failure(pod: &Pod, obstacle: &str) -> Event {
         let message = format!("Pod {} cannot be resized in place: {obstacle}", pod.name());
-        Event::warning_once("FailedResize", message)
+        Event::warning_once("FailedResize", message).assists()
     }
 
     fn write(&self, labels: RevisionLabels) -> Option<Write> {

@@ -45,25 +45,6 @@ impl Request {
         }
         Ok(Self::Names(names))
     }
-
-    pub fn kinds(&self) -> Vec<Kind> {
-        match self {
-            Self::Kinds(kinds) => kinds.iter().copied().collect(),
-            Self::Names(names) => names.keys().copied().collect(),
-        }
-    }
-
-    /// `None` for all of that kind.
-    pub fn names(&self, kind: Kind) -> Option<&BTreeSet<String>> {
-        match self {
-            Self::Kinds(_) => None,
-            Self::Names(names) => names.get(&kind),
-        }
-    }
-
-    pub fn is_for_one_name(&self) -> bool {
-        matches!(self, Self::Names(names) if names.values().flatten().count() == 1)
-    }
 }
 
 fn parse_kind(word: &str) -> Result<Kind> {
@@ -85,8 +66,9 @@ mod tests {
     fn kinds_and_names_are_taken_in_each_of_kubectls_forms() {
         assert_eq!(parse("job/a jobs/b").unwrap(), parse("job b a").unwrap());
         assert_eq!(parse("").unwrap(), parse("all").unwrap());
-        assert_eq!(parse("rs,sts").unwrap().kinds(), [Kind::Statefulset, Kind::Replicaset]);
-        assert!(parse("sts db").unwrap().is_for_one_name() && !parse("sts/db job/db").unwrap().is_for_one_name());
+        let kinds = Request::Kinds([Kind::Statefulset, Kind::Replicaset].into());
+        assert_eq!(parse("rs,sts").unwrap(), kinds);
+        assert_eq!(parse("sts db").unwrap(), parse("sts/db").unwrap());
         for wrong in ["svc/web", "job/a b", "job job/a", "job/", "job,"] {
             assert!(parse(wrong).is_err(), "{wrong}");
         }
