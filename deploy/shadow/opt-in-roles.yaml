@@ -81,6 +81,9 @@ rules:
     resources: [daemonsets]
     verbs: [get]
   - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
   # Optional. Without it, an object that someone else creates for a workload is taken for upstream's.

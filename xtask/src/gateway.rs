@@ -141,6 +141,7 @@ impl Routes {
             Method::GET if key.name().is_empty() => {
                 let mut options = ListOptions::default();
                 options.label_selector = query.remove("labelSelector");
+                options.field_selector = query.remove("fieldSelector");
                 options.continue_token = query.remove("continue");
                 options.limit = query.get("limit").and_then(|limit| limit.parse().ok());
                 Verb::List(options)
@@ -250,6 +251,7 @@ fn address(path: &str) -> Option<(ResourceType, ObjectKey, Option<Subresource>)>
     };
     let known = [
         R::POD,
+        R::NAMESPACE,
         R::POD_TEMPLATE,
         R::EVENT,
         R::PERSISTENT_VOLUME_CLAIM,

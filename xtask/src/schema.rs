@@ -169,7 +169,12 @@ fn places(types: &Types) -> BTreeMap<String, Place> {
         let Some(fields) = types.get(&name).filter(|_| !places.contains_key(&name)) else {
             continue;
         };
-        for step in fields.clone() {
+        // kubectl cannot merge a list whose item lacks its name, and this type has other places.
+        for step in fields
+            .clone()
+            .into_iter()
+            .filter(|(_, shape)| shape != "[]LocalObjectReference")
+        {
             let mut inner = place.clone();
             inner.steps.push(step);
             open.push_back(inner);

@@ -195,7 +195,8 @@ fn a_job_that_keeps_retrying_is_not_stuck() {
 fn a_container_that_restarts_in_place_takes_the_next_fate() {
     let job = job_with("  backoffLimit: 3").replace("Never", "OnFailure");
     let (status, output, _) = simulate("- --pods fail,fail,succeed", &job);
-    let count = |word| output.matches(word).count();
+    let (_, timeline) = output.split_once("apply").unwrap();
+    let count = |word| timeline.matches(word).count();
     assert_eq!(
         (status, count(" created"), count(" restarted"), count(" succeeded\n")),
         (0, 1, 2, 1),

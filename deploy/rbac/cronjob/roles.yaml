@@ -24,6 +24,14 @@ rules:
   - apiGroups: ["batch"]
     resources: [jobs]
     verbs: [get, list, watch, create, patch, delete]
+  # Optional. Without it, a stuck workload's event and metric can miss its cause.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  # Optional. Without it, a stuck workload's event and metric can miss its cause.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -31,6 +31,14 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  # Optional. Without it, a stuck workload's event and metric can miss its cause.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  # Optional. Without it, a stuck workload's event and metric can miss its cause.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

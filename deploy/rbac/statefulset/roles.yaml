@@ -21,6 +21,10 @@ rules:
   - apiGroups: [""]
     resources: [resourcequotas]
     verbs: [list, watch]
+  # For the annotations that workloads inherit.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create, patch, delete]
@@ -42,6 +46,14 @@ rules:
   - apiGroups: [""]
     resources: [podtemplates]
     verbs: [create]
+  # Optional. Without it, a stuck workload's event and metric can miss its cause.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  # Optional. Without it, a stuck workload's event and metric can miss its cause.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -47,6 +47,7 @@ async fn each_resource_is_watched_once() {
             "daemonsets",
             "deployments",
             "jobs",
+            "namespaces",
             "nodes",
             "pods",
             "replicasets",
