@@ -35,7 +35,7 @@ pub(crate) fn request(request: &Request, patience: Duration) -> Http {
     if request.dry_run {
         query.append_pair("dryRun", "All");
     }
-    if matches!(request.verb, Verb::Create | Verb::Patch(_)) {
+    if matches!(request.verb, Verb::Create | Verb::Replace | Verb::Patch(_)) {
         // Nobody reads the warnings about unknown fields, and looking for them costs the server a stricter decode.
         query.append_pair("fieldValidation", if request.is_strict { "Strict" } else { "Ignore" });
     }
