@@ -1,12 +1,12 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t oarsman:0.2.0 .
-FROM rust:1.95-alpine AS build
-RUN apk add --no-cache musl-dev
+# With glibc, as the benchmarks and the archive have it.
+FROM rust:1.95 AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --profile dist --locked --bin oarsman
+RUN cargo rustc --locked --release --package oarsman --bin oarsman -- -C target-feature=+crt-static
 
 FROM scratch
-COPY --from=build /src/target/dist/oarsman /oarsman
+COPY --from=build /src/target/release/oarsman /oarsman
 USER 65532:65532
 ENTRYPOINT ["/oarsman"]
 CMD ["run"]

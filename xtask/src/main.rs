@@ -4,6 +4,7 @@ mod bench;
 mod ci;
 mod cluster;
 mod dev;
+mod dist;
 mod gateway;
 mod integration;
 mod process;
@@ -31,6 +32,8 @@ enum Task {
     Bench(bench::Options),
     /// Run many seeds of the fault simulation
     Soak(soak::Options),
+    /// Make a release's archive, krew manifest and chart
+    Dist(dist::Options),
     /// Write the roles in deploy/ from what the controllers declare
     Roles,
     /// Write the table by which `simulate` decodes manifests, from a real server
@@ -58,6 +61,7 @@ fn main() -> Result<()> {
         Task::Dev(options) => until_interrupted(dev::run(&options)).map(drop),
         Task::Bench(options) => finish(bench::run(&options)),
         Task::Soak(options) => soak::run(&options),
+        Task::Dist(options) => dist::run(&options),
         Task::Roles => roles::write(),
         Task::Schema => finish(schema::write()),
         Task::Snippets => snippets::check(),

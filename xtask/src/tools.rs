@@ -93,23 +93,25 @@ pub fn run_at_once(binary: &Path) -> Command {
 #[derive(Clone, Copy)]
 pub enum Profile {
     Debug,
-    Dist,
+    /// Only `oarsman`, linked statically, as the image and the archive have it.
+    Release,
 }
 
 /// Builds the binaries and returns their folder.
 pub fn build(profile: Profile) -> Result<PathBuf> {
     let shell = Shell::new()?;
     let cargo = cargo();
-    // Building the whole workspace keeps the features, and so the artefacts, the same as for `cargo test`.
-    let (flags, folder): (&[_], _) = match profile {
-        Profile::Debug => (&["--workspace", "--bins"], "debug"),
-        Profile::Dist => (
-            &["--profile", "dist", "--package", "oarsman", "--bin", "oarsman"],
-            "dist",
-        ),
-    };
-    cmd!(shell, "{cargo} build --quiet --locked {flags...}").run()?;
-    Ok(target().join(folder))
+    match profile {
+        // Building the whole workspace keeps the features, and so the artefacts, the same as for `cargo test`.
+        Profile::Debug => {
+            cmd!(shell, "{cargo} build --quiet --locked --workspace --bins").run()?;
+            Ok(target().join("debug"))
+        }
+        Profile::Release => {
+            cmd!(shell, "{cargo} rustc --quiet --locked --release --package oarsman --bin oarsman -- -C target-feature=+crt-static").run()?;
+            Ok(target().join("release"))
+        }
+    }
 }
 
 pub fn cargo() -> std::ffi::OsString {

@@ -184,6 +184,7 @@ impl Workload for DaemonSets {
     fn assists_with(set: &DaemonSet, option: &str) -> Result<(), &'static str> {
         match set.spec.update_strategy {
             _ if option != RESIZE.option => Err(NOT_IN_CHARGE),
+            _ if RESIZE.permitted_by(set, &mut Vec::new()) == resize::Permitted::Nothing => Ok(()),
             Strategy::OnDelete => Ok(()),
             Strategy::RollingUpdate { .. } => Err(resize::NEEDS_ON_DELETE),
         }

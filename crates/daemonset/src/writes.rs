@@ -59,7 +59,11 @@ pub fn plan(set: &DaemonSet, decision: Decision, now: Time) -> Plan<Status, Deci
             target.generation.clone().filter(|_| target.has_hash(hash)),
         )]
     };
-    resize::Step::plan(&work.resizes, &generation_on, &mut plan);
+    let resizes = resize::Step::writes(&work.resizes, &generation_on, &mut plan);
+    match set.spec.update_strategy {
+        Strategy::OnDelete => plan.send(resizes.into_iter().map(Write::assists)),
+        Strategy::RollingUpdate { .. } => plan.send(resizes),
+    }
     plan.store_status();
     let expired = decision.expired.iter();
     plan.send(expired.map(|revision| Write::delete(REVISION, &revision.meta).confirmed().unmentioned()));

@@ -14,6 +14,8 @@ scenarios![
         .needs(Need::MadeUpNodes),
     a_rolling_update_is_left_to_upstream_with_a_warning.ours(),
     a_stuck_pod_is_deleted_once.ours(),
+    a_pod_that_upstream_would_make_anew_as_it_was_is_not_deleted.ours(),
+    a_resize_by_the_oarsman_in_charge_is_left_alone.ours(),
     a_pending_pod_is_counted_as_failed.ours(),
     failed_pods_are_pruned.ours(),
     an_option_that_needs_oarsman_in_charge_gets_one_warning.ours(),
@@ -109,6 +111,35 @@ async fn a_stuck_pod_is_deleted_once(w: &World<'_>) -> Result<()> {
     running(w, &["v2"; 2]).await?;
     ensure!(w.read(|v| v.deleted() == ["w-1", "w-1", "w-0"]));
     Ok(())
+}
+
+async fn a_pod_that_upstream_would_make_anew_as_it_was_is_not_deleted(w: &World<'_>) -> Result<()> {
+    w.kubelet(|_| Fate::Ready);
+    let set = stateful_set(2, json!({"updateStrategy": {"type": "RollingUpdate"}}));
+    start(w, annotated(set, json!({"oarsman/replace-stuck-pods-after": "0s"}))).await?;
+    running(w, &["v1"; 2]).await?;
+    w.report(&w.pod("w-0").await?, PodState::Unready).await?;
+    w.edit(image("v2")).await?;
+    w.event("NotInCharge", "partition: 0").await?;
+    w.stays(2, "it is not deleted", |v| v.deleted().is_empty()).await?;
+    w.edit(crate::statefulset::partition(0)).await?;
+    running(w, &["v2"; 2]).await
+}
+
+async fn a_resize_by_the_oarsman_in_charge_is_left_alone(w: &World<'_>) -> Result<()> {
+    w.kubelet(|_| Fate::Ready);
+    w.launch(Program::Assist).await?;
+    w.launch(Program::Subject).await?;
+    w.create(annotated(stateful_set(1, memory("1Gi")), json!({IN_PLACE: "true"})))
+        .await?;
+    settled_at(w, &["1Gi"]).await?;
+    let refusal = w.refuse(|request| request.subresource == Some(oarsman_core::Subresource::Resize));
+    w.edit(memory("2Gi")).await?;
+    let is_marked = |v: &View| v.pod("w-0")["metadata"]["labels"][crate::sizes::MARK].is_string();
+    w.until("the pod is marked", is_marked).await?;
+    w.stays(2, "it keeps its mark", is_marked).await?;
+    drop(refusal);
+    settled_at(w, &["2Gi"]).await
 }
 
 async fn a_pending_pod_is_counted_as_failed(w: &World<'_>) -> Result<()> {

@@ -22,13 +22,13 @@ use crate::history::{self, HistoryPlan};
 use crate::ordinals::PodsByOrdinal;
 use crate::partition::HeldPods;
 use crate::resizing::Resizing;
-use crate::set::{RESIZE, StatefulSet, Status, ordinal_of, split_ordinal};
+use crate::set::{REPLACE_STUCK_PODS, RESIZE, StatefulSet, Status, ordinal_of, split_ordinal};
 use crate::sharing::Namesakes;
 use crate::status;
 use crate::work::PodWork;
 
 /// Every opt-in annotation.
-pub const OPTIONS: &[&str] = &[pod_work::REPLACE_STUCK_PODS, RESIZE.option, growth::CLAIM_SIZE];
+pub const OPTIONS: &[&str] = &[REPLACE_STUCK_PODS, RESIZE.option, growth::CLAIM_SIZE];
 
 pub struct Snapshot {
     pub pods: Candidates<Pod>,

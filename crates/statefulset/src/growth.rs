@@ -153,7 +153,13 @@ impl Growth {
         self.states.iter().filter_map(|(claim, state)| {
             let State::CannotGrow(cause) = state else { return None };
             let message = format!("Claim {} cannot grow: {cause}", claim.meta.name());
-            Some(Event::warning_once("FailedGrowClaim", message).assists())
+            let warning = Event::warning_once("FailedGrowClaim", message);
+            // Each claim that upstream makes is too small until it is bound.
+            Some(if claim.volume.is_bound {
+                warning.assists()
+            } else {
+                warning
+            })
         })
     }
 

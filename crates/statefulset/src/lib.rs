@@ -26,6 +26,7 @@
 //! # }
 //! ```
 
+mod assisting;
 mod claims;
 mod controller;
 mod draft;

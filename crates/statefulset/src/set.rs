@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::claims::ClaimTemplate;
 use oarsman_core::pods::resize;
 
+pub const REPLACE_STUCK_PODS: &str = "oarsman/replace-stuck-pods-after";
 pub const RESIZE: resize::Names = resize::Names {
     option: "oarsman/resize-in-place",
     mark: "oarsman/resizing-to",

@@ -9,15 +9,15 @@ use oarsman_core::controller::{
 };
 use oarsman_core::object::{Conditions, Template, Time};
 use oarsman_core::pods::revisions::RevisionSource;
-use oarsman_core::pods::{Pod, are_wasted, resize};
+use oarsman_core::pods::{Pod, are_wasted};
 
 use crate::claims::{Claim, Claims};
 use crate::decision::{self, Decision, Memory, Snapshot};
 use crate::gauges::Gauges;
 use crate::goal::SetGoal;
-use crate::set::{Management, RESIZE, Spec, StatefulSet, Status, Strategy, split_ordinal};
+use crate::set::{Management, Spec, StatefulSet, Status, split_ordinal};
 use crate::sharing::{Namesakes, possible_namesakes, sets_named_in};
-use crate::{differences, explain, status, writes};
+use crate::{assisting, differences, explain, status, writes};
 
 /// A sync passes over every pod, so a large Parallel set's events are batched: this long for each replica.
 const BATCH_PER_POD: Duration = Duration::from_micros(100);
@@ -123,10 +123,7 @@ impl Workload for StatefulSets {
     }
 
     fn assists_with(set: &StatefulSet, option: &str) -> Result<(), &'static str> {
-        if option == RESIZE.option && set.spec.update_strategy.kind != Strategy::OnDelete {
-            return Err(resize::NEEDS_ON_DELETE);
-        }
-        Ok(())
+        assisting::assists_with(set, option)
     }
 
     fn fold(_: &StatefulSet, plan: &mut PlanOf<Self>, sent: &mut [Sent], memory: &mut Memory, now: Time) {

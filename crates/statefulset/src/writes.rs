@@ -16,10 +16,10 @@ use crate::growth::Growth;
 use crate::history::HistoryPlan;
 use crate::partition::{self, HELD_LABEL, HELD_REVISIONS, is_labelled_held};
 use crate::retention::{ClaimOwner, OwnerFix};
-use crate::set::{INDEX_LABEL, NAME_LABEL, StatefulSet, Status, pod_name, revision_of};
+use crate::set::{INDEX_LABEL, NAME_LABEL, StatefulSet, Status, Strategy, ordinal_of, pod_name, revision_of};
 use crate::step::{Action, Step};
 use crate::work::PodWork;
-use crate::{differences, history};
+use crate::{assisting, differences, history};
 
 const POD: &ResourceType = &ResourceType::POD;
 const CLAIM: &ResourceType = &ResourceType::PERSISTENT_VOLUME_CLAIM;
@@ -95,7 +95,11 @@ pub fn plan(set: &StatefulSet, decision: Decision) -> Plan<Status, Decision> {
             .map(|pod| writes.replace(pod, &history.revisions.update)),
     );
 
-    resize::Step::plan(&work.resizes, &|_| Vec::new(), &mut plan);
+    let resizes = resize::Step::writes(&work.resizes, &|_| Vec::new(), &mut plan);
+    match set.spec.update_strategy.kind {
+        Strategy::OnDelete => plan.send(resizes.into_iter().map(Write::assists)),
+        _ => plan.send(resizes),
+    }
 
     plan.store_status();
     plan.send(tidy_revisions(history));
@@ -231,7 +235,11 @@ impl Writes<'_> {
             return write;
         }
         let message = format!("Replaced pod {}: it is stuck on an old revision", pod.name());
-        write.assists().on_success(Event::warning("ReplacedStuckPod", message))
+        let write = write.on_success(Event::warning("ReplacedStuckPod", message));
+        if ordinal_of(pod).is_some_and(|ordinal| assisting::would_return_outdated(self.set, ordinal)) {
+            return write;
+        }
+        write.assists()
     }
 
     fn delete(&self, pod: &Pod) -> Write {

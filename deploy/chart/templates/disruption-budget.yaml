@@ -1,5 +1,5 @@
 {{- /* A drain leaves a DaemonSet's pods alone, and nothing depends on the shadow pod. */ -}}
-{{- if and (eq .Values.mode "managed-by") .Values.managedBy.podDisruptionBudget -}}
+{{- if or (eq .Values.mode "assist") (and (eq .Values.mode "managed-by") .Values.managedBy.podDisruptionBudget) -}}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:

@@ -44,7 +44,7 @@ pub async fn run(options: &Options) -> Result<()> {
     let programs = subject::Binaries {
         oarsman: match &options.binary {
             Some(binary) => binary.clone(),
-            None => build(Profile::Dist)?.join("oarsman"),
+            None => build(Profile::Release)?.join("oarsman"),
         },
         baseline: match &options.baseline {
             Some(binary) => Baseline::Oarsman(binary.clone()),

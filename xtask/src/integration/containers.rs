@@ -84,7 +84,8 @@ pub fn load_image(cluster: &Cluster, kind: &str) -> Result<()> {
     let context = cluster.folder.join("image");
     cmd!(shell, "{cargo} rustc --quiet --locked --package oarsman --bin oarsman -- -C target-feature=+crt-static -C strip=symbols").run()?;
     let dockerfile = shell.read_file("deploy/Dockerfile")?;
-    let last_stage = dockerfile[dockerfile.rfind("FROM ").unwrap_or(0)..].replace("--from=build /src/target/dist/", "");
+    let last_stage =
+        dockerfile[dockerfile.rfind("FROM ").unwrap_or(0)..].replace("--from=build /src/target/release/", "");
     shell.write_file(context.join("Dockerfile"), last_stage)?;
     shell.copy_file(target().join("debug/oarsman"), &context)?;
     let tag = concat!("oarsman:", env!("CARGO_PKG_VERSION"));

@@ -13,14 +13,12 @@ use crate::hold::Hold;
 use crate::ordinals::PodsByOrdinal;
 use crate::resizing::Resizing;
 use crate::retention::{ClaimOwner, disown, owner_fix};
-use crate::set::{NAME_LABEL, Retention, StatefulSet, Strategy, ordinal_of, pod_name};
+use crate::set::{NAME_LABEL, REPLACE_STUCK_PODS, Retention, StatefulSet, Strategy, ordinal_of, pod_name};
 use crate::sharing::Namesakes;
 use crate::step::{Action, Step};
 use crate::update;
 use crate::work::PodWork;
 use oarsman_core::pods::revisions::RevisionTemplate;
-
-pub const REPLACE_STUCK_PODS: &str = "oarsman/replace-stuck-pods-after";
 
 struct Planner<'a> {
     set: &'a StatefulSet,

@@ -44,8 +44,8 @@ impl Step {
         matches!(self.kind, Kind::Mark(..) | Kind::Resize(_))
     }
 
-    /// Adds the writes of these steps to a plan as a stage, and what they wait for.
-    pub fn plan<S>(steps: &[Self], labels: RevisionLabels, plan: &mut Plan<S>) {
+    /// Gives the writes of these steps, and adds to a plan what they wait for.
+    pub fn writes<S>(steps: &[Self], labels: RevisionLabels, plan: &mut Plan<S>) -> Vec<Write> {
         for step in steps {
             if let Kind::Wait(unapplied, until) = &step.kind {
                 let name = step.pod.name();
@@ -54,7 +54,9 @@ impl Step {
             }
         }
         let writes = steps.iter().filter_map(|step| step.write(labels));
-        plan.send(writes.map(|write| write.assists().upstream(Upstream::MayNot(&DIFFERENCE))));
+        writes
+            .map(|write| write.upstream(Upstream::MayNot(&DIFFERENCE)))
+            .collect()
     }
 
     /// What is recorded when a pod cannot be resized, for the reason that [`Way::Replacement`](super::Way) gave.

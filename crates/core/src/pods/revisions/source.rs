@@ -33,7 +33,7 @@ impl RevisionSource {
                 waker.wake(&revision.key.sibling(namesake));
             }
             // Its name may have been cut short.
-            if is_removed && let Some(owner) = &revision.controller {
+            if let Some(owner) = &revision.controller {
                 waker.wake(&revision.key.sibling(owner.name.clone()));
             }
         });
