@@ -210,7 +210,7 @@ tests:
     alert_rule_test:
       - {alertname: OarsmanWorkloadStuck, eval_time: 14m}
       - alertname: OarsmanWorkloadStuck
-        eval_time: 16m
+        eval_time: 21m
         exp_alerts:
           - exp_labels: {severity: warning, kind: Deployment, namespace: shop, name: web, reason: ImagePull}
             exp_annotations:

@@ -92,7 +92,7 @@ async fn follow(
     progress: &mut Progress,
 ) -> Result<Verdict> {
     let awaited: Vec<_> = found.keys().cloned().collect();
-    let mut judge = Judge::new(awaited.clone(), stuck_after);
+    let mut judge = Judge::new(awaited.clone(), stuck_after, Clock::system().now());
     loop {
         if let Some(verdict) = judge.judge(found, Clock::system().now()) {
             return Ok(verdict);

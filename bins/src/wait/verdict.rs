@@ -1,6 +1,6 @@
 //! When waiting is over, from the explanations alone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use oarsman_core::controller::{Explanation, StuckReason};
@@ -24,15 +24,20 @@ type Symptom = (Id, StuckReason, Option<Str>);
 pub struct Judge {
     awaited: Vec<Id>,
     stuck_after: Duration,
+    began: Time,
+    /// Each workload's counts so far. One that gets to new ones is only slowed by a quota.
+    states: BTreeSet<(Id, String)>,
     /// When each was first and last seen.
     seen: BTreeMap<Symptom, (Time, Time)>,
 }
 
 impl Judge {
-    pub fn new(awaited: Vec<Id>, stuck_after: Duration) -> Self {
+    pub fn new(awaited: Vec<Id>, stuck_after: Duration, began: Time) -> Self {
         Self {
             awaited,
             stuck_after,
+            began,
+            states: BTreeSet::new(),
             seen: BTreeMap::new(),
         }
     }
@@ -50,8 +55,14 @@ impl Judge {
                 continue;
             }
             are_all_done = false;
+            if self.states.insert((id.clone(), explanation.state.clone())) {
+                self.seen.remove(&(id.clone(), StuckReason::Quota, None));
+            }
             for cause in &explanation.causes {
-                if cause.reason.is_final() {
+                let Some(stuck_from) = cause.stuck_from else { continue };
+                // What made a rollout miss an earlier deadline may have been mended since.
+                let has_just_expired = cause.reason == StuckReason::DeadlineExceeded && stuck_from >= self.began;
+                if cause.reason == StuckReason::Failed || has_just_expired {
                     return Some(Verdict::Failed(format!("{title} has failed")));
                 }
                 let pods = cause.pods.iter().cloned().map(Some);
@@ -84,21 +95,46 @@ mod tests {
     use super::*;
     use crate::kind::Kind;
 
-    /// The second at which a rollout is given up, if the pod that `crashing` names at each second is crashing.
-    fn given_up_at(crashing: impl Fn(i64) -> Option<i64>) -> Option<i64> {
+    const START: i64 = 5000;
+
+    /// The second at which a rollout is given up, by its state and its trouble at each second.
+    fn gives_up(at: impl Fn(i64) -> (i64, Option<Trouble>)) -> Option<i64> {
         let id = (Kind::Deployment, ObjectKey::new("shop", "web"));
-        let mut judge = Judge::new(vec![id.clone()], Duration::from_secs(180));
+        let mut judge = Judge::new(vec![id.clone()], Duration::from_secs(180), Time::from_seconds(START));
         (0..1000).find(|second| {
-            let mut explanation = Explanation::default();
-            if let Some(pod) = crashing(*second) {
-                let mut trouble = Trouble::new(StuckReason::CrashLoop, "");
-                trouble.pods.push(pod.to_string().into());
-                explanation.add_stuck(trouble);
-            }
-            judge
-                .judge(&[(id.clone(), explanation)].into(), Time::from_seconds(*second))
-                .is_some()
+            let (available, trouble) = at(*second);
+            let mut explanation = Explanation::new(format!("{available} available"));
+            explanation.causes.extend(trouble);
+            let found = [(id.clone(), explanation)].into();
+            judge.judge(&found, Time::from_seconds(START + second)).is_some()
         })
+    }
+
+    /// `crashing` names a pod.
+    fn given_up_at(crashing: impl Fn(i64) -> Option<i64>) -> Option<i64> {
+        let crash = |pod: i64| {
+            let mut trouble = Trouble::new(StuckReason::CrashLoop, "");
+            trouble.pods.push(pod.to_string().into());
+            trouble
+        };
+        gives_up(|second| (0, crashing(second).map(crash)))
+    }
+
+    #[test]
+    fn a_quota_counts_from_the_last_advance() {
+        let quota = || Some(Trouble::new(StuckReason::Quota, ""));
+        assert_eq!(gives_up(|second| ((second / 100).min(4), quota())), Some(580));
+        assert_eq!(gives_up(|second| (second % 2, quota())), Some(181));
+    }
+
+    #[test]
+    fn only_a_deadline_that_passes_meanwhile_is_final() {
+        let expired_at = |time: i64| {
+            let mut trouble = Trouble::new(StuckReason::DeadlineExceeded, "");
+            trouble.stuck_from = Some(Time::from_seconds(START + time));
+            gives_up(|second| (0, (second >= time).then(|| trouble.clone())))
+        };
+        assert_eq!((expired_at(20), expired_at(-20)), (Some(20), Some(180)));
     }
 
     #[test]

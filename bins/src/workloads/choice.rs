@@ -41,6 +41,9 @@ impl Choice {
             Request::Names(_) if args.all_namespaces => {
                 bail!("a name needs its namespace; use -n in place of -A, or give the kind alone")
             }
+            Request::Names(_) if args.selector.is_some() || args.release.is_some() => {
+                bail!("a name cannot go with -l or --release; give the kind alone")
+            }
             Request::Names(asked) => {
                 for (kind, of_kind) in asked {
                     names.extend(of_kind.into_iter().map(|name| (kind, ObjectKey::new(namespace, name))));

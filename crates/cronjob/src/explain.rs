@@ -9,6 +9,7 @@ use crate::decision::{Decision, Snapshot};
 use crate::events::MISS_SCHEDULE;
 use crate::hold::Hold;
 use crate::job::Outcome;
+use crate::ttl;
 
 /// A run that is merely late holds back fewer.
 const BLOCKED_RUNS: usize = 3;
@@ -65,6 +66,13 @@ pub fn troubles(cron_job: &CronJob, decision: &Decision, now: Time) -> Vec<Troub
         let name = job.meta.name();
         let message = format!("Job {name} failed, and the run before it did not succeed either: {why}");
         troubles.push(Trouble::new(StuckReason::RunsFailing, message).mended_by(explain_job(name)));
+    } else if status.active.is_empty()
+        && last.is_none_or(|(slot, _)| slot < base)
+        && slots.count_between(status.last_successful_time.unwrap_or(created), base, base, 1) > 0
+        && !ttl::is_zero(&cron_job.spec.job_template)
+    {
+        let message = "its last two runs have not succeeded, and their Jobs are gone";
+        troubles.push(Trouble::new(StuckReason::RunsFailing, message));
     }
     troubles
 }

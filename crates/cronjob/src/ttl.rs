@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use oarsman_core::controller::Write;
-use oarsman_core::object::Meta;
+use oarsman_core::object::{Meta, Template};
 use oarsman_core::{Request, ResourceType};
 use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
@@ -25,6 +25,11 @@ pub fn lengthen(spec: &mut BTreeMap<String, Box<RawValue>>) -> Result<Option<i64
         spec.insert(FIELD.into(), to_raw_value(&UNTIL_RECORDED)?);
     }
     Ok(short)
+}
+
+/// Upstream can miss the success of such a Job.
+pub fn is_zero(template: &Template) -> bool {
+    serde_json::from_str::<serde_json::Value>(template.json()).is_ok_and(|template| template["spec"][FIELD] == 0)
 }
 
 /// For a Job whose run is recorded. A `present` value that someone else has set since stays.

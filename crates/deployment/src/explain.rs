@@ -58,6 +58,9 @@ pub fn troubles(deployment: &Deployment, snapshot: &Snapshot, decision: &Decisio
     let is_current = deployment.status.observed_generation >= deployment.meta.generation;
     if is_current && Progress::TimedOut.is_in(&status.conditions) {
         let mut timed_out = Trouble::new(StuckReason::DeadlineExceeded, "past its progress deadline");
+        if let Some(time) = status.conditions.get(PROGRESSING).and_then(|one| one.last_update_time) {
+            timed_out.stuck_from = Some(time);
+        }
         if !decision.sets.old.is_empty() {
             timed_out.command = Some(format!(
                 "kubectl rollout undo deployment/{} -n {}",

@@ -23,28 +23,33 @@ impl Deployments {
         let sets = watches.children(&ResourceType::REPLICA_SET, set::membership);
         watches.compare_writes(&sets, differences::describe);
         let pods = watches.env.cache(&ResourceType::POD);
-        wake_when_old_pods_end(watches, &sets, &pods);
+        wake_on_pods(watches, &sets, &pods);
         Self { sets, pods }
     }
 }
 
-/// `Recreate` waits for terminating pods, which no set's status counts.
-fn wake_when_old_pods_end(watches: &Watches<Deployments>, sets: &Cache<ReplicaSet>, pods: &Cache<Pod>) {
+/// No set's status counts the terminating pods that `Recreate` waits for, or says why a pod is not ready.
+fn wake_on_pods(watches: &Watches<Deployments>, sets: &Cache<ReplicaSet>, pods: &Cache<Pod>) {
     let waker = watches.waker();
     let deployments = watches.owners.clone();
     let sets = sets.clone();
-    let recreating_owner = move |pod: &Pod| {
+    let owners = move |pod: &Pod| {
         let set = sets.get(&pod.meta.key.sibling(pod.meta.controller.as_ref()?.name.clone()))?;
         let deployment = deployments.get(&set.meta.key.sibling(set.meta.controller.as_ref()?.name.clone()))?;
-        (set.spec.replicas == 0 && deployment.spec.is_recreate()).then_some(deployment)
+        Some((set, deployment))
     };
     pods.subscribe(move |change| {
-        let ended = match change {
-            Change::Removed(pod) => pod,
-            Change::Updated { old, new } if new.is_terminal() || old.meta.controller != new.meta.controller => old,
+        let (pod, has_ended) = match change {
+            Change::Removed(pod) => (pod, true),
+            Change::Updated { old, new } if new.is_terminal() || old.meta.controller != new.meta.controller => {
+                (old, true)
+            }
+            Change::Updated { old, new } if oarsman_core::pods::has_other_trouble(old, new) => (new, false),
             Change::Updated { .. } | Change::Added(_) => return,
         };
-        if let Some(deployment) = recreating_owner(ended) {
+        if let Some((set, deployment)) = owners(pod)
+            && (!has_ended || set.spec.replicas == 0 && deployment.spec.is_recreate())
+        {
             waker.wake(&deployment.meta.key);
         }
     });

@@ -92,6 +92,10 @@ impl Workload for Jobs {
         explain::troubles(&plan.decision)
     }
 
+    fn will_make_room(plan: &PlanOf<Self>) -> bool {
+        plan.decision.pods.members.iter().any(|pod| !pod.is_terminal())
+    }
+
     fn assists_with(_: &Job, option: &str) -> Result<(), &'static str> {
         (option == PENDING_TIMEOUT).then_some(()).ok_or(NOT_IN_CHARGE)
     }

@@ -11,6 +11,9 @@ scenarios![
     an_init_container_is_named_with_its_last_words.ours(),
     an_unbound_claim_is_named_with_its_warning.ours(),
     a_warning_that_the_pod_has_got_past_is_no_cause.ours(),
+    each_of_the_first_pods_has_its_own_cause.ours(),
+    a_probe_that_kills_is_named.ours(),
+    a_deployment_follows_the_present_cause_of_its_pod.ours(),
     a_quota_is_named_while_upstream_is_in_charge.ours(),
     a_mount_that_fails_reaches_the_event_and_the_metric
         .ours()
@@ -114,6 +117,59 @@ async fn an_unbound_claim_is_named_with_its_warning(w: &World<'_>) -> Result<()>
         .map(drop)
 }
 
+async fn each_of_the_first_pods_has_its_own_cause(w: &World<'_>) -> Result<()> {
+    w.start(stateful_set(3, json!({"podManagementPolicy": "Parallel"})))
+        .await?;
+    w.active(3).await?;
+    for name in ["w-1", "w-2"] {
+        record(w, &w.pod(name).await?, "Warning", "FailedMount", name).await?;
+    }
+    let causes = is_stuck(w, StuckReason::FailedMount, &[]).await?.causes;
+    let names: Vec<_> = causes.iter().map(|cause| cause.pods.join(" ")).collect();
+    ensure!(names == ["w-1 w-2"], "{causes:?}");
+    Ok(())
+}
+
+async fn a_probe_that_kills_is_named(w: &World<'_>) -> Result<()> {
+    w.start(replica_set(1, json!({}))).await?;
+    let pod = w.active(1).await?.remove(0);
+    let statuses = crashed("main", json!({"exitCode": 137}));
+    w.patch_status(&pod, json!({"phase": "Running", "containerStatuses": statuses}))
+        .await?;
+    record(w, &pod, "Warning", "Unhealthy", "Liveness probe failed: 404").await?;
+    record(
+        w,
+        &pod,
+        "Normal",
+        "Killing",
+        "Container main failed liveness probe, will be restarted",
+    )
+    .await?;
+    is_stuck(w, StuckReason::CrashLoop, &["137; Liveness probe failed: 404"])
+        .await
+        .map(drop)
+}
+
+async fn a_deployment_follows_the_present_cause_of_its_pod(w: &World<'_>) -> Result<()> {
+    w.start(deployment(1, json!({}))).await?;
+    let pod = w.active(1).await?.remove(0);
+    let mut statuses = crashed("main", json!({"exitCode": 255}));
+    for (waiting, reason) in [
+        ("CrashLoopBackOff", "CrashLoop"),
+        ("CreateContainerConfigError", "ContainerConfig"),
+    ] {
+        statuses[0]["state"]["waiting"]["reason"] = waiting.into();
+        w.patch_status(&pod, json!({"phase": "Running", "containerStatuses": statuses}))
+            .await?;
+        let series = format!(
+            r#"kind="Deployment",namespace="{}",name="w",reason="{reason}""#,
+            w.namespace
+        );
+        w.metric(&format!("oarsman_workload_stuck{{{series}}}"), 1).await?;
+    }
+    Ok(())
+}
+
 async fn a_warning_that_the_pod_has_got_past_is_no_cause(w: &World<'_>) -> Result<()> {
     w.start(job(json!({}))).await?;
     let pod = w.active(1).await?.remove(0);
@@ -177,6 +233,9 @@ async fn a_cron_job_whose_runs_fail_is_stuck(w: &World<'_>) -> Result<()> {
     w.within(90, "one run has failed", has_run(1)).await?;
     ensure!(!explained(w).await?.stuck, "one failure is no pattern");
     w.within(90, "two have", has_run(2)).await?;
+    is_stuck_though_done(w, StuckReason::RunsFailing).await?;
+    w.edit(json!({"failedJobsHistoryLimit": 0})).await?;
+    w.until("their Jobs are gone", |v| v.all("Job").count() == 0).await?;
     is_stuck_though_done(w, StuckReason::RunsFailing).await
 }
 

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::error::Error;
 use crate::helm::Step;
 use crate::manifest::{Manifest, Source};
-use crate::removals::null_dropped_fields;
+use crate::merge;
 
 /// Applies manifests as kubectl does: a later one changes only what differs from the one before.
 #[derive(Default)]
@@ -55,7 +55,10 @@ impl<'a> Applier<'a> {
             (Some(_), _) if earlier.is_none() && *resource == ResourceType::PERSISTENT_VOLUME_CLAIM => {
                 return Ok(key.clone());
             }
-            (Some(_), _) => Request::merge_patch(resource, key, &patch_for(manifest, earlier)),
+            (Some(stored), _) => {
+                let new = merge::apply(&stored, earlier.map_or(&Value::Null, Manifest::as_applied), body);
+                Request::merge_patch(resource, key, &merge_diff(&stored, &new))
+            }
             (None, _) => Request::create(resource, key, body.to_string()),
         };
         match server.handle(&request) {
@@ -73,22 +76,4 @@ impl<'a> Applier<'a> {
         }
         Ok(())
     }
-}
-
-fn patch_for(manifest: &Manifest, earlier: Option<&Manifest>) -> Value {
-    let mut patch = manifest.body.clone();
-    if let Some(earlier) = earlier {
-        let applied = match &earlier.source {
-            Source::Exported(applied) => applied,
-            Source::Written | Source::Answered => &earlier.body,
-        };
-        null_dropped_fields(&mut patch, applied);
-    }
-    // kubectl keeps only those keys of a Deployment's strategy that the manifest has, and so drops a default.
-    if let Some(Value::Object(strategy)) = patch.pointer_mut("/spec/strategy")
-        && strategy.get("type").is_some_and(|kind| kind == "Recreate")
-    {
-        strategy.entry("rollingUpdate").or_insert(Value::Null);
-    }
-    patch
 }

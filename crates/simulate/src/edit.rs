@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::kind::Kind;
 use crate::run::{Answer, Change, What};
+use crate::workload_state::WorkloadState;
 
 #[derive(Default)]
 pub struct Edit {
@@ -46,8 +47,8 @@ impl Edit {
         }
     }
 
-    /// `wanted` is how many pods the workload asks for in the end.
-    pub fn answer(&self, kind: Kind, wanted: usize, fewest_available: usize) -> Answer {
+    pub fn answer(&self, kind: Kind, end: &WorkloadState, fewest_available: usize) -> Answer {
+        let wanted = usize::try_from(end.counts().wanted).unwrap_or(0);
         let mut answer = Answer {
             change: Change::Created,
             fields: self.fields.clone(),
@@ -64,7 +65,7 @@ impl Edit {
         if matches!(kind, Kind::Job | Kind::CronJob) {
             return answer;
         }
-        if self.replaces_pods(kind, before, wanted) {
+        if self.replaces_pods(kind, end, before, wanted) {
             answer.change = Change::Restarted;
         } else if self.resized > 0 {
             answer.change = Change::Resized;
@@ -81,10 +82,13 @@ impl Edit {
     }
 
     /// A rollout that is stuck before it has deleted a pod counts too.
-    fn replaces_pods(&self, kind: Kind, before: &Before, wanted: usize) -> bool {
+    fn replaces_pods(&self, kind: Kind, end: &WorkloadState, before: &Before, wanted: usize) -> bool {
         let has_new_template = self.fields.iter().any(|field| field.starts_with("spec.template"));
         let has_surged = has_new_template && self.created > wanted.saturating_sub(before.pods);
-        let is_rolling = kind == Kind::Deployment && self.has_made_a_revision;
+        let is_rolling = match kind {
+            Kind::Deployment => self.has_made_a_revision,
+            _ => has_new_template && self.resized == 0 && end.has_pods_to_update(kind),
+        };
         let has_deleted_more = self.deleted > before.pods.saturating_sub(wanted);
         before.pods > 0 && wanted > 0 && (has_surged || is_rolling || has_deleted_more || self.restarted > 0)
     }

@@ -15,6 +15,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use crate::applier::Applier;
+use crate::dry_run::DryRun;
 use crate::error::Error;
 use crate::helm::{self, File, Origin};
 use crate::kind::Kind;
@@ -94,17 +95,11 @@ impl Simulation {
             self.add_path(path)?;
         }
         self.live = Live::read(client, &self.manifests().collect::<Vec<_>>()).await?;
-        let manifests = self.files.iter_mut().flat_map(|file| &mut file.manifests);
-        for manifest in manifests.filter(|manifest| manifest.kind.is_some()) {
-            if self.live.lacks_the_namespace_of(manifest) {
-                manifest.decode()?;
-                let why = "the cluster has no such namespace yet, so it could not check this";
-                self.warnings
-                    .push(format!("Warning: {}", manifest.fault("metadata.namespace", why)));
-            } else {
-                self.live.ask(client, manifest).await?;
-            }
+        let mut dry_run = DryRun::new(client, &self.live);
+        for file in &mut self.files {
+            dry_run.check(file).await?;
         }
+        self.warnings.extend(dry_run.warnings);
         Ok(())
     }
 
@@ -164,6 +159,7 @@ impl Simulation {
         if self.is_empty() {
             return warnings;
         }
+        warnings.extend(lints::guesses(self.manifests()));
         warnings.extend(
             self.skipped_workloads
                 .iter()

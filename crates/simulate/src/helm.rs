@@ -11,7 +11,7 @@ use crate::manifest::Manifest;
 
 pub const HOOK: &str = "helm.sh/hook";
 const WEIGHT: &str = "helm.sh/hook-weight";
-const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 /// `helm template` writes this, the chart's name and the template's path above each object.
 const SOURCE: &str = "# Source: ";
 const PHASES: [&str; 4] = ["pre-install", "post-install", "pre-upgrade", "post-upgrade"];
@@ -75,6 +75,15 @@ impl Origin {
             let instance = labels["app.kubernetes.io/instance"].as_str();
             self.instance = instance.or(labels["release"].as_str()).map(String::from);
         }
+    }
+
+    pub fn is_whole_release(&self) -> bool {
+        self.chart.is_some()
+    }
+
+    /// The release's name, by convention.
+    pub fn instance(&self) -> Option<&str> {
+        self.instance.as_deref()
     }
 
     /// Names do not tell the next version of a release from another part of it, but a shared object or template does.

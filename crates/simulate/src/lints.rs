@@ -1,5 +1,6 @@
 //! What a manifest asks for that the simulation will not do.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use oarsman_backend_fake::enforces_limit;
@@ -8,7 +9,7 @@ use oarsman_core::controller::is_option;
 
 use crate::error::Error;
 use crate::kind::Kind;
-use crate::manifest::Manifest;
+use crate::manifest::{Manifest, Source};
 use crate::outline::CompletionMode;
 use crate::script::{PREFIX, directives};
 
@@ -33,6 +34,21 @@ pub fn check(manifest: &Manifest, options: &[KindOption]) -> Result<Vec<String>,
     }
     linter.check_directives()?;
     Ok(linter.warnings)
+}
+
+/// A warning for each workload that is applied over an export with no record of its last manifest.
+pub fn guesses<'a>(manifests: impl Iterator<Item = &'a Manifest>) -> Vec<String> {
+    let why =
+        "its export does not record what was last applied, so all that this lacks counts as removed; --live knows";
+    let mut latest = BTreeMap::new();
+    let mut warnings = Vec::new();
+    for manifest in manifests.filter(|manifest| manifest.kind.is_some()) {
+        let earlier = latest.insert((&manifest.resource, &manifest.key), &manifest.source);
+        if matches!((earlier, &manifest.source), (Some(Source::Guessed(_)), Source::Written)) {
+            warnings.push(format!("Warning: {}", manifest.fault("spec", why)));
+        }
+    }
+    warnings
 }
 
 impl Linter<'_> {

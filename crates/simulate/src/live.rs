@@ -1,17 +1,15 @@
-//! Asking a cluster what runs now, and what it would make of each workload of the input. Nothing is stored there.
+//! What runs on a cluster now, as the start of a simulation.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use oarsman_backend_fake::FakeServer;
-use oarsman_core::{ApiError, Client, ObjectKey, PatchKind, Request, ResourceType, Verb};
+use oarsman_core::{ApiError, Client, ObjectKey, ResourceType};
 use serde_json::{Value, json};
 
 use crate::claims::storage_classes;
-use crate::error::Error;
 use crate::helm;
 use crate::kind::Kind;
-use crate::manifest::{LAST_APPLIED, Manifest, limit_ranges, treat_as_ours};
-use crate::removals::{drop_owned_fields, null_dropped_fields};
+use crate::manifest::{Manifest, limit_ranges, treat_as_ours};
 
 /// What a simulation starts from.
 #[derive(Default)]
@@ -49,8 +47,7 @@ impl Live {
     }
 
     pub fn has(&self, manifest: &Manifest) -> bool {
-        self.workloads
-            .contains_key(&(manifest.resource.clone(), manifest.key.clone()))
+        self.stored(manifest).is_some()
     }
 
     /// The UIDs of all that it has.
@@ -63,26 +60,23 @@ impl Live {
         self.missing_namespaces.contains(manifest.key.namespace())
     }
 
-    /// Sends a workload as a dry run, and gives it the result.
-    pub async fn ask(&self, client: &Client, manifest: &mut Manifest) -> Result<(), Error> {
-        let stored = self.workloads.get(&(manifest.resource.clone(), manifest.key.clone()));
-        let mut request = match stored {
-            Some(stored) => update(manifest, stored),
-            None => Request::create(&manifest.resource, &manifest.key, manifest.body.to_string()),
-        };
-        request.is_strict = true;
-        match client.call(request.as_dry_run()).await {
-            Ok(answer) => manifest.take_answer(answer, stored),
-            // A hook, whose namesake Helm would delete first. The server says this last, so it has no other objection.
-            Err(ApiError::AlreadyExists(_)) => manifest.decode(),
-            Err(ApiError::Forbidden(status))
-                if status.message.contains(" cannot ") && status.message.contains("User ") =>
-            {
-                Err(Error::MayNotDryRun(status.message.clone()))
-            }
-            Err(error) if error.status().is_none() => Err(error.into()),
-            Err(error) => Err(manifest.refused(&error)),
-        }
+    pub fn stored(&self, manifest: &Manifest) -> Option<&Value> {
+        self.workloads.get(&(manifest.resource.clone(), manifest.key.clone()))
+    }
+
+    /// A warning for each quota that bears on pods, and is not simulated.
+    pub fn ignored_quotas(&self) -> impl Iterator<Item = String> {
+        let quotas = self
+            .objects
+            .iter()
+            .filter(|(resource, _)| *resource == ResourceType::RESOURCE_QUOTA);
+        let has_scopes = |spec: &Value| !spec["scopes"].is_null() || !spec["scopeSelector"].is_null();
+        quotas
+            .filter(move |(_, quota)| has_scopes(&quota["spec"]))
+            .map(|(_, quota)| {
+                let name = quota["metadata"]["name"].as_str().unwrap_or_default();
+                format!("Warning: the ResourceQuota {name} is ignored, since scopes are not simulated")
+            })
     }
 
     pub fn load_into(&self, server: &FakeServer) {
@@ -170,30 +164,4 @@ fn owners(object: &Value) -> &[Value] {
     object["metadata"]["ownerReferences"]
         .as_array()
         .map_or(&[], Vec::as_slice)
-}
-
-/// As whoever deploys it would send it, which is the manager that owns most of it.
-fn update(manifest: &Manifest, stored: &Value) -> Request {
-    let Manifest {
-        resource, key, body, ..
-    } = manifest;
-    let entries = stored["metadata"]["managedFields"].as_array().into_iter().flatten();
-    let mut entries: Vec<_> = entries.filter(|entry| entry["subresource"] != "status").collect();
-    entries.sort_by_cached_key(|entry| entry["fieldsV1"]["f:spec"].to_string().len());
-    let deployer = entries.pop().unwrap_or(&Value::Null);
-    if deployer["operation"] == "Apply" {
-        let mut request = Request::new(Verb::Patch(PatchKind::ForcedApply), resource, key, body.to_string());
-        request.field_manager = deployer["manager"].as_str().map(String::from);
-        return request;
-    }
-    let mut patch = body.clone();
-    if let Some(spec) = patch.get_mut("spec") {
-        let others: Vec<_> = entries.iter().map(|entry| &entry["fieldsV1"]["f:spec"]).collect();
-        drop_owned_fields(spec, &deployer["fieldsV1"]["f:spec"], &others);
-    }
-    let recorded = stored["metadata"]["annotations"][LAST_APPLIED].as_str();
-    if let Some(applied) = recorded.and_then(|json| serde_json::from_str(json).ok()) {
-        null_dropped_fields(&mut patch, &applied);
-    }
-    Request::strategic_patch(resource, key, &patch)
 }

@@ -29,8 +29,10 @@ pub struct Manifest {
 /// Where a manifest's body is from, which decides how it is applied.
 pub enum Source {
     Written,
-    /// From `kubectl get`. A later manifest removes only what this had, which is what was last applied, if that is known.
+    /// From `kubectl get`, with what was last applied.
     Exported(Value),
+    /// The same, without a record of that.
+    Guessed(Value),
     /// What a cluster has made of it, in place of an object that it has.
     Answered,
 }
@@ -54,7 +56,7 @@ pub enum Reading {
     SkippedWorkload(String),
 }
 
-pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub fn limit_ranges() -> ResourceType {
     ResourceType::namespaced("v1", "LimitRange", "limitranges")
@@ -128,7 +130,8 @@ impl Manifest {
             manifest.decode()?;
         }
         if is_exported {
-            manifest.source = Source::Exported(last_applied(&manifest.body));
+            let guess = || Source::Guessed(guess_applied(&manifest.body));
+            manifest.source = last_applied(&manifest.body).map_or_else(guess, Source::Exported);
         }
         manifest.read_outline()?;
         Ok(Reading::Simulated(Box::new(manifest)))
@@ -153,6 +156,14 @@ impl Manifest {
         }
     }
 
+    /// What a later manifest removes fields of.
+    pub fn as_applied(&self) -> &Value {
+        match &self.source {
+            Source::Exported(applied) | Source::Guessed(applied) => applied,
+            Source::Written | Source::Answered => &self.body,
+        }
+    }
+
     /// Such as `Job migrate`.
     pub fn title(&self) -> String {
         format!("{} {}", self.resource.kind(), self.key.name())
@@ -169,7 +180,15 @@ impl Manifest {
     }
 
     pub fn refused(&self, error: &ApiError) -> Error {
+        let text = error.to_string();
+        if let Some((_, rest)) = text.rsplit_once("unknown field \"") {
+            return self.fault(rest.split('"').next().unwrap_or_default(), "unknown field");
+        }
         match error.status().and_then(|status| status.causes.first()) {
+            // This quotes the whole object first, which may hold secrets.
+            Some(cause) if cause.field == "patch" => {
+                self.fault("spec", cause.message.rsplit("\": ").next().unwrap_or_default())
+            }
             Some(cause)
                 if self.kind == Some(Kind::Job)
                     && cause.field == "spec.template"
@@ -281,19 +300,18 @@ pub fn treat_as_ours(object: &mut Value, resource: &ResourceType) {
     }
 }
 
-/// Without kubectl's record, all of an export is taken to have been applied, but for what `kubectl rollout restart` adds.
-fn last_applied(export: &Value) -> Value {
-    let recorded = export["metadata"]["annotations"][LAST_APPLIED].as_str();
-    if let Some(applied) = recorded.and_then(|json| serde_json::from_str(json).ok()) {
-        return applied;
-    }
+/// What `kubectl apply` has recorded on an object.
+pub fn last_applied(object: &Value) -> Option<Value> {
+    serde_json::from_str(object["metadata"]["annotations"][LAST_APPLIED].as_str()?).ok()
+}
+
+/// All of an export, but for what `kubectl rollout restart` adds, and the server to a Job.
+fn guess_applied(export: &Value) -> Value {
     let mut applied = export.clone();
-    if let Some(metadata) = applied
-        .pointer_mut("/spec/template/metadata")
-        .and_then(Value::as_object_mut)
-        && let Some(Value::Object(annotations)) = metadata.get_mut("annotations")
-    {
-        annotations.remove("kubectl.kubernetes.io/restartedAt");
+    for pointer in ["/spec/template/metadata/annotations", "/spec/template/metadata/labels"] {
+        if let Some(Value::Object(entries)) = applied.pointer_mut(pointer) {
+            entries.retain(|name, _| name != "kubectl.kubernetes.io/restartedAt" && !name.ends_with("job-name"));
+        }
     }
     applied
 }

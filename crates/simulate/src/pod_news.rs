@@ -40,13 +40,20 @@ struct ContainerSpec {
 #[serde(default, rename_all = "camelCase")]
 struct PodStatus {
     phase: Phase,
+    conditions: Vec<Condition>,
     container_statuses: Vec<Container>,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Container {
-    ready: bool,
     restart_count: u32,
     state: ContainerState,
 }
@@ -69,8 +76,8 @@ impl Pod {
     }
 
     pub fn is_ready(&self) -> bool {
-        let containers = &self.status.container_statuses;
-        !self.is_deleted() && containers.first().is_some_and(|container| container.ready)
+        let says_so = |condition: &Condition| condition.r#type == "Ready" && condition.status == "True";
+        !self.is_deleted() && self.status.conditions.iter().any(says_so)
     }
 
     pub fn has_status_of(&self, other: &Self) -> bool {
@@ -106,7 +113,11 @@ pub fn pod_news(before: Option<&Pod>, after: Option<&Pod>) -> Option<(What, Stri
     if before.spec.containers != after.spec.containers || before.spec.init_containers != after.spec.init_containers {
         return Some((What::Resized, "resized in place".into()));
     }
-    if before.status == after.status {
+    let (old, new) = (&before.status, &after.status);
+    if old.phase == new.phase
+        && old.container_statuses == new.container_statuses
+        && before.is_ready() == after.is_ready()
+    {
         return None;
     }
     status_news(before, after)
@@ -114,7 +125,7 @@ pub fn pod_news(before: Option<&Pod>, after: Option<&Pod>) -> Option<(What, Stri
 
 fn status_news(before: &Pod, after: &Pod) -> Option<(What, String)> {
     let container = after.status.container_statuses.first();
-    let is_ready = container.is_some_and(|container| container.ready);
+    let is_ready = after.is_ready();
     let (what, message) = match after.status.phase {
         Phase::Succeeded => (What::Succeeded, "succeeded"),
         Phase::Failed => match container.and_then(|container| container.state.terminated.as_ref()) {

@@ -52,11 +52,9 @@ pub async fn sum_up(
                 kind: kind.resource().kind().into(),
                 key: key.clone(),
             },
-            answer: tracked.edit.answer(
-                kind,
-                usize::try_from(tracked.state.counts().wanted).unwrap_or(0),
-                tracked.pods.fewest_since_edit,
-            ),
+            answer: tracked
+                .edit
+                .answer(kind, &tracked.state, tracked.pods.fewest_since_edit),
             standing,
             reason,
             counts: tracked.state.counts(),

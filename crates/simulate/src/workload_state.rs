@@ -106,17 +106,22 @@ impl WorkloadState {
                 });
         }
         let replicas = self.replicas().unwrap_or(0);
+        let status = &self.status;
+        let is_ready = status.observed_generation == self.metadata.generation
+            && status.replicas == replicas
+            && status.available_replicas == replicas
+            && !self.has_pods_to_update(kind);
+        is_ready.then_some(Standing::Ready)
+    }
+
+    pub fn has_pods_to_update(&self, kind: Kind) -> bool {
+        let replicas = self.replicas().unwrap_or(0);
         let to_update = match &self.spec.update_strategy {
             Some(strategy) if strategy.r#type != "OnDelete" => replicas - strategy.rolling_update.partition,
             None if kind == Kind::Deployment => replicas,
             _ => 0,
         };
-        let status = &self.status;
-        let is_ready = status.observed_generation == self.metadata.generation
-            && status.replicas == replicas
-            && status.available_replicas == replicas
-            && status.updated_replicas >= to_update;
-        is_ready.then_some(Standing::Ready)
+        self.status.updated_replicas < to_update
     }
 
     fn replicas(&self) -> Option<i64> {

@@ -52,14 +52,17 @@ groups:
           summary: Two {{ $labels.controller }} controllers are acting, which doubles pods.
           description: kube-controller-manager writes status, and oarsman has not stood down. Stop one of them.
 
-      # A Deployment speaks for its ReplicaSets.
+      # A Deployment speaks for its ReplicaSets. A container may run for five minutes between its crashes.
       - alert: OarsmanWorkloadStuck
         expr: |
           max by (kind, namespace, name, reason) (
-            oarsman_workload_stuck{kind!="ReplicaSet"}
-            or (oarsman_workload_stuck unless on (namespace, reason) oarsman_workload_stuck{kind="Deployment"})
+            max_over_time(oarsman_workload_stuck{kind!="ReplicaSet"}[5m])
+            or (
+              max_over_time(oarsman_workload_stuck[5m])
+              unless on (namespace, reason) max_over_time(oarsman_workload_stuck{kind="Deployment"}[5m])
+            )
           )
-        for: 15m
+        for: 20m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} is stuck ({{ $labels.reason }})."

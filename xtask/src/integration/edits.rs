@@ -3,8 +3,7 @@
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use oarsman_backend_fake::Fate;
-use oarsman_core::{ApiError, Request, Verb};
-use oarsman_scenarios::objects::{daemon_set, deployment, job, merged, named, resource_of, stateful_set};
+use oarsman_scenarios::objects::{daemon_set, deployment, job, merged, named, stateful_set};
 use oarsman_scenarios::{Object, Program, World};
 use serde_json::{Value, json};
 
@@ -14,6 +13,7 @@ use crate::cluster::Cluster;
 use crate::schema::{self, Types, element, zero};
 
 pub const CHECK: &str = "simulate::edits_get_the_servers_verdict";
+const NAMESPACE: &str = "edits";
 const QUANTITIES: [&str; 10] = [
     "0.25Gi",
     "256Mi",
@@ -45,14 +45,14 @@ struct Case {
 
 pub async fn run(cluster: &Cluster, stage: &RealStage, count: u64) -> Result<()> {
     let types = schema::types(cluster).await?;
-    let w = &World::new(stage, "edits").await?;
+    let w = &World::new(stage, NAMESPACE).await?;
     w.alongside(async {
         w.kubelet(|_| Fate::Ready);
         w.add_nodes(1).await?;
         w.launch(Program::Subject).await?;
         let mut cases = Vec::new();
         for seed in 0..count {
-            cases.push(Case::on_server(w, &types, seed).await?);
+            cases.push(Case::on_server(cluster, stage, &types, seed).await?);
         }
         w.within(300, "each has its pod", |v| {
             v.pods().filter(|pod| pod.has("Ready")).count() == cases.len()
@@ -133,39 +133,22 @@ async fn disagreements(cluster: &Cluster, stage: &RealStage, cases: &[&Case], fl
 }
 
 impl Case {
-    /// Creates the workload as Helm 3 or as Helm 4 does, and asks what replacing it by the edited one would do.
-    async fn on_server(w: &World<'_>, types: &Types, seed: u64) -> Result<Self> {
-        let before = workload(&w.namespace, seed)?;
+    /// Applies the workload on the client's or on the server's side, and asks kubectl what the edited one would do.
+    async fn on_server(cluster: &Cluster, stage: &RealStage, types: &Types, seed: u64) -> Result<Self> {
+        let before = workload(NAMESPACE, seed)?;
         let mut after = before.clone();
         let (pointer, value) = edit(&mut after["spec"]["template"], types, &mut Rng::with_seed(seed));
-        let (resource, key) = (resource_of(&before), w.key(&before));
-        let mut create = Request::create(&resource, &key, before.to_string());
-        if seed % 8 >= 4 {
-            create.verb = Verb::Patch(oarsman_core::PatchKind::Apply);
-        }
-        create.field_manager = Some("helm".into());
-        let old = w.send(create).await?;
-
-        let mut whole = after.clone();
-        if before["kind"] == "Job" {
-            // These are the server's own.
-            whole["spec"]["selector"] = old["spec"]["selector"].clone();
-            let mut generated = old["spec"]["template"]["metadata"]["labels"].clone();
-            if let Some(labels) = generated.as_object_mut() {
-                labels.retain(|name, _| name.contains('-'));
-            }
-            whole = merged(
-                whole,
-                json!({"spec": {"template": {"metadata": {"labels": generated}}}}),
-            );
-        }
-        let mut replace = Request::new(Verb::Replace, &resource, &key, whole.to_string()).as_dry_run();
-        replace.is_strict = true;
+        let apply = async |object: &Value, dry_run: &str| {
+            let file = stage.file("edit", "json");
+            std::fs::write(&file, object.to_string())?;
+            let (file, side) = (file.display(), seed % 8 >= 4);
+            let line = format!("apply -n {NAMESPACE} -o json -f {file} --server-side={side} --dry-run={dry_run}");
+            anyhow::Ok(serde_json::from_str::<Value>(&cluster.kubectl_line(&line).await?)?)
+        };
+        let old = apply(&before, "none").await?;
         let mut is_gated = false;
-        let verdict = match w.client.call::<Value>(replace).await {
-            Err(ApiError::Invalid(_)) => Verdict::Refused,
-            Err(error) if error.status().is_some_and(|status| status.code == 400) => Verdict::Refused,
-            Err(error) => return Err(error.into()),
+        let verdict = match apply(&after, "server").await {
+            Err(_) => Verdict::Refused,
             Ok(new) => {
                 is_gated = GATED.iter().any(|field| pointer.ends_with(field))
                     && new["spec"]["template"].pointer(&pointer).is_none();

@@ -5,6 +5,7 @@ mod chart;
 mod commands;
 mod containers;
 mod database;
+mod dry_runs;
 mod edits;
 mod encodings;
 mod failover;
@@ -328,7 +329,10 @@ impl Run<'_> {
             Flavour::Kind => &static_pod::CHECKS,
         };
         let mut has_checks = self.options.subject == Subject::Oarsman
-            && checks.iter().chain(&[edits::CHECK]).any(|name| self.tally.wants(name));
+            && checks
+                .iter()
+                .chain(&[edits::CHECK, dry_runs::CHECK])
+                .any(|name| self.tally.wants(name));
         if scenarios.is_empty() && !has_checks {
             return Ok(());
         }
@@ -340,6 +344,9 @@ impl Run<'_> {
         let checks = async {
             if has_checks {
                 applications::run(&cluster, &stage, self.tally).await;
+                self.tally
+                    .check(dry_runs::CHECK, "", dry_runs::run(&cluster, &stage))
+                    .await;
                 let count = if self.options.slow { 1200 } else { 120 };
                 self.tally
                     .check(edits::CHECK, "", edits::run(&cluster, &stage, count))

@@ -258,7 +258,8 @@ impl ContainerStatus<'_> {
     }
 
     fn is_down(&self) -> bool {
-        self.state.waiting.is_some() || self.state.terminated.as_ref().is_some_and(|run| run.exit_code != 0)
+        (self.state.waiting.as_ref()).is_some_and(|waiting| &*waiting.reason == "CrashLoopBackOff")
+            || self.state.terminated.as_ref().is_some_and(|run| run.exit_code != 0)
     }
 
     fn has_run(&self) -> bool {

@@ -24,6 +24,6 @@ pub use draft::PodDraft;
 pub use node::{Node, Taint};
 pub use overdue::Overdue;
 pub use pod::{Crash, Pending, Phase, Pod};
-pub use troubles::troubles;
+pub use troubles::{has_other_trouble, troubles};
 pub use words::{explain_failure, first_reason, name_some};
 pub use writes::{create, create_adjusted, delete, delete_if_unchanged};

@@ -70,7 +70,7 @@ pub struct Crash {
     pub(super) role: ContainerRole,
     /// In bytes.
     pub(super) memory_limit: Option<u64>,
-    /// Whether the container has yet to start again.
+    /// Whether the container is down for this, and for no other reason.
     pub(super) is_down: bool,
 }
 

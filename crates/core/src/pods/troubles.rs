@@ -11,6 +11,8 @@ use crate::object::{Str, Time};
 const PATIENCE: Duration = Duration::from_secs(300);
 /// Further causes are left out.
 const MOST_CAUSES: usize = 5;
+/// Of the pods that do not tell their cause, this many are looked into. The others are taken to be like the last.
+const MOST_LEADS: usize = 3;
 
 /// Pods that agree in this are told of together.
 #[derive(PartialEq)]
@@ -20,7 +22,7 @@ struct Symptom<'a> {
     exit: Option<(&'a Str, i32)>,
 }
 
-/// One for each cause among the `pods` that a workload waits for. Those that are ready, or have ended, have none.
+/// The causes among the `pods` that a workload waits for. Those that are ready, or have ended, have none.
 pub fn troubles<'a>(pods: impl IntoIterator<Item = &'a Arc<Pod>>) -> Vec<Trouble> {
     let mut groups: Vec<(Symptom, Vec<&Pod>)> = Vec::new();
     for pod in pods {
@@ -36,15 +38,28 @@ pub fn troubles<'a>(pods: impl IntoIterator<Item = &'a Arc<Pod>>) -> Vec<Trouble
             None => {}
         }
     }
-    let describe_group = |(symptom, mut pods): (Symptom, Vec<&Pod>)| {
-        let oldest = (0..pods.len()).min_by_key(|position| (since(pods[*position]), pods[*position].name()))?;
-        pods.swap(0, oldest);
-        Some(Trouble {
-            pods: pods.iter().map(|pod| pod.meta.key.name.clone()).collect(),
-            ..describe(pods[0], symptom.reason)
-        })
-    };
-    groups.into_iter().filter_map(describe_group).collect()
+    let mut troubles = Vec::new();
+    for (symptom, mut pods) in groups {
+        for looked_into in 1..=MOST_LEADS {
+            let Some(oldest) = (0..pods.len()).min_by_key(|position| (since(pods[*position]), pods[*position].name()))
+            else {
+                break;
+            };
+            let pod = pods.swap_remove(oldest);
+            let mut trouble = describe(pod, symptom.reason);
+            trouble.pods.push(pod.meta.key.name.clone());
+            if looked_into == MOST_LEADS || trouble.lead.is_none() || symptom.exit.is_some() {
+                trouble.pods.extend(pods.drain(..).map(|pod| pod.meta.key.name.clone()));
+            }
+            troubles.push(trouble);
+        }
+    }
+    troubles
+}
+
+/// Whether a pod that was not ready still is not, for another cause. Its owner's counts do not show that.
+pub fn has_other_trouble(old: &Pod, new: &Pod) -> bool {
+    matches!((reason_of(old), reason_of(new)), (Some(old), Some(new)) if old != new)
 }
 
 fn reason_of(pod: &Pod) -> Option<StuckReason> {
@@ -85,7 +100,9 @@ fn describe(pod: &Pod, reason: StuckReason) -> Trouble {
             key.namespace(),
             crash.container
         );
-        return Trouble::new(reason, crash.to_string()).mended_by(logs);
+        let mut trouble = Trouble::new(reason, crash.to_string()).mended_by(logs);
+        trouble.lead = (reason == StuckReason::CrashLoop).then(|| Lead::Pod(pod.meta.uid.clone()));
+        return trouble;
     }
     let mut trouble = Trouble::new(reason, pod.explanation.as_deref().unwrap_or_default());
     if matches!(reason, StuckReason::NotReady | StuckReason::Terminating) {
@@ -98,7 +115,7 @@ fn describe(pod: &Pod, reason: StuckReason) -> Trouble {
         trouble.is_reported = false;
     }
     trouble.lead = match reason {
-        StuckReason::NotReady if pod.node.is_some() => Some(Lead::Pod(pod.meta.uid.clone())),
+        StuckReason::NotReady | StuckReason::CrashLoop if pod.node.is_some() => Some(Lead::Pod(pod.meta.uid.clone())),
         StuckReason::NotReady | StuckReason::Unschedulable if pod.claims.iter().next().is_some() => {
             Some(Lead::Claims(pod.claims.clone()))
         }

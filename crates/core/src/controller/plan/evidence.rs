@@ -64,7 +64,7 @@ impl Evidence {
             claims: Cache::new(CLAIM.clone()),
         };
         let subjects = match lead {
-            Lead::Creates => vec![owner.uid.clone()],
+            Lead::Creates(_) => vec![owner.uid.clone()],
             Lead::Pod(uid) => vec![uid.clone()],
             Lead::Claims(claims) => {
                 for (_, name) in claims.iter() {
@@ -84,9 +84,10 @@ impl Evidence {
     /// The same trouble, as far as it is understood now.
     pub fn refine(&self, trouble: &Trouble, owner: &Meta, now: Time) -> Trouble {
         let found = match &trouble.lead {
+            Some(Lead::Pod(uid)) if trouble.reason == StuckReason::CrashLoop => self.killing_probe(trouble, uid),
             Some(Lead::Pod(uid)) => self.pod_warning(trouble, uid, owner),
             Some(Lead::Claims(claims)) => self.unbound_claim(trouble, claims, owner),
-            Some(Lead::Creates) => self.refused_create(owner, now),
+            Some(Lead::Creates(room)) => self.refused_create(owner, now).map(|found| found.given(*room)),
             None => None,
         };
         let Some(found) = found else { return trouble.clone() };
@@ -95,6 +96,18 @@ impl Evidence {
             lead: trouble.lead.clone(),
             ..found
         }
+    }
+
+    fn killing_probe(&self, trouble: &Trouble, uid: &Str) -> Option<Trouble> {
+        self.latest(uid, |event| {
+            event.reason == "Killing" && event.message.contains(" probe")
+        })?;
+        let can_kill = |event: &StoredEvent| event.reason == "Unhealthy" && !event.message.starts_with("Readiness");
+        let failure = self.latest(uid, can_kill)?;
+        Some(Trouble {
+            message: format!("{}; {}", trouble.message, failure.message.trim()),
+            ..trouble.clone()
+        })
     }
 
     /// A Warning that a later event follows is of a step that the pod has got past.

@@ -115,7 +115,7 @@ impl<W: Workload> WorkloadExplainer<W> {
             .collect();
         rank(&mut causes, now);
         for cause in causes {
-            if cause.lead == Some(Lead::Creates) {
+            if matches!(cause.lead, Some(Lead::Creates(_))) {
                 explanation.waiting = Some(format!(
                     "waiting for the API server to stop refusing: {}",
                     cause.message

@@ -30,10 +30,19 @@ pub(crate) struct Diagnosis {
     pub wake_at: Option<Time>,
 }
 
-/// Drops what is not worth telling, and puts the deepest cause first.
+/// Drops what is not worth telling, puts the deepest cause first, and joins the pods that were looked into one by one.
 pub(crate) fn rank(troubles: &mut Vec<Trouble>, now: Time) {
     troubles.retain(|trouble| trouble.is_worth_telling(now));
     troubles.sort_by_key(|trouble| (!trouble.is_stuck(now), trouble.reason));
+    troubles.dedup_by(|later, first| {
+        let is_silent = |trouble: &Trouble| trouble.lead.is_some() && trouble.reason != StuckReason::CrashLoop;
+        let is_same = later.reason == first.reason && later.is_stuck(now) == first.is_stuck(now);
+        let joins = is_same && is_silent(later) && is_silent(first) && !first.pods.is_empty();
+        if joins {
+            first.pods.append(&mut later.pods);
+        }
+        joins
+    });
 }
 
 impl Inquiries {

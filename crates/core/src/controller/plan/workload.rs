@@ -77,6 +77,11 @@ pub trait Workload: Send + Sync + Sized + 'static {
         Vec::new()
     }
 
+    /// Whether it has pods that will end by themselves, so that a full quota only slows it.
+    fn will_make_room(_plan: &PlanOf<Self>) -> bool {
+        false
+    }
+
     /// Whether this option of the owner's can have its effect through writes that [assist](super::write::Write::assists), and
     /// otherwise why not.
     fn assists_with(_owner: &OwnerOf<Self>, _option: &str) -> Result<(), &'static str> {

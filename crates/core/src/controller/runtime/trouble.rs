@@ -69,9 +69,9 @@ pub struct Trouble {
     pub pods: Vec<Str>,
     /// The next step, if that is plain.
     pub command: Option<String>,
-    /// From when it counts as stuck. `None` unless events show more.
+    /// From when it counts as stuck. `None` if it passes by itself.
     #[serde(skip)]
-    pub(crate) stuck_from: Option<Time>,
+    pub stuck_from: Option<Time>,
     /// Whether something reports an obstacle. Otherwise it is not told of until it counts as stuck.
     #[serde(skip)]
     pub(crate) is_reported: bool,
@@ -86,14 +86,14 @@ pub(crate) enum Lead {
     /// Those of a pod that has no node, by the names of its volumes.
     Claims(Labels),
     /// The owner's own, since it lacks children.
-    Creates,
+    Creates(Room),
 }
 
-impl StuckReason {
-    /// Whether waiting cannot help.
-    pub fn is_final(self) -> bool {
-        matches!(self, Self::DeadlineExceeded | Self::Failed)
-    }
+/// Whether a full quota will have room again without anyone's help.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Room {
+    Coming,
+    NotComing,
 }
 
 impl Trouble {
@@ -124,6 +124,13 @@ impl Trouble {
             command: Some(command),
             ..self
         }
+    }
+
+    pub(crate) fn given(mut self, room: Room) -> Self {
+        if self.reason == StuckReason::Quota && room == Room::Coming {
+            self.stuck_from = None;
+        }
+        self
     }
 
     pub(crate) fn is_stuck(&self, now: Time) -> bool {
