@@ -13,7 +13,9 @@ scenarios![
     a_warning_that_the_pod_has_got_past_is_no_cause.ours(),
     each_of_the_first_pods_has_its_own_cause.ours(),
     a_probe_that_kills_is_named.ours(),
-    a_deployment_follows_the_present_cause_of_its_pod.ours(),
+    a_deployment_follows_the_present_cause_of_its_pod
+        .ours()
+        .needs(Need::AllSix),
     a_quota_is_named_while_upstream_is_in_charge.ours(),
     a_mount_that_fails_reaches_the_event_and_the_metric
         .ours()

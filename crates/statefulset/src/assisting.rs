@@ -25,6 +25,6 @@ pub fn would_return_outdated(set: &StatefulSet, ordinal: u32) -> bool {
     let position = ordinal.saturating_sub(set.spec.range().start) as usize;
     strategy.kind == Strategy::RollingUpdate
         && strategy.rolling_update.is_none()
-        && status.current_revision != status.update_revision
+        && (status.current_revision != status.update_revision || status.observed_generation < set.meta.generation)
         && position < length(status.current_replicas)
 }

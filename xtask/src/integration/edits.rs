@@ -3,7 +3,9 @@
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use oarsman_backend_fake::Fate;
-use oarsman_scenarios::objects::{daemon_set, deployment, job, merged, named, stateful_set};
+use oarsman_core::object::merge_diff;
+use oarsman_core::{Client, ObjectKey, Request};
+use oarsman_scenarios::objects::{daemon_set, deployment, job, merged, named, resource_of, stateful_set};
 use oarsman_scenarios::{Object, Program, World};
 use serde_json::{Value, json};
 
@@ -152,7 +154,11 @@ impl Case {
             Ok(new) => {
                 is_gated = GATED.iter().any(|field| pointer.ends_with(field))
                     && new["spec"]["template"].pointer(&pointer).is_none();
-                verdict_on(&old, &new)
+                // kubectl's record would raise a Deployment's generation too.
+                let patch = json!({"spec": merge_diff(&old["spec"], &new["spec"])});
+                let key = ObjectKey::new(NAMESPACE, old.name());
+                let request = Request::merge_patch(&resource_of(&old), &key, &patch).as_dry_run();
+                verdict_on(&old, &Client::new(cluster.admin.clone()).call(request).await?)
             }
         };
         let edit = format!("{pointer} = {value}");
@@ -167,8 +173,9 @@ impl Case {
 }
 
 /// The fields of a pod that 1.34 drops by default.
-const GATED: [&str; 5] = [
+const GATED: [&str; 6] = [
     "hostnameOverride",
+    "restartPolicy",
     "restartPolicyRules",
     "fileKeyRef",
     "podCertificate",
