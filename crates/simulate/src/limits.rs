@@ -19,6 +19,8 @@ pub const MOST_WORK: u64 = 1_000_000_000;
 pub const WRITE: u64 = 1_000;
 /// For each pod of a workload whose status is written, since the sync before that has passed over them all.
 pub const PASS_OVER_POD: u64 = 30;
+/// For each failure of a pod or a container. No estimate foresees those, so a run that they make endless ends sooner.
+pub const FAILURE: u64 = 20_000;
 /// For each workload in each period of resync, which writes nothing.
 pub const IDLE_SYNC: u64 = 500;
 

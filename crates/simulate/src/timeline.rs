@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::cron_runs::{CronRuns, StoredCronJob};
 use crate::edit::{Before, Edit};
 use crate::kind::{Kind, WorkloadId};
-use crate::limits::{PASS_OVER_POD, WRITE};
+use crate::limits::{FAILURE, PASS_OVER_POD, WRITE};
 use crate::manifest::Manifest;
 use crate::pod_figures::{PodChange, PodFigures};
 use crate::pod_news::{Pod, pod_news};
@@ -155,6 +155,9 @@ impl Timeline {
     }
 
     fn add(&mut self, what: What, workload: Option<&WorkloadId>, object: Option<Named>, message: String) {
+        if matches!(what, What::Failed | What::Restarted | What::Rejected) {
+            self.work += FAILURE;
+        }
         if let Some(tracked) = workload.and_then(|id| self.workloads.get_mut(id)) {
             tracked.edit.has_made_a_revision |= what == What::Revision;
             if object.as_ref().is_some_and(|object| object.kind == "Pod") {
