@@ -7,6 +7,17 @@ use xshell::{Shell, cmd};
 
 use crate::tools::{KUBERNETES_VERSION, Programs, cargo, helm, target};
 
+/// The oldest supported server that conda-forge has.
+const OLDEST_VERSION: &str = "1.33.4";
+/// The checks that depend most on the server's version. There is no time to run all of them twice.
+const ON_THE_OLDEST: [&str; 5] = [
+    "contract::",
+    "encodings::",
+    "hand_over::",
+    "sizes::",
+    "without_the_newer_gates",
+];
+
 pub fn run() -> Result<()> {
     let shell = Shell::new()?;
     let cargo = cargo();
@@ -41,7 +52,12 @@ fn test(shell: &Shell) -> Result<()> {
     // The tests have built these binaries, and building them again would take other features.
     let binaries = target().join("debug");
     let xtask = binaries.join("xtask");
-    Ok(cmd!(shell, "{xtask} integration --cluster local --binaries {binaries}").run()?)
+    let integration = || cmd!(shell, "{xtask} integration --cluster local --binaries {binaries}");
+    integration().run()?;
+    Ok(integration()
+        .args(["--kubernetes-version", OLDEST_VERSION])
+        .args(ON_THE_OLDEST)
+        .run()?)
 }
 
 /// The chart, the kustomize folders, the alerts and the dashboard. promtool and jq must be on `PATH`.

@@ -1,6 +1,6 @@
 //! What is measured.
 
-mod applications;
+pub mod applications;
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -158,7 +158,7 @@ pub fn replica_set(name: &str, replicas: u32) -> Value {
     )
 }
 
-fn deployment(name: &str, replicas: u32, spec: Value) -> Value {
+pub fn deployment(name: &str, replicas: u32, spec: Value) -> Value {
     merged(replica_set(name, replicas), json!({"kind": "Deployment", "spec": spec}))
 }
 
@@ -351,7 +351,9 @@ pub async fn run_to_end(client: &Client, objects: Vec<Value>) -> Result<Duration
     let mut done = HashSet::new();
     let all_done = |object: &Value| {
         let ready = object["spec"]["replicas"] == object.count("readyReplicas");
-        if ready || object.has("Complete") {
+        let is_on_every_node =
+            object.count("numberReady") > 0 && object.count("numberReady") == object.count("desiredNumberScheduled");
+        if ready || is_on_every_node || object.has("Complete") {
             done.insert(object.name().to_owned());
         }
         done.len() == objects.len()
