@@ -1,9 +1,8 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t oarsman:0.2.0 .
-# With glibc, as the benchmarks and the archive have it.
 FROM rust:1.95 AS build
 WORKDIR /src
 COPY . .
-RUN cargo rustc --locked --release --package oarsman --bin oarsman -- -C target-feature=+crt-static
+RUN cargo build-static
 
 FROM scratch
 COPY --from=build /src/target/release/oarsman /oarsman

@@ -58,6 +58,7 @@ pub fn main(name: &'static str, linked: &[LinkedController]) -> ExitCode {
         }
     };
     drop_unusable_proxy_exceptions();
+    prefer_cheap_key_exchange();
     // These say with 1 what they have found.
     let has_findings = matches!(
         cli.command,
@@ -94,6 +95,19 @@ fn runtime() -> tokio::runtime::Builder {
     let mut builder = tokio::runtime::Builder::new_current_thread();
     builder.enable_all();
     builder
+}
+
+/// Each request in flight is a connection, and rustls' first choice, P-384, makes a handshake costly for both sides.
+#[expect(deprecated, reason = "ring is the provider that kube is built with")]
+fn prefer_cheap_key_exchange() {
+    use rustls::crypto::ring::{default_provider, kx_group};
+
+    let provider = rustls::crypto::CryptoProvider {
+        kx_groups: vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1],
+        ..default_provider()
+    };
+    // It fails only if there is a default already.
+    let _ = provider.install_default();
 }
 
 /// kubectl skips an entry of `NO_PROXY` that is empty or no host, such as `<local>`, where kube refuses to load anything.

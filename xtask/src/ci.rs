@@ -10,12 +10,15 @@ use crate::tools::{KUBERNETES_VERSION, Programs, cargo, helm, target};
 /// The oldest supported server that conda-forge has.
 const OLDEST_VERSION: &str = "1.33.4";
 /// The checks that depend most on the server's version. There is no time to run all of them twice.
-const ON_THE_OLDEST: [&str; 5] = [
+const ON_THE_OLDEST: [&str; 8] = [
     "contract::",
     "encodings::",
     "hand_over::",
+    "changes_hands",
     "sizes::",
     "without_the_newer_gates",
+    "upstream_suspended",
+    "on_any_server",
 ];
 
 pub fn run() -> Result<()> {

@@ -9,6 +9,10 @@ use xshell::{Shell, cmd};
 use crate::tools::{Profile, build, helm, root, target};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+const NOTICE: &str = "\
+This binary is linked statically with the GNU C Library, which is licensed under the GNU LGPL, version 2.1 or later.
+To link oarsman with another version of that library, build it from its source with `cargo build-static`.
+";
 
 #[derive(Args)]
 pub struct Options {
@@ -22,7 +26,7 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let binary = match &options.binary {
-        Some(binary) => binary.clone(),
+        Some(binary) => std::path::absolute(binary)?,
         None => build(Profile::Release)?.join("oarsman"),
     };
     let architecture = match std::env::consts::ARCH {
@@ -42,6 +46,17 @@ pub fn run(options: &Options) -> Result<()> {
     for file in ["README.md", "CHANGELOG.md", "LICENSE"] {
         shell.copy_file(root().join(file), &contents)?;
     }
+    // What the README links to and runs.
+    for folder in ["docs", "examples/application"] {
+        for file in shell
+            .read_dir(root().join(folder))?
+            .iter()
+            .filter(|path| path.is_file())
+        {
+            shell.copy_file(file, shell.create_dir(contents.join(folder))?)?;
+        }
+    }
+    shell.write_file(contents.join("NOTICE"), NOTICE)?;
     for (kind, file) in [("bash", "oarsman.bash"), ("zsh", "_oarsman"), ("fish", "oarsman.fish")] {
         let script = cmd!(shell, "{contents}/oarsman completions {kind}").read()?;
         shell.write_file(contents.join("completions").join(file), script + "\n")?;

@@ -108,7 +108,7 @@ pub fn build(profile: Profile) -> Result<PathBuf> {
             Ok(target().join("debug"))
         }
         Profile::Release => {
-            cmd!(shell, "{cargo} rustc --quiet --locked --release --package oarsman --bin oarsman -- -C target-feature=+crt-static").run()?;
+            cmd!(shell, "{cargo} build-static").run()?;
             Ok(target().join("release"))
         }
     }

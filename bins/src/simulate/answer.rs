@@ -33,7 +33,7 @@ pub fn in_words(answer: &Answer) -> String {
     }
     match answer.surge_fits {
         Some(true) => text + "; the new pods fit",
-        Some(false) => text + "; the new pods do not fit the quota",
+        Some(false) => text + "; new pods wait for the quota",
         None => text,
     }
 }

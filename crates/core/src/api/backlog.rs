@@ -30,6 +30,8 @@ pub(crate) struct Backlog {
 struct Line {
     length: usize,
     shrunk: Arc<Notify>,
+    /// Held by the one caller that waits for `shrunk`.
+    turns: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Backlog {
@@ -54,8 +56,14 @@ impl Backlog {
         self.shrunk_anywhere.notified()
     }
 
-    /// Completes once fewer than `limit` requests of `namespace` wait.
+    /// Completes once fewer than `limit` requests of `namespace` wait. Only one caller watches the line at a
+    /// time, so that the end of a request's wait does not wake them all. They must therefore give the same limit.
     pub async fn falls_below(&self, namespace: &str, limit: usize) {
+        let turns = match self.lines.lock().get(namespace) {
+            Some(line) if line.length >= limit => line.turns.clone(),
+            _ => return,
+        };
+        let _turn = turns.lock().await;
         loop {
             let shrunk = match self.lines.lock().get(namespace) {
                 Some(line) if line.length >= limit => line.shrunk.clone().notified_owned(),
@@ -78,5 +86,32 @@ impl Drop for Waiting {
             lines.remove(&self.namespace);
         }
         self.backlog.shrunk_anywhere.notify_waiters();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_caller_that_gives_up_leaves_the_watch_to_the_next() {
+        let backlog = Arc::new(Backlog::default());
+        let [one, _other] = [(); 2].map(|()| backlog.join(&"a".into()));
+        let mut first = Box::pin(backlog.falls_below("a", 2));
+        let mut second = pin!(backlog.falls_below("a", 2));
+        let mut third = pin!(backlog.falls_below("a", 2));
+        assert!(first.as_mut().now_or_never().is_none());
+        assert!(second.as_mut().now_or_never().is_none());
+        assert!(third.as_mut().now_or_never().is_none());
+
+        drop(first);
+        assert!(second.as_mut().now_or_never().is_none());
+        drop(one);
+        assert!(second.as_mut().now_or_never().is_some());
+        assert!(third.as_mut().now_or_never().is_some());
     }
 }
