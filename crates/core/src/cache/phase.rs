@@ -2,6 +2,12 @@
 //!
 //! A cache is current only while its watches follow each other with no gap. After a gap it is current again once it has
 //! reached a version that the server named later: by a list, or by a watch that has caught up.
+//!
+//! | Cache | Catches up by |
+//! |---|---|
+//! | Fewer than 500 objects | A list |
+//! | Larger | A watch that repeats the cache's last event. If the server sends another in its place, etcd was restored, and the cache lists. It also lists if it has had no event since its last list, or has not caught up in 4 s |
+//! | Any, once the Lease is lost | A list |
 
 use std::time::Duration;
 

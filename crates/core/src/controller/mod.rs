@@ -11,6 +11,24 @@
 //!
 //! There are three folders, each of which uses only those before it: `runtime` has the manager, `sync` the loop under
 //! every controller, and `plan` the workloads.
+//!
+//! Beyond that guide:
+//!
+//! | To | Use |
+//! |---|---|
+//! | Create pods that differ, such as one for each node | `Write::create` under a name that you derive, or `pods::create_adjusted` with a prefix for each. A generated name is used again once its pod has gone |
+//! | Count every pod that ends, although anyone may delete it | Push a finalizer onto the draft's `finalizers`, and call `watches.follow_finalizer(&pods, name)`. Send `Write::remove_finalizer` after `plan.store_status()`. Core frees the pods of an owner that has gone |
+//! | Slow down when new pods do not help | A `pods::Damper` in your `Memory`, and a `pods::Goal` that says which pods count |
+//! | Own another kind | `watches.children::<Meta>(&resource, membership)`, or your own `Cached` type to read more than metadata. Adoption needs a kind that takes strategic merge patches, which custom resources do not |
+//! | Be woken by a kind that you do not own, such as nodes | `watches.dependency(&resource)`. To wake fewer owners, and tell their plans what changed, `watches.follow` and `view.changed_keys` |
+//! | Read what you may have no permission for | `watches.env.optional_cache(&permission)`, with `Permission::or_else` |
+//! | Read an annotation of a pod | `cache.keep_annotations(&["example.com/name"])`, then `pod.annotations.get(…)` |
+//! | Read an option from the owner's annotations | `owner.option(name, parse, &mut plan.events)`, which warns of a bad value. List it in `Workload::OPTIONS`, so that `explain` warns of typos |
+//! | Let a Namespace set an option for all its owners | `WorkloadController::inherits_from(ResourceType::NAMESPACE)` |
+//! | Say why an owner is stuck, in `explain`, an event and a metric | `fn troubles` in your `Workload`, most often with `pods::troubles(&members)` |
+//! | Stop syncing a finished owner | `fn standing(&self, owner) -> Standing` in your `Workload`, returning `Standing::Finished` |
+//! | Take the place of one of kube-controller-manager's controllers | `WorkloadController::replaces`, `Workload::compare` and `watches.compare_writes`. It can then stand down, and be shadowed |
+//! | Add metrics | `watches.env.shared(\|env\| …)`, registering in `env.registry`, and `fn measure` |
 
 mod plan;
 pub(crate) mod runtime;

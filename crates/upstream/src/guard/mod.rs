@@ -1,4 +1,17 @@
 //! Keeps a controller from running beside upstream's. It goes by upstream's flags, and by a probe.
+//!
+//! | Evidence | The controller |
+//! |---|---|
+//! | The flags of upstream's pod leave it on | Stands down for as long as they do |
+//! | Upstream corrects the probe, whatever the flags say | Stands down until upstream has a new leader. If upstream has no Lease, it asks again every 2 s |
+//! | The probe is untouched 3 s after the control was answered, or 1 s if the flags say off | Takes over |
+//! | Neither is answered in 10 s, and the flags say off or upstream has no live leader | Takes over |
+//! | A new process holds the Lease `kube-system/kube-controller-manager` | Stops at once, and asks again |
+//! | The probe is touched under the leader that had left it alone | Stops at once, and asks again. Unless the flags say off, it then waits 60 s for the answer |
+//! | Admission refuses the probe | Goes by the flags if they say off. Otherwise it stays down, and logs the refusal |
+//!
+//! Upstream's pods are those of `kube-system` with the label `component=kube-controller-manager`. The one on the leader's
+//! node decides. If that cannot be told, those that run decide if they agree. A pod that cannot start does not count.
 
 mod controller_guard;
 mod follower;

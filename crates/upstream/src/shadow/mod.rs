@@ -2,6 +2,15 @@
 //!
 //! [`shadow`](crate::BesideUpstream::shadow) makes a [`Shadow`], which only reads. Its [`Report`] says where the plans
 //! and upstream's writes agreed, and where they did not.
+//!
+//! The comparison has these limits:
+//!
+//! - A watch does not say who deleted a pod. An unwanted delete counts only if upstream's event names it, and upstream thins
+//!   out its events after 25 on one workload.
+//! - If upstream has reported a refused write on a workload in the last hour, what it would try there counts as agreed.
+//! - While upstream makes 3 or more writes a second for one kind, it may have a backlog, and gets up to 10 minutes.
+//! - Where upstream moves to a duplicate revision, the move counts as `revision-kept`. A restart that follows once upstream
+//!   has observed the set's generation counts as unexplained, so the run against upstream can fail in that scenario.
 
 mod comparison;
 mod history;

@@ -1,4 +1,17 @@
 //! One write, as data. The executor sends it, `explain` puts it into words, and a shadow compares it.
+//!
+//! A write that cannot be taken back is [`Write::confirmed`]. These need no such read:
+//!
+//! | Write | Why not |
+//! |---|---|
+//! | A status, a note on the owner, a rollback, a parent's finalizer | It is locked by the owner's version |
+//! | Stopping the pods of a Job that has its verdict; removing a counted pod's finalizer | A locked status write has stored that verdict or count first |
+//! | Removing the finalizer from the pod of a Job that has gone, or is being deleted | The Job is read to see that it has gone, and a deletion is never undone |
+//! | Deleting a pod that has stayed Pending | It has done no work, and the delete is locked by its version |
+//! | Deleting any other pod of a ReplicaSet, a StatefulSet or a DaemonSet; resizing a set | Such pods are made to be replaced, and their claims stay |
+//! | Creating a pod, claim, revision, set, Job or child | It destroys nothing. `Forbid` rests on no earlier Job running, and the ledger shows every Job that the CronJob has made |
+//! | Releasing a child, freeing a claim, resizing a pod, relabelling, renumbering a revision, restoring a Job's TTL | It can be undone |
+//! | Updating a reconciler's child | It is locked by the child's version |
 
 use std::borrow::Cow;
 use std::sync::Arc;

@@ -1,6 +1,17 @@
 //! One owner's writes, of any kind, that the caches have not shown yet. No sync plans until there are none.
 //!
 //! No entry expires by time: that would let a stalled watch duplicate pods.
+//!
+//! | Write | Settles when |
+//! |---|---|
+//! | Create, patch, status | The cache has reached the reply's `resourceVersion` |
+//! | Delete | That UID is terminating or gone |
+//! | Finalizer removal from a terminating object | Also that UID has lost it or is gone, since the reply may carry the old version |
+//! | No clear answer | A live read has shown what happened, and the cache has caught up with that. If a create's name is not there, the cache catches up with the server, since admission may have renamed it |
+//! | Any that was answered | Also once the cache has finished a list that it began after the answer |
+//!
+//! Events, Leases and `hand-back` write without a ledger, since no plan reads the result. So does the removal of a finalizer
+//! from the children of an owner that has gone, which is safe to repeat.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
