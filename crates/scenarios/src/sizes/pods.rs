@@ -14,12 +14,13 @@ scenarios![
     pods_are_resized_from_the_top_within_the_partition,
     a_container_that_restarts_is_waited_for,
     what_admission_added_stays,
-    an_undo_between_the_writes_restores_the_size,
+    // A 1.33 server refuses the lower memory limit of an undo.
+    an_undo_between_the_writes_restores_the_size.needs(Need::Modern),
+    on_delete_deletes_nothing_and_recovers_by_an_undo.needs(Need::Modern),
     a_pod_that_is_down_is_given_more_memory,
     a_change_that_the_server_refuses_replaces_the_pod,
     a_size_that_is_infeasible_replaces_the_pod,
     a_size_that_stays_deferred_replaces_the_pod.needs(Need::Slow),
-    on_delete_deletes_nothing_and_recovers_by_an_undo,
     upstream_keeps_a_resized_pod.needs(Need::Upstream),
     daemons_are_resized_and_upstream_keeps_them
         .needs(Need::Upstream)
