@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use oarsman_core::ResourceType;
 use oarsman_core::controller::{BURST, Candidates, Event, Failure, Membership, Ownership};
 use oarsman_core::object::{Str, Time, Version, length};
 use oarsman_core::pods::revisions::{
@@ -94,6 +95,7 @@ pub fn membership(set: &DaemonSet, pod: &Pod) -> Membership {
 
 pub fn revision_owner(set: &DaemonSet) -> RevisionOwner<'_> {
     RevisionOwner {
+        kind: ResourceType::DAEMON_SET,
         meta: &set.meta,
         annotations: &set.annotations,
         selector: &set.spec.selector,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use oarsman_core::ResourceType;
 use oarsman_core::object::Time;
 use oarsman_core::pods::Pod;
 use oarsman_core::pods::revisions::{
@@ -27,6 +28,7 @@ pub struct HistoryPlan {
 pub fn owner(set: &StatefulSet) -> RevisionOwner<'_> {
     let status = &set.status;
     RevisionOwner {
+        kind: ResourceType::STATEFUL_SET,
         meta: &set.meta,
         annotations: &set.annotations,
         selector: &set.spec.selector,

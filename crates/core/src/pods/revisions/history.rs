@@ -10,10 +10,12 @@ use super::lookalike::Lookalike;
 use super::revision::{Revision, RevisionTemplate};
 use super::source::RevisionSnapshot;
 use crate::controller::{Membership, Ownership};
-use crate::object::{Labels, Meta, Selector, Str, Template, Time};
+use crate::object::{Labels, Meta, ResourceType, Selector, Str, Template, Time};
 
 /// An owner, as far as its revisions go.
 pub struct RevisionOwner<'a> {
+    /// Its kind.
+    pub kind: ResourceType,
     /// Its metadata.
     pub meta: &'a Meta,
     /// A new revision gets them.
@@ -166,8 +168,10 @@ impl History {
         } else {
             let hash = free_hash(owner.meta.name(), &known.data, &snapshot.namesakes, &mut collisions);
             let name = canonical::name(owner.meta.name(), &hash);
-            // A revision of this name has the same data, or the hash would not be free.
-            let exists = snapshot.namesakes.iter().any(|other| other.meta.name() == name);
+            // A revision of this name has the same data, or the hash would not be free. No pod may rest on one that the
+            // garbage collector is about to take, so then the create fails until that one has gone or is an orphan.
+            let mut namesakes = snapshot.namesakes.iter();
+            let exists = namesakes.any(|other| other.meta.name() == name && !owner.is_predecessors(other));
             let step = if exists {
                 RevisionStep::Keep
             } else {
@@ -209,6 +213,12 @@ impl HistoryMemory {
 }
 
 impl RevisionOwner<'_> {
+    /// Whether it belongs to an earlier owner of the same kind and name.
+    fn is_predecessors(&self, revision: &Revision) -> bool {
+        let controller = revision.meta.controller.as_ref();
+        controller.is_some_and(|one| one.is_a(&self.kind) && *one.name == *self.meta.name() && one.uid != self.meta.uid)
+    }
+
     /// Revisions are never released: one that no longer matches is only passed over.
     fn membership(&self, revision: &Revision) -> Membership {
         let is_here = revision.meta.key.namespace() == self.meta.key.namespace();
@@ -342,6 +352,7 @@ mod tests {
     /// For an owner of the plain template, with pods on the revisions that `with_pods` names.
     fn plan(snapshot: &RevisionSnapshot, in_use: InUse, with_pods: &[&str], memory: &mut HistoryMemory) -> History {
         let owner = RevisionOwner {
+            kind: ResourceType::STATEFUL_SET,
             meta: &decode(&json!({"metadata": {"name": "s"}})),
             annotations: &Labels::default(),
             selector: &Selector::default(),
@@ -409,6 +420,27 @@ mod tests {
         ] {
             memory.template.as_mut().unwrap().holder = answer;
             assert_eq!(step(&mut memory), expected);
+        }
+    }
+
+    #[test]
+    fn no_pod_is_made_from_the_revision_of_a_deleted_owner() {
+        let choose =
+            |snapshot: &RevisionSnapshot| plan(snapshot, InUse::Unrecorded, &[], &mut HistoryMemory::default());
+        let name = choose(&stored(&[])).update.name;
+        for (kind, expected) in [
+            ("StatefulSet", "create".to_owned()),
+            ("DaemonSet", format!("keep {name}")),
+        ] {
+            let controller =
+                json!({"apiVersion": "apps/v1", "kind": kind, "name": "s", "uid": "other", "controller": true});
+            let mut namesake = revision(&name, &plain());
+            namesake.meta.controller = Some(Arc::new(serde_json::from_value(controller).unwrap()));
+            let mut snapshot = stored(&[]);
+            snapshot.namesakes.push(Arc::new(namesake));
+            let history = choose(&snapshot);
+            assert_eq!(describe(&history), expected);
+            assert_eq!(history.update.name, name);
         }
     }
 
