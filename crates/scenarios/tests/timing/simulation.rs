@@ -12,10 +12,10 @@ fn the_invariants_hold_under_faults() {
 
 /// In 5049 a set is made again while the cache still shows the last one's revision.
 /// In 6437 a status write hides a failure that lasts. In 7319 a pod gets ready while its set's shrinking is on its way.
-/// In 11270 a write's event is lost in a gap of the watch.
+/// In 11270 a write's event is lost in a gap of the watch. In 17498 a pod is resized before it starts, and that is deferred.
 #[test]
 fn seeds_that_found_rare_faults_pass() {
-    for seed in [5049, 6437, 7319, 11270] {
+    for seed in [5049, 6437, 7319, 11270, 17498] {
         run_seed(seed).unwrap().outcome.unwrap();
     }
 }

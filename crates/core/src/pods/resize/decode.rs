@@ -38,7 +38,14 @@ impl RawPod<'_> {
             });
         }
         let progress = current("PodResizeInProgress");
-        let is_unseen = self.status.phase == Phase::Running && is_behind(self.status.observed_generation);
+        let is_unseen = match self.status.phase {
+            Phase::Running => is_behind(self.status.observed_generation),
+            // Its kubelet may have admitted it with the old size, and reports no size before it starts.
+            Phase::Pending if !self.spec.node_name.is_empty() => {
+                self.status.observed_generation.max(1) < self.metadata.generation
+            }
+            _ => false,
+        };
         let error = progress.map_or("", |condition| &condition.message);
         (progress.is_some() || is_unseen || self.reports_another_size())
             .then(|| Unapplied::InProgress(decoder.str(&short_line(error))))
