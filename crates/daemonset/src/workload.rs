@@ -115,10 +115,7 @@ fn class_of(set: &DaemonSet, classes: &Cache<RuntimeClass>) -> Option<Arc<Runtim
 }
 
 fn is_predecessors(pod: &Pod, set: &DaemonSet) -> bool {
-    let owner = pod.meta.controller.as_ref();
-    owner.is_some_and(|owner| {
-        *owner.name == *set.meta.name() && owner.uid != set.meta.uid && owner.is_a(&ResourceType::DAEMON_SET)
-    })
+    pod.meta.belongs_to_predecessor_of(&ResourceType::DAEMON_SET, &set.meta)
 }
 
 impl Workload for DaemonSets {

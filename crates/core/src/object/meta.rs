@@ -97,6 +97,14 @@ impl Meta {
         self.key.name()
     }
 
+    /// Whether its controller is an earlier object of this kind with the name of `owner`.
+    pub fn belongs_to_predecessor_of(&self, kind: &ResourceType, owner: &Self) -> bool {
+        let Some(controller) = &self.controller else {
+            return false;
+        };
+        *controller.name == *owner.name() && controller.uid != owner.uid && controller.is_a(kind)
+    }
+
     /// The reference that makes this object, of kind `resource`, another's controller.
     pub fn as_controller(&self, resource: &ResourceType) -> OwnerRef {
         OwnerRef {

@@ -170,8 +170,8 @@ impl History {
             let name = canonical::name(owner.meta.name(), &hash);
             // A revision of this name has the same data, or the hash would not be free. No pod may rest on one that the
             // garbage collector is about to take, so then the create fails until that one has gone or is an orphan.
-            let mut namesakes = snapshot.namesakes.iter();
-            let exists = namesakes.any(|other| other.meta.name() == name && !owner.is_predecessors(other));
+            let namesake = snapshot.namesakes.iter().find(|other| other.meta.name() == name);
+            let exists = namesake.is_some_and(|other| !other.meta.belongs_to_predecessor_of(&owner.kind, owner.meta));
             let step = if exists {
                 RevisionStep::Keep
             } else {
@@ -213,12 +213,6 @@ impl HistoryMemory {
 }
 
 impl RevisionOwner<'_> {
-    /// Whether it belongs to an earlier owner of the same kind and name.
-    fn is_predecessors(&self, revision: &Revision) -> bool {
-        let controller = revision.meta.controller.as_ref();
-        controller.is_some_and(|one| one.is_a(&self.kind) && *one.name == *self.meta.name() && one.uid != self.meta.uid)
-    }
-
     /// Revisions are never released: one that no longer matches is only passed over.
     fn membership(&self, revision: &Revision) -> Membership {
         let is_here = revision.meta.key.namespace() == self.meta.key.namespace();
